@@ -1,0 +1,1 @@
+"""The schema and the plain data that every other package shares."""

@@ -1,0 +1,94 @@
+"""What a reader hands to assembly: one capture's raw tables, in absolute nanoseconds."""
+
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from asc_notebook.tables import schema
+from asc_notebook.tables.notes import RecordingNotes
+from asc_notebook.tables.problems import Problems
+from asc_notebook.tables.schema import CODED, INTEGER, OPTIONAL, Column, Table
+from asc_notebook.tables.tensor_calls import TensorCall
+
+Indexed = TypeVar("Indexed", pd.DataFrame, pd.Series)
+
+
+def _table(name: str, row: str, /, **dtypes: object) -> Table:
+    return Table(name, row, tuple(Column(column, dtype, "") for column, dtype in dtypes.items()))
+
+
+SPANS = _table(
+    "spans",
+    "a span; its index is its position",
+    name=CODED,
+    category=CODED,
+    process=CODED,
+    thread=CODED,
+    thread_id=INTEGER,
+    start_ns=INTEGER,
+    duration_ns=INTEGER,
+)
+OP_DETAILS = _table(
+    "op_details",
+    "an operator's arguments, indexed by its span",
+    input_shapes=CODED,
+    input_types=CODED,
+    stack=CODED,
+    sequence=OPTIONAL,
+    forward_thread=OPTIONAL,
+)
+LAUNCHES = _table(
+    "launches",
+    "the moment on a host thread at which a device task was launched",
+    span=INTEGER,
+    thread_id=INTEGER,
+    start_ns=INTEGER,
+    end_ns=INTEGER,
+)
+STEP_RANGES = _table(
+    "step_ranges", "a step's range", step=INTEGER, start_ns=INTEGER, duration_ns=INTEGER
+)
+
+
+@dataclass(eq=False)
+class Capture:
+    info: dict[str, Any]
+    problems: Problems
+    spans: pd.DataFrame = field(default_factory=SPANS.empty)
+    op_details: pd.DataFrame = field(default_factory=OP_DETAILS.empty)
+    launches: pd.DataFrame = field(default_factory=LAUNCHES.empty)
+    # Kernels as the trace shows them, indexed by span, and as the profiler's own table lists them.
+    traced_kernels: pd.DataFrame = field(default_factory=schema.KERNELS.empty)
+    listed_kernels: pd.DataFrame | None = None
+    # Payload of each collective, indexed by span.
+    payload_bytes: pd.Series = field(default_factory=lambda: pd.Series(dtype=OPTIONAL))
+    collectives: pd.DataFrame = field(default_factory=schema.COLLECTIVES.empty)
+    # Steps that the format records apart from its operators.
+    step_ranges: pd.DataFrame = field(default_factory=STEP_RANGES.empty)
+    # The profiler's own results, for captures that hold no spans to compute them from.
+    listed_steps: pd.DataFrame = field(default_factory=schema.STEPS.empty)
+    listed_ops: pd.DataFrame = field(default_factory=schema.OPS.empty)
+    api_totals: pd.DataFrame = field(default_factory=schema.API_TOTALS.empty)
+    memory: pd.DataFrame = field(default_factory=schema.MEMORY.empty)
+    # May have a `thread_id` column; without it the operator is found by name.
+    allocations: pd.DataFrame = field(default_factory=schema.ALLOCATIONS.empty)
+    counters: pd.DataFrame = field(default_factory=schema.COUNTERS.empty)
+    tensor_calls: list[TensorCall] = field(default_factory=list)
+    notes: RecordingNotes | None = None
+
+    def keep_spans(self, kept: NDArray[np.bool_]) -> None:
+        """Drop the other spans, and renumber whatever refers to those that stay."""
+        position = np.cumsum(kept) - 1
+
+        def renumbered(table: Indexed) -> Indexed:
+            table = table[kept[table.index.to_numpy("int64")]]
+            return table.set_axis(position[table.index.to_numpy("int64")])
+
+        self.spans = self.spans[kept].reset_index(drop=True)
+        self.op_details = renumbered(self.op_details)
+        self.traced_kernels = renumbered(self.traced_kernels)
+        self.payload_bytes = renumbered(self.payload_bytes)
+        self.launches = renumbered(self.launches.set_index("span")).reset_index(names="span")

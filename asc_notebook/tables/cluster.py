@@ -1,0 +1,118 @@
+"""A job of many ranks: what each rank is reduced to, and the tables made of all of them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from asc_notebook.tables import schema
+from asc_notebook.tables.data import device_label
+from asc_notebook.tables.schema import INTEGER, OPTIONAL, REAL, TEXT, Column, Table
+from asc_notebook.tables.units import listed
+
+_RANK = Column("rank", INTEGER, "Global rank")
+_STAGE = Column("stage", OPTIONAL, "Its pipeline stage; 0 without a pipeline")
+_TRANSIT = (
+    Column("transit_bytes", OPTIONAL, "Bytes that crossed the link"),
+    Column("transfer_ns", OPTIONAL, "Time that they took"),
+)
+
+STEPS = Table("steps", "one rank's step", (_RANK, _STAGE, *schema.STEPS.columns))
+COLLECTIVES = Table(
+    "collectives",
+    "one rank's part in a collective",
+    (
+        Column("collective", INTEGER, "The same for all parts of one collective"),
+        _RANK,
+        *(column for column in schema.COLLECTIVES.columns if column.name != "kernel"),
+        Column("ranks_seen", INTEGER, "Loaded ranks that took part"),
+        Column("complete", "bool", "Whether those are all that took part"),
+        Column("last_rank", OPTIONAL, "The loaded rank that arrived last, and so waited least"),
+        Column("lead_ns", OPTIONAL, "How much longer this rank was in it than that one"),
+    ),
+)
+# As one rank recorded them: both ends are numbered within the group.
+RECORDED_LINKS = Table(
+    "links",
+    "a link's traffic for one group",
+    (
+        Column("group", TEXT, "Id of the communication group"),
+        Column("source", INTEGER, "The recording rank"),
+        Column("target", INTEGER, "The other end"),
+        Column("transport", TEXT, "Such as `HCCS`, `PCIE` or `RDMA`"),
+        *_TRANSIT,
+    ),
+)
+LINKS = Table(
+    "links",
+    "the traffic between two ranks, over all steps",
+    (
+        _RANK,
+        Column("peer", OPTIONAL, "Global rank of the other end; NA if the capture does not say"),
+        Column("transport", TEXT, "Such as `HCCS`, `PCIE` or `RDMA`"),
+        *_TRANSIT,
+        Column("gb_per_s", REAL, "Bandwidth while transferring"),
+    ),
+)
+KERNEL_TOTALS = Table(
+    "kernel_totals",
+    "one rank's kernels of one type",
+    (_RANK, Column("name", TEXT, "Type"), Column("step_ns", REAL, "Their time per step")),
+)
+PROBLEMS = Table(
+    "problems",
+    "a doubt about the job's captures",
+    (*schema.PROBLEMS.columns, Column("rank", OPTIONAL, "Rank concerned; NA for the whole job")),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class RankData:
+    """Small enough to send between machines, whatever the size of the trace."""
+
+    info: dict[str, Any]
+    origin_ns: int
+    steps: pd.DataFrame
+    collectives: pd.DataFrame
+    links: pd.DataFrame
+    kernel_totals: pd.DataFrame
+    problems: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterData:
+    backend: str
+    # Each kind once, in the order of the ranks.
+    chips: list[str]
+    ranks: list[int]
+    # Those that the job had, and that were not loaded.
+    missing: list[int]
+    # Where the stages come from, and the sizes of the job's parallel dimensions.
+    stages_inferred: bool
+    parallel_sizes: dict[str, int]
+    origin_ns: int = 0
+    steps: pd.DataFrame = field(default_factory=STEPS.empty)
+    collectives: pd.DataFrame = field(default_factory=COLLECTIVES.empty)
+    links: pd.DataFrame = field(default_factory=LINKS.empty)
+    kernel_totals: pd.DataFrame = field(default_factory=KERNEL_TOTALS.empty)
+    problems: pd.DataFrame = field(default_factory=PROBLEMS.empty)
+
+    @property
+    def device_label(self) -> str:
+        """Say what was measured: `CPU`, or `NPU (Ascend910B3)`."""
+        chip = listed(self.chips) if self.chips else None
+        return device_label({"backend": self.backend, "device": None, "chip": chip})
+
+
+def rank_ranges(ranks: list[int], most: int = 12) -> str:
+    """`ranks 0, 2–7`."""
+    runs: list[list[int]] = []
+    for rank in sorted(ranks):
+        if runs and runs[-1][-1] == rank - 1:
+            runs[-1].append(rank)
+        else:
+            runs.append([rank])
+    parts = [f"{run[0]}–{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs]
+    rest = sum(map(len, runs[most:]))
+    text = ", ".join(parts[:most]) + (f" and {rest:,} more" if rest else "")
+    return f"rank {text}" if len(ranks) == 1 else f"ranks {text}"

@@ -1,0 +1,63 @@
+"""A Profile's content: what assembly makes and every analysis reads."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from asc_notebook.tables import schema
+
+DEVICE_NOUNS = {"npu": "NPU", "cuda": "GPU", "cpu": "CPU"}
+
+
+@dataclass(frozen=True, eq=False)
+class ProfileData:
+    info: dict[str, Any]
+    origin_ns: int = 0
+    events: pd.DataFrame = field(default_factory=schema.EVENTS.empty)
+    ops: pd.DataFrame = field(default_factory=schema.OPS.empty)
+    kernels: pd.DataFrame = field(default_factory=schema.KERNELS.empty)
+    collectives: pd.DataFrame = field(default_factory=schema.COLLECTIVES.empty)
+    steps: pd.DataFrame = field(default_factory=schema.STEPS.empty)
+    memory: pd.DataFrame = field(default_factory=schema.MEMORY.empty)
+    allocations: pd.DataFrame = field(default_factory=schema.ALLOCATIONS.empty)
+    counters: pd.DataFrame = field(default_factory=schema.COUNTERS.empty)
+    problems: pd.DataFrame = field(default_factory=schema.PROBLEMS.empty)
+    api_totals: pd.DataFrame = field(default_factory=schema.API_TOTALS.empty)
+    dataflow: pd.DataFrame = field(default_factory=schema.DATAFLOW.empty)
+    # For each value of `ops.module`, the module that called it.
+    module_parents: dict[str, str] = field(default_factory=dict)
+    # The text of the cells and files that `ops.file` names.
+    sources: dict[str, str] = field(default_factory=dict)
+    # The file or folder that `load` was given, which no export may replace. It is not saved.
+    opened_from: Path | None = None
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.info["backend"] == "cpu"
+
+
+def new_info(backend: str, **known: Any) -> dict[str, Any]:
+    """Return `Profile.info` with every key present."""
+    return {
+        "backend": backend,
+        "device": None,
+        "chip": None,
+        "rank": None,
+        "source": None,
+        "live": False,
+        "versions": {},
+        "hardware": {},
+        "options": {},
+        "metadata": {},
+        **known,
+    }
+
+
+def device_label(info: dict[str, Any]) -> str:
+    """Say what was measured: `CPU`, or `NPU 0 (Ascend910B3)`."""
+    label = info["backend"].upper()
+    if info["device"] is not None:
+        label += f" {info['device']}"
+    return f"{label} ({info['chip']})" if info["chip"] else label

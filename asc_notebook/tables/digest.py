@@ -1,0 +1,83 @@
+"""What a comparison needs of a profile. It is also what it reads of a `.json` summary."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+# Users keep summaries as baselines, so every later release must still read this version.
+SUMMARY_VERSION = 1
+# Bounds also keep NaN and infinity out.
+Finite = Annotated[float, Meta(ge=-1e30, le=1e30)]
+Amount = Annotated[float, Meta(ge=0, le=1e30)]
+
+
+class Cost(Struct, omit_defaults=True):
+    """One row's part of the mean step."""
+
+    name: str
+    calls: Amount = 0
+    # Its kernels' time, without what compute hides of a collective.
+    device_us: Amount = 0
+    # The time that the host spent in it while the device had nothing to do.
+    host_us: Amount = 0
+    code: str | None = None
+    counters: dict[str, Finite] = {}
+
+
+class Breakdown(Struct):
+    """A grouping that the capture cannot support is empty."""
+
+    op: list[Cost]
+    outer_op: list[Cost]
+    type: list[Cost]
+    line: list[Cost]
+    module: list[Cost]
+    # On the CPU, `op` with each call at its quickest.
+    undisturbed: list[Cost] = []
+
+
+class Steps(Struct):
+    duration_ns: list[Amount | None]
+    device_span_ns: list[Amount | None]
+
+    def __post_init__(self) -> None:
+        if len(self.duration_ns) != len(self.device_span_ns):
+            raise ValueError("Its columns differ in length")
+
+
+class Origin(Struct):
+    backend: Literal["npu", "cuda", "cpu"]
+    device: int | None = None
+    chip: str | None = None
+    rank: int | None = None
+    versions: dict[str, Any] = {}
+    options: dict[str, Any] = {}
+
+
+class Doubt(Struct):
+    severity: Literal["error", "warning", "info"]
+    message: str
+
+
+class Digest(Struct):
+    info: Origin
+    summary: dict[str, Finite | None]
+    steps: Steps
+    breakdown: Breakdown
+    counters: dict[str, Finite]
+    problems: list[Doubt]
+
+    @property
+    def has_device_data(self) -> bool:
+        return any(span is not None for span in self.steps.device_span_ns)
+
+    @property
+    def step_us(self) -> list[float]:
+        """Without the steps whose device data is missing, which would pass for fast."""
+        on_device = self.has_device_data
+        steps = zip(self.steps.duration_ns, self.steps.device_span_ns, strict=True)
+        return [
+            ns / 1000
+            for ns, span in steps
+            if ns is not None and (span is not None or not on_device)
+        ]

@@ -1,0 +1,20 @@
+"""What the writer and the reader of our own exports agree on."""
+
+from typing import Any
+
+import msgspec
+
+SUMMARY_FORMAT = "asc_notebook summary"
+TRACE_KEY = "ascNotebook"
+TRACE_VERSION = 1
+
+
+class TraceNotes(msgspec.Struct):
+    """In an exported trace's header: what the Chrome format has no place for."""
+
+    format_version: int
+    info: dict[str, Any]
+    # By track id, the process, the thread, and a number that the tracks of one thread share.
+    tracks: dict[str, tuple[str, str, int]]
+    # Id, start and duration.
+    steps: list[tuple[int, int, int]]

@@ -1,0 +1,88 @@
+"""Advice: what a rule reports, and the table that ranks it."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import TypeVar
+
+import pandas as pd
+
+from asc_notebook.tables.schema import OPTIONAL, REAL, TEXT, Column, Table
+
+_COMMON = (
+    Column("rule", TEXT, "Id of the rule, such as `data-loader`"),
+    Column("title", TEXT, "What is wrong"),
+    Column("saving_us", REAL, "The most that fixing it can save, per step"),
+    Column("evidence", TEXT, "The figures, operators and lines behind it"),
+    Column("fix", TEXT, "What to change"),
+    Column("share", REAL, "The saving as a share of the step"),
+    Column("operators", object, "Names of the operators or kernels concerned, costliest first"),
+)
+FINDINGS = Table(
+    "advice",
+    "a finding",
+    (
+        *_COMMON,
+        Column("lines", object, "Lines concerned, as `file:line`, costliest first"),
+        Column("start_ns", OPTIONAL, "Start of the worst instance, since `origin_ns`"),
+        Column("end_ns", OPTIONAL, "Its end"),
+    ),
+)
+CLUSTER_FINDINGS = Table(
+    "advice", "a finding", (*_COMMON, Column("ranks", object, "The ranks concerned"))
+)
+# Findings that can save less than this share of a step are folded away in displays.
+MINOR_SHARE = 0.01
+RULE_FAILED = "A fault in asc_notebook stopped this rule"
+Subject = TypeVar("Subject")
+
+
+@dataclass(frozen=True)
+class Finding:
+    title: str
+    # Over all measured steps together.
+    saving_ns: float
+    evidence: str
+    fix: str
+    operators: Sequence[str] = ()
+    lines: Sequence[str] = ()
+    start_ns: int | None = None
+    end_ns: int | None = None
+    ranks: Sequence[int] = ()
+
+
+class UncheckedError(Exception):
+    """A rule lacks its data. The message says how to get it."""
+
+
+def run_rules(
+    table: Table,
+    rules: Mapping[str, Callable[[Subject], Iterable[Finding]]],
+    subject: Subject,
+    step_count: int,
+    step_ns: float,
+) -> pd.DataFrame:
+    """`step_ns` is the longer of a step's host and device spans, which no saving exceeds."""
+    rows, unchecked = [], {}
+    for rule, check in rules.items():
+        try:
+            rows += [_row(rule, finding, step_count, step_ns) for finding in check(subject)]
+        except UncheckedError as reason:
+            unchecked[rule] = str(reason)
+        except Exception as error:
+            # Advice is on every card, and one rule's fault must not cost the whole result.
+            unchecked[rule] = f"{RULE_FAILED} ({type(error).__name__}: {str(error)[:200]})."
+    frame = table.conform(pd.DataFrame(rows, columns=table.column_names, dtype=object))
+    frame = frame.sort_values("saving_us", ascending=False, kind="stable", ignore_index=True)
+    frame.attrs["unchecked"] = unchecked
+    return frame
+
+
+def _row(rule: str, finding: Finding, step_count: int, step_ns: float) -> dict[str, object]:
+    saving_ns = min(finding.saving_ns / step_count, step_ns)
+    return {
+        **asdict(finding),
+        **{name: list(getattr(finding, name)) for name in ("operators", "lines", "ranks")},
+        "rule": rule,
+        "saving_us": saving_ns / 1000,
+        "share": saving_ns / step_ns if step_ns > 0 else 0,
+    }

@@ -1,0 +1,67 @@
+"""Column operations on trees held as an array of parent positions, with -1 for a root."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Integers = NDArray[np.int64]
+
+
+def positions(labels: pd.Series, index: pd.Index) -> Integers:
+    """Turn a column of row labels into positions in `index`, with -1 for NA or absent rows."""
+    return index.get_indexer(labels.fillna(-1).to_numpy("int64"))
+
+
+def as_labels(found: Integers) -> pd.arrays.IntegerArray:
+    """Turn positions into a column with NA in place of -1."""
+    return pd.arrays.IntegerArray(found.astype("int64"), found < 0)
+
+
+def follow(targets: Integers, found: Integers) -> Integers:
+    """Return `targets[found]`, keeping -1 as -1."""
+    return np.append(targets, -1)[found]
+
+
+def spread(first: Integers, counts: Integers) -> tuple[Integers, Integers]:
+    """Every position in the runs that begin at `first`, after the number of its run."""
+    run = np.repeat(np.arange(len(first)), counts)
+    return run, np.arange(len(run)) + np.repeat(first - (np.cumsum(counts) - counts), counts)
+
+
+def nearest(parent: Integers, wanted: NDArray[np.bool_]) -> Integers:
+    """For each node, the closest of itself and its ancestors that is wanted, or -1."""
+    found = np.where(wanted, np.arange(len(parent)), parent)
+    active = np.flatnonzero(~wanted & (parent >= 0))
+    while len(active):
+        active = active[~wanted[found[active]]]
+        found[active] = found[found[active]]
+        active = active[found[active] >= 0]
+    return found
+
+
+def depths(parent: Integers) -> Integers:
+    depth = (parent >= 0).astype("int64")
+    above = parent.copy()
+    active = np.flatnonzero(above >= 0)
+    while len(active):
+        depth[active] += depth[above[active]]
+        above[active] = above[above[active]]
+        active = active[above[active] >= 0]
+    return depth
+
+
+def sum_into(targets: Integers, values: Integers, size: int) -> Integers:
+    """Add each value to its target position, exactly; targets of -1 are left out."""
+    totals = np.zeros(size + 1, dtype="int64")
+    np.add.at(totals, targets, values)
+    return totals[:size]
+
+
+def subtree_sums(parent: Integers, values: Integers) -> Integers:
+    totals = values.copy()
+    depth = depths(parent)
+    by_depth = np.argsort(depth, kind="stable")
+    levels = np.split(by_depth, np.flatnonzero(np.diff(depth[by_depth])) + 1)
+    for level in reversed(levels[1:]):
+        np.add.at(totals, parent[level], totals[level])
+    return totals

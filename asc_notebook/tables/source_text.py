@@ -1,0 +1,27 @@
+"""The code on a line of a recorded cell or file."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+
+@lru_cache(maxsize=16)
+def lines_of(source: str) -> tuple[str, ...]:
+    """As Python counts them: `splitlines` would also break at a form feed or U+2028."""
+    return tuple(source.split("\n"))
+
+
+def code_at(sources: Mapping[str, str], file: str, line: int) -> str:
+    """Empty where it is unknown."""
+    lines = lines_of(sources.get(file, ""))
+    return lines[line - 1].strip() if 0 < line <= len(lines) else ""
+
+
+def file_and_line(place: str) -> tuple[str, int] | None:
+    """Of a row's name, such as `train.py:7`. None for `(unattributed)` and the like."""
+    file, _, line = place.rpartition(":")
+    return (file, int(line)) if line.isdecimal() else None
+
+
+def code_of(sources: Mapping[str, str], place: str) -> str | None:
+    found = file_and_line(place)
+    return (code_at(sources, *found) or None) if found else None

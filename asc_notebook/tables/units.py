@@ -1,0 +1,50 @@
+"""Figures as people read them."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+UNKNOWN = "n/a"
+
+
+def _three_digits(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
+
+
+def format_ns(duration_ns: float) -> str:
+    if pd.isna(duration_ns):
+        return UNKNOWN
+    for size, unit in ((1e9, "s"), (1e6, "ms"), (1e3, "µs")):
+        if abs(duration_ns) >= size * 0.9995:
+            return f"{_three_digits(duration_ns / size)} {unit}"
+    return f"{duration_ns:.0f} ns"
+
+
+def format_us(duration_us: float) -> str:
+    return format_ns(duration_us * 1000)
+
+
+def format_bytes(size: float) -> str:
+    if pd.isna(size):
+        return UNKNOWN
+    for power, unit in ((40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")):
+        if abs(size) >= 2**power:
+            return f"{_three_digits(size / 2**power)} {unit}"
+    return f"{size:.0f} B"
+
+
+def format_share(share: float) -> str:
+    if pd.isna(share):
+        return UNKNOWN
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    return f"{share:.1%}" if 0 < share < 0.0995 or 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def listed(values: Sequence[object], most: int = 8) -> str:
+    text = ", ".join(map(str, values[:most]))
+    return text if len(values) <= most else f"{text} and {len(values) - most:,} more"
