@@ -1,0 +1,88 @@
+"""Raw tables to a Profile's tables: nesting, links and steps, the same for every format."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.assemble import steps
+from asc_notebook.assemble.attachments import allocations_table, collectives_table
+from asc_notebook.assemble.attribution import attribute, with_lines
+from asc_notebook.assemble.attribution.journal import aligned_journal
+from asc_notebook.assemble.attribution.pauses import line_events
+from asc_notebook.assemble.dataflow import dataflow_table
+from asc_notebook.assemble.gaps import report_gaps
+from asc_notebook.assemble.kernels import unify_kernels
+from asc_notebook.assemble.marks import apply_notes
+from asc_notebook.assemble.operators import Operators
+from asc_notebook.assemble.origin import rebased
+from asc_notebook.tables import coded, schema
+from asc_notebook.tables.capture import Capture
+from asc_notebook.tables.data import ProfileData
+from asc_notebook.tables.forest import Integers, as_labels, follow
+
+
+def assemble(capture: Capture, include: tuple[str, ...] = ()) -> ProfileData:
+    """The capture is used up: its tables become the result's."""
+    notes = capture.notes
+    journal = aligned_journal(notes, apply_notes(capture, notes)) if notes else None
+    kernels = unify_kernels(capture)
+    operators = Operators(capture)
+    spans, kernel_span = capture.spans, kernels.span.to_numpy("int64")
+    launcher = operators.per_span(operators.launcher, len(spans))
+    kernels["op"] = as_labels(follow(launcher, kernel_span))
+
+    ranges = steps.step_ranges(capture, operators.frame)
+    launch_time = follow(operators.per_span(operators.launch_time, len(spans)), kernel_span)
+    kernels["step"] = steps.kernel_steps(kernels, launch_time, ranges, notes is None)
+    ops = with_lines(capture.listed_ops, include)
+    module_parents: dict[str, str] = {}
+    if len(operators):
+        sites, module_parents = attribute(capture, operators, journal, include)
+        ops = operators.frame.assign(
+            **sites,
+            **operators.host_times(),
+            **operators.device_times(spans, kernels),
+            step=steps.step_at(ranges, operators.start) if len(ranges) else _only_step(kernels),
+        )
+    events = spans.assign(
+        op=_rows_by_span(operators.span, len(spans)),
+        kernel=_rows_by_span(kernel_span, len(spans)),
+        launched_by=as_labels(launcher),
+    )
+    events = schema.EVENTS.conform(events)
+    if journal and len(lines := line_events(journal, spans, ranges)):
+        events = coded.concat([events, lines])
+    data = ProfileData(
+        info=capture.info,
+        events=coded.pruned(events),
+        ops=coded.pruned(schema.OPS.conform(ops)),
+        kernels=kernels.drop(columns="span"),
+        collectives=collectives_table(capture, kernels),
+        steps=steps.steps_table(ranges, kernels, ops, capture.listed_steps),
+        memory=_in_time_order(schema.MEMORY.conform(capture.memory)),
+        allocations=allocations_table(capture, operators),
+        counters=_in_time_order(schema.COUNTERS.conform(capture.counters)),
+        api_totals=capture.api_totals,
+        dataflow=dataflow_table(capture.tensor_calls, operators.frame.name, capture.problems),
+        module_parents=module_parents,
+        sources=notes.sources if notes else {},
+    )
+    report_gaps(data, capture.problems, will_be_trimmed=bool(notes and notes.trim_to_steps))
+    return rebased(replace(data, problems=capture.problems.table()))
+
+
+def _only_step(kernels: pd.DataFrame) -> object:
+    """The step of every operator, in a capture that marks no step on the host."""
+    recorded = kernels.step.dropna().unique()
+    return pd.NA if len(recorded) > 1 else next(iter(recorded), 0)
+
+
+def _rows_by_span(span: Integers, span_count: int) -> pd.arrays.IntegerArray:
+    rows = np.full(span_count + 1, -1)
+    rows[span] = np.arange(len(span))
+    return as_labels(rows[:span_count])
+
+
+def _in_time_order(samples: pd.DataFrame) -> pd.DataFrame:
+    return samples.sort_values("time_ns", kind="stable", ignore_index=True)

@@ -1,0 +1,87 @@
+"""Credits each operator to a phase, a module and a line of the user's code."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.assemble.attribution.autograd import Autograd, autograd_links
+from asc_notebook.assemble.attribution.journal import AlignedJournal
+from asc_notebook.assemble.attribution.live import live_sites
+from asc_notebook.assemble.attribution.recorded import recorded_sites, site_reader
+from asc_notebook.assemble.attribution.sites import Site, Sites
+from asc_notebook.assemble.operators import Operators
+from asc_notebook.tables import coded
+from asc_notebook.tables.capture import Capture
+from asc_notebook.tables.forest import Integers, as_labels, follow
+from asc_notebook.tables.problems import Problems
+from asc_notebook.tables.schema import OPS
+
+_is_compiled_region = re.compile(r"Torch-Compiled Region|CompiledFunction$").match
+
+
+def attribute(
+    capture: Capture, operators: Operators, journal: AlignedJournal | None, include: tuple[str, ...]
+) -> tuple[dict[str, object], dict[str, str]]:
+    """Return columns for `ops`, and each module's parent."""
+    if journal:
+        sites = live_sites(journal, operators)
+    else:
+        sites = recorded_sites(capture, operators, include)
+    autograd = autograd_links(operators)
+    source = _credited_ops(sites, autograd)
+    columns = {
+        "phase": autograd.phase,
+        "module": coded.from_codes(follow(sites.module, source), sites.modules),
+        **_site_columns(follow(sites.site, source), sites.sites),
+    }
+    if sites.sites:
+        _report_limits(operators, sites, autograd, capture.problems)
+    return columns, sites.module_parents
+
+
+def with_lines(ops: pd.DataFrame, include: tuple[str, ...]) -> pd.DataFrame:
+    """Take `file` and `line` anew from the `stack` column."""
+    stack = ops["stack"].cat
+    sites = [*map(site_reader(include), stack.categories)]
+    return OPS.conform(ops.assign(**_site_columns(stack.codes.to_numpy("int64"), sites)))
+
+
+def _credited_ops(sites: Sites, autograd: Autograd) -> Integers:
+    """Whose site each operator takes: its own, or in backward that of its forward operator."""
+    own = np.arange(len(autograd.node))
+    # Checkpointing runs modules again during backward; those calls have sites of their own.
+    reran = (sites.module >= 0) & (sites.module != follow(sites.module, autograd.node))
+    source = np.where((autograd.node >= 0) & ~reran, autograd.forward, own)
+    # The forward operator may itself have run in a backward pass.
+    return follow(source, follow(source, source))
+
+
+def _site_columns(site: Integers, sites: list[Site]) -> dict[str, object]:
+    lines = np.array([-1 if line is None else line for _, _, line in sites], dtype="int64")
+    return {
+        "file": coded.from_codes(site, (file for _, file, _ in sites)),
+        "line": as_labels(follow(lines, site)),
+        "stack": coded.from_codes(site, (stack for stack, _, _ in sites)),
+    }
+
+
+def _report_limits(
+    operators: Operators, sites: Sites, autograd: Autograd, problems: Problems
+) -> None:
+    if coded.where(operators.frame.name, _is_compiled_region).any():
+        problems.info(
+            "Work inside a torch.compile region cannot be attributed to its own lines and "
+            "modules. It is credited to the line and module that called the compiled code."
+        )
+    has_numbered_nodes = (operators.frame.forward_thread > 0).any()
+    if has_numbered_nodes and not (autograd.forward >= 0).any():
+        problems.info(
+            "The backward pass has no lines, since its forward pass was not recorded. "
+            "Record both together."
+        )
+    if not any(site.file for site in sites.sites):
+        problems.info(
+            "Every recorded frame is in an installed library, so no operator has a line. "
+            "Name the library with include= or --include."
+        )

@@ -1,0 +1,95 @@
+"""Sites from the stacks and Python spans that a profiler recorded."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.assemble.attribution.sites import Site, Sites
+from asc_notebook.assemble.operators import Operators
+from asc_notebook.tables import coded
+from asc_notebook.tables.capture import Capture
+from asc_notebook.tables.forest import Integers, depths, follow, nearest
+from asc_notebook.tables.intervals import bounds
+from asc_notebook.tables.nesting import Nesting
+from asc_notebook.tables.own_code import is_own
+from asc_notebook.tables.schema import STEP_RANGE, Category
+
+_FRAME = re.compile(r"^(.+)\((\d{1,9})\): ?\S*$", re.MULTILINE)
+_MODULE = "nn.Module: "
+
+
+def recorded_sites(capture: Capture, operators: Operators, include: tuple[str, ...]) -> Sites:
+    spans = capture.spans[["name", "thread_id", "start_ns", "duration_ns"]]
+    is_python = (capture.spans.category == Category.PYTHON).to_numpy()
+    is_module = is_python & coded.where(spans.name, lambda name: name.startswith(_MODULE))
+    stack = operators.frame["stack"].astype("category")
+    if stack.isna().all() and (is_python & ~is_module).any():
+        stack = _stacks_from_spans(spans[is_python & ~is_module], operators)
+        capture.problems.info(
+            "The recorded stacks name functions, not the lines inside them, so `line` is the line "
+            "of each function's `def`. Their paths are shortened too, so only well-known packages "
+            "count as libraries. %%npuprof records exact lines."
+        )
+    # The vendor's inner calls have no stack. A step's stack is of the moment when it began.
+    code = stack.cat.codes.to_numpy("int64")
+    is_step = coded.where(operators.frame.name, lambda name: name.startswith(STEP_RANGE))
+    site = follow(code, nearest(operators.parent, (code >= 0) & ~is_step))
+    site_of = site_reader(include)
+    sites = Sites(site, np.full(len(operators), -1), [*map(site_of, stack.cat.categories)])
+    if is_module.any():
+        _add_modules(sites, spans[is_module], operators)
+    return sites
+
+
+def site_reader(include: tuple[str, ...]) -> Callable[[str], Site]:
+    @cache
+    def own(file: str) -> bool:
+        return is_own(file, include)
+
+    def site_of(stack: str) -> Site:
+        frame = next((frame for frame in _FRAME.finditer(stack) if own(frame[1])), None)
+        return Site(stack, frame[1], int(frame[2])) if frame else Site(stack)
+
+    return site_of
+
+
+def _around(spans: pd.DataFrame, operators: Operators) -> tuple[Integers, Integers]:
+    """Each span's parent, and the innermost span that was running as each operator began."""
+    nesting = Nesting(spans.thread_id.to_numpy("int64"), *bounds(spans))
+    return nesting.parent, nesting.innermost(operators.thread, operators.start, operators.start)
+
+
+def _add_modules(sites: Sites, spans: pd.DataFrame, operators: Operators) -> None:
+    parent, innermost = _around(spans, operators)
+    code, names = pd.factorize(spans.name)
+    sites.modules = [name.removeprefix(_MODULE) for name in names]
+    sites.module = follow(code, innermost)
+    calls = pd.DataFrame({"inner": code, "outer": follow(code, parent)})
+    calls = calls[(calls.outer >= 0) & (calls.outer != calls.inner)].drop_duplicates("inner")
+    sites.module_parents = {sites.modules[i]: sites.modules[o] for i, o in calls.to_numpy()}
+
+
+def _stacks_from_spans(spans: pd.DataFrame, operators: Operators) -> pd.Series:
+    parent, innermost = _around(spans, operators)
+    name, names = pd.factorize(spans.name)
+    # Spans with the same callers share a chain, found a level at a time.
+    chain, depth = np.full(len(spans), -1), depths(parent)
+    links: list[tuple[int, int]] = []
+    for level in pd.Series(depth).groupby(depth).indices.values():
+        codes, keys = pd.factorize((follow(chain, parent[level]) + 1) * len(names) + name[level])
+        chain[level] = codes + len(links)
+        links += [(key // len(names) - 1, key % len(names)) for key in keys.tolist()]
+    texts = names.tolist()
+
+    def text(link: int) -> str | None:
+        frames = []
+        while link >= 0:
+            link, frame = links[link]
+            frames.append(texts[frame])
+        return "\n".join(frames) or None
+
+    codes, used = pd.factorize(follow(chain, innermost))
+    return pd.Series(coded.from_codes(codes, map(text, used)))

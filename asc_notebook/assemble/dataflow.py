@@ -1,0 +1,116 @@
+"""Edges from the operator that made or last changed a tensor to each one that read it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import accumulate
+from operator import mul
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.tables.problems import Problems
+from asc_notebook.tables.schema import DATAFLOW
+from asc_notebook.tables.tensor_calls import Tensor, TensorCall
+from asc_notebook.tables.units import listed
+
+
+def dataflow_table(
+    calls: list[TensorCall], op_names: pd.Series, problems: Problems
+) -> pd.DataFrame:
+    history = _History()
+    rows: list[tuple[object, ...]] = []
+    for call, op in zip(calls, _matching_ops(calls, op_names, problems), strict=True):
+        # Such as `to` with nothing to convert: it hands back what it was given.
+        is_idle = not call.changed and call.returned and set(call.returned) <= set(call.read)
+        if op is None or is_idle or not (call.read or call.returned):
+            continue
+        rows.append((None, op, None, None, None))
+        for tensor in dict.fromkeys(call.read):
+            shape = ",".join(map(str, tensor.shape))
+            rows += [(by, op, shape, tensor.dtype, tensor.size_bytes) for by in history.of(tensor)]
+        history.add(call, op)
+    return DATAFLOW.conform(pd.DataFrame(rows, columns=DATAFLOW.column_names, dtype=object))
+
+
+def _matching_ops(
+    calls: list[TensorCall], op_names: pd.Series, problems: Problems
+) -> Iterator[int | None]:
+    """The profiler and the observer saw the same calls, so the n-th of a name is the same one."""
+    profiled = op_names.groupby(op_names, observed=True).indices
+    counts = Counter(call.name for call in calls)
+    unequal = {name for name, count in counts.items() if len(profiled.get(name, ())) != count}
+    if lost := sorted({call.name for call in calls if call.returned and call.name in unequal}):
+        problems.warning(
+            f"The graph leaves out {listed([*lost])}, which the profiler and the dataflow "
+            "observer counted differently."
+        )
+    turns = {name: iter(profiled[name].tolist()) for name in counts.keys() - unequal}
+    return (next(turns[call.name]) if call.name in turns else None for call in calls)
+
+
+class _History:
+    def __init__(self) -> None:
+        # By storage: the operator that returned each tensor, and the writes that still show.
+        self._makers: defaultdict[int, dict[Tensor, int]] = defaultdict(dict)
+        self._writes: defaultdict[int, list[tuple[Tensor, int]]] = defaultdict(list)
+
+    def of(self, tensor: Tensor) -> list[int]:
+        """Its maker, and whoever has since changed its elements through another view."""
+        maker = self._makers[tensor.storage].get(tensor, -1)
+        writers = [
+            op for part, op in self._writes[tensor.storage] if op > maker and _overlap(part, tensor)
+        ]
+        return list(dict.fromkeys([maker, *writers] if maker >= 0 else writers))
+
+    def add(self, call: TensorCall, op: int) -> None:
+        existing = {tensor.storage for tensor in call.read}
+        fresh = [tensor for tensor in call.returned if tensor.storage not in existing]
+        for tensor in fresh:
+            # Some releases give a new storage the id of a freed one at the same address.
+            self._makers.pop(tensor.storage, None)
+            self._writes.pop(tensor.storage, None)
+        for tensor in (*fresh, *call.changed):
+            showing = [w for w in self._writes[tensor.storage] if not _covers(tensor, w[0])]
+            self._writes[tensor.storage] = [*showing, (tensor, op)]
+        for tensor in (*call.returned, *call.changed):
+            self._makers[tensor.storage][tensor] = op
+
+
+def _strides(tensor: Tensor) -> tuple[int, ...]:
+    dense = [1, *accumulate(reversed(tensor.shape[1:]), mul)][: len(tensor.shape)]
+    return tensor.strides or tuple(reversed(dense))
+
+
+def _extent(tensor: Tensor) -> tuple[int, int]:
+    reach = sum((n - 1) * step for n, step in zip(tensor.shape, _strides(tensor), strict=True))
+    return tensor.offset * tensor.item_bytes, (tensor.offset + reach + 1) * tensor.item_bytes
+
+
+def _covers(outer: Tensor, inner: Tensor) -> bool:
+    (low, high), (inner_low, inner_high) = _extent(outer), _extent(inner)
+    is_dense = high - low == outer.size_bytes
+    return outer[1:] == inner[1:] or (is_dense and low <= inner_low and inner_high <= high)
+
+
+def _overlap(one: Tensor, other: Tensor) -> bool:
+    (low, high), (other_low, other_high) = _extent(one), _extent(other)
+    if high <= other_low or other_high <= low:
+        return False
+    try:
+        # Two columns of a matrix interleave without touching.
+        return bool(np.shares_memory(_layout(one), _layout(other), max_work=1000))  # type: ignore[arg-type]
+    except (np.exceptions.TooHardError, ValueError, OverflowError):
+        return True
+
+
+def _layout(tensor: Tensor) -> np.ndarray:
+    """An array with the tensor's addresses, which is compared but never read."""
+    interface = {
+        "version": 3,
+        "data": (4096 + tensor.offset * tensor.item_bytes, True),
+        "shape": tensor.shape,
+        "strides": tuple(step * tensor.item_bytes for step in _strides(tensor)),
+        "typestr": f"|V{tensor.item_bytes}",
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface))

@@ -1,0 +1,91 @@
+"""Says what a finished profile lacks, and which option would have recorded it."""
+
+from asc_notebook.tables.data import DEVICE_NOUNS, ProfileData
+from asc_notebook.tables.intervals import timed
+from asc_notebook.tables.problems import Problems
+from asc_notebook.tables.remedies import remedy
+from asc_notebook.tables.units import counted, format_ns, format_share, listed
+
+_NOTABLE_SHARE = 0.05
+
+
+def report_gaps(data: ProfileData, problems: Problems, *, will_be_trimmed: bool) -> None:
+    if untimed := len(data.kernels) - len(timed(data.kernels)):
+        problems.warning(
+            f"The start or duration of {counted(untimed, 'kernel')} is unknown, so the time split "
+            "leaves them out."
+        )
+    _report_device_gaps(data, problems)
+    if not will_be_trimmed:
+        _report_work_outside_steps(data, problems)
+    _report_unrecorded(data, problems)
+
+
+def _report_device_gaps(data: ProfileData, problems: Problems) -> None:
+    if data.on_cpu:
+        return
+    device, steps = DEVICE_NOUNS[data.info["backend"]], data.steps
+    missing = steps.step[steps.device_span_ns.isna()]
+    if data.kernels.empty and len(missing) == len(steps) and len(data.events):
+        problems.error(
+            f"Only host events came back: the capture holds no {device} kernel, so it says nothing "
+            f"about the {device}. Either no tensor was on it, or the profiler's device side failed."
+        )
+    elif data.kernels.empty and len(missing) < len(steps):
+        problems.info("The capture holds no kernels; the split of its steps is the profiler's own.")
+    elif len(missing) and data.kernels.start_ns.notna().any():
+        problems.warning(
+            f"Device data is missing for {counted(len(missing), 'step')} ({listed([*missing])}). "
+            "They count as neither idle nor fast, and are left out of the per-step means."
+        )
+    unlinked = data.kernels.duration_ns[data.kernels.op.isna()]
+    if len(unlinked) and data.events.op.notna().any():
+        share = unlinked.sum() / max(data.kernels.duration_ns.sum(), 1)
+        problems.info(
+            f"{counted(len(unlinked), 'kernel')} ({format_share(share)} of kernel time) have no "
+            "recorded launch inside an operator, as in graph mode. They are shown as unattributed."
+        )
+    elif len(unlinked):
+        cause = "no PyTorch operators" if len(data.events) else "no trace (trace_view.json)"
+        problems.info(
+            f"The capture holds {cause}, so its kernels have no operator, module or line."
+        )
+
+
+def _report_work_outside_steps(data: ProfileData, problems: Problems) -> None:
+    rows, time, noun = data.kernels, data.kernels.duration_ns, "kernel"
+    if data.on_cpu:
+        rows, time, noun = data.ops, data.ops.self_ns, "operator"
+    outside_ns = time[rows.step.isna()].sum()
+    if len(data.steps) and outside_ns > _NOTABLE_SHARE * time.sum():
+        problems.warning(
+            f"{format_ns(outside_ns)} of {noun} time ({format_share(outside_ns / time.sum())}) "
+            "lies outside all steps, as an evaluation after a training loop does. It is in the "
+            "tables and rankings, but not in the verdict or the per-step figures."
+        )
+
+
+def _report_unrecorded(data: ProfileData, problems: Problems) -> None:
+    def lacks(what: str, option: str) -> None:
+        problems.info(f"No {what} were recorded: {remedy(option, data.info)}.")
+
+    ops, kernels, options = data.ops, data.kernels, data.info["options"]
+    if len(ops):
+        if not options.get("shapes") and ops.input_shapes.isna().all():
+            lacks("operator shapes", "shapes")
+        if not options.get("lines") and ops["stack"].isna().all():
+            lacks("stacks or lines", "lines")
+        if not options.get("memory") and data.memory.empty:
+            lacks("memory samples", "memory")
+    if data.info["backend"] == "npu" and len(kernels):
+        if kernels.type[~kernels.is_communication].isna().all():
+            if options.get("level") == 0:
+                lacks("kernel types, shapes or hardware counters", "types")
+            else:
+                problems.info(
+                    "Kernels have no types, shapes or hardware counters. Those are in "
+                    "kernel_details.csv or op_summary; load the folder that holds it, or "
+                    f"{remedy('types', data.info)}."
+                )
+        elif not any(column.startswith(("aic_", "aiv_")) for column in kernels):
+            lacks("hardware counters", "counters")

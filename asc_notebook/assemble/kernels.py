@@ -1,0 +1,103 @@
+"""One row for each kernel, from the profiler's table and its trace together."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.assemble.matching import match_tasks
+from asc_notebook.tables import coded
+from asc_notebook.tables.capture import Capture
+from asc_notebook.tables.forest import follow
+from asc_notebook.tables.intervals import Coverage, bounds, timed
+from asc_notebook.tables.schema import KERNELS, Category, as_text
+from asc_notebook.tables.units import counted
+
+# These carry out a collective, which is usually listed in its own right.
+_is_communication_helper = re.compile(r"(Aiv|Aicpu)Kernel$").search
+
+
+def unify_kernels(capture: Capture) -> pd.DataFrame:
+    """Return the kernels in order of start, with each one's `span` or -1.
+
+    Afterwards the spans of category `kernel` are exactly these.
+    """
+    traced = capture.traced_kernels.assign(span=capture.traced_kernels.index.astype("int64"))
+    if capture.listed_kernels is None or (capture.listed_kernels.empty and len(traced)):
+        kernels = traced
+    else:
+        kernels = _listed_with_spans(capture, capture.listed_kernels, traced)
+    kernels, helpers = _without_helpers(kernels)
+    order = ["start_ns", "stream"] if kernels.start_ns.notna().any() else []
+    kernels = kernels.sort_values(order, kind="stable", ignore_index=True)
+
+    category = np.array(capture.spans.category.cat.codes)
+    for spans, name in (
+        (traced.span, Category.DEVICE_TASK),
+        (helpers.span, Category.COMMUNICATION_TASK),
+        (kernels.span, Category.KERNEL),
+    ):
+        category[spans[spans >= 0].to_numpy()] = Category.ALL.index(name)
+    capture.spans["category"] = pd.Categorical.from_codes(category, Category.ALL)
+    return KERNELS.conform(kernels)
+
+
+def _listed_with_spans(
+    capture: Capture, listed: pd.DataFrame, traced: pd.DataFrame
+) -> pd.DataFrame:
+    """The table says what is a kernel and what kind, since the trace mislabels cores."""
+    spans = capture.spans
+    # A task of a type that we do not know as a kernel's is one if the table lists it.
+    others = spans[spans.category.isin([Category.DEVICE_TASK, Category.COPY])]
+    others = others[others.name.isin(listed.name.unique())]
+    others = others.assign(name=as_text(others.name), stream=others.thread_id, span=others.index)
+    columns = ["name", "start_ns", "duration_ns", "stream", "span"]
+    candidates = pd.concat([traced[columns], others[columns]]) if len(others) else traced
+    found = match_tasks(listed, candidates)
+
+    def from_trace(column: str) -> pd.Series:
+        values = candidates[column].astype("Int64").array.take(found, allow_fill=True)
+        return pd.Series(values, index=listed.index)
+
+    listed = listed.assign(
+        span=follow(candidates.span.to_numpy("int64"), found),
+        start_ns=from_trace("start_ns").fillna(listed.start_ns),
+        duration_ns=listed.duration_ns.astype("Int64").fillna(from_trace("duration_ns")),
+        stream=listed.stream.fillna(from_trace("stream")),
+    )
+    unlisted = traced[~traced.span.isin(listed.span)]
+    return _with_unlisted(listed, unlisted, capture) if len(unlisted) else listed
+
+
+def _with_unlisted(listed: pd.DataFrame, unlisted: pd.DataFrame, capture: Capture) -> pd.DataFrame:
+    """Take from the trace what the table lost, unless it could be part of a listed kernel."""
+    unlisted = timed(unlisted[~coded.where(unlisted.name, _is_communication_helper)])
+    lost = np.zeros(len(unlisted), dtype=bool)
+    if listed.start_ns.notna().all():
+        for communicates in (False, True):
+            covered = Coverage.of(listed[listed.is_communication == communicates])
+            same_kind = (unlisted.is_communication == communicates).to_numpy(bool)
+            lost |= same_kind & (covered.within(*bounds(unlisted)) <= 1)
+    if lost.any():
+        capture.problems.warning(
+            f"The kernel table lacks {counted(int(lost.sum()), 'kernel')} of the trace. They were "
+            "taken from the trace, without types, shapes and counters."
+        )
+        listed = pd.concat([listed, unlisted[lost].dropna(axis=1, how="all")], ignore_index=True)
+    if not lost.all():
+        capture.problems.info(
+            f"{counted(int((~lost).sum()), 'device task')} of the trace overlap listed kernels but "
+            "are not listed themselves. They are in `events`, and not counted as kernels."
+        )
+    return listed
+
+
+def _without_helpers(kernels: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    is_helper = coded.where(kernels.name, _is_communication_helper)
+    if not is_helper.any():
+        return kernels, kernels[:0]
+    collectives = Coverage.of(kernels[kernels.is_communication & ~is_helper])
+    helpers = timed(kernels[is_helper])
+    duplicates = helpers[collectives.within(*bounds(helpers)) > 0]
+    kernels = kernels.assign(is_communication=kernels.is_communication | is_helper)
+    return kernels.drop(duplicates.index), duplicates

@@ -1,0 +1,47 @@
+"""Takes a live recording's marks out of its spans, and puts the user's range names back."""
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.tables import coded
+from asc_notebook.tables.capture import STEP_RANGES, Capture
+from asc_notebook.tables.notes import MARK, RecordingNotes
+
+
+def apply_notes(capture: Capture, notes: RecordingNotes) -> pd.DataFrame:
+    """Return the marks, as spans."""
+    for key, value in notes.info.items():
+        known = capture.info.get(key)
+        if isinstance(value, dict) and isinstance(known, dict):
+            capture.info[key] = known | value
+        elif key in ("backend", "live") or known is None:
+            capture.info[key] = value
+    capture.problems.extend(notes.problems)
+    marks = _remove_marks(capture)
+    capture.step_ranges = _step_ranges(marks, notes)
+    capture.spans["name"] = coded.rewrite(
+        capture.spans.name, lambda name: notes.aliases.get(name, name)
+    )
+    if len(capture.allocations) and notes.aliases:
+        capture.allocations["name"] = capture.allocations.name.replace(notes.aliases)
+    return marks
+
+
+def _remove_marks(capture: Capture) -> pd.DataFrame:
+    is_mark = coded.where(capture.spans.name, lambda name: name.startswith(MARK))
+    marks = capture.spans[is_mark]
+    capture.keep_spans(~is_mark)
+    return marks.assign(name=coded.rewrite(marks.name, lambda name: name.removeprefix(MARK)))
+
+
+def _step_ranges(marks: pd.DataFrame, notes: RecordingNotes) -> pd.DataFrame:
+    wanted = {name for step in notes.steps for name in (step.start, step.end)}
+    marks = marks[marks.name.isin(wanted)].drop_duplicates("name")
+    time = dict(zip(marks.name, marks.start_ns, strict=True))
+    rows = [
+        (step.step, time[step.start], time[step.end] - time[step.start])
+        for step in notes.steps
+        if step.start in time and step.end in time
+    ]
+    ranges = np.array(rows, dtype="int64").reshape(-1, 3)
+    return pd.DataFrame(ranges, columns=STEP_RANGES.column_names)

@@ -1,0 +1,88 @@
+"""Steps: their ranges, what belongs to each, and how the device spent them."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.tables import coded
+from asc_notebook.tables.capture import STEP_RANGES, Capture
+from asc_notebook.tables.forest import Integers
+from asc_notebook.tables.intervals import bounds, split_device_time, timed
+from asc_notebook.tables.schema import STEP_RANGE, STEPS
+
+_is_step_range = re.compile(re.escape(STEP_RANGE) + r"\d{1,18}$").match
+
+
+def step_ranges(capture: Capture, ops: pd.DataFrame) -> pd.DataFrame:
+    """A live recording's own steps, else the host's marks, else graph mode's on the device."""
+    ranges = timed(capture.step_ranges)
+    marked = timed(ops[coded.where(ops.name, _is_step_range)])
+    if ranges.empty or (len(marked) and not capture.info["live"]):
+        ids = [int(name.removeprefix(STEP_RANGE)) for name in marked.name]
+        ranges = marked[["start_ns", "duration_ns"]].assign(step=ids)
+    ranges = STEP_RANGES.conform(ranges).astype("int64")
+    # Lightning and the like mark a step on several threads.
+    ranges = ranges.assign(end_ns=ranges.start_ns + ranges.duration_ns)
+    ranges = ranges.groupby("step").agg(start_ns=("start_ns", "min"), end_ns=("end_ns", "max"))
+    return ranges.sort_values("start_ns").reset_index()
+
+
+def step_at(ranges: pd.DataFrame, time: Integers) -> pd.arrays.IntegerArray:
+    """A time between two steps belongs to the earlier, and one outside them all to none."""
+    found = np.searchsorted(ranges.start_ns.to_numpy(), time, side="right") - 1
+    if len(ranges):
+        found[time >= max(ranges.end_ns.max(), ranges.start_ns.max() + 1)] = -1
+    return ranges.step.astype("Int64").array.take(found, allow_fill=True)
+
+
+def kernel_steps(
+    kernels: pd.DataFrame, launch_time: Integers, ranges: pd.DataFrame, trust_listed: bool
+) -> pd.Series:
+    """The recorded step, else that of the launch, else that of the kernels around it."""
+    step = kernels.step if trust_listed else pd.Series(pd.NA, kernels.index, dtype="Int64")
+    if ranges.empty:
+        return step if step.notna().any() else step.fillna(0)
+    launched = launch_time >= 0
+    step = step.fillna(pd.Series(step_at(ranges, launch_time), kernels.index).where(launched))
+    unplaced = step.isna() & ~launched & kernels.start_ns.notna()
+    own_time = kernels.start_ns.fillna(-1).to_numpy("int64")
+    # The device runs behind the host. So a kernel that runs after the last step is of that step,
+    # and none is of a later step than the kernel after it.
+    own_time = np.minimum(own_time, ranges.start_ns.max())
+    by_time, following = pd.Series(step_at(ranges, own_time), kernels.index), step.bfill()
+    return step.mask(unplaced, by_time.mask((following < by_time).fillna(False), following))
+
+
+def steps_table(
+    ranges: pd.DataFrame, kernels: pd.DataFrame, ops: pd.DataFrame, listed: pd.DataFrame
+) -> pd.DataFrame:
+    host = ranges.set_index("step").astype("Int64")
+    device = _device_split(kernels, ranges.step)
+    if device.empty and len(listed):
+        device = listed.set_index("step").drop(columns=["start_ns", "duration_ns"])
+    ids = host.index.union(device.index).union(kernels.step.dropna().unique().astype("int64"))
+    if ids.empty and len(timed(ops)):
+        start, end = bounds(timed(ops))
+        host = pd.DataFrame({"start_ns": [start.min()], "end_ns": [end.max()]}, dtype="Int64")
+        ids = host.index
+    steps = device.astype("Int64").reindex(ids)
+    host = host.reindex(ids)
+    steps["start_ns"] = host.start_ns.fillna(steps.device_start_ns)
+    steps["duration_ns"] = (host.end_ns - host.start_ns).fillna(steps.device_span_ns)
+    return STEPS.conform(steps.reset_index(names="step"))
+
+
+def _device_split(kernels: pd.DataFrame, host_steps: pd.Series) -> pd.DataFrame:
+    kernels = timed(kernels[["step", "start_ns", "duration_ns", "is_communication"]])
+    stepped = kernels[kernels.step.notna()]
+    start, end = bounds(stepped)
+    extent = pd.DataFrame({"step": stepped.step.to_numpy("int64"), "start": start, "end": end})
+    extent = extent.groupby("step").agg(start=("start", "min"), end=("end", "max"))
+    extent = extent.sort_values("start")
+    first, own_end = extent.start.to_numpy("int64"), extent.end.to_numpy("int64")
+    last = np.append(first[1:], own_end.max(initial=0))[: len(first)]
+    # The time of a step whose device data is missing is not its predecessor's idle time.
+    precedes_gap = host_steps[:-1][~host_steps[1:].isin(extent.index).to_numpy()]
+    last = np.where(extent.index.isin(precedes_gap), np.minimum(last, own_end), last)
+    return pd.DataFrame(split_device_time(kernels, first, last), index=extent.index)

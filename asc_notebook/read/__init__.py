@@ -1,0 +1,44 @@
+"""Files to raw tables."""
+
+from pathlib import Path
+
+from asc_notebook.read.context import Reading
+from asc_notebook.read.layouts.run import Run
+from asc_notebook.read.locate import choose_run, find_runs
+from asc_notebook.read.runs import read_run
+from asc_notebook.tables.capture import Capture
+from asc_notebook.tables.errors import CaptureError, WrongDeviceError
+from asc_notebook.tables.limits import Limits
+from asc_notebook.tables.progress import progress_bar
+
+
+def read_capture(path: Path, *, rank: int | None, device: int | None, limits: Limits) -> Capture:
+    try:
+        if not (path.is_file() or path.is_dir()):
+            fault = "is not a regular file or a folder" if path.exists() else "does not exist"
+            raise CaptureError(
+                f"{path} {fault}. Check the path; the current folder is {Path.cwd()}."
+            )
+        return _read_one_of(find_runs(path), path, rank, device, limits)
+    except OSError as error:
+        file = error.filename or path
+        raise CaptureError(f"{file} cannot be read: {error.strerror or error}.") from None
+
+
+def _read_one_of(
+    runs: list[Run], path: Path, rank: int | None, device: int | None, limits: Limits
+) -> Capture:
+    while True:
+        run = choose_run(runs, path, rank, device)
+        size = sum(file.stat().st_size for files in run.files.values() for file in files)
+        try:
+            with progress_bar(f"Reading {run.root.name}", size) as bar:
+                capture = read_run(run, Reading(limits, device, advance=bar.update))
+        except WrongDeviceError:
+            # Some runs tell their device only when they are read.
+            runs = [other for other in runs if other is not run and other.rank == run.rank]
+            if not runs:
+                raise
+        else:
+            capture.info["source"] = str(run.root)
+            return capture

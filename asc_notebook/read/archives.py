@@ -1,0 +1,184 @@
+"""Unpacks a zip or tar archive into a temporary folder."""
+
+import gzip
+import lzma
+import re
+import stat
+import tarfile
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO
+
+from asc_notebook.tables.data import ProfileData
+from asc_notebook.tables.errors import CaptureError
+from asc_notebook.tables.limits import Limits
+from asc_notebook.tables.problems import Problems
+from asc_notebook.tables.progress import progress_bar
+from asc_notebook.tables.units import listed
+
+_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError)
+_BLOCK_BYTES = 2**20
+_MOST_MEMBERS = 200_000
+
+
+@dataclass
+class Source:
+    path: Path
+    archive: Path | None = None
+    folder: Path | None = None
+    problems: Problems = field(default_factory=Problems)
+
+    def reworded(self, text: str) -> str:
+        """Speak of the archive, not of the temporary folder."""
+        return text.replace(str(self.folder), str(self.archive)) if self.archive else text
+
+    def credited(self, data: ProfileData) -> ProfileData:
+        if self.archive is None:
+            return data
+        self.problems.extend_from(
+            data.problems.assign(message=data.problems.message.map(self.reworded))
+        )
+        info = data.info | {"source": self.reworded(data.info["source"] or str(self.archive))}
+        return replace(data, info=info, problems=self.problems.table())
+
+
+@contextmanager
+def unpacked(path: Path, limits: Limits, keep_packed: Callable[[Path], bool]) -> Iterator[Source]:
+    """Anything but an archive is passed through. An archive inside an archive is not opened."""
+    kind = None if keep_packed(path) else _kind(path)
+    if kind is None:
+        yield Source(path)
+        return
+    with tempfile.TemporaryDirectory(prefix="asc_notebook_") as temporary:
+        folder = Path(temporary) / path.name
+        folder.mkdir()
+        source = Source(folder, path, folder)
+        files = _Unpacker(path, folder, limits, source.problems).unpack(kind)
+        if len(files) == 1:
+            source.path = files[0]
+        try:
+            if not keep_packed(source.path) and _kind(source.path):
+                raise CaptureError(f"{path} holds only another archive. Unpack it first.")
+            yield source
+        except CaptureError as error:
+            causes = [problem.message for problem in source.problems]
+            raise CaptureError(" ".join([source.reworded(str(error)), *causes])) from None
+
+
+def _kind(path: Path) -> str | None:
+    try:
+        if not path.is_file():
+            return None
+        with path.open("rb") as file:
+            start = file.read(4096)
+    except OSError:
+        return None
+    if start.startswith(b"\x1f\x8b"):
+        try:
+            start = zlib.decompressobj(wbits=31).decompress(start, 512)
+        except zlib.error:
+            start = b""
+    elif start.startswith((b"PK\x03\x04", b"PK\x05\x06")) and path.suffix.lower() != ".xlsx":
+        return "zip"
+    if start[257:262] == b"ustar" or start.startswith((b"BZh9", b"\xfd7zXZ")):
+        return "tar"
+    if path.name.lower().endswith(_SUFFIXES) and path.stat().st_size:
+        return "zip" if path.suffix.lower() == ".zip" else "tar"
+    return None
+
+
+class _Unpacker:
+    def __init__(self, archive: Path, folder: Path, limits: Limits, problems: Problems) -> None:
+        self._archive, self._folder, self._limits, self._problems = (
+            archive,
+            folder,
+            limits,
+            problems,
+        )
+        self._files: list[Path] = []
+        self._refused: list[object] = []
+        self._total = 0
+
+    def unpack(self, kind: str) -> list[Path]:
+        with progress_bar(f"Unpacking {self._archive.name}") as self._bar:
+            try:
+                self._unpack_zip() if kind == "zip" else self._unpack_tar()
+            except (*_DAMAGE, ValueError, RuntimeError) as error:
+                self._report(error)
+        if self._refused:
+            self._problems.warning(
+                f"Left out members that are links or lead outside it: {listed(self._refused, 3)}.",
+                self._archive,
+            )
+        return self._files
+
+    def _report(self, error: Exception) -> None:
+        if isinstance(error, OSError) and error.errno:
+            raise CaptureError(
+                f"{self._archive} cannot be unpacked into {self._folder.parent}: {error.strerror}. "
+                "Set TMPDIR to a folder with room, or unpack it yourself."
+            ) from None
+        # A tar file that is merely cut short has sound members up to the cut.
+        is_cut = isinstance(error, EOFError) or "end of data" in str(error)
+        if not (is_cut and self._files):
+            raise CaptureError(
+                f"{self._archive} is corrupt, cut short or encrypted ({error}). Copy it again."
+            ) from None
+        self._problems.warning(
+            f"The archive was cut short at {self._files[-1].name}; whatever followed is missing.",
+            self._archive,
+        )
+
+    def _unpack_zip(self) -> None:
+        with zipfile.ZipFile(self._archive) as archive:
+            members = [member for member in archive.infolist() if not member.is_dir()]
+            self._count(sum(member.file_size for member in members))
+            for member in members:
+                is_file = not stat.S_ISLNK(member.external_attr >> 16)
+                if target := self._target(member.filename, is_file):
+                    with archive.open(member) as content:
+                        self._write(content, target)
+
+    def _unpack_tar(self) -> None:
+        with tarfile.open(self._archive) as archive:
+            for member in archive:
+                self._count(member.size)
+                if not member.isdir() and (target := self._target(member.name, member.isfile())):
+                    content = archive.extractfile(member)
+                    assert content is not None
+                    self._write(content, target)
+            # gzip checks its sum only on reaching its end.
+            while isinstance(archive.fileobj, gzip.GzipFile) and archive.fileobj.read(_BLOCK_BYTES):
+                self._count(_BLOCK_BYTES)
+
+    def _count(self, size: int) -> None:
+        self._total += size
+        self._limits.check("decompressed_bytes", self._total, self._archive)
+
+    def _target(self, name: str, is_file: bool) -> Path | None:
+        parts = [part for part in re.split(r"[/\\]", name) if part not in ("", ".")]
+        self._limits.check("nesting", len(parts), self._archive)
+        if len(self._files) + len(self._refused) > _MOST_MEMBERS:
+            raise CaptureError(
+                f"{self._archive} has over {_MOST_MEMBERS:,} members. Unpack it first."
+            )
+        if not is_file or not parts or ".." in parts or ":" in parts[0] or "\0" in name:
+            self._refused.append(name)
+            return None
+        if parts[0] == "__MACOSX" or parts[-1].startswith("._"):
+            return None
+        return self._folder.joinpath(*parts)
+
+    def _write(self, content: IO[bytes], target: Path) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        self._files.append(target)
+        with target.open("wb") as file:
+            while block := content.read(_BLOCK_BYTES):
+                file.write(block)
+                self._bar.update(len(block))

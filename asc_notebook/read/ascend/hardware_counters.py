@@ -1,0 +1,54 @@
+"""One name and unit for each AI Core counter, whichever chip or format recorded it."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+_COUNTER = re.compile(
+    r"(?P<stem>[a-z0-9_/]+?)_*(?:\((?P<unit>[^)]*)\))?$",
+)
+_MEASURE = re.compile(
+    r"(time|ratio|rate|cycles|bw|fops|hit|miss|allocate|datas?|utilization|bound)"
+)
+# Chips with one kind of core write no prefix. These pipes belong to the vector core on newer ones.
+_VECTOR_PIPES = ("vec", "mte3", "ub_")
+_OTHER_COLUMN = re.compile(r"^(task|wait|start|input|output)_")
+_RENAMED = {
+    "aicore_time": "aic_time",
+    "aic_total_time": "aic_time",
+    "aiv_total_time": "aiv_time",
+    "total_time": "aic_time",
+}
+_UNITS = {
+    "us": ("ns", 1000.0),
+    "ms": ("ns", 1e6),
+    "ns": ("ns", 1.0),
+    "%": ("ratio", 0.01),
+    "gb/s": ("gb_per_s", 1.0),
+    "b/s": ("gb_per_s", 1e-9),
+    "kb": ("bytes", 1024.0),
+}
+_UNPREFIXED = ("cube_utilization", "memory_bound")
+
+
+class HardwareCounter(NamedTuple):
+    name: str
+    scale: float
+
+
+def hardware_counter(recorded: str) -> HardwareCounter | None:
+    """`mac_time(us)` and `aic_mac_time(us)` are both `aic_mac_ns`. None for other columns."""
+    parts = _COUNTER.match(
+        re.sub(
+            r"\s+", "_", unicodedata.normalize("NFKC", recorded).strip().lower().replace("μ", "u")
+        )
+    )
+    if not parts or not _MEASURE.search(parts["stem"]) or _OTHER_COLUMN.search(parts[0]):
+        return None
+    stem = re.sub(r"_extra$", "", _RENAMED.get(parts["stem"], parts["stem"])).replace("/", "_")
+    if not stem.startswith(("aic_", "aiv_", *_UNPREFIXED)):
+        stem = ("aiv_" if stem.startswith(_VECTOR_PIPES) else "aic_") + stem
+    unit, scale = _UNITS.get(parts["unit"], (None, 1.0))
+    if unit:
+        stem = re.sub(r"_(time|bw|datas?)$", "", stem) + f"_{unit}"
+    return HardwareCounter(re.sub(r"_rate$", "_ratio", stem), scale)

@@ -1,0 +1,107 @@
+"""`kernel_details.csv` and msprof's `op_summary`, with the hit rates of `l2_cache.csv`."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.read.ascend import tasks
+from asc_notebook.read.ascend.devices import keep_one_device
+from asc_notebook.read.ascend.hardware_counters import hardware_counter
+from asc_notebook.read.context import Reading
+from asc_notebook.read.decode.csv_layout import key
+from asc_notebook.read.decode.csv_table import CsvTable
+from asc_notebook.tables import coded
+from asc_notebook.tables.schema import KERNELS, as_text
+
+NAME = ("Name", "Op Name")
+START = ("Start Time(us)", "Task Start Time(us)", "Task Start Time")
+DURATION = ("Duration(us)", "Task Duration(us)")
+HEADER = (NAME, DURATION, START)
+TASKS_HEADER = (("task_start(us)",), ("task_time(us)",), ("kernel_name",), ("kernel_type",))
+L2_HEADER = (("Op Name",), ("Hit Rate",))
+_TENSOR_COLUMNS = {
+    "input_shapes": "Input Shapes",
+    "input_types": "Input Data Types",
+    "input_formats": "Input Formats",
+    "output_shapes": "Output Shapes",
+    "output_types": "Output Data Types",
+    "output_formats": "Output Formats",
+}
+
+
+def read_kernels(file: Path, reading: Reading) -> pd.DataFrame:
+    """The columns of `kernels`, and `task` for joining other tables."""
+    table = CsvTable(file, reading, *HEADER)
+    keep_one_device(table, reading, decisive=True)
+    name = table.text(*NAME).fillna("(unnamed)")
+    core = as_text(coded.rewrite(table.text("Accelerator Core", "Task Type"), tasks.core_name))
+    is_collective = (core == tasks.COMMUNICATION_CORE).fillna(False) | name.str.startswith("hcom_")
+    blocks = table.integer("Block Num", "Block Dim")
+    columns = {
+        "name": name,
+        "type": table.text("Type", "OP Type"),
+        "core": core,
+        "stream": table.identifier("Stream ID"),
+        "step": table.identifier("Step Id", "Infer ID"),
+        "start_ns": table.timestamp_ns(*START),
+        "duration_ns": table.duration_ns(*DURATION),
+        "is_communication": is_collective,
+        **{column: table.text(header, strip='"') for column, header in _TENSOR_COLUMNS.items()},
+        "block_count": blocks.mask(blocks.isin([0])),
+        "shape_mode": table.text("OP State"),
+        "task": table.identifier("Task ID"),
+    }
+    for header in table.headers:
+        counter = hardware_counter(header)
+        if counter and key(header) not in map(key, (*START, *DURATION)):
+            values = table.number(header) * counter.scale
+            columns[counter.name] = np.round(values, 9)
+    return KERNELS.conform(pd.DataFrame(columns, copy=False))
+
+
+def read_tasks(file: Path, reading: Reading) -> pd.DataFrame:
+    """The kernels among msprof's `task_time` rows, which lack types, shapes and collectives."""
+    table = CsvTable(file, reading, *TASKS_HEADER)
+    keep_one_device(table, reading, decisive=True)
+    table.keep(coded.where(table.text("kernel_type"), tasks.computes))
+    columns = {
+        "name": table.text("kernel_name").fillna("(unnamed)"),
+        "core": coded.rewrite(table.text("kernel_type"), tasks.core_name),
+        "stream": table.identifier("stream_id"),
+        "start_ns": table.timestamp_ns("task_start(us)"),
+        "duration_ns": table.duration_ns("task_time(us)"),
+        "is_communication": False,
+        "task": table.identifier("task_id"),
+    }
+    return KERNELS.conform(pd.DataFrame(columns))
+
+
+def read_l2_rates(file: Path, reading: Reading) -> pd.DataFrame:
+    table = CsvTable(file, reading, *L2_HEADER)
+    keep_one_device(table, reading)
+    return pd.DataFrame(
+        {
+            "name": table.text("Op Name"),
+            "stream": table.identifier("Stream Id"),
+            "task": table.identifier("Task Id"),
+            "l2_hit_ratio": table.number("Hit Rate"),
+            "l2_victim_ratio": table.number("Victim Rate"),
+        }
+    )
+
+
+def with_l2_rates(kernels: pd.DataFrame, rates: pd.DataFrame) -> pd.DataFrame:
+    """Task ids wrap around and Level0 omits them, so equal keys are matched in order."""
+    keys = ["name", "stream", "task"] if kernels.task.notna().any() else ["name"]
+    ordered = kernels.sort_values("start_ns", kind="stable")[keys]
+    if keys == ["name"]:
+        # Without ids, order decides, and only where no row of that name is missing.
+        complete = rates.name.value_counts().eq(ordered.name.value_counts()).fillna(False)
+        rates = rates[rates.name.isin(complete.index[complete.to_numpy(bool)])]
+
+    def numbered(frame: pd.DataFrame) -> pd.DataFrame:
+        return frame.assign(turn=frame.groupby(keys, dropna=False).cumcount())
+
+    found = numbered(ordered).merge(numbered(rates), on=[*keys, "turn"], how="left")
+    return kernels.join(found.set_axis(ordered.index)[["l2_hit_ratio", "l2_victim_ratio"]])

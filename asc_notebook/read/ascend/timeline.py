@@ -1,0 +1,173 @@
+"""Ascend timelines: torch_npu's `trace_view.json` and msprof's `msprof_*.json`."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.read import trace_tables
+from asc_notebook.read.ascend import tasks
+from asc_notebook.read.ascend.launch_flows import has_queue, read_launches
+from asc_notebook.read.ascend.sampled import read_counters
+from asc_notebook.read.context import Reading
+from asc_notebook.read.decode.numbers import optional, whole_number
+from asc_notebook.read.decode.trace import Lane, Trace
+from asc_notebook.read.trace_tables import LaneMeaning
+from asc_notebook.tables import coded
+from asc_notebook.tables.capture import STEP_RANGES, Capture
+from asc_notebook.tables.schema import KERNELS, Category
+
+_PYTHON_CATEGORIES = {
+    "cpu_op": Category.OP,
+    "python_function": Category.PYTHON,
+    "enqueue": Category.ENQUEUE,
+    "dequeue": Category.DEQUEUE,
+    "GC": Category.GC,
+}
+_API_PROCESSES = {"CANN", "AscendCL", "GE", "Runtime"}
+_HARDWARE_PROCESSES = {tasks.HARDWARE_PROCESS, "Task Scheduler"}
+_COMMUNICATION_PROCESSES = {tasks.COMMUNICATION_PROCESS, "HCCL"}
+_OVERLAP_PROCESS = "Overlap Analysis"
+_DEVICE_PROCESSES = {*_HARDWARE_PROCESSES, *_COMMUNICATION_PROCESSES, _OVERLAP_PROCESS}
+_MSTX_PROCESS = "mstx"
+_PROGRAM = re.compile(r"i?python[\d.]*|pt_main_thread|MsprofTx")
+_ITERATION = re.compile(r"Iteration (\d{1,18})$")
+
+
+def recognises(trace: Trace) -> bool:
+    processes = {trace.process_name(lane.pid) for lane in trace.lanes}
+    categories = {lane.cat for lane in trace.lanes}
+    if processes & (_API_PROCESSES | _DEVICE_PROCESSES) or categories & {"async_npu", "enqueue"}:
+        return True
+    # What remains of a trace with no device side, or of one cut before its process names.
+    has_tasks = any(task_type for task_type, _, _ in trace.task_kinds)
+    named = categories - {None}
+    only_python = bool(named) and named <= set(_PYTHON_CATEGORIES)
+    return trace.header is None and (has_tasks or only_python)
+
+
+def fill(capture: Capture, trace: Trace, reading: Reading) -> None:
+    devices = _devices_by_pid(trace)
+    task_lanes = _lanes_with_tasks(trace)
+    mstx_pids = _mstx_pids(trace)
+    meanings = [
+        LaneMeaning(Category.RANGE, _MSTX_PROCESS, f"Thread {lane.tid}")
+        if lane.pid in mstx_pids
+        else _meaning(lane, trace, position in task_lanes)._replace(device=devices.get(lane.pid))
+        for position, lane in enumerate(trace.lanes)
+    ]
+    trace_tables.keep_one_device(trace, meanings, reading)
+    spans = trace_tables.spans_table(trace, meanings)
+    task_type = _task_types(trace)
+    spans["category"] = _with_task_categories(spans, task_type)
+    spans["category"] = _without_vendor_ranges(spans)
+    capture.spans = spans
+    capture.op_details = trace_tables.op_details(trace)
+    capture.launches = read_launches(trace, spans)
+    if len(capture.launches) and (spans.category == Category.OP).any() and not has_queue(spans):
+        reading.problems.info(
+            "torch_npu's task queue was off, as it is in notebooks, so each operator waited for "
+            "its own launch. Kernel times are unaffected, but host timings can differ from a "
+            "script's, which usually leaves the NPU less idle."
+        )
+    capture.traced_kernels = _kernels(spans, task_type)
+    capture.payload_bytes = trace_tables.payload_bytes(trace)
+    capture.step_ranges = _iterations(spans)
+    foreign = {pid for pid, device in devices.items() if device != reading.device}
+    capture.counters = read_counters(trace, foreign)
+
+
+def _meaning(lane: Lane, trace: Trace, has_tasks: bool) -> LaneMeaning:
+    process = trace.process_name(lane.pid)
+    thread = trace.thread_name(lane)
+    if lane.cat in _PYTHON_CATEGORIES:
+        return LaneMeaning(_PYTHON_CATEGORIES[lane.cat], "Python", f"Thread {lane.tid}")
+    if process in _API_PROCESSES:
+        return LaneMeaning(Category.API, "CANN", f"Thread {lane.tid}")
+    if process in _COMMUNICATION_PROCESSES:
+        is_group = "Communication" in (thread or "")
+        category = Category.KERNEL if is_group else Category.COMMUNICATION_TASK
+        return LaneMeaning(category, tasks.COMMUNICATION_PROCESS, thread or lane.tid)
+    if process in _HARDWARE_PROCESSES or has_tasks:
+        category = Category.DEVICE_TASK if has_tasks else Category.DEVICE_RANGE
+        return LaneMeaning(category, tasks.HARDWARE_PROCESS, thread or f"Stream {lane.tid}")
+    category = Category.OVERLAP if process == _OVERLAP_PROCESS else Category.OTHER
+    return LaneMeaning(category, process or f"Process {lane.pid}", thread or f"Thread {lane.tid}")
+
+
+def _mstx_pids(trace: Trace) -> set[str]:
+    """CANN names the process of mstx's host ranges after the program, whatever that is."""
+    known = {None, "Python", *_API_PROCESSES, *_DEVICE_PROCESSES}
+    return {
+        lane.pid
+        for lane in trace.lanes
+        if (name := trace.process_name(lane.pid)) not in known
+        and (lane.cat == "MsTx" or _PROGRAM.fullmatch(name or ""))
+    }
+
+
+def _without_vendor_ranges(spans: pd.DataFrame) -> pd.Series:
+    """torch_npu describes each collective in an mstx range of JSON, which is not the user's."""
+    is_json = coded.where(spans.name, lambda name: name.startswith("{"))
+    return spans.category.mask(is_json & (spans.process == _MSTX_PROCESS), Category.OTHER)
+
+
+def _devices_by_pid(trace: Trace) -> dict[str, int]:
+    """A label gives the device, or else the low five bits of a packed process id do."""
+    pids = {pid for kind, pid, _ in trace.labels if kind == "process_name"}
+    labels = {pid: trace.process_label(pid) or "" for pid in pids}
+    on_device = {pid: whole_number(pid) for pid in pids if labels[pid].startswith("NPU")}
+    host_pids = {(number or 0) >> 10 for number in on_device.values()}
+    is_packed = len(host_pids) == 1 and 0 not in host_pids
+    devices = {}
+    for pid, number in on_device.items():
+        labelled = whole_number(labels[pid].removeprefix("NPU").strip())
+        if labelled is not None:
+            devices[pid] = labelled
+        elif is_packed and number is not None:
+            devices[pid] = number & 31
+    return devices
+
+
+def _lanes_with_tasks(trace: Trace) -> set[int]:
+    typed = np.array([kind[0] is not None for kind in trace.task_kinds], dtype=bool)
+    spans = trace.task_args.span.to_numpy()[typed[trace.task_args.kind.to_numpy()]]
+    return set(pd.unique(trace.spans.lane.to_numpy()[spans]).tolist())
+
+
+def _task_types(trace: Trace) -> pd.Series:
+    kind = np.full(len(trace.spans), -1, dtype="int32")
+    kind[trace.task_args.span.to_numpy()] = trace.task_args.kind.to_numpy()
+    return pd.Series(coded.from_codes(kind, (task_type for task_type, _, _ in trace.task_kinds)))
+
+
+def _with_task_categories(spans: pd.DataFrame, task_type: pd.Series) -> pd.Series:
+    is_task = (spans.category == Category.DEVICE_TASK).to_numpy()
+    copies = coded.where(spans.name, tasks.is_copy) | coded.where(task_type, tasks.is_copy)
+    category = spans.category.mask(is_task & copies, Category.COPY)
+    return category.mask(is_task & coded.where(task_type, tasks.computes), Category.KERNEL)
+
+
+def _kernels(spans: pd.DataFrame, task_type: pd.Series) -> pd.DataFrame:
+    is_kernel = (spans.category == Category.KERNEL).to_numpy()
+    kernels = spans[is_kernel]
+    is_collective = kernels.process == tasks.COMMUNICATION_PROCESS
+    core = coded.rewrite(task_type[is_kernel], tasks.core_name).astype(object)
+    return KERNELS.conform(
+        kernels[["name", "start_ns", "duration_ns"]].assign(
+            type=coded.rewrite(kernels.name, tasks.collective_type),
+            core=core.mask(is_collective, tasks.COMMUNICATION_CORE),
+            stream=pd.Series(optional(kernels.thread_id.to_numpy()), kernels.index).mask(
+                is_collective
+            ),
+            is_communication=is_collective,
+        )
+    )
+
+
+def _iterations(spans: pd.DataFrame) -> pd.DataFrame:
+    """Graph mode marks its steps on the device."""
+    ranges = spans[spans.category == Category.DEVICE_RANGE]
+    ranges = ranges[coded.where(ranges.name, _ITERATION.match)]
+    step = [int(name.removeprefix("Iteration ")) for name in ranges.name]
+    return STEP_RANGES.conform(ranges.assign(step=step))

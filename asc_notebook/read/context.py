@@ -1,0 +1,49 @@
+"""What every reader is given: the limits, the device asked for, and somewhere to report."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from asc_notebook.tables.errors import CaptureError, RefusalError, WrongDeviceError
+from asc_notebook.tables.limits import Limits
+from asc_notebook.tables.problems import Problems
+from asc_notebook.tables.units import listed
+
+
+@dataclass
+class Reading:
+    limits: Limits = field(default_factory=Limits)
+    device: int | None = None
+    problems: Problems = field(default_factory=Problems)
+    advance: Callable[[int], object] = lambda byte_count: None
+    failures: list[CaptureError] = field(default_factory=list)
+
+    @contextmanager
+    def dispensable(self, file: Path) -> Iterator[None]:
+        """Let the rest of the capture load when this file is unusable."""
+        try:
+            yield
+        except RefusalError:
+            raise
+        except CaptureError as error:
+            self.failures.append(error)
+            cause = str(error).replace(str(file), file.name)
+            self.problems.warning(f"Left out: {cause}", file)
+
+    def choose_device(self, task_counts: Counter[int], file: Path) -> int | None:
+        """Settle on one device for the whole capture: the one asked for, else the busiest."""
+        devices = sorted(task_counts)
+        if self.device is None and devices:
+            self.device = max(devices, key=task_counts.__getitem__)
+            if len(devices) > 1:
+                self.problems.warning(
+                    f"The capture holds devices {listed([*devices])}. This is device "
+                    f"{self.device}, which ran the most tasks; pick another with device=N."
+                )
+        elif devices and self.device not in devices:
+            raise WrongDeviceError(
+                f"{file} has nothing for device {self.device}. It holds: {listed([*devices])}."
+            )
+        return self.device

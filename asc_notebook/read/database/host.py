@@ -1,0 +1,120 @@
+"""The host's side of an Ascend database: PyTorch's calls, CANN's, and user ranges."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.read.database.export import Export, spans_of, thread_of
+from asc_notebook.read.trace_tables import argument_list
+from asc_notebook.tables import coded
+from asc_notebook.tables.capture import OP_DETAILS
+from asc_notebook.tables.forest import follow
+from asc_notebook.tables.nesting import Nesting
+from asc_notebook.tables.schema import Category
+
+_QUEUE, _PYTHON = 50002, 50003
+_has_word = re.compile("[A-Za-z]{3}").search
+_LAYERS = {20000: "AscendCL", 15000: "Model", 10000: "Node", 5500: "HCCL", 5000: "Runtime"}
+
+
+class Host:
+    def __init__(self, export: Export) -> None:
+        self._export = export
+        self._calls = calls = export.timed(
+            "PYTORCH_API",
+            **dict.fromkeys(("globalTid", "connectionId", "name", "type", "callchainId"), int),
+            **dict.fromkeys(("sequenceNumber", "fwdThreadId", "inputDtypes", "inputShapes"), int),
+        )
+        name = export.text(calls["name"])
+        kind = calls["type"].fillna(0).to_numpy("int64")
+        dequeues = coded.where(name, lambda text: text.startswith("Dequeue"))
+        self._category = np.select(
+            [(kind == _QUEUE) & dequeues, kind == _QUEUE, kind == _PYTHON],
+            [Category.DEQUEUE, Category.ENQUEUE, Category.PYTHON],
+            Category.OP,
+        )
+        self._cann = cann = export.timed(
+            "CANN_API", type=int, globalTid=int, connectionId=int, name=int
+        )
+        layered = cann["type"].map(_LAYERS).astype(object).fillna("CANN") + "@"
+        cann_name = layered + export.text(cann["name"]).astype(object).fillna("")
+        ranges = export.timed("MSTX_EVENTS", message=int, globalTid=int)
+        ranges["endNs"] = ranges.endNs.fillna(ranges.startNs)
+        collections = export.timed("GC_RECORD", globalTid=int)
+        # PyTorch's calls come first, so that their rows here are their positions among all spans.
+        self.spans = [
+            spans_of(rows, names, category, process, thread_of(rows.globalTid))
+            for rows, names, category, process in (
+                (calls, name, self._category, "Python"),
+                (cann, cann_name, Category.API, "CANN"),
+                (ranges, export.text(ranges.message), Category.RANGE, "Python"),
+                (collections, "GC", Category.GC, "Python"),
+            )
+        ]
+
+    def op_details(self) -> pd.DataFrame:
+        ops, text = self._calls[self._category == Category.OP], self._export.text
+        shapes, types = (text(ids, argument_list) for ids in (ops.inputShapes, ops.inputDtypes))
+        # Some releases of torch_npu write each into the other's column.
+        if coded.where(shapes, _has_word).sum() > coded.where(types, _has_word).sum():
+            shapes, types = types, shapes
+        columns = {
+            "input_shapes": shapes,
+            "input_types": types,
+            "stack": self._stacks(ops.callchainId),
+            "sequence": ops.sequenceNumber.mask((ops.sequenceNumber < 0).fillna(False)),
+            "forward_thread": ops.fwdThreadId,
+        }
+        return OP_DETAILS.conform(pd.DataFrame(columns, index=ops.index))
+
+    def launches(self) -> pd.DataFrame:
+        """The PyTorch thread and time behind each connection id: `thread_id` and `start_ns`.
+
+        A CANN call made by the task queue is traced back to the call that queued it. torch_npu's
+        own links serve only where that fails: they leave out copies, and share their ids with the
+        links between forward and backward.
+        """
+        links = self._export.database.read("CONNECTION_IDS", id=int, connectionId=int).dropna()
+        calls = self._calls.assign(thread_id=thread_of(self._calls.globalTid), kind=self._category)
+        calls = calls.dropna(subset="connectionId").rename(columns={"connectionId": "id"})
+        calls = calls.merge(links, on="id").rename(columns={"startNs": "start_ns"})
+        by_kind = {kind: calls[calls.kind == kind] for kind in (Category.OP, Category.DEQUEUE)}
+        queued = calls[calls.kind == Category.ENQUEUE].drop_duplicates("connectionId")
+        queue = by_kind[Category.DEQUEUE].dropna(subset="endNs")
+        queue = queue.merge(queued, on="connectionId", suffixes=("", "_of_caller"))
+
+        cann = self._cann.dropna(subset="connectionId")
+        thread, time = thread_of(cann.globalTid), cann.startNs.to_numpy("int64")
+        runs = Nesting(*(queue[c].to_numpy("int64") for c in ("thread_id", "start_ns", "endNs")))
+        run = runs.innermost(thread, time, time)
+        thread = np.where(
+            run >= 0, follow(queue.thread_id_of_caller.to_numpy("int64"), run), thread
+        )
+        time = np.where(run >= 0, follow(queue.start_ns_of_caller.to_numpy("int64"), run), time)
+        traced = pd.DataFrame(
+            {"connectionId": cann.connectionId, "thread_id": thread, "start_ns": time}
+        )
+        traced = traced[
+            np.isin(thread, thread_of(self._calls.globalTid[self._category == Category.OP]))
+        ]
+        own = by_kind[Category.OP].drop_duplicates("connectionId", keep=False)[list(traced)]
+        both = pd.concat([part.astype("int64") for part in (traced, own)])
+        return both.drop_duplicates("connectionId")
+
+    def _stacks(self, chain_ids: pd.Series) -> pd.Categorical:
+        frames = self._export.database.read("PYTORCH_CALLCHAINS", id=int, stack=int, stackDepth=int)
+        frames = frames.dropna().sort_values(["id", "stackDepth"], kind="stable")
+        names = self._export.text(frames["stack"]).cat
+        ids, first = np.unique(frames.id.to_numpy("int64"), return_index=True)
+        # Equal stacks are stored again for every operator.
+        distinct: dict[bytes, int] = {}
+        chains = np.split(names.codes.to_numpy("int64"), first)[1:]
+        codes = np.array([distinct.setdefault(c.tobytes(), len(distinct)) for c in chains], "int64")
+        lines = names.categories.tolist()
+        texts = (
+            "\n".join(lines[code] for code in np.frombuffer(chain, "int64") if code >= 0) or None
+            for chain in distinct
+        )
+        chain = pd.Index(ids).get_indexer(chain_ids.fillna(-1).to_numpy("int64"))
+        return coded.from_codes(follow(codes, chain), texts)

@@ -1,0 +1,1 @@
+"""Bytes to rows and columns, for any producer: JSON traces, CSV tables and numbers."""

@@ -1,0 +1,110 @@
+"""CSV bytes to columns of text, however a spreadsheet has saved them."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
+
+from asc_notebook.read.context import Reading
+from asc_notebook.read.decode.blocks import text_blocks, to_text
+from asc_notebook.tables.errors import CaptureError
+from asc_notebook.tables.units import counted
+
+_DELIMITERS = ",;\t|"
+_LINES_SEARCHED = 100
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|$)")
+IsHeader = Callable[[set[str]], bool]
+
+
+class Header(NamedTuple):
+    names: list[str]
+    delimiter: str
+    end: int
+
+
+def key(column: str) -> str:
+    """A column's name without the differences of case, spacing and character width."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", column).lower()).replace("μ", "u")
+
+
+def find_header(data: bytes, is_header: IsHeader) -> Header | None:
+    for line in islice(_LINE.finditer(data, 0, 2**20), _LINES_SEARCHED):
+        text = to_text(line[0][:65536]).strip("\r\n").replace("\0", "")
+        for delimiter in _DELIMITERS:
+            names = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])
+            if is_header(set(map(key, names))):
+                return Header([name.strip() for name in names], delimiter, line.end())
+    return None
+
+
+def read_columns(
+    file: Path, reading: Reading, is_header: IsHeader, expected: str
+) -> tuple[Header, list[pa.ChunkedArray]]:
+    data = bytearray()
+    for block in text_blocks(file, reading):
+        data += block
+    header = find_header(bytes(data[: 2**20]), is_header)
+    if header is None:
+        raise CaptureError(f"{file} has no header row with {expected}. Export the table again.")
+    body = memoryview(data)[header.end :]
+    columns = _read_regular(body, header) or _read_irregular(bytes(body), header, file, reading)
+    return header, columns
+
+
+def _read_regular(body: memoryview, header: Header) -> list[pa.ChunkedArray] | None:
+    names = [str(position) for position in range(len(header.names))]
+    try:
+        return arrow_csv.read_csv(
+            pa.BufferReader(pa.py_buffer(body)),
+            arrow_csv.ReadOptions(column_names=names),
+            arrow_csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=True),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        ).columns
+    except pa.ArrowInvalid:
+        return None
+
+
+def _read_irregular(
+    body: bytes, header: Header, file: Path, reading: Reading
+) -> list[pa.ChunkedArray]:
+    """For other encodings, and for rows of another length than the header."""
+    rows = _even_rows(to_text(body).replace("\0", ""), header, file, reading)
+    chunks: list[list[pa.Array]] = [[] for _ in header.names]
+    earlier_limit = csv.field_size_limit(min(reading.limits.field_bytes, 2**31 - 1))
+    try:
+        while batch := list(islice(rows, 50_000)):
+            for column, cells in zip(chunks, zip(*batch, strict=True), strict=True):
+                column.append(pa.array(cells, pa.string()))
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise reading.limits.exceeded("field_bytes", file) from None
+        raise CaptureError(f"{file} is not valid CSV ({error}). Export it again.") from None
+    finally:
+        csv.field_size_limit(earlier_limit)
+    return [pa.chunked_array(column, pa.string()) for column in chunks]
+
+
+def _even_rows(text: str, header: Header, file: Path, reading: Reading) -> Iterator[list[str]]:
+    width, too_long = len(header.names), 0
+    stream = io.StringIO(text, newline="")
+    for row in csv.reader(stream, delimiter=header.delimiter, skipinitialspace=True):
+        if not any(cell.strip(" \t\x1a") for cell in row) or row[0].startswith("#"):
+            continue
+        if len(row) < width and stream.tell() == len(text) and not text.endswith(("\n", "\r")):
+            reading.problems.warning("The table was cut short inside its last row.", file)
+        elif any(cell.strip() for cell in row[width:]):
+            too_long += 1
+        else:
+            yield (row + [""] * width)[:width]
+    if too_long:
+        reading.problems.warning(
+            f"Left out {counted(too_long, 'row')} with more cells than the header has columns.",
+            file,
+        )

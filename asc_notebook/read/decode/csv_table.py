@@ -1,0 +1,197 @@
+"""Typed columns from a CSV file, found by header. An unreadable cell is NA and is reported."""
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from asc_notebook.read.context import Reading
+from asc_notebook.read.decode import numbers
+from asc_notebook.read.decode.csv_layout import IsHeader, key, read_columns
+from asc_notebook.read.decode.numbers import LOST
+from asc_notebook.tables.forest import Integers
+from asc_notebook.tables.schema import TEXT
+from asc_notebook.tables.units import counted
+
+_MISSING = pa.array(["", "N/A", "n/a", "NA", "#N/A", "nan", "NaN", "NULL", "null", "None", "-"])
+_BINARY_UNITS = {"(b)": 1, "(byte)": 1, "(kb)": 2**10, "(mb)": 2**20, "(gb)": 2**30}
+_BLANKS = " \t\r\n\u00a0\u3000"
+_TOTALS = ("total", "totals", "grand total", "合计", "总计")
+_ROWS_SAMPLED = 2000
+
+
+def _grouped(separator: str, point: str) -> str:
+    return rf"^-?[1-9]\d{{0,2}}([{separator} '\x{{a0}}\x{{202f}}]\d{{3}})+([{point}]\d*)?$"
+
+
+def has_columns(*needed: tuple[str, ...]) -> IsHeader:
+    """Each argument lists the names that one column goes by."""
+    return lambda found: all(found & set(map(key, names)) for names in needed)
+
+
+class CsvTable:
+    def __init__(self, file: Path, reading: Reading, *needed: tuple[str, ...]) -> None:
+        self.file, self._reading = file, reading
+        expected = " and ".join(repr(names[0]) for names in needed)
+        header, columns = read_columns(file, reading, has_columns(*needed), expected)
+        self.headers, self._delimiter = [name for name in header.names if name], header.delimiter
+        self._columns: dict[str, pa.ChunkedArray] = {}
+        for name, column in zip(header.names, columns, strict=True):
+            if name and key(name) in self._columns:
+                reading.problems.warning(f"Column {name!r} repeats; the first was used.", file)
+            self._columns.setdefault(key(name), column)
+            reading.limits.check("field_bytes", pc.max(pc.binary_length(column)).as_py() or 0, file)
+        self._row_count = len(columns[0])
+        self.keep(self._is_data_row(needed))
+
+    def __len__(self) -> int:
+        return self._row_count
+
+    def find(self, *names: str) -> str | None:
+        return next((name for name in names if key(name) in self._columns), None)
+
+    def keep(self, rows: np.ndarray) -> None:
+        if not rows.all():
+            mask = pa.array(rows)
+            self._columns = {name: column.filter(mask) for name, column in self._columns.items()}
+            self._row_count = int(rows.sum())
+
+    def text(self, *names: str, strip: str = "") -> pd.Series:
+        return pd.Series(pd.array(self._cells(names, strip), dtype=TEXT))
+
+    def number(self, *names: str) -> np.ndarray:
+        cells = self._numerals(names)
+        values = numbers.to_floats(cells)
+        self._report_unreadable(names, cells, np.isnan(values))
+        return values
+
+    def integer(self, *names: str, scale: float = 1) -> pd.Series:
+        return _column(numbers.scaled_to_integers(self.number(*names), scale))
+
+    def identifier(self, *names: str) -> pd.Series:
+        ids = self.integer(*names)
+        return ids.mask(ids.isin([numbers.NO_ID, -1]))
+
+    def size_bytes(self, stem: str) -> pd.Series:
+        """Read `Size(KB)` or `Size(MB)`, whichever is there, given `Size`."""
+        unit = next((unit for unit in _BINARY_UNITS if self.find(stem + unit)), "(b)")
+        return self.integer(stem + unit, scale=_BINARY_UNITS[unit])
+
+    def duration_ns(self, *names: str) -> pd.Series:
+        cells = self._numerals(names)
+        values = numbers.scaled_to_integers(numbers.to_floats(cells), 1000)
+        values[values < 0] = LOST
+        self._report_unreadable(names, cells, values == LOST)
+        return _column(values)
+
+    def timestamp_ns(self, *names: str) -> pd.Series:
+        cells = self._numerals(names)
+        values = numbers.microseconds_to_ns(cells)
+        self._report_unreadable(names, cells, values == LOST)
+        # A time needs all its digits; in 1.73641E+15 the last one is worth three hours.
+        rounded = _matches(cells, r"^\d(\.\d{0,13})?[eE]\+?(09|9|1\d)$")
+        known = values[values != LOST]
+        if rounded.any():
+            values[rounded] = LOST
+            self._warn_of_rounding(names, cells, rounded, "are lost")
+        elif len(known) > 5 and (known > 10**18).all() and not (known % 10_000).any():
+            self._warn_of_rounding(names, cells, values != LOST, "are only good to 10 µs")
+        return _column(values)
+
+    def _warn_of_rounding(
+        self, names: tuple[str, ...], cells: pa.Array, rows: np.ndarray, outcome: str
+    ) -> None:
+        self._reading.problems.warning(
+            f"{counted(int(rows.sum()), 'timestamp')} in {self.find(*names)!r} {outcome}: a "
+            f"spreadsheet rounded them, as in {cells[int(rows.argmax())].as_py()}. Durations "
+            "still hold. Use the profiler's original file for exact times.",
+            self.file,
+        )
+
+    def _cells(self, names: tuple[str, ...], strip: str = "") -> pa.Array:
+        name = self.find(*names)
+        if name is None:
+            return pa.nulls(len(self), pa.string())
+        cells = pc.utf8_trim(self._columns[key(name)].combine_chunks(), _BLANKS + strip)
+        missing = pc.is_in(cells, _MISSING)
+        return pc.if_else(missing, None, cells) if missing.true_count else cells
+
+    def _numerals(self, names: tuple[str, ...]) -> pa.Array:
+        """The cells with a decimal point, no digit groups and no guard such as `="12"`."""
+        cells = self._cells(names, strip="'=\"")
+        separator, point = (".", ",") if self._has_decimal_commas else (",", ".")
+        written = bytes(cells.buffers()[2] or b"")
+        if not written.isascii() or any(mark.encode() in written for mark in (separator, " ", "'")):
+            cells = pc.utf8_normalize(cells, "NFKC")
+            is_grouped = pc.match_substring_regex(cells, _grouped(separator, point))
+            ungrouped = pc.replace_substring_regex(cells, rf"[^-\d{point}]", "")
+            cells = pc.if_else(is_grouped, ungrouped, cells)
+        return pc.replace_substring(cells, ",", ".") if point == "," else cells
+
+    @cached_property
+    def _has_decimal_commas(self) -> bool:
+        """Decide once for the file, since a cell such as 1,234 could be either."""
+        measures = [
+            name for name in self._columns if not name.endswith(("shapes", "stack", "name"))
+        ]
+        sample = pa.chunked_array(
+            [
+                chunk
+                for name in measures
+                for chunk in self._columns[name].slice(0, _ROWS_SAMPLED).chunks
+            ],
+            pa.string(),
+        )
+        sample = pc.utf8_trim(sample, _BLANKS)
+
+        def votes(point: str) -> int:
+            decimal = _matches(sample, rf"^-?[\d., ]*\d[{point}]\d+([eE][+-]?\d+)?$")
+            could_be_grouped = _matches(sample, rf"^-?[1-9]\d{{0,2}}([{point}]\d{{3}})+$")
+            return int((decimal & ~could_be_grouped).sum())
+
+        commas, points = votes(","), votes(".")
+        if commas != points:
+            return commas > points
+        return self._delimiter == ";" and bool(_matches(sample, r"^\d+,\d+$").any())
+
+    def _is_data_row(self, needed: tuple[tuple[str, ...], ...]) -> np.ndarray:
+        """Not an empty row, a note or total under the table, or the header again."""
+        filled = np.zeros(len(self), dtype="int64")
+        for names in needed:
+            filled += self._cells(names).is_valid().to_numpy(zero_copy_only=False)
+        is_data = filled > 0
+        for names in {needed[0], (self.headers[0],)}:
+            labels = pa.array([*(name.lower() for name in names), *_TOTALS])
+            is_label = pc.is_in(pc.utf8_lower(self._cells(names, strip=":：")), labels)
+            is_data &= ~is_label.to_numpy(zero_copy_only=False)
+        doubtful = np.flatnonzero(is_data & (filled < len(needed)))
+        if len(doubtful):
+            cells = [pc.utf8_trim(c.take(doubtful), _BLANKS) for c in self._columns.values()]
+            is_note = np.sum([_matches(column, ".") for column in cells], axis=0) <= 2
+            is_data[doubtful[is_note]] = False
+            if is_note.any():
+                rows = counted(int(is_note.sum()), "row")
+                self._reading.problems.info(f"Left out {rows} of notes or totals.", self.file)
+        return is_data
+
+    def _report_unreadable(self, names: tuple[str, ...], cells: pa.Array, lost: np.ndarray) -> None:
+        unreadable = lost & cells.is_valid().to_numpy(zero_copy_only=False)
+        if unreadable.any():
+            row = int(unreadable.argmax())
+            self._reading.problems.warning(
+                f"{counted(int(unreadable.sum()), 'unreadable value')} in {self.find(*names)!r} "
+                f"became NA; the first is {cells[row].as_py()[:40]!r} in data row {row + 1}.",
+                self.file,
+            )
+
+
+def _matches(cells: pa.Array | pa.ChunkedArray, pattern: str) -> np.ndarray:
+    found = pc.match_substring_regex(cells, pattern).fill_null(False)
+    return found.to_numpy(zero_copy_only=False).astype(bool)
+
+
+def _column(values: Integers) -> pd.Series:
+    return pd.Series(numbers.optional(values))

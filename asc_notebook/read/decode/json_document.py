@@ -1,0 +1,54 @@
+"""Small JSON files and fragments, read whole and forgivingly."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from asc_notebook.read.context import Reading
+from asc_notebook.read.decode.blocks import text_blocks, to_text
+from asc_notebook.tables.errors import CaptureError
+
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"?', re.DOTALL)
+
+
+def read_object(file: Path, reading: Reading) -> dict[str, Any]:
+    data = b"".join(text_blocks(file, reading))
+    check_nesting(data, file, reading)
+    try:
+        document = parse(data)
+    except (ValueError, RecursionError) as error:
+        raise CaptureError(f"{file} is not valid JSON ({error}). Copy it again.") from None
+    if not isinstance(document, dict):
+        raise CaptureError(f"{file} does not hold the JSON object that the profiler writes.")
+    return document
+
+
+def parse(data: bytes) -> Any:
+    """Also accepts NaN, control characters and other encodings. Raises ValueError."""
+    try:
+        return msgspec.json.decode(data)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        document = json.loads(to_text(data), strict=False)
+        # Half a surrogate pair is text that nothing downstream can encode.
+        return json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
+
+
+def as_object(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def check_nesting(data: bytes, file: Path, reading: Reading) -> None:
+    # Brackets inside strings can only raise a false alarm, so strings are removed only then.
+    if _depth(data) > reading.limits.nesting:
+        reading.limits.check("nesting", _depth(_STRING.sub(b"", data)), file)
+
+
+def _depth(data: bytes) -> int:
+    brackets = np.frombuffer(data.translate(None, _NOT_BRACKETS), dtype="uint8")
+    opening = (brackets == ord("[")) | (brackets == ord("{"))
+    return int(np.cumsum(np.where(opening, 1, -1)).max(initial=0))

@@ -1,0 +1,117 @@
+"""Columns from a SQLite file, which is never written to. Absent tables and columns are empty."""
+
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from asc_notebook.read.context import Reading
+from asc_notebook.read.decode.blocks import to_text
+from asc_notebook.read.decode.csv_layout import key
+from asc_notebook.read.decode.numbers import LOST, optional, to_floats, whole_number
+from asc_notebook.tables.errors import CaptureError
+from asc_notebook.tables.units import counted
+
+MAGIC = b"SQLite format 3\0"
+_BATCH_ROWS = 100_000
+# Only to move the progress bar.
+_CELL_BYTES = 5
+_MISSING = (None, "", "N/A")
+
+
+@contextmanager
+def open_database(file: Path, reading: Reading) -> Iterator["Database"]:
+    if not file.stat().st_size:
+        raise CaptureError(f"{file} is empty. Its export did not finish; export it again.")
+    with ExitStack() as stack:
+        # An ordinary open would write beside a database in WAL mode, even to read it.
+        address = f"{file.resolve().as_uri()}?immutable=1"
+        log = file.with_name(f"{file.name}-wal")
+        if log.is_file() and log.stat().st_size:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="asc_notebook_")))
+            for part in (file, log):
+                shutil.copyfile(part, folder / part.name)
+            address = (folder / file.name).as_uri()
+        try:
+            connection = stack.enter_context(closing(sqlite3.connect(address, uri=True)))
+            connection.text_factory = to_text
+            yield Database(connection, file, reading)
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            raise CaptureError(
+                f"{file} is corrupt or cut short ({error}). Export or copy it again."
+            ) from None
+
+
+class Database:
+    def __init__(self, connection: sqlite3.Connection, file: Path, reading: Reading) -> None:
+        self._connection, self.file, self.reading = connection, file, reading
+        # Views and virtual tables run code from the file, and no profiler writes them.
+        listed = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
+        self.tables = {name for (name,) in connection.execute(listed)}
+
+    def read(self, table: str, /, **columns: type) -> pd.DataFrame:
+        """Each keyword names a column, in any case and with or without `_`, and gives its type."""
+        present = self._columns(table)
+        found = [name for name in columns if key(name) in present]
+        parts: dict[str, list[Any]] = {name: [] for name in found}
+        if found:
+            chosen = ", ".join(_quoted(present[key(name)]) for name in found)
+            cursor = self._connection.execute(f"SELECT {chosen} FROM {_quoted(table)}")
+            while rows := cursor.fetchmany(_BATCH_ROWS):
+                self.reading.advance(len(rows) * len(found) * _CELL_BYTES)
+                for name, cells in zip(found, zip(*rows, strict=True), strict=True):
+                    parts[name].append(self._typed(cells, columns[name], f"{table}.{name}"))
+        length = sum(map(len, next(iter(parts.values()), [])))
+        return pd.DataFrame(
+            {name: _joined(parts.get(name), kind, length) for name, kind in columns.items()}
+        )
+
+    def _columns(self, table: str) -> dict[str, str]:
+        if table not in self.tables:
+            return {}
+        described = self._connection.execute(f"SELECT * FROM {_quoted(table)} LIMIT 0").description
+        return {key(column[0]): column[0] for column in described}
+
+    def _typed(self, cells: tuple[Any, ...], kind: type, label: str) -> np.ndarray:
+        if kind is str:
+            texts = [cell if cell is None or isinstance(cell, str) else str(cell) for cell in cells]
+            longest = max(map(len, filter(None, texts)), default=0)
+            self.reading.limits.check("field_bytes", longest, self.file)
+            return np.array(texts, dtype=object)
+        try:
+            # torch_npu stores its times as text.
+            values = pc.cast(pa.array(cells), pa.int64() if kind is int else pa.float64())
+            return values.fill_null(LOST if kind is int else np.nan).to_numpy()
+        except (pa.ArrowException, OverflowError):
+            return self._cell_by_cell(cells, kind, label)
+
+    def _cell_by_cell(self, cells: tuple[Any, ...], kind: type, label: str) -> np.ndarray:
+        values = to_floats(pa.array([str(cell) for cell in cells]))
+        lost = np.isnan(values)
+        if kind is int:
+            lost |= np.abs(values) >= 2**62
+            exact = (whole_number(cell) for cell in cells)
+            nearest = np.where(lost, LOST, np.rint(np.where(lost, 0, values)).astype("int64"))
+            values = np.array([n if e is None else e for e, n in zip(exact, nearest, strict=True)])
+        if count := sum(cells[row] not in _MISSING for row in np.flatnonzero(lost)):
+            message = f"{counted(count, 'unreadable value')} in {label} became NA."
+            self.reading.problems.warning(message, self.file)
+        return values
+
+
+def _joined(parts: list[np.ndarray] | None, kind: type, length: int) -> Any:
+    unknown = {int: LOST, float: np.nan, str: None}[kind]
+    values = np.concatenate(parts) if parts else np.full(length, unknown)
+    return optional(values) if kind is int else pd.Series(values, dtype=values.dtype)
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

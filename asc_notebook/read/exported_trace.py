@@ -1,0 +1,96 @@
+"""The traces that `export` writes."""
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from asc_notebook.read import trace_tables
+from asc_notebook.read.ascend.sampled import read_counters
+from asc_notebook.read.context import Reading
+from asc_notebook.read.decode.trace import Trace
+from asc_notebook.read.kineto import is_nccl
+from asc_notebook.read.trace_tables import LaneMeaning
+from asc_notebook.tables import coded
+from asc_notebook.tables.capture import LAUNCHES, STEP_RANGES, Capture
+from asc_notebook.tables.data import DEVICE_NOUNS, new_info
+from asc_notebook.tables.errors import CaptureError
+from asc_notebook.tables.exported import TRACE_KEY, TRACE_VERSION, TraceNotes
+from asc_notebook.tables.intervals import bounds
+from asc_notebook.tables.schema import KERNELS, Category
+
+
+def recognises(trace: Trace) -> bool:
+    return TRACE_KEY in (trace.header or {})
+
+
+def read(trace: Trace, reading: Reading) -> Capture:
+    header = trace.header or {}
+    notes = _notes(trace)
+    tracks = [notes.tracks.get(lane.tid, (lane.pid, lane.tid, -1)) for lane in trace.lanes]
+    meanings = [
+        LaneMeaning(lane.cat if lane.cat in Category.ALL else Category.OTHER, process, thread)
+        for lane, (process, thread, _) in zip(trace.lanes, tracks, strict=True)
+    ]
+    spans = trace_tables.spans_table(trace, meanings)
+    spans["thread_id"] = np.array([track[2] for track in tracks], "int64")[
+        trace.spans.lane.to_numpy()
+    ]
+    steps = pd.DataFrame(notes.steps, columns=STEP_RANGES.column_names, dtype="int64")
+    reading.problems.info(
+        "An exported trace holds spans, launches and samples. For counters, lines and memory "
+        "blocks as well, open the capture or a .npuprof file.",
+        trace.file,
+    )
+    return Capture(
+        info=new_info(**notes.info),
+        problems=reading.problems,
+        spans=spans,
+        op_details=trace_tables.op_details(trace),
+        launches=_launches(trace, spans),
+        traced_kernels=_kernels(trace, spans),
+        step_ranges=steps.assign(start_ns=steps.start_ns + header.get("baseTimeNanoseconds", 0)),
+        counters=read_counters(trace, set()),
+    )
+
+
+def _notes(trace: Trace) -> TraceNotes:
+    recorded = (trace.header or {})[TRACE_KEY]
+    version = recorded.get("format_version") if isinstance(recorded, dict) else None
+    if isinstance(version, int) and version > TRACE_VERSION:
+        raise CaptureError(
+            f"{trace.file} was exported by a newer asc_notebook. Upgrade to open it."
+        )
+    try:
+        notes = msgspec.convert(recorded, TraceNotes)
+    except msgspec.ValidationError as error:
+        raise CaptureError(
+            f"{trace.file} has a damaged header ({error}). Export it again."
+        ) from None
+    if notes.info.get("backend") not in tuple(DEVICE_NOUNS):
+        raise CaptureError(f"{trace.file} has a damaged header (no backend). Export it again.")
+    return notes
+
+
+def _launches(trace: Trace, spans: pd.DataFrame) -> pd.DataFrame:
+    args = trace.task_args[trace.task_args.correlation.between(0, len(spans) - 1)]
+    ops = spans.iloc[args.correlation.to_numpy()]
+    start, end = bounds(ops)
+    columns = {"span": args.span.to_numpy(), "thread_id": ops.thread_id.to_numpy()}
+    return LAUNCHES.conform(pd.DataFrame({**columns, "start_ns": start, "end_ns": end}))
+
+
+def _kernels(trace: Trace, spans: pd.DataFrame) -> pd.DataFrame:
+    kernels = spans[spans.category == Category.KERNEL]
+    args = trace.task_args.set_index("span").loc[kernels.index]
+    stream = coded.rewrite(kernels.thread, lambda thread: thread.removeprefix("Stream "))
+    core = coded.from_codes(args.kind.to_numpy(), (kind[0] for kind in trace.task_kinds))
+    return KERNELS.conform(
+        kernels[["name", "start_ns", "duration_ns"]].assign(
+            type=coded.from_codes(args.op_type.to_numpy(), (name or None for name in trace.names)),
+            core=core,
+            stream=pd.to_numeric(stream.astype(object), errors="coerce"),
+            is_communication=(core == "COMMUNICATION")
+            | (kernels.process == "Communication")
+            | coded.where(kernels.name, is_nccl),
+        )
+    )

@@ -1,0 +1,127 @@
+"""The tables that Ascend and Kineto traces fill in the same way."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.read.context import Reading
+from asc_notebook.read.decode.numbers import LOST, optional, whole_number
+from asc_notebook.read.decode.trace import Trace
+from asc_notebook.read.decode.trace_args import decode_value
+from asc_notebook.tables import coded
+from asc_notebook.tables.capture import OP_DETAILS, SPANS
+from asc_notebook.tables.forest import Integers
+from asc_notebook.tables.schema import Category
+
+_BYTES_BY_TYPE_NAME = {"float": 4, "double": 8, "half": 2, "int": 4, "long": 8, "short": 2}
+_BYTES_BY_TYPE_NAME |= {"byte": 1, "char": 1, "bool": 1}
+
+
+class LaneMeaning(NamedTuple):
+    category: str
+    process: str
+    thread: str
+    device: int | None = None
+
+
+def spans_table(trace: Trace, meanings: list[LaneMeaning]) -> pd.DataFrame:
+    lane = trace.spans.lane.to_numpy()
+    categories = np.array([Category.ALL.index(m.category) for m in meanings], dtype="int8")
+    columns = {
+        "name": coded.from_codes(trace.spans.name.to_numpy(), trace.names),
+        "category": pd.Categorical.from_codes(categories[lane], Category.ALL),
+        "process": coded.from_codes(lane, (meaning.process for meaning in meanings)),
+        "thread": coded.from_codes(lane, (meaning.thread for meaning in meanings)),
+        "thread_id": thread_ids(trace)[lane],
+        "start_ns": trace.spans.start_ns,
+        "duration_ns": optional(trace.spans.duration_ns.to_numpy()),
+    }
+    return SPANS.conform(pd.DataFrame(columns, copy=False))
+
+
+def thread_ids(trace: Trace) -> Integers:
+    """Each lane's thread as a number, shared by the processes that the tracer splits it into."""
+    named: dict[str, int] = {}
+    numbers = [(lane.tid, whole_number(lane.tid)) for lane in trace.lanes]
+    return np.array(
+        [named.setdefault(tid, -1 - len(named)) if n is None else n for tid, n in numbers], "int64"
+    )
+
+
+def op_details(trace: Trace) -> pd.DataFrame:
+    args = trace.op_args
+
+    def texts(column: str, tidy: Callable[[Any], str | None]) -> pd.Categorical:
+        codes, used = pd.factorize(args[column].to_numpy())
+        return coded.from_codes(codes, (tidy(decode_value(trace.op_values[i])) for i in used))
+
+    sequence = args.sequence.to_numpy()
+    columns = {
+        "input_shapes": texts("input_shapes", argument_list),
+        "input_types": texts("input_types", argument_list),
+        "stack": texts("stack", stack_text),
+        "sequence": optional(np.where(sequence < 0, LOST, sequence)),
+        "forward_thread": optional(args.forward_thread.to_numpy()),
+    }
+    return OP_DETAILS.conform(pd.DataFrame(columns, index=args.span.to_numpy()))
+
+
+def argument_list(recorded: Any) -> str | None:
+    """Shapes or types as `32,64;64`. A list of tensors reads `(2,3)(4)`."""
+
+    def one(item: Any) -> str:
+        if not isinstance(item, list):
+            return str(item)
+        if any(isinstance(inner, list) for inner in item):
+            return "".join(f"({one(inner)})" for inner in item)
+        return ",".join(map(str, item))
+
+    if isinstance(recorded, list):
+        return ";".join(map(one, recorded)) or None
+    return (re.sub(r"[\r\n]", "", recorded) or None) if isinstance(recorded, str) else None
+
+
+def stack_text(recorded: Any) -> str | None:
+    if not isinstance(recorded, str):
+        return None
+    return "\n".join(filter(None, map(str.strip, recorded.split(";")))) or None
+
+
+def element_bytes(type_name: str | None) -> int | None:
+    """Size of an element of `FP32`, `BFP16`, `Float`, `Float8_e4m3fn` and the like."""
+    if bits := re.match(r"[a-z]+(8|16|32|64|128)", (type_name or "").lower()):
+        return int(bits[1]) // 8
+    return _BYTES_BY_TYPE_NAME.get((type_name or "").lower())
+
+
+def payload_bytes(trace: Trace) -> pd.Series:
+    args = trace.task_args[trace.task_args["count"] >= 0]
+    sizes = pd.array([element_bytes(kind[1]) for kind in trace.task_kinds], dtype="Int64")
+    payload = sizes[args.kind.to_numpy()] * args["count"].to_numpy()
+    return pd.Series(payload, index=args.span.to_numpy())
+
+
+def keep_one_device(trace: Trace, meanings: list[LaneMeaning], reading: Reading) -> None:
+    """Drop the spans of every device but the chosen one."""
+    counts: Counter[int] = Counter()
+    per_lane = np.bincount(trace.spans.lane, minlength=len(meanings))
+    for meaning, count in zip(meanings, per_lane, strict=True):
+        if meaning.device is not None and count:
+            counts[meaning.device] += int(count)
+    device = reading.choose_device(counts, trace.file)
+    if len(counts) < 2:
+        return
+    kept_lanes = np.array([meaning.device in (None, device) for meaning in meanings])
+    kept = kept_lanes[trace.spans.lane.to_numpy()]
+    new_position = np.cumsum(kept) - 1
+
+    def renumbered(args: pd.DataFrame) -> pd.DataFrame:
+        args = args[kept[args.span.to_numpy()]]
+        return args.assign(span=new_position[args.span.to_numpy()])
+
+    trace.spans = trace.spans[kept].reset_index(drop=True)
+    trace.op_args, trace.task_args = renumbered(trace.op_args), renumbered(trace.task_args)

@@ -1,0 +1,1 @@
+"""The `.npuprof` file: a zip of one JSON manifest and a Parquet file for each table."""
