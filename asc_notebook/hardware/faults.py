@@ -1,0 +1,190 @@
+"""What is wrong with a set-up, and the fix."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from asc_notebook.hardware import installation
+from asc_notebook.hardware.smi import Chips, visible_devices
+from asc_notebook.tables.problems import Severity
+from asc_notebook.tables.units import listed
+
+_RESTART = "in the shell that starts Jupyter or Python, then start it again."
+_DRIVER_LIBRARY = re.compile(r"lib(ascend_hal|drvdsmi_host|dcmi|c_sec)\.so")
+
+
+class Fault(NamedTuple):
+    severity: Severity
+    cause: str
+    fix: str
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.fix}"
+
+
+class Framework(NamedTuple):
+    """What PyTorch says of itself."""
+
+    # The first line of the error, if torch or torch_npu cannot be imported.
+    import_error: str | None = None
+    npu_count: int = 0
+    cuda_count: int = 0
+
+
+def diagnose(chips: Chips, framework: Framework) -> list[Fault]:
+    """Gravest first."""
+    has_torch_npu = installation.package_version("torch_npu") is not None
+    has_hardware = bool(chips.rows or installation.device_files() or framework.npu_count)
+    faults = list(_package_faults(framework, has_torch_npu, has_hardware))
+    if has_hardware or has_torch_npu:
+        faults += filter(None, (denied_access(), hidden_devices(), competing_profiler()))
+    if chips.rows and has_torch_npu and not framework.npu_count and not faults:
+        fix = "Check that the driver suits this CANN release and, in a container, that the "
+        fix += "/dev/davinci* files are passed in and no other container holds them."
+        faults.append(Fault("error", "npu-smi lists chips, but PyTorch sees none.", fix))
+    if framework.npu_count:
+        faults += filter(None, (missing_msprof(), blocking_launches()))
+    faults += _chip_faults(chips)
+    return sorted(faults, key=lambda fault: fault.severity != "error")
+
+
+def source_cann() -> str:
+    if script := installation.set_env_script():
+        return f"Run `source {shlex.quote(str(script))}` {_RESTART}"
+    return (
+        f"Run `source {installation.ROOT}/ascend-toolkit/set_env.sh` (or the set_env.sh of your "
+        f"CANN installation; none was found in the usual places) {_RESTART}"
+    )
+
+
+def failed_import(error: str) -> Fault:
+    """Explain why torch or torch_npu cannot be imported where torch-npu is installed."""
+    if fault := mismatched_torch():
+        return fault
+    # Importing again after a failure raises this, whatever went wrong at first.
+    said = "it failed earlier in this process" if "TORCH_LIBRARY" in error else error.rstrip(". ")
+    cause = f"PyTorch cannot be imported ({said})."
+    if missing := re.match(r"No module named '(\w+)", error):
+        return Fault("error", cause, f"Install the package that provides {missing[1]}; restart.")
+    if _DRIVER_LIBRARY.search(error):
+        return Fault("error", f"{cause} That library is the NPU driver's.", _add_driver())
+    if "Two accelerators" in error:
+        fix = "torch-npu needs the CPU build of torch; install that in place of this one."
+        return Fault("error", cause, fix)
+    return Fault("error", f"{cause} torch-npu needs CANN's libraries.", source_cann())
+
+
+def mismatched_torch() -> Fault | None:
+    wanted, torch = installation.torch_wanted(), installation.package_version("torch")
+    if not wanted or not torch or re.match(rf"{re.escape(wanted)}(?!\d)", torch):
+        return None
+    return Fault(
+        "error",
+        f"torch-npu {installation.package_version('torch_npu')} is built for torch {wanted}, but "
+        f"torch {torch} is installed.",
+        f"Run `pip install 'torch=={wanted}.*'`, or install the torch-npu that suits both this "
+        "torch and your CANN. Then restart.",
+    )
+
+
+def denied_access() -> Fault | None:
+    denied = [f for f in installation.device_files() if not os.access(f, os.R_OK | os.W_OK)]
+    if not denied:
+        return None
+    return Fault(
+        "error",
+        f"This user may not open {listed([*denied], most=3)}.",
+        f"Have an administrator run `usermod -aG {_group(denied[0])} <your user>`, then log in "
+        "again and restart Jupyter or Python.",
+    )
+
+
+def hidden_devices() -> Fault | None:
+    if visible_devices() != []:
+        return None
+    return Fault(
+        "error",
+        f"ASCEND_RT_VISIBLE_DEVICES={os.environ['ASCEND_RT_VISIBLE_DEVICES']!r} hides every NPU.",
+        f"Unset it, or list device numbers in ascending order, as in 0,1, {_RESTART}",
+    )
+
+
+def competing_profiler() -> Fault | None:
+    names = [name for name in ("PROFILER_SAMPLECONFIG", "PROFILING_MODE") if os.environ.get(name)]
+    if not names:
+        return None
+    return Fault(
+        "error",
+        f"{' and '.join(names)} {'is' if len(names) == 1 else 'are'} set, so CANN's own profiler "
+        "has the NPU and torch_npu's would record nothing.",
+        f"Do not start under msprof, and run `unset {' '.join(names)}` {_RESTART}",
+    )
+
+
+def missing_msprof() -> Fault | None:
+    if installation.find_msprof():
+        return None
+    cause = "msprof, which decodes what the NPU records, is not on PATH. It is in the CANN toolkit."
+    return Fault("error", cause, source_cann())
+
+
+def blocking_launches() -> Fault | None:
+    if os.environ.get("ASCEND_LAUNCH_BLOCKING") != "1":
+        return None
+    return Fault(
+        "warning",
+        "ASCEND_LAUNCH_BLOCKING=1 makes the host wait for every kernel, which slows each step.",
+        f"Unless you are debugging, run `unset ASCEND_LAUNCH_BLOCKING` {_RESTART}",
+    )
+
+
+def _package_faults(
+    framework: Framework, has_torch_npu: bool, has_hardware: bool
+) -> Iterator[Fault]:
+    if not has_torch_npu:
+        if framework.import_error:
+            cause = f"PyTorch cannot be imported ({framework.import_error.rstrip('. ')})."
+            yield Fault("error", cause, "Repair the PyTorch installation.")
+        if has_hardware:
+            fix = "Install the torch and torch-npu that suit your CANN release."
+            yield Fault("error", "This machine has NPUs, but torch-npu is not installed.", fix)
+        return
+    first = failed_import(framework.import_error) if framework.import_error else mismatched_torch()
+    if first:
+        yield first
+    if installation.cann_home() is None and not (first and first.fix == source_cann()):
+        yield Fault("error", "CANN's environment is not sourced.", source_cann())
+
+
+def _chip_faults(chips: Chips) -> Iterator[Fault]:
+    if chips.failure:
+        fix = "Its output is shown as it came." if chips.unread_output else "Run it in a terminal."
+        if _DRIVER_LIBRARY.search(chips.unread_output):
+            fix = _add_driver()
+        yield Fault("warning", chips.failure, fix)
+    if ill := [chip for chip in chips.rows if chip.health != "OK"]:
+        states = [f"NPU {chip.npu} chip {chip.chip}: {chip.health}" for chip in ill]
+        yield Fault(
+            "warning",
+            f"Not every chip is healthy ({listed([*states], most=4)}).",
+            f"`npu-smi info -t health -i {ill[0].npu} -c {ill[0].chip}` gives the reason.",
+        )
+
+
+def _add_driver() -> str:
+    folders = ":".join(f"{installation.ROOT}/driver/lib64/{name}" for name in ("driver", "common"))
+    return (
+        "Install the driver, or mount it into the container, and run "
+        f"`export LD_LIBRARY_PATH={folders}:$LD_LIBRARY_PATH` {_RESTART}"
+    )
+
+
+def _group(file: Path) -> str:
+    with suppress(KeyError, OSError):
+        if (group := file.group()) != "root":
+            return group
+    return "HwHiAiUser"

@@ -1,0 +1,94 @@
+"""The likely cause of an error from torch_npu or CANN, and the next step.
+
+Codes are those of torch_npu's `NPUErrorCodes.h` and `_error_code.py`; 161xxx are CANN's
+`ACLNN_ERR_PARAM_*`.
+"""
+
+import re
+
+_OUT_OF_MEMORY = (
+    "The NPU ran out of memory. Use a smaller batch or delete tensors that you no longer need; "
+    "%npuinfo shows whether another process holds part of it."
+)
+_FRAGMENTED = (
+    "The NPU ran out of memory while much of it was reserved but unused, which suggests "
+    "fragmentation. Restart with PYTORCH_NPU_ALLOC_CONF=expandable_segments:True."
+)
+_PROFILER_CONFLICT = (
+    "Another profiler is in the way, and only one can run at a time. Take the code's own profiler "
+    "out, and do not start under msprof."
+)
+_INVALID_PARAMETER = (
+    "CANN refused an operator's arguments, usually a dtype, shape or format that it does not "
+    "support on this chip. Check those of the failing call; float64 is a common cause."
+)
+_BY_CODES = {
+    (200000, 207001, 207018): _OUT_OF_MEMORY,
+    (100042,): _PROFILER_CONFLICT,
+    (100010, 200007): (
+        "This chip or CANN release does not support the profiler's settings. Record with "
+        "--metrics none or --level 0."
+    ),
+    (100000, 107000, 161001, 161002): _INVALID_PARAMETER,
+    (107001,): "There is no NPU of that number. %npuinfo lists the ones that this process can use.",
+    (107002, 107003): (
+        "This thread has no NPU selected, or uses a stream of another NPU. Call "
+        "torch.npu.set_device in it first."
+    ),
+    (507008, 507033, 507899): (
+        "The driver cannot open the NPU: it may be held by another container, closed to this "
+        "user, or faulty. %npuinfo checks the set-up."
+    ),
+    (507011, 507015, 507018, 507035): (
+        "A kernel failed on the NPU, often on an index out of range, and perhaps before this line. "
+        "Restart with ASCEND_LAUNCH_BLOCKING=1 to find the call."
+    ),
+    (107020, 507014, 507034, 507046): (
+        "The NPU timed out, often in a collective that another rank never joined. Check that all "
+        "ranks make the same calls, then restart."
+    ),
+}
+_BY_TEXT = {
+    r"NPU out of memory": _OUT_OF_MEMORY,
+    r"[Pp]rofiler is already enabled|Can't disable .*[Pp]rofiler": _PROFILER_CONFLICT,
+    r"ERR0[01]001 (PTA|OPS) invalid parameter": _INVALID_PARAMETER,
+    r"Cannot re-initialize NPU in forked": (
+        "A forked process cannot use the NPU. Keep NPU tensors out of DataLoader workers, or "
+        "start them with multiprocessing_context='spawn'."
+    ),
+}
+# Other libraries number their errors too.
+_FROM_ASCEND = re.compile(r"NPU|\bACL\b|\b[Aa]cl[a-z]+[A-Z]|ERR\d{5}")
+_CODE = re.compile(r"error code(?: is)?:? ?(\d{6})\b")
+_SIZE = r"([\d.]+) ([KMG])iB"
+_SHORTAGE = re.compile(
+    rf"allocate {_SIZE}.*?{_SIZE} already allocated.*?{_SIZE} reserved in total", re.S
+)
+_FRAGMENTED_SHARE = 0.2
+
+
+def hint_for(message: str) -> str | None:
+    if _is_fragmented(message):
+        return _FRAGMENTED
+    codes = map(int, _CODE.findall(message)) if _FROM_ASCEND.search(message) else ()
+    hints = [hint for code in codes for known, hint in _BY_CODES.items() if code in known]
+    hints += [hint for text, hint in _BY_TEXT.items() if re.search(text, message)]
+    return next(iter(hints), None)
+
+
+def add_hint(error: BaseException) -> None:
+    """Python and IPython print an exception's notes below its traceback."""
+    hint = hint_for(str(error)) if isinstance(error, RuntimeError) else None
+    notes = getattr(error, "__notes__", [])
+    if hint and (note := f"Hint: {hint}") not in notes:
+        error.__notes__ = [*notes, note]  # type: ignore[attr-defined, unused-ignore]
+
+
+def _is_fragmented(message: str) -> bool:
+    found = _SHORTAGE.search(message) if "NPU out of memory" in message else None
+    if not found:
+        return False
+    asked, allocated, reserved = (
+        float(found[i]) * 1024 ** "KMG".index(found[i + 1]) for i in (1, 3, 5)
+    )
+    return reserved - allocated > max(asked, _FRAGMENTED_SHARE * reserved)

@@ -1,0 +1,143 @@
+"""Asks `npu-smi` about the chips."""
+
+import os
+import subprocess
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+
+import pandas as pd
+
+from asc_notebook.hardware import smi_text
+from asc_notebook.hardware.installation import find_npu_smi
+from asc_notebook.hardware.smi_text import Chip, Topology
+
+TIMEOUT_S = 30
+# The driver holds up to 3.5 GiB of an unused chip. Beyond that there is a process, even where
+# npu-smi cannot list it, as from inside another container.
+_DRIVER_BYTES, _DRIVER_SHARE = 4 * 2**30, 0.08
+_COLUMNS = {
+    "npu": "int64",
+    "chip": "int64",
+    "name": "string",
+    "health": "string",
+    "power_w": "Float64",
+    "temperature_c": "Float64",
+    "utilization": "Float64",
+    "memory_used_bytes": "Int64",
+    "memory_total_bytes": "Int64",
+    "idle": "boolean",
+    "device": "Int64",
+    "bus_id": "string",
+    "processes": "object",
+}
+
+
+class _SmiError(Exception):
+    def __init__(self, cause: str, output: str = "") -> None:
+        super().__init__(cause)
+        self.output = output
+
+
+@dataclass
+class Chips:
+    rows: list[Chip] = field(default_factory=list)
+    smi_version: str | None = None
+    # Why there are no rows although npu-smi is installed, and what it printed instead.
+    failure: str | None = None
+    unread_output: str = ""
+
+
+def read_chips() -> Chips:
+    try:
+        text = _ask()
+    except _SmiError as error:
+        return Chips(failure=str(error), unread_output=error.output)
+    if text is None:
+        return Chips()
+    version = smi_text.read_version(text)
+    try:
+        return Chips(smi_text.read_chips(text), version)
+    except smi_text.UnknownLayoutError:
+        return Chips([], version, "npu-smi printed a layout that is not known here.", text)
+
+
+def read_topology() -> Topology | None:
+    with suppress(_SmiError):
+        return smi_text.read_topology(_ask("-t", "topo") or "")
+    return None
+
+
+def chip_table(chips: list[Chip]) -> pd.DataFrame:
+    numbers = _torch_numbers() if chips else {}
+    rows = [
+        asdict(chip)
+        | {
+            "idle": _is_idle(chip),
+            "device": numbers.get((chip.npu, chip.chip)),
+            "processes": None if chip.processes is None else [p._asdict() for p in chip.processes],
+        }
+        for chip in chips
+    ]
+    return pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
+
+
+def visible_devices() -> list[int] | None:
+    """None if all are visible. A list that is malformed or not ascending hides them all."""
+    listing = os.environ.get("ASCEND_RT_VISIBLE_DEVICES")
+    if listing is None:
+        return None
+    numbers = []
+    for word in listing.split(","):
+        if not word.isdecimal():
+            break
+        numbers.append(int(word))
+    return numbers if numbers == sorted(set(numbers)) else []
+
+
+def _torch_numbers() -> dict[tuple[int, int], int]:
+    """The N of `npu:N` for each chip that this process can use."""
+    try:
+        logical = smi_text.read_logical_ids(_ask("-m") or "")
+    except _SmiError:
+        return {}
+    visible = visible_devices()
+    if visible is None:
+        return logical
+    return {chip: visible.index(number) for chip, number in logical.items() if number in visible}
+
+
+def _is_idle(chip: Chip) -> bool | None:
+    used, total = chip.memory_used_bytes, chip.memory_total_bytes
+    if chip.processes or chip.utilization:
+        return False
+    if used is None or total is None:
+        return None
+    if used > max(_DRIVER_BYTES, _DRIVER_SHARE * total):
+        return False
+    return None if chip.utilization is None else True
+
+
+def _ask(*arguments: str) -> str | None:
+    """What `npu-smi info` prints, or None if it is not installed."""
+    program = find_npu_smi()
+    if program is None:
+        return None
+    try:
+        finished = subprocess.run(
+            [program, "info", *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            timeout=TIMEOUT_S,
+            # Interrupting a cell signals the kernel's whole group, and would end a live reading.
+            start_new_session=True,
+        )
+    except subprocess.TimeoutExpired:
+        raise _SmiError(f"npu-smi gave no answer in {TIMEOUT_S} s; the driver may hang.") from None
+    except OSError as error:
+        raise _SmiError(f"{program} cannot be run: {error.strerror}.") from None
+    if finished.returncode:
+        raise _SmiError(f"npu-smi failed with status {finished.returncode}.", finished.stdout)
+    return finished.stdout

@@ -1,0 +1,72 @@
+"""Everything that `%npuinfo` reports."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from asc_notebook.hardware import installation, smi
+from asc_notebook.hardware.faults import Fault, Framework, diagnose
+from asc_notebook.hardware.smi_text import Topology
+from asc_notebook.tables.units import counted
+
+
+@dataclass
+class Survey:
+    chips: pd.DataFrame
+    topology: Topology | None
+    versions: dict[str, str | None]
+    faults: list[Fault]
+    # What `--device auto` measures: npu, cuda, cpu, or None if nothing can be recorded.
+    backend: str | None
+    verdict: str
+    unread_output: str
+
+
+def take_survey(framework: Framework) -> Survey:
+    chips = smi.read_chips()
+    versions = {
+        "torch": installation.package_version("torch"),
+        "torch_npu": installation.package_version("torch_npu"),
+        "cann": installation.cann_version(),
+        "driver": installation.driver_version(),
+        "npu_smi": chips.smi_version,
+    }
+    faults = diagnose(chips, framework)
+    backend = None
+    if versions["torch"] and not framework.import_error:
+        backend = "npu" if framework.npu_count else "cuda" if framework.cuda_count else "cpu"
+    return Survey(
+        chips=smi.chip_table(chips.rows),
+        topology=smi.read_topology() if len(chips.rows) > 1 else None,
+        versions=versions,
+        faults=faults,
+        backend=backend,
+        verdict=f"{_found(chips, framework)} {_used(backend, faults, framework)}",
+        unread_output=chips.unread_output,
+    )
+
+
+def _found(chips: smi.Chips, framework: Framework) -> str:
+    count = len(chips.rows)
+    if count and count == framework.npu_count:
+        return f"This machine has {counted(count, 'NPU chip')}."
+    if count:
+        seen = framework.npu_count or "none"
+        return f"This machine has {counted(count, 'NPU chip')}; PyTorch sees {seen}."
+    if framework.npu_count:
+        details = "" if chips.failure else " npu-smi, which gives their state, is not installed."
+        return f"PyTorch sees {counted(framework.npu_count, 'NPU')}.{details}"
+    if chips.failure or installation.device_files():
+        return "An NPU driver is installed, but its chips could not be listed."
+    return "No NPU was found."
+
+
+def _used(backend: str | None, faults: list[Fault], framework: Framework) -> str:
+    if backend is None:
+        cause = "cannot be imported" if framework.import_error else "is not installed"
+        return f"PyTorch {cause}, so nothing can be recorded; loading captures works."
+    if backend != "npu":
+        return f"Profiles will measure {'the CUDA device' if backend == 'cuda' else 'the CPU'}."
+    if any(fault.severity == "error" for fault in faults):
+        return "Profiling needs the fix below."
+    return "Profiles will measure the current NPU."

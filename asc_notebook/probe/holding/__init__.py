@@ -1,0 +1,1 @@
+"""Finds every live tensor and who holds it, without running any of the holders' code."""

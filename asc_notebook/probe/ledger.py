@@ -1,0 +1,165 @@
+"""Notes each storage that operators make on one device, and when it is freed."""
+
+import time
+from array import array
+from collections import Counter
+from typing import Any
+
+import torch
+
+from asc_notebook.probe.allocator import allocator_state
+from asc_notebook.probe.deaths import Deaths
+from asc_notebook.probe.sites import Locator, Spot
+from asc_notebook.probe.storages import block_of, key_of, storages_of, tensors_in
+from asc_notebook.probe.watching import backward_node, operator_name
+from asc_notebook.record.target import Target
+from asc_notebook.tables import memory_use as use
+from asc_notebook.tables.memory_use import Block
+
+# These are handed a tensor that was made outside any operator, as by `torch.tensor`.
+_INTRODUCERS = frozenset({"aten::lift_fresh", "aten::set_"})
+MOST_FREED_BLOCKS = 500_000
+
+
+class Ledger:
+    def __init__(self, target: Target, locator: Locator) -> None:
+        self._target, self._device, self._locator = target, str(target), locator
+        self._deaths = Deaths(self._freed)
+        self.alive: dict[int, Block] = {}
+        self.older: list[Block] = []
+        self.made: dict[int, tuple[Block, Spot]] = {}
+        self.elsewhere: Counter[str] = Counter()
+        self.repeat = 1
+        self.in_collection = False
+        # The bytes in new blocks less those of the older ones freed, after each change.
+        self.times, self.changes = array("q"), array("q")
+        self.allocator_samples = array("q")
+        # The last operator that raised: when, which, where, and the error's id.
+        self.failure: tuple[int, str, Spot, int] | None = None
+        self.unlisted_bytes = self.unlisted_count = 0
+        self._freed_count = self._change = self._peak_change = self._peak_ns = 0
+        self._began = time.perf_counter_ns()
+        self._latest, self._is_running = 0, True
+
+    def begin(self) -> None:
+        self._began = time.perf_counter_ns()
+        self.sample()
+
+    def stop_clock(self) -> None:
+        """What follows is our own work, which has no place on the curve."""
+        self.now()
+        self._is_running = False
+
+    def close(self) -> None:
+        self._deaths.close()
+
+    def now(self) -> int:
+        """Never the same twice, so that times keep the order of events."""
+        elapsed = time.perf_counter_ns() - self._began if self._is_running else 0
+        self._latest = max(self._latest + 1, elapsed)
+        return self._latest
+
+    def adopt(self, storage: Any, block: Block) -> None:
+        """Note a block from before the code ran."""
+        if block.device == self._device and key_of(storage) not in self.alive:
+            self.older.append(block)
+            self.alive[key_of(storage)] = block
+            self._deaths.watch(storage)
+
+    def discover(self, storage: Any, block: Block) -> None:
+        """Note a block that no operator on this thread was seen to make."""
+        if block.device == self._device and key_of(storage) not in self.alive:
+            self._allocated(storage, block, Spot())
+
+    def around(self, operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        __tracebackhide__ = True
+        self._deaths.poll()
+        try:
+            result = operator(*args, **kwargs)
+        except Exception as error:
+            self.failure = self.now(), operator_name(operator), self._locator.here(), id(error)
+            raise
+        with torch._C.DisableTorchFunction():
+            self._note(operator_name(operator), tensors_in((*args, *kwargs.values())), result)
+        return result
+
+    def _note(self, name: str, inputs: list[Any], result: Any) -> None:
+        for tensor in inputs:
+            if isinstance(tensor, torch.nn.Parameter):
+                self.mark(tensor, use.PARAMETERS)
+        spot = None
+        for tensor in tensors_in([result]):
+            for storage in storages_of(tensor):
+                key = key_of(storage)
+                known = self.alive.get(key)
+                if known and known.size_bytes == storage.nbytes():
+                    continue
+                block = block_of(storage, tensor)
+                if known:
+                    self._freed(key)
+                elif name not in _INTRODUCERS and key in _keys(inputs):
+                    self.adopt(storage, block)
+                    continue
+                if block.device != self._device:
+                    self.elsewhere[block.device] += block.size_bytes
+                    continue
+                spot = spot or self._locator.here()
+                block.op, block.kind = name, self._kind(inputs, spot)
+                self._allocated(storage, block, spot)
+        if spot:
+            self.sample()
+
+    def _kind(self, inputs: list[Any], spot: Spot) -> str:
+        # A module that runs in the backward pass is being recomputed from a checkpoint.
+        if spot.module:
+            return use.ACTIVATIONS
+        if backward_node() is not None:
+            return use.GRADIENTS
+        tracked = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
+        return use.ACTIVATIONS if tracked else use.OTHER
+
+    def mark(self, tensor: Any, kind: str) -> None:
+        for key in _keys([tensor]):
+            if block := self.alive.get(key):
+                block.kind = kind
+
+    def sample(self) -> None:
+        self._deaths.poll()
+        state = allocator_state(self._target)
+        if state.allocated is not None:
+            self.allocator_samples.extend((self.now(), state.allocated, state.reserved or 0))
+
+    def _allocated(self, storage: Any, block: Block, spot: Spot) -> None:
+        block.start_ns, block.made_in = self._changed(block.size_bytes), self.repeat
+        self.alive[key_of(storage)] = block
+        self.made[id(block)] = block, spot
+        self._deaths.watch(storage)
+
+    def _freed(self, key: int) -> None:
+        if (block := self.alive.pop(key, None)) is None:
+            return
+        block.end_ns, block.freed_in = self._changed(-block.size_bytes), self.repeat
+        block.was_garbage = self.in_collection
+        self._freed_count += 1
+        # A whole epoch frees more blocks than can be listed. Those that explain nothing go.
+        if (
+            self._freed_count > MOST_FREED_BLOCKS
+            and block.made_in == self.repeat
+            and (block.start_ns or 0) > self._peak_ns
+        ):
+            del self.made[id(block)]
+            self.unlisted_bytes += block.size_bytes
+            self.unlisted_count += 1
+
+    def _changed(self, size: int) -> int:
+        self._change += size
+        now = self.now()
+        self.times.append(now)
+        self.changes.append(self._change)
+        if self._change > self._peak_change:
+            self._peak_change, self._peak_ns = self._change, now
+        return now
+
+
+def _keys(tensors: list[Any]) -> list[int]:
+    return [key_of(storage) for tensor in tensors for storage in storages_of(tensor)]

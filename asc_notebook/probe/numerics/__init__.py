@@ -1,0 +1,1 @@
+"""Finds where numbers go wrong."""

@@ -1,0 +1,82 @@
+"""The line of the user's code, and the module, that an operator is called from."""
+
+import sys
+import threading
+from collections.abc import Iterable, Mapping
+from types import FrameType
+from typing import Any, NamedTuple
+
+import torch
+
+from asc_notebook.record.places.module_names import ModuleName, ModuleNames, labels
+from asc_notebook.record.places.sources import OwnFiles, Source, source_of
+from asc_notebook.tables.memory_use import Site
+
+_MODULE_CALL = torch.nn.Module._call_impl.__code__
+
+
+class Spot(NamedTuple):
+    """A site as the interpreter knows it. Naming it is slow, and left for later."""
+
+    file: str | None = None
+    line: int | None = None
+    module: ModuleName | None = None
+
+
+class Sources(dict[str, Source]):
+    def __missing__(self, file: str) -> Source:
+        source = self[file] = source_of(file)
+        return source
+
+    def site(self, file: str | None, line: int | None, module: str | None = None) -> Site:
+        if file is None or line is None:
+            return Site(module=module)
+        return Site(self[file].label, line + self[file].line_offset, module)
+
+    def texts(self) -> dict[str, str]:
+        return {source.label: source.text for source in self.values()}
+
+
+class Locator:
+    def __init__(self, namespaces: Iterable[Mapping[str, Any]]) -> None:
+        self._is_own = OwnFiles(())
+        self._modules, self._namespaces = ModuleNames(torch.nn.Module), list(namespaces)
+        self._thread = threading.get_ident()
+        self.sources = Sources()
+
+    def here(self) -> Spot:
+        spot = self._search(sys._getframe(1))
+        if spot.file is None and threading.get_ident() != self._thread:
+            # A device's backward pass has its own thread, while ours waits in `backward()`.
+            waiting = self._search(sys._current_frames().get(self._thread))
+            return Spot(waiting.file, waiting.line, spot.module)
+        return spot
+
+    def _search(self, frame: FrameType | None) -> Spot:
+        file = line = module = None
+        calls = []
+        while frame is not None:
+            code = frame.f_code
+            if code is _MODULE_CALL:
+                calls.append(frame)
+            elif file is None and self._is_own[code.co_filename]:
+                file, line = code.co_filename, frame.f_lineno
+            frame = frame.f_back
+        # Outermost first, so that a model made since the start names its parts.
+        for call in reversed(calls):
+            module = self._name(call.f_locals["self"])
+        return Spot(file, line, module)
+
+    def _name(self, module: Any) -> ModuleName:
+        if name := self._modules.known(module):
+            return name
+        self._modules.learn(self._namespaces)
+        return self._modules.add(module)
+
+    def named(self, spots: Iterable[Spot]) -> dict[Spot, Site]:
+        spots = set(spots)
+        modules = labels({spot.module for spot in spots if spot.module})
+        return {
+            spot: self.sources.site(spot.file, spot.line, spot.module and modules[spot.module])
+            for spot in spots
+        }

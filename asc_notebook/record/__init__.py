@@ -1,0 +1,1 @@
+"""Runs code under a profiler. torch is imported only when a recording starts."""

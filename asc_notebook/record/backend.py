@@ -1,0 +1,45 @@
+"""What the recorder needs from a vendor's profiler."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from asc_notebook.record.options import RecordOptions
+from asc_notebook.record.target import Target
+from asc_notebook.record.torch_import import import_torch
+from asc_notebook.tables.errors import RecordingError
+from asc_notebook.tables.problems import Problems
+
+
+class Backend(ABC):
+    """Each method raises RecordingError where the profiler fails."""
+
+    def __init__(
+        self, target: Target, options: RecordOptions, folder: Path, problems: Problems
+    ) -> None:
+        self.target, self.options, self.folder, self.problems = target, options, folder, problems
+        # Whatever the profiler printed, which may explain a failure.
+        self.chatter: list[str] = []
+
+    def check(self) -> None:
+        """Refuse, before any of the user's code runs, what cannot be recorded."""
+        torch = import_torch()
+        # The first is per thread. The second sees torch's own profiler on any thread.
+        if is_profiling() or getattr(torch.autograd.profiler, "_is_profiler_enabled", False):
+            raise RecordingError(
+                "Another profiler is running, and PyTorch allows one at a time. It was left as it "
+                "is. Stop it first, or restart the kernel if you no longer hold it."
+            )
+
+    @abstractmethod
+    def start(self) -> None: ...
+
+    @abstractmethod
+    def stop(self) -> None: ...
+
+    @abstractmethod
+    def write_files(self) -> Path:
+        """Leave a capture, raw or readable, and return its folder, inside `self.folder`."""
+
+
+def is_profiling() -> bool:
+    return bool(import_torch().autograd._profiler_enabled())

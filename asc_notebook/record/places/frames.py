@@ -1,0 +1,25 @@
+"""Looks at a running frame's variables without keeping their values alive."""
+
+import ctypes
+import inspect
+import sys
+from types import FrameType
+from typing import Any
+
+
+def variables_of(frame: FrameType) -> dict[str, Any]:
+    variables = dict(frame.f_locals)
+    release_snapshot(frame)
+    return variables
+
+
+def release_snapshot(frame: FrameType) -> None:
+    """Before Python 3.13, a look leaves a copy on the frame, and `del x` would free nothing."""
+    code = frame.f_code
+    if sys.version_info >= (3, 13) or not code.co_flags & inspect.CO_OPTIMIZED:
+        return
+    snapshot = frame.f_locals
+    # This marks the copy as unused; otherwise the next traced line would fill it again.
+    ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))
+    for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+        snapshot.pop(name, None)

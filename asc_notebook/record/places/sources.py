@@ -1,0 +1,61 @@
+"""Which running files are the user's own, what to call them, and their text."""
+
+import linecache
+import re
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from asc_notebook.tables.own_code import is_own
+
+_EXECUTION_COUNT = re.compile(r"In\[(\d+)\]")
+_LONGEST_SOURCE = 2**20
+
+
+class Source(NamedTuple):
+    label: str
+    text: str
+    # IPython drops a cell's leading blank lines, which the editor still counts.
+    line_offset: int = 0
+
+
+class OwnFiles(dict[str, bool]):
+    def __init__(self, include: tuple[str, ...]) -> None:
+        self._include = include
+        # These may be installed from a checkout, with no site-packages in their paths.
+        self._package_folders = {
+            package: str(Path(file).parent) + "/"
+            for package in ("asc_notebook", "torch", "torch_npu")
+            if (file := getattr(sys.modules.get(package), "__file__", None))
+        }
+
+    def __missing__(self, file: str) -> bool:
+        known_as = file
+        for package, folder in self._package_folders.items():
+            if file.startswith(folder):
+                known_as = f"site-packages/{package}/{file.removeprefix(folder)}"
+        own = self[file] = is_own(known_as, self._include) or _is_program(file)
+        return own
+
+
+def _is_program(file: str) -> bool:
+    """Code given to `python -c` has the same name as the code that libraries generate."""
+    return file == "<string>" and sys.argv[:1] == ["-c"]
+
+
+def source_of(file: str) -> Source:
+    text = "".join(linecache.getlines(file))[:_LONGEST_SOURCE].encode(errors="replace").decode()
+    shell: Any = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    name = shell.compile.format_code_name(file) if shell else None
+    if not name or not (found := _EXECUTION_COUNT.search(name[1])):
+        return Source(file.encode(errors="replace").decode(), text)
+    count, history = int(found[1]), shell.history_manager.input_hist_raw
+    typed = history[count] if count < len(history) else text
+    if typed.lstrip().startswith("%%"):
+        return Source(f"In [{count}]", typed.lstrip())
+    offset = max(0, _leading_blanks(typed) - _leading_blanks(text))
+    return Source(f"In [{count}]", typed, offset)
+
+
+def _leading_blanks(text: str) -> int:
+    return text[: len(text) - len(text.lstrip())].count("\n")

@@ -1,0 +1,203 @@
+"""One recording, from the checks before it to the files after it."""
+
+import shutil
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from types import FrameType
+from typing import ClassVar
+
+import msgspec
+
+from asc_notebook.record import step_calls
+from asc_notebook.record.ascend import AscendBackend
+from asc_notebook.record.backend import is_profiling
+from asc_notebook.record.chatter import muted_cpp_warnings
+from asc_notebook.record.dataflow import observed
+from asc_notebook.record.elsewhere import ElsewhereWatcher
+from asc_notebook.record.garbage import collections_as_ranges
+from asc_notebook.record.kineto import KinetoBackend
+from asc_notebook.record.marks import Marks
+from asc_notebook.record.options import RecordOptions
+from asc_notebook.record.places import LineRecording
+from asc_notebook.record.ranges import RangeWatcher
+from asc_notebook.record.stepping import Stepper
+from asc_notebook.record.target import choose_target
+from asc_notebook.tables.errors import RecordingError
+from asc_notebook.tables.notes import DATAFLOW_FILE, NOTES_FILE, RecordingNotes
+from asc_notebook.tables.problems import Problems
+
+
+def step() -> None:
+    """End a step of the current recording. Outside a recording it does nothing."""
+    recorder = Recorder.active
+    if recorder is not None and recorder.thread == threading.get_ident():
+        recorder.stepper.end_explicitly()
+
+
+class Recorder:
+    """Call `begin`, run the code, then `end` whatever happened, then `write_files`."""
+
+    active: ClassVar["Recorder | None"] = None
+
+    def __init__(self, options: RecordOptions) -> None:
+        """Raises RecordingError if nothing can be recorded."""
+        if Recorder.active is not None:
+            raise RecordingError("Another profiler is running: recordings cannot be nested.")
+        self.options, self.problems, self.thread = options, Problems(), threading.get_ident()
+        self.target = choose_target(options.device, self.problems)
+        self.notes = RecordingNotes(info={**self.target.described(), "live": True})
+        self.stepper = Stepper(options, self, self.problems)
+        self._marks, self._ranges = Marks(), RangeWatcher(self._optimizer_stepped)
+        self._until_end, self._until_stop = ExitStack(), ExitStack()
+        self._running = self._has_run = False
+        self._lines: LineRecording | None = None
+        self._outermost: FrameType | None = None
+        try:
+            self.folder = Path(tempfile.mkdtemp(prefix="asc_notebook_"))
+        except OSError as error:
+            raise RecordingError(
+                f"No temporary folder can be made ({error}). Set TMPDIR."
+            ) from None
+        backend = AscendBackend if self.target.backend == "npu" else KinetoBackend
+        self._backend = backend(self.target, options, self.folder, self.problems)
+        try:
+            self._backend.check()
+        except RecordingError:
+            self.discard()
+            raise
+
+    def begin(self, outermost: FrameType | None) -> None:
+        """`outermost` is the frame that runs the code, if those above it are of no interest."""
+        self._outermost, self._first_device = outermost, self.target.current_index()
+        self._cell_started = False
+        Recorder.active = self
+        self._until_end.callback(setattr, Recorder, "active", None)
+        self._ranges.install()
+        self._until_end.callback(self._ranges.remove)
+        try:
+            self.stepper.begin()
+        except BaseException:
+            self._until_end.close()
+            self.stop()
+            self.discard()
+            raise
+        self._cell_started = True
+
+    def end_repeat(self) -> None:
+        self._synchronize()
+        self.stepper.end_repeat()
+
+    def end(self) -> None:
+        try:
+            self._synchronize()
+            self.notes.steps = self.stepper.finish()
+            self.notes.trim_to_steps = self.stepper.overshoots(self.notes.steps)
+        finally:
+            self._outermost = None
+            with self._until_end:
+                self.stop()
+        if (device := self.target.current_index()) not in (self._first_device, self.target.index):
+            self.problems.warning(
+                f"The code switched to {self.target.backend}:{device}, but {self.target} was "
+                f"measured. Choose it with --device {self.target.backend}:{device}."
+            )
+
+    def write_files(self) -> Path | None:
+        """Return the capture's folder, or None if the profiler never ran to its end."""
+        capture = self._backend.write_files() if self._has_run else None
+        options = self.options.described(self.target.backend)
+        self.notes.info["options"] = {**options, "steps_from": self.stepper.source}
+        self.notes.aliases = self._ranges.names_by_alias
+        if self._lines:
+            self._lines.add_to(self.notes, self.problems)
+        self.notes.problems = list(self.problems)
+        if capture:
+            if (dataflow := self.folder / DATAFLOW_FILE).exists():
+                dataflow.rename(capture / DATAFLOW_FILE)
+            (capture / NOTES_FILE).write_bytes(msgspec.json.encode(self.notes))
+        return capture
+
+    def discard(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def start(self) -> None:
+        self._synchronize()
+        # Naming the modules takes a while, so it is done before anything is measured.
+        lines = None
+        if self.options.lines:
+            lines = LineRecording(self.options, self._marks, list(self._running_frames()))
+        try:
+            if self._cell_started:
+                self._backend.check()
+            self._backend.start()
+        except RecordingError as error:
+            if not self._cell_started:
+                raise
+            # The user's loop is under way, and must not fail on our account.
+            self.problems.error(f"Nothing was recorded. {error}")
+            return
+        self._running = True
+        if self.options.memory:
+            self._until_stop.enter_context(muted_cpp_warnings())
+        elsewhere = ElsewhereWatcher()
+        elsewhere.install()
+        self._until_stop.callback(elsewhere.remove, self.problems)
+        if self.options.gc and self.target.backend != "npu":
+            self._until_stop.enter_context(collections_as_ranges())
+        if self.options.graph:
+            self._until_stop.enter_context(observed(self.folder / DATAFLOW_FILE, self.problems))
+        if lines:
+            self._lines = lines
+            lines.start()
+            self._until_stop.callback(lines.stop)
+
+    def mark(self) -> str | None:
+        return self._marks.put() if self._running else None
+
+    def stop(self) -> None:
+        if not self._running:
+            return
+        self._running = False
+        try:
+            self._until_stop.close()
+            self._synchronize()
+        finally:
+            self._stop_backend()
+
+    def _stop_backend(self) -> None:
+        if not is_profiling():
+            self.problems.error(
+                "Nothing was recorded: the code stopped the profiler, as starting and stopping "
+                "another one inside it does. Take its own profiler out."
+            )
+            return
+        try:
+            self._backend.stop()
+            self._has_run = True
+        except RecordingError as error:
+            self.problems.error(f"Nothing was recorded. {error}")
+
+    def _synchronize(self) -> None:
+        try:
+            self.target.synchronize()
+        except RuntimeError as error:
+            # A device's errors surface late. The profiler must still be stopped.
+            self.problems.error(f"The device reported an error: {str(error).strip()[:500]}")
+
+    def _optimizer_stepped(self, optimizer: int) -> None:
+        if self.stepper.source == "cell":
+            self.stepper.expects_explicit = bool(self.options.steps) and step_calls.mentions(
+                step, self._running_frames()
+            )
+        self.stepper.optimizer_stepped(optimizer)
+
+    def _running_frames(self) -> Iterator[FrameType]:
+        """Innermost first."""
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None and frame is not self._outermost:
+            yield frame
+            frame = frame.f_back

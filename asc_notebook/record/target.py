@@ -1,0 +1,100 @@
+"""The device that a recording measures."""
+
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from asc_notebook.hardware import faults, installation
+from asc_notebook.hardware.known_errors import hint_for
+from asc_notebook.record.torch_import import (
+    import_torch,
+    import_torch_npu,
+    is_installed,
+    root_cause,
+)
+from asc_notebook.tables.errors import RecordingError
+from asc_notebook.tables.problems import Problems
+
+
+@dataclass(frozen=True)
+class Target:
+    backend: str
+    index: int | None = None
+
+    def __str__(self) -> str:
+        return self.backend if self.index is None else f"{self.backend}:{self.index}"
+
+    @property
+    def runtime(self) -> Any:
+        """`torch.npu` or `torch.cuda`."""
+        return getattr(import_torch(), self.backend)
+
+    def synchronize(self) -> None:
+        if self.index is not None:
+            self.runtime.synchronize(self.index)
+
+    def made_current(self) -> AbstractContextManager[object]:
+        return nullcontext() if self.index is None else self.runtime.device(self.index)
+
+    def current_index(self) -> int | None:
+        return None if self.index is None else self.runtime.current_device()
+
+    def described(self) -> dict[str, Any]:
+        """Keys for `Profile.info`."""
+        versions = {"torch": str(import_torch().__version__)}
+        if self.backend == "npu":
+            versions["torch_npu"] = str(import_torch_npu().__version__)
+            found = {"cann": installation.cann_version(), "driver": installation.driver_version()}
+            versions |= {name: version for name, version in found.items() if version}
+        chip = None if self.index is None else self.runtime.get_device_name(self.index)
+        return {"backend": self.backend, "device": self.index, "chip": chip, "versions": versions}
+
+
+def choose_target(device: str, problems: Problems) -> Target:
+    torch = import_torch()
+    backend, _, index = device.partition(":")
+    if backend == "auto":
+        backend = "npu" if _has_npu(problems) else "cuda" if torch.cuda.is_available() else "cpu"
+    if backend == "cpu":
+        return Target("cpu")
+    if backend == "npu":
+        import_torch_npu()
+    runtime = getattr(torch, backend)
+    count = runtime.device_count() if runtime.is_available() else 0
+    if not count:
+        fix = _why_no_npu() if backend == "npu" else None
+        fix = fix or "Check the driver and the variable that lists visible devices."
+        raise RecordingError(
+            f"PyTorch sees no {backend.upper()} device here. {fix} Or choose the device cpu."
+        )
+    if index and int(index) >= count:
+        raise RecordingError(f"There is no {device}; the last one is {backend}:{count - 1}.")
+    try:
+        target = Target(backend, int(index) if index else runtime.current_device())
+        # Opening it first keeps the runtime from starting on device 0, which may be someone else's.
+        with target.made_current():
+            target.synchronize()
+    except RuntimeError as error:
+        fix = (_why_no_npu() or hint_for(str(error))) if backend == "npu" else None
+        cause = f"The {backend.upper()} device cannot be opened ({root_cause(error)})."
+        raise RecordingError(f"{cause} {fix}" if fix else cause) from error
+    return target
+
+
+def _why_no_npu() -> str | None:
+    fault = faults.hidden_devices() or faults.denied_access()
+    return str(fault) if fault else None
+
+
+def _has_npu(problems: Problems) -> bool:
+    if not is_installed("torch_npu"):
+        return False
+    # A broken torch_npu raises here: falling back would hide it behind a CPU profile.
+    import_torch_npu()
+    if import_torch().npu.is_available():
+        return True
+    cause = _why_no_npu() or "%npuinfo checks the set-up."
+    problems.warning(
+        f"torch_npu is installed but sees no NPU, so another device was measured. {cause}"
+    )
+    return False
