@@ -1,0 +1,1 @@
+"""Tables to tables: pure functions, a module for each question."""

@@ -1,0 +1,181 @@
+"""The mean step, shared out among operators, kernel types, lines or modules.
+
+Kernel time alone would miss a slow loader, and host time alone a slow kernel. So a row has its
+kernels' time, plus the time that the device waited while the host was in it.
+"""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.analysis.holdups import holdups_ns
+from asc_notebook.analysis.summary import measured_steps
+from asc_notebook.analysis.top import COLLECTIVES, UNATTRIBUTED, Work
+from asc_notebook.tables import coded, forest
+from asc_notebook.tables.data import ProfileData
+from asc_notebook.tables.digest import Breakdown, Cost
+from asc_notebook.tables.schema import KERNELS, LOADER_RANGE, STEP_RANGE, TEXT, Category, as_text
+from asc_notebook.tables.source_text import code_of
+from asc_notebook.tables.time_sets import TimeSet
+
+OUTSIDE = "(outside operators)"
+DEVICE_IDLE = "(device idle)"
+_OPERATOR = r"^[\w.]+::[\w:]+$"
+_LIBRARY = re.compile(r"^aten::(?:cudnn|mkldnn|miopen|native)_")
+_LONGEST_CODE = 200
+
+
+def breakdown(data: ProfileData) -> Breakdown:
+    sharing = _Sharing(data)
+    ops, kernels = data.ops, sharing.kernels
+    by_type = []
+    if len(kernels):
+        types = kernels.type.fillna(kernels.name)
+        by_type = sharing.of_kernels(types)
+        counters = mean_counters(kernels, types)
+        for cost in by_type:
+            cost.counters = counters.get(cost.name, {})
+    inner, outer = _operators(data)
+    by_line = sharing.of_ops(ops.file + ":" + ops.line.astype(TEXT), pauses=sharing.pauses())
+    for cost in by_line:
+        if code := code_of(data.sources, cost.name):
+            cost.code = code[:_LONGEST_CODE]
+    # The loader's range is named after its iterator, which changes with the number of workers.
+    names = as_text(
+        coded.rewrite(ops.name, lambda n: LOADER_RANGE if n.startswith(LOADER_RANGE) else n)
+    )
+    portable = as_text(coded.rewrite(names, lambda name: _LIBRARY.sub("aten::", name)))
+    return Breakdown(
+        op=sharing.of_ops(_taken(names, inner), inner),
+        outer_op=sharing.of_ops(_taken(portable, outer), outer),
+        type=by_type,
+        line=by_line,
+        module=sharing.of_ops(ops.module),
+        undisturbed=sharing.undisturbed(names, ops.step) if data.on_cpu else [],
+    )
+
+
+def mean_counters(kernels: pd.DataFrame, labels: pd.Series) -> dict[str, dict[str, float]]:
+    """For each label, each ratio and bandwidth averaged over the time of the kernels with it."""
+    recorded = kernels.columns[len(KERNELS.columns) :]
+    names = [name for name in recorded if name.endswith(("_ratio", "_gb_per_s"))]
+    values = kernels[names].astype("float64")
+    values = values.where(np.isfinite(values))
+    duration = kernels.duration_ns.astype("float64")
+    sums, weights = (
+        table.mul(duration, axis=0).groupby(labels).sum() for table in (values, values.notna())
+    )
+    means = (sums / weights.where(weights > 0)).round(6)
+    return {label: row.dropna().to_dict() for label, row in means.iterrows()}
+
+
+def _operators(data: ProfileData) -> tuple[forest.Integers, forest.Integers]:
+    """For each row of `ops`, the innermost and the outermost operator that it is part of.
+
+    Backends differ below the operator that Python called, so only the outermost match between them.
+    """
+    names, own = data.ops.name, np.arange(len(data.ops))
+    parent = forest.positions(data.ops.parent, data.ops.index)
+    inner = forest.nearest(parent, names.str.contains(_OPERATOR, na=False).to_numpy(bool))
+    inner = own if data.kernels.empty else np.where(inner >= 0, inner, own)
+    is_aten = names.str.startswith("aten::", na=False).to_numpy(bool)
+    is_outermost = is_aten & (forest.follow(forest.nearest(parent, is_aten), parent) < 0)
+    outer = forest.nearest(parent, is_outermost)
+    outer = np.where(outer >= 0, outer, inner)
+    loader = forest.nearest(parent, names.str.startswith(LOADER_RANGE, na=False).to_numpy(bool))
+    return np.where(loader >= 0, loader, inner), np.where(loader >= 0, loader, outer)
+
+
+def _taken(labels: pd.Series, positions: forest.Integers) -> pd.Series:
+    return pd.Series(labels.array.take(positions, allow_fill=True))
+
+
+class _Sharing:
+    def __init__(self, data: ProfileData) -> None:
+        steps = measured_steps(data)
+        steps = steps[steps.duration_ns.notna()]
+        self._data, self._steps, self._count = data, steps, max(len(steps), 1)
+        self._host_ns, self._outside_ns = holdups_ns(data, steps)
+        is_step = data.ops.name.str.startswith(STEP_RANGE, na=False).to_numpy(bool)
+        in_steps = data.ops.step.isin(steps.step).to_numpy(bool) & ~is_step
+        self._in_steps = in_steps | (self._host_ns > 0)
+        chosen = data.kernels.step.isin(steps.step).to_numpy(bool)
+        self.kernels = data.kernels[chosen]
+        self._op = forest.positions(self.kernels.op, data.ops.index)
+        if len(self.kernels):
+            self._op[Work(data).framework_op()[chosen] < 0] = -1
+        self._is_collective = self.kernels.is_communication.fillna(False).to_numpy(bool)
+        self._device_ns = self.kernels.duration_ns.fillna(0).to_numpy("float64", copy=True)
+        if (total_ns := self._device_ns[self._is_collective].sum()) and steps.idle_ns.notna().any():
+            exposed = min(steps.exposed_communication_ns.sum() / total_ns, 1)
+            self._device_ns[self._is_collective] *= exposed
+
+    def of_kernels(self, labels: pd.Series) -> list[Cost]:
+        rows = pd.DataFrame({"name": labels.array, "calls": 1, "device_ns": self._device_ns})
+        return self._costs([rows], DEVICE_IDLE, self._outside_ns + int(self._host_ns.sum()))
+
+    def pauses(self) -> pd.DataFrame:
+        """The part of the idle time outside operators that is known to belong to a line."""
+        data = self._data
+        lines = data.events[data.events.category == Category.LINE]
+        if lines.empty:
+            return pd.DataFrame({"name": [], "host_ns": []})
+        ops = data.ops[~data.ops.name.str.startswith(STEP_RANGE, na=False)]
+        outside = TimeSet.of(self._steps) - TimeSet.of(data.kernels) - TimeSet.of(ops)
+        return pd.DataFrame({"name": as_text(lines["name"]), "host_ns": outside.during(lines)})
+
+    def of_ops(
+        self,
+        labels: pd.Series,
+        owner: forest.Integers | None = None,
+        pauses: pd.DataFrame | None = None,
+    ) -> list[Cost]:
+        """`labels` has one for each operator. With `owner`, calls are counted too."""
+        is_linked = self.kernels.empty or (self._op >= 0).any()
+        if labels.isna().all() or not is_linked:
+            return []
+        calls = 0 if owner is None else owner == np.arange(len(owner))
+        host = pd.DataFrame({"name": labels.array, "calls": calls, "host_ns": self._host_ns})
+        names = _taken(labels, self._op)
+        names = names.mask(names.isna() & self._is_collective, COLLECTIVES)
+        device = pd.DataFrame({"name": names, "device_ns": self._device_ns})
+        parts, outside_ns = [host[self._in_steps], device], self._outside_ns
+        if pauses is not None:
+            parts, outside_ns = [*parts, pauses], outside_ns - int(pauses.host_ns.sum())
+        return self._costs(parts, OUTSIDE, outside_ns)
+
+    def undisturbed(self, names: pd.Series, step: pd.Series) -> list[Cost]:
+        """Each call as quick as it ever was, and so too the Python between the calls.
+
+        On a busy machine every step is interrupted somewhere, but seldom the same call in all.
+        """
+        calls = pd.DataFrame({"name": names.array, "step": step.array, "host_ns": self._host_ns})
+        calls = calls[self._in_steps & calls.step.isin(self._steps.step)]
+        if calls.empty:
+            return []
+        nth = calls.groupby(["step", "name"]).cumcount()
+        quickest_ns = calls.host_ns.groupby([calls["name"], nth]).transform("min")
+        in_calls_ns = self._steps.step.map(calls.host_ns.groupby(calls.step).sum()).fillna(0)
+        between_ns = max(int((self._steps.duration_ns - in_calls_ns).min()), 0)
+        rows = calls.assign(calls=1, host_ns=quickest_ns)
+        return self._costs([rows], OUTSIDE, between_ns * self._count)
+
+    def _costs(self, parts: list[pd.DataFrame], idle_name: str, idle_ns: int) -> list[Cost]:
+        columns = ["calls", "device_ns", "host_ns"]
+        sums = [
+            part.reindex(columns=columns)
+            .astype("float64")
+            .groupby(part["name"].fillna(UNATTRIBUTED))
+            .sum()
+            for part in parts
+            if len(part)
+        ]
+        sums.append(pd.DataFrame([[0.0, 0.0, float(idle_ns)]], [idle_name], columns))
+        means = pd.concat(sums).groupby(level=0).sum() / self._count
+        costs = [
+            Cost(name, round(calls, 3), round(device_ns / 1000, 3), round(host_ns / 1000, 3))
+            for name, calls, device_ns, host_ns in means.itertuples()
+            if calls or device_ns or host_ns
+        ]
+        return sorted(costs, key=lambda cost: -cost.device_us - cost.host_us)

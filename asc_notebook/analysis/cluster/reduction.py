@@ -1,0 +1,37 @@
+"""One rank's profile, cut down to what the cluster's tables need."""
+
+import pandas as pd
+
+from asc_notebook.analysis.workload import Workload
+from asc_notebook.tables import schema
+from asc_notebook.tables.cluster import RankData
+from asc_notebook.tables.data import ProfileData
+from asc_notebook.tables.intervals import bounds, split_device_time, timed
+
+_KERNEL_TYPES = 50
+
+
+def reduced(data: ProfileData, links: pd.DataFrame) -> RankData:
+    work = Workload(data)
+    totals = work.tasks.duration_ns.groupby(work.tasks.type).sum().nlargest(_KERNEL_TYPES)
+    return RankData(
+        info=data.info,
+        origin_ns=data.origin_ns,
+        steps=_split_on_cpu(work) if data.on_cpu else data.steps,
+        collectives=schema.COLLECTIVES.conform(work.collectives).drop(columns="kernel"),
+        links=links,
+        kernel_totals=pd.DataFrame(
+            {"name": totals.index, "step_ns": totals.to_numpy() / max(len(work.steps), 1)}
+        ),
+        problems=data.problems[data.problems.severity != "info"],
+    )
+
+
+def _split_on_cpu(work: Workload) -> pd.DataFrame:
+    """Operators stand for kernels, and Gloo's calls for collectives."""
+    times = ["start_ns", "duration_ns"]
+    parts = [work.tasks[times], work.collectives[times]]
+    spans = pd.concat([part.astype("Int64") for part in parts], keys=[False, True])
+    spans = spans.assign(is_communication=spans.index.get_level_values(0).astype(bool))
+    steps = timed(work.steps)
+    return schema.STEPS.conform(steps.assign(**split_device_time(spans, *bounds(steps))))

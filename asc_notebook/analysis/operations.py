@@ -1,0 +1,72 @@
+"""One word for an operation, whether PyTorch or CANN names it."""
+
+import re
+from functools import lru_cache
+
+_SYNONYMS = {
+    "matmul": r"(quant|weightquant)?(batch|grouped)?matmul|gemm|linear|(add|badd)?b?mm|scaledmm",
+    "conv": r"(cudnn|mkldnn|depthwise)?conv(olution|(transpose)?[123]d(transpose)?)?(transpose)?",
+    "convgrad": r"(depthwise)?conv[23]dbackprop(input|filter)|(cudnn)?convolutionbackward.*",
+    "attention": r"(prompt|incre)?flashattention(score)?|fusedinferattentionscore"
+    r"|scaleddotproduct\w*attention(forcpu)?|fusionattention",
+    "attentiongrad": r"flashattentionscoregrad|scaleddotproduct\w*attention(forcpu)?backward",
+    "batchnorm": r"(native|cudnn)?batchnorm(implindex)?|bn3?d?(training(reduce|update)|infer)",
+    "layernorm": r"(native)?layernorm",
+    "relu": r"relu6?|hardtanh",
+    "silu": r"silu|swish",
+    "add": r"adds?|axpy|biasadd",
+    "sub": r"r?subs?",
+    "mul": r"muls?",
+    "div": r"(real|true)?div(s|ide)?",
+    "pow": r"pow(s|er)?|square",
+    "mean": r"mean|reducemeand?",
+    "sum": r"sum|reducesumd?",
+    "cat": r"cat|concatd?|concatv2d",
+    "cast": r"cast|to|tocopy|typeas|dtypecast",
+    "copy": r"copy|clone|contiguous|tensormove",
+    "transpose": r"transposed?",
+    "softmax": r"(safe)?softmax",
+    "dropout": r"(native)?dropout(domask)?",
+    "maskedfill": r"maskedfill|select|swhere|where",
+}
+_PATTERNS = {word: re.compile(pattern) for word, pattern in _SYNONYMS.items()}
+
+PRODUCTS = frozenset({"matmul", "conv", "convgrad", "attention", "attentiongrad"})
+ELEMENTWISE = frozenset(
+    {
+        *("add", "sub", "mul", "div", "pow", "neg", "abs", "exp", "log", "sqrt", "rsqrt", "sin"),
+        *("cos", "erf", "reciprocal", "maximum", "minimum", "clamp", "clipbyvalue", "maskedfill"),
+        *("addcmul", "addcdiv", "lerp", "relu", "leakyrelu", "gelu", "fastgelu", "silu", "tanh"),
+        *("sigmoid", "relugrad", "gelugrad", "silugrad", "swishgrad", "tanhgrad", "sigmoidgrad"),
+        *("thresholdbackward", "gelubackward", "silubackward", "tanhbackward", "sigmoidbackward"),
+        *("equal", "notequal", "greater", "less", "eq", "ne", "gt", "lt", "ge", "le", "dropout"),
+        *("swiglu", "swiglugrad"),
+    }
+)
+LAYOUT_CHANGES = frozenset({"transdata", "cast", "transpose"})
+# Each reads its inputs and writes its outputs about once.
+STREAMING = frozenset(
+    {
+        *("copy", "cat", "mean", "sum", "softmax", "logsoftmax", "layernorm", "rmsnorm"),
+        *("rmsnormgrad", "softmaxgrad", "logsoftmaxgrad", "lpnorm", "rotarypositionembedding"),
+        *LAYOUT_CHANGES,
+    }
+)
+
+
+@lru_cache(maxsize=4096)
+def operation(name: str) -> str:
+    """`aten::addmm` and `MatMulV2` are both `matmul`. Other names are only simplified."""
+    if name == "aten::select":
+        return "view"
+    word = re.sub(r"^npu_|^_npu_|_|(?<=[a-zD])V\d$", "", name.rpartition("::")[2]).lower()
+    return next((known for known, pattern in _PATTERNS.items() if pattern.fullmatch(word)), word)
+
+
+def type_in_name(name: str) -> str:
+    """Level0 records no types, but `aclnnMm_MatMulCommon_MatMulV2` and `Conv2D1` hold theirs."""
+    last = re.sub(r"(-op|_)\d+$", "", name.rpartition("/")[2])
+    if last.startswith("aclnn") or last.startswith("trans_"):
+        return last.rpartition("_")[2]
+    found = re.fullmatch(r"(?:\w+\d_)?([A-Z][A-Za-z\d]*?(?:V\d|[A-Za-z]))\d*", last)
+    return found[1] if found else last

@@ -1,0 +1,155 @@
+"""The FLOPs, bytes and busiest pipes of each call."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.analysis.operations import ELEMENTWISE, PRODUCTS, operation
+from asc_notebook.analysis.pipes import is_pipe_ratio
+from asc_notebook.analysis.roofline.kernel_costs import kernel_cost
+from asc_notebook.analysis.roofline.operator_costs import operator_cost
+from asc_notebook.analysis.roofline.tensors import Cost, Tensor, parse_tensors
+from asc_notebook.analysis.workload import Workload
+from asc_notebook.tables import coded, forest
+from asc_notebook.tables.forest import Integers
+from asc_notebook.tables.schema import TEXT
+
+_PIPES = {
+    "compute_ratio": ("aic_mac_ratio", "aiv_vec_ratio"),
+    "memory_ratio": (
+        *("aic_mte1_ratio", "aic_mte2_ratio", "aic_fixpipe_ratio"),
+        *("aiv_mte2_ratio", "aiv_mte3_ratio"),
+    ),
+}
+_INPUTS = ["input_shapes", "input_types", "input_formats"]
+_OUTPUTS = ["output_shapes", "output_types", "output_formats"]
+# These choose an implementation, and the operator that they call has the plainer shapes.
+_DISPATCHERS = r"aten::(linear|matmul|dropout|conv(_transpose)?\dd|scaled_dot_product_attention)$"
+# How many operators after a convolution are searched for the one that reads its output.
+_LOOKAHEAD = 40
+
+
+def pipe_ratios(tasks: pd.DataFrame) -> pd.DataFrame:
+    """How busy the busiest computing pipe and the busiest transfer pipe were; NA if unknown."""
+    ratios = pd.DataFrame(
+        {
+            name: tasks.reindex(columns=pipes).astype("float64").max(axis=1)
+            for name, pipes in _PIPES.items()
+        }
+    ).clip(upper=1)
+    # Other groups of counters hold some of these, and kernels on other units report zeros.
+    return ratios.where(ratios.notna().all(axis=1) & (ratios.sum(axis=1) > 0), axis=0)
+
+
+def recorded_pipes(calls: pd.DataFrame) -> list[str]:
+    return [column for column in calls.columns if is_pipe_ratio(column)]
+
+
+def busiest_pipe(calls: pd.DataFrame) -> pd.Series:
+    """Such as `aic_mte2`; NA without counters."""
+    ratios = calls[recorded_pipes(calls)].astype("float64").fillna(0)
+    ratios.insert(0, "", 0.0)
+    names = np.array([name.removesuffix("_ratio") or None for name in ratios.columns], object)
+    return pd.Series(names[ratios.to_numpy().argmax(axis=1)], calls.index, TEXT)
+
+
+def costed_calls(work: Workload) -> pd.DataFrame:
+    """A row per kernel where kernels have shapes, else per operator that has a formula."""
+    tasks = work.tasks
+    if work.backend == "npu" and tasks.input_shapes.notna().any():
+        op = {f"op_{name}": work.of_op(name, tasks.op) for name in ("name", *_INPUTS[:2])}
+        arguments = tasks[["type", *_INPUTS, *_OUTPUTS]].assign(**op)
+        return pd.concat([tasks, _per_distinct(arguments, _of_kernel), pipe_ratios(tasks)], axis=1)
+    calls = _operator_calls(work)
+    calls["output_shapes"] = _handed_on(work, calls)
+    arguments = calls[["type", *_INPUTS[:2], "output_shapes"]]
+    return pd.concat([calls, _per_distinct(arguments, _of_operator), pipe_ratios(calls)], axis=1)
+
+
+def _of_kernel(row: Any) -> Cost:
+    op = row.op_name if isinstance(row.op_name, str) else ""
+    inputs, outputs = parse_tensors(*row[1:4]), parse_tensors(*row[4:7])
+    return kernel_cost(row.type, inputs, outputs, op, parse_tensors(*row[8:10]))
+
+
+def _of_operator(row: Any) -> Cost:
+    result = next(iter(parse_tensors(row.output_shapes)), None)
+    return operator_cost(row.type, parse_tensors(row.input_shapes, row.input_types), result)
+
+
+def _per_distinct(arguments: pd.DataFrame, cost: Callable[[Any], Cost]) -> pd.DataFrame:
+    group = arguments.groupby(list(arguments), dropna=False, sort=False).ngroup().to_numpy()
+    first = np.unique(group, return_index=True)[1]
+    costs = [cost(row) for row in arguments.iloc[first].itertuples(index=False)]
+    table = pd.DataFrame(costs, columns=Cost._fields)
+    table = table.astype({"flops": "float64", "moved_bytes": "float64", "dtype": TEXT})
+    return table.iloc[group].set_axis(arguments.index)
+
+
+def _operator_calls(work: Workload) -> pd.DataFrame:
+    has_formula = coded.where(work.op_names, lambda name: operation(name) in PRODUCTS | ELEMENTWISE)
+    wanted = has_formula & work.named("aten::") & ~work.named(_DISPATCHERS)
+    wanted &= work.ops.input_shapes.notna().to_numpy()
+    calls = work.calls(work.outermost(wanted))
+    if not work.data.on_cpu:
+        tasks = work.tasks.assign(op=forest.follow(work.owner(wanted), work.tasks.op.to_numpy()))
+        on_device = tasks.groupby("op").agg(
+            start_ns=("start_ns", "min"), duration_ns=("duration_ns", "sum")
+        )
+        calls = calls[["name", "step", "op"]].join(on_device, on="op", how="inner")
+    calls = calls[calls.duration_ns.notna()].reset_index(drop=True)
+    return calls.assign(
+        type=calls.name,
+        operation=coded.rewrite(calls.name, operation),
+        **{column: work.of_op(column, calls.op) for column in _INPUTS[:2]},
+    )
+
+
+def _handed_on(work: Workload, calls: pd.DataFrame) -> pd.Series:
+    """Strides are not recorded, so a convolution's output is known only from its reader."""
+    found = pd.Series(None, index=calls.index, dtype=object)
+    forward, backward = (calls[calls.operation == word] for word in ("conv", "convgrad"))
+    if forward.empty and backward.empty:
+        return found.astype(TEXT)
+    first_input = coded.rewrite(work.ops.input_shapes, lambda text: text.partition(";")[0])
+    codes, texts = first_input.cat.codes.to_numpy("int64"), first_input.cat.categories
+    shapes = [parse_tensors(text)[0] for text in texts]
+    # The first operator that starts after each one's last descendant.
+    owner = work.owner(np.isin(np.arange(len(codes)), [*forward.op, *backward.op]))
+    after = np.zeros(len(codes) + 1, dtype="int64")
+    np.maximum.at(after, owner, np.arange(len(codes)) + 1)
+    for text, rows in forward.groupby("input_shapes"):
+        fits = np.array([*(_could_be_output(text, shape) for shape in shapes), False])
+        window = after[rows.op.to_numpy()][:, None] + np.arange(_LOOKAHEAD)
+        seen = np.append(codes, -1)[np.minimum(window, len(codes))]
+        reader = seen[np.arange(len(rows)), fits[seen].argmax(axis=1)]
+        found.loc[rows.index] = [texts[code] if fits[code] else None for code in reader]
+    found.loc[backward.index] = _gradients_read(work, backward, first_input, after)
+    return found.astype(TEXT)
+
+
+def _could_be_output(convolution_inputs: str, candidate: Tensor) -> bool:
+    image, weight, *_ = (*parse_tensors(convolution_inputs), Tensor(()))
+    if not 2 < len(candidate.shape) == len(image.shape) == len(weight.shape):
+        return False
+    channels = {weight.shape[0], *([weight.shape[1]] if weight.shape[0] == image.shape[1] else [])}
+    return candidate.shape[0] == image.shape[0] and candidate.shape[1] in channels
+
+
+def _gradients_read(
+    work: Workload, backward: pd.DataFrame, first_input: pd.Series, after: Integers
+) -> list[str | None]:
+    """The shape of each input's gradient, if a later operator of that step reads one like it."""
+    reads = pd.DataFrame({"step": work.ops.step.fillna(-1), "shape": first_input})
+    last_read = reads.dropna().drop_duplicates(keep="last")
+    last = {(step, shape): op for op, step, shape in last_read.itertuples()}
+    images = [
+        (*shapes.split(";"), "")[0 if "cudnn" in name else 1]
+        for name, shapes in zip(backward["name"], backward.input_shapes, strict=True)
+    ]
+    return [
+        image if last.get((step, image), -1) >= after[op] else None
+        for image, step, op in zip(images, backward.step.fillna(-1), backward.op, strict=True)
+    ]

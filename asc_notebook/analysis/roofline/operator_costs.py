@@ -1,0 +1,96 @@
+"""FLOPs and bytes of a PyTorch operator, for captures whose kernels have no shapes."""
+
+import math
+from itertools import zip_longest
+
+from asc_notebook.analysis.operations import ELEMENTWISE, operation
+from asc_notebook.analysis.roofline.tensors import (
+    ATTENTION_BACKWARD,
+    MISFITS,
+    Cost,
+    Tensor,
+    total_bytes,
+)
+
+
+def operator_cost(name: str, inputs: list[Tensor], result: Tensor | None) -> Cost:
+    """`result` is what a convolution, or its backward pass, was seen to hand on."""
+    word = operation(name)
+    tensors = [tensor for tensor in inputs if tensor.shape]
+    dtype = tensors[0].dtype if tensors else None
+    try:
+        if word == "matmul":
+            flops, outputs = _matmul(name, tensors)
+        elif word == "conv":
+            flops, outputs = _convolution(tensors, result)
+        elif word == "convgrad":
+            flops, outputs = _convolution_backward(name, inputs, result)
+        elif word in ("attention", "attentiongrad"):
+            flops, outputs = _attention(word, tensors)
+        elif word in ELEMENTWISE and tensors:
+            outputs = [Tensor(_broadcast(*(tensor.shape for tensor in tensors)), dtype)]
+            flops = outputs[0].elements
+        else:
+            return Cost(dtype=dtype)
+    except MISFITS:
+        return Cost(dtype=dtype)
+    return Cost(float(flops) or math.nan, total_bytes(*tensors, *outputs) or math.nan, dtype)
+
+
+def _broadcast(*shapes: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(max(sizes) for sizes in zip_longest(*map(reversed, shapes), fillvalue=1))[::-1]
+
+
+def _matmul(name: str, tensors: list[Tensor]) -> tuple[float, list[Tensor]]:
+    # A bias comes first, and may be a scalar.
+    left, right = tensors[1:3] if "add" in name and len(tensors) > 2 else tensors[:2]
+    *batch, rows, inner = left.shape
+    if right.shape[-2] != inner:
+        raise ValueError
+    result = Tensor((*batch, rows, right.shape[-1]), left.dtype)
+    return 2 * result.elements * inner, [result]
+
+
+def _positions(image: Tensor) -> int:
+    return image.elements // image.shape[1]
+
+
+def _convolution(tensors: list[Tensor], result: Tensor | None) -> tuple[float, list[Tensor]]:
+    image, weight = tensors[:2]
+    if result is None:
+        raise ValueError
+    output = Tensor(result.shape, image.dtype)
+    return 2 * _positions(_facing(weight, output, image)) * weight.elements, [output]
+
+
+def _facing(weight: Tensor, output: Tensor, image: Tensor) -> Tensor:
+    """The side whose positions each use every weight once: the input, if transposed."""
+    if output.shape[1] == image.shape[1]:
+        return (
+            min(output, image, key=_positions) if output.elements > 2 * image.elements else output
+        )
+    return output if output.shape[1] == weight.shape[0] else image
+
+
+def _convolution_backward(
+    name: str, inputs: list[Tensor], result: Tensor | None
+) -> tuple[float, list[Tensor]]:
+    if "cudnn" in name:
+        image, gradient, weight = inputs[:3]
+    else:
+        gradient, image, weight = inputs[:3]
+    # The first layer's input needs no gradient.
+    outputs = [weight] if result is None else [weight, image]
+    return 2 * _positions(_facing(weight, gradient, image)) * weight.elements * len(
+        outputs
+    ), outputs
+
+
+def _attention(word: str, tensors: list[Tensor]) -> tuple[float, list[Tensor]]:
+    is_backward = word == "attentiongrad"
+    query, key, value = tensors[1:4] if is_backward else tensors[:3]
+    rows = math.prod(query.shape[:-1])
+    flops = 2 * rows * key.shape[-2] * (query.shape[-1] + value.shape[-1])
+    if is_backward:
+        return flops * ATTENTION_BACKWARD, [query, key, value]
+    return flops, [Tensor((rows, value.shape[-1]), query.dtype)]

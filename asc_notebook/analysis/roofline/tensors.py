@@ -1,0 +1,78 @@
+"""The tensors of a call, from the text in which profilers record them."""
+
+import math
+import re
+from itertools import zip_longest
+from typing import NamedTuple
+
+_TYPES = {
+    "float64": (8, "double"),
+    "float32": (4, "float"),
+    "float16": (2, "half"),
+    "bfloat16": (2, "bf16"),
+    "float8": (1, "hifloat8"),
+    "int64": (8, "long int", "long", "long long", "uint64", "__int64"),
+    "int32": (4, "int", "uint32"),
+    "int16": (2, "short int", "short", "uint16"),
+    "int8": (1, "signed char"),
+    "uint8": (1, "unsigned char"),
+    "int4": (0.5,),
+    "bool": (1,),
+}
+_NAMES = {alias: name for name, (_, *aliases) in _TYPES.items() for alias in (name, *aliases)}
+_SHAPE = re.compile(r"\d{1,12}(,\d{1,12}){0,15}")
+
+
+class Tensor(NamedTuple):
+    """A scalar, an absent argument and one of unknown shape all have no dimensions."""
+
+    shape: tuple[int, ...]
+    dtype: str | None = None
+    layout: str = ""
+
+    @property
+    def elements(self) -> int:
+        return math.prod(self.shape) if self.shape else 0
+
+    @property
+    def size_bytes(self) -> float:
+        if not self.shape:
+            return 0
+        return self.elements * float(_TYPES[self.dtype][0]) if self.dtype else math.nan
+
+
+def element_type(recorded: str) -> str | None:
+    name = re.sub(r"^(dt_|c10::)|(?<=float8)_.*", "", recorded.strip().lower())
+    return _NAMES.get(name)
+
+
+def parse_tensors(shapes: object, types: object = None, layouts: object = None) -> list[Tensor]:
+    if not isinstance(shapes, str):
+        return []
+    fields = [text.split(";") if isinstance(text, str) else [] for text in (shapes, types, layouts)]
+    return [
+        Tensor(_shape(shape), element_type(dtype), layout.strip().removeprefix("FORMAT_"))
+        for shape, dtype, layout in zip_longest(*fields, fillvalue="")
+    ]
+
+
+def _shape(text: str) -> tuple[int, ...]:
+    text = text.replace(" ", "")
+    return tuple(map(int, text.split(","))) if _SHAPE.fullmatch(text) else ()
+
+
+class Cost(NamedTuple):
+    flops: float = math.nan
+    # Each input read once and each output written once.
+    moved_bytes: float = math.nan
+    dtype: str | None = None
+
+
+def total_bytes(*tensors: Tensor) -> float:
+    return sum(tensor.size_bytes for tensor in tensors)
+
+
+# The backward pass of attention is five matrix products to the forward's two.
+ATTENTION_BACKWARD = 2.5
+# What a formula raises on shapes that it was not made for.
+MISFITS = (IndexError, ValueError, ZeroDivisionError, StopIteration, OverflowError)

@@ -1,0 +1,249 @@
+"""Kernels that take longer than their work needs."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.analysis.operations import LAYOUT_CHANGES, PRODUCTS
+from asc_notebook.analysis.roofline import SATURATED, SHORT_NS, UNDERUSED, bounds_of, roof_ns
+from asc_notebook.analysis.roofline.calls import busiest_pipe, pipe_ratios
+from asc_notebook.analysis.roofline.peaks import HOW_TO_GIVE
+from asc_notebook.analysis.rules.case import Case
+from asc_notebook.analysis.rules.evidence import blame, with_shapes
+from asc_notebook.tables.findings import Finding, UncheckedError
+from asc_notebook.tables.intervals import bounds, timed
+from asc_notebook.tables.units import format_ns, format_share
+
+_FEWEST_PEERS = 5
+# The host's scheduler alone can double an operator's time.
+_PEER_FACTOR, _PEER_FACTOR_ON_CPU = 2, 4
+_FAR_FROM_ROOF = 0.3
+_LOW_HIT_RATIO = 0.5
+_LEAST_WASTED_CORES = 0.1
+_THROTTLED = 0.95
+_CLOCK = "AI Core Freq"
+
+
+def _sizeable(rows: pd.DataFrame) -> pd.DataFrame:
+    """Conversions have a rule of their own."""
+    return rows[(rows.duration_ns >= SHORT_NS) & ~rows.operation.isin(LAYOUT_CHANGES)]
+
+
+def slow_kernel(case: Case) -> Iterator[Finding]:
+    tasks = case.need_tasks()
+    if len(tasks) and tasks.input_shapes.isna().all() and case.ops.input_shapes.isna().all():
+        raise case.lacks("shapes", case.choose("types", "shapes"))
+    yield from _slower_than_peers(case)
+    yield from _far_from_roof(case)
+
+
+def _slower_than_peers(case: Case) -> Iterator[Finding]:
+    tasks = case.tasks
+    keys = tasks[["type", "input_shapes", "input_types", "input_formats", "output_shapes"]]
+    if keys.input_shapes.isna().all():
+        # An operator may launch one kernel several times, on parts of different sizes.
+        keys = keys.assign(
+            **{
+                name: case.of_op(name, tasks.op) for name in ("name", "input_shapes", "input_types")
+            },
+            turn=tasks.groupby(["op", "type"]).cumcount(),
+        )
+    # One line's calls share strides and other arguments that shapes do not show.
+    keys = keys.assign(**{name: case.of_op(name, tasks.op) for name in ("module", "line")})
+    has_shapes = keys.input_shapes.str.contains(r"\d", na=False).astype(bool)
+    peers = tasks.duration_ns.groupby([keys[name] for name in keys], dropna=False)
+    usual = peers.transform("median")
+    factor = _PEER_FACTOR_ON_CPU if case.data.on_cpu else _PEER_FACTOR
+    slow = has_shapes & (peers.transform("size") >= _FEWEST_PEERS)
+    slow &= tasks.duration_ns >= np.maximum(factor * usual, usual + SHORT_NS)
+    rows, excess = tasks[slow], (tasks.duration_ns - usual)[slow]
+    if not case.matters(excess.sum()):
+        return
+    worst = excess.idxmax()
+    yield blame(
+        case,
+        rows,
+        excess,
+        labels=with_shapes(rows.assign(input_shapes=keys.input_shapes)),
+        title="Some calls are far slower than others with the same shapes",
+        lead=f"{len(rows):,} of {len(tasks):,} calls take at least {factor} times their usual "
+        f"time; the worst takes {format_ns(rows.duration_ns[worst])} against "
+        f"{format_ns(usual[worst])}.",
+        fix="If it is a first call, warm up. Otherwise look on the timeline for what runs beside "
+        "it: a collective, a copy or another process competes for cores and bandwidth.",
+    )
+
+
+def _far_from_roof(case: Case) -> Iterator[Finding]:
+    calls = _sizeable(case.costed)
+    duration_ns = calls.duration_ns.astype("float64")
+    arithmetic_ns, data_ns = roof_ns(calls, case.peaks)
+    of_roof = np.fmax(arithmetic_ns, data_ns) / duration_ns
+    busiest = calls[["compute_ratio", "memory_ratio"]].max(axis=1)
+    # A call that waits for memory is at its own roof, and the cube's peak is not for float32.
+    comparable = calls.operation.isin(PRODUCTS) & arithmetic_ns.notna()
+    comparable &= data_ns.notna() | (calls.memory_ratio < SATURATED)
+    if case.peaks.of_cube:
+        comparable &= ~calls["dtype"].isin(["float32"])
+    below_roof = comparable & (of_roof < _FAR_FROM_ROOF)
+    slow = below_roof | (busiest < UNDERUSED)
+    if not slow.any():
+        return
+    rows, used = calls[slow], of_roof.where(below_roof, busiest)[slow]
+    waste = duration_ns[slow] * (1 - used)
+    worst = waste.idxmax()
+    measure = (
+        "reaches {} of its roofline" if below_roof[worst] else "keeps its busiest pipe {} busy"
+    )
+    yield blame(
+        case,
+        rows,
+        waste,
+        labels=with_shapes(rows),
+        title="Kernels leave most of the hardware unused",
+        lead=f"{case.times(len(rows), 'call', 'take')} {case.per_step(rows.duration_ns.sum())}; "
+        f"the worst {measure.format(format_share(used[worst]))}.",
+        fix="Pad inner dimensions to multiples of "
+        + case.choose("256 (head sizes and sequence lengths: 128)", "64")
+        + ", batch small calls into one, and make inputs contiguous.",
+    )
+
+
+def memory_bound(case: Case) -> Iterator[Finding]:
+    if case.need_tasks().empty:
+        return
+    calls = _sizeable(case.costed)
+    bound = bounds_of(case.costed, case.peaks)
+    if bound.isna().all():
+        if case.backend == "npu":
+            raise case.lacks("pipe counters", "counters")
+        if case.ops.input_shapes.isna().all():
+            raise case.lacks("shapes", "shapes")
+        if len(calls):
+            raise UncheckedError(f"The device's peaks are unknown: {HOW_TO_GIVE}.")
+    arithmetic_ns, data_ns = roof_ns(calls, case.peaks)
+    memory = calls.memory_ratio.fillna(data_ns / calls.duration_ns.astype("float64"))
+    # No kernel reaches the bandwidth on the data sheet, while a pipe can be always busy.
+    saturated = memory >= np.where(calls.memory_ratio.notna(), SATURATED, UNDERUSED)
+    rows = calls[bound[calls.index].isin(["memory"]) & saturated]
+    rows = rows[~busiest_pipe(rows).str.endswith("scalar", na=False).astype(bool)]
+    if rows.empty:
+        return
+    wide_ns = rows.duration_ns[rows.dtype.isin(("float32", "float64"))].sum()
+    narrower = "use 16-bit types, " if 2 * wide_ns > rows.duration_ns.sum() else ""
+    needed = (rows.compute_ratio * rows.duration_ns).fillna(arithmetic_ns[rows.index])
+    yield blame(
+        case,
+        rows,
+        rows.duration_ns - needed,
+        labels=with_shapes(rows),
+        title="Kernels wait for memory, not for arithmetic",
+        lead=f"{case.times(len(rows), 'call', 'take')} {case.per_step(rows.duration_ns.sum())}, "
+        f"of which their arithmetic needs {case.per_step(needed.sum())}.",
+        fix=f"Move fewer bytes: {narrower}fuse elementwise operators with their neighbours, and "
+        "raise the batch size so that each weight read serves more rows.",
+    )
+
+
+def low_cache_hit(case: Case) -> Iterator[Finding]:
+    if case.backend != "npu":
+        return
+    tasks = case.need_tasks()
+    hits, misses = (
+        tasks.filter(regex=pattern).astype("float64").sum(axis=1, min_count=1)
+        for pattern in (r"read_cache_hit$", r"read_cache_miss_allocate$")
+    )
+    ratio = hits / (hits + misses)
+    ratio = ratio.fillna(tasks.l2_hit_ratio) if "l2_hit_ratio" in tasks else ratio
+    if len(tasks) and ratio.isna().all():
+        option = "--metrics L2Cache" if case.data.info["live"] else "aic_metrics=L2Cache"
+        raise UncheckedError(f"No L2 hit rates were recorded: record at level 1 with {option}.")
+    rows = _sizeable(tasks[ratio < _LOW_HIT_RATIO])
+    if rows.empty:
+        return
+    loading = pipe_ratios(rows).memory_ratio.fillna(1)
+    mean = np.average(ratio[rows.index], weights=rows.duration_ns)
+    yield blame(
+        case,
+        rows,
+        rows.duration_ns * loading * (1 - ratio[rows.index]),
+        labels=with_shapes(rows),
+        title="Kernels miss the L2 cache",
+        lead=f"{case.times(len(rows), 'kernel', 'take')} {case.per_step(rows.duration_ns.sum())} "
+        f"with a mean hit rate of {format_share(mean)}.",
+        fix="Split large tensors into chunks that fit the cache and run consecutive operators "
+        "chunk by chunk, or use 16-bit types. Data that is read only once always misses.",
+    )
+
+
+def block_count(case: Case) -> Iterator[Finding]:
+    if case.backend != "npu":
+        return
+    tasks, hardware = case.need_tasks(), case.data.info.get("hardware", {})
+    if len(tasks) and tasks.block_count.isna().all():
+        raise case.lacks("block counts", "types")
+    if not hardware.keys() & {"cube_cores", "vector_cores"}:
+        raise UncheckedError(
+            "The number of cores is unknown: keep the capture's PROF_* folder, whose "
+            "device_N/info.json.N holds it."
+        )
+    cube, vector = hardware.get("cube_cores"), hardware.get("vector_cores")
+    units = {"AI_CORE": cube, "MIX_AIC": cube, "AI_VECTOR_CORE": vector, "MIX_AIV": vector}
+    calls = tasks[tasks.duration_ns >= SHORT_NS]
+    cores = calls.core.astype(object).map(units).astype("float64")
+    blocks = calls.block_count.astype("float64")
+    unused = 1 - blocks / (np.ceil(blocks / cores) * cores)
+    rows = calls[unused >= _LEAST_WASTED_CORES]
+    if rows.empty:
+        return
+    waste = rows.duration_ns * unused[rows.index]
+    worst = waste.idxmax()
+    yield blame(
+        case,
+        rows,
+        waste,
+        labels=with_shapes(rows),
+        title="Kernels do not spread over all cores",
+        lead=f"{case.times(len(rows), 'kernel', 'use')} a block count that is not a multiple of "
+        f"the cores; the worst runs {blocks[worst]:.0f} blocks on {cores[worst]:.0f} cores.",
+        fix="Choose a batch size or outer dimension that divides evenly among the cores. In your "
+        "own kernel, set the block count to the number of cores.",
+    )
+
+
+def throttling(case: Case) -> Iterator[Finding]:
+    if case.backend != "npu":
+        return
+    tasks, counters = timed(case.need_tasks()), case.data.counters
+    samples = counters[(counters["name"] == _CLOCK) & (counters.value > 0)].dropna(subset="time_ns")
+    if samples.empty:
+        raise UncheckedError(
+            "The clock was not recorded: record with the NPU activity on an Atlas A2 or later, and "
+            "keep trace_view.json or the database."
+        )
+    time, mhz = samples.time_ns.to_numpy("int64"), samples.value.to_numpy()
+    rated = max(mhz.max(), case.data.info.get("hardware", {}).get("clock_mhz", 0))
+    # An idle chip slows its clock harmlessly, so only the time under a kernel counts.
+    lost_by_sample = np.append(0, np.cumsum(np.diff(time) * (1 - mhz[:-1] / rated)))
+
+    def lost_before(moment: np.ndarray) -> np.ndarray:
+        last = np.maximum(np.searchsorted(time, moment, side="right") - 1, 0)
+        return lost_by_sample[last] + (moment - time[last]) * (1 - mhz[last] / rated)
+
+    start, end = bounds(tasks)
+    lost = lost_before(end) - lost_before(start)
+    speed = 1 - lost.sum() / max(tasks.duration_ns.sum(), 1)
+    if speed > _THROTTLED:
+        return
+    yield blame(
+        case,
+        tasks,
+        lost,
+        labels=tasks.type,
+        title="The NPU lowers its clock under load",
+        lead=f"Kernels run at a mean of {speed * rated:,.0f} MHz, against {rated:,.0f} MHz.",
+        fix="Check temperature and power with `npu-smi info`, then the fans, the air inlet and "
+        "the power limit. If only this card does it, have it serviced.",
+        saving_ns=case.covered_ns(tasks) * (1 - speed),
+    )

@@ -1,0 +1,57 @@
+"""The change in a CPU step without interruptions, and how much of it is the machine's own.
+
+A clock that steps down, or a busy neighbour on a shared core, slows a whole recording evenly, which
+the spread between its steps cannot show. Operators such as `aten::view` cost the same whatever
+their tensors, so they serve as a control.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from asc_notebook.tables.digest import Digest
+
+_TRIVIAL_US = 5
+_FEWEST_CONTROLS = 3
+# Heavy operators also lose cache and memory bandwidth, so they may move further than the controls.
+_HEAVY_FACTOR = 2
+_SAME_PEAK = 0.1
+
+
+class Undisturbed(NamedTuple):
+    # These two are shares of the baseline's step. The second is the most that the machine explains.
+    change: float
+    from_machine: float = 0
+    # The change in the trivial operators' time: 0.1 is 10% longer. None without enough of them.
+    of_controls: float | None = None
+
+
+def undisturbed_change(baseline: Digest, current: Digest) -> Undisturbed | None:
+    """None unless both sides ran on the CPU."""
+    earlier, later = (
+        {cost.name: cost for cost in side.breakdown.undisturbed} for side in (baseline, current)
+    )
+    step_us, later_us = (sum(cost.host_us for cost in side.values()) for side in (earlier, later))
+    if not (step_us and later_us):
+        return None
+    change = later_us / step_us - 1
+    same_work = [
+        (cost.calls, cost.host_us, later[cost.name].host_us)
+        for cost in earlier.values()
+        if cost.host_us and cost.name in later and later[cost.name].calls == cost.calls
+    ]
+    calls, before_us, after_us = np.array(same_work).reshape(-1, 3).T
+    is_control = np.minimum(before_us, after_us) < _TRIVIAL_US * calls
+    if is_control.sum() < _FEWEST_CONTROLS or _memory_differs(baseline, current):
+        return Undisturbed(change)
+    of_controls = float(np.median(after_us[is_control] / before_us[is_control])) - 1
+    bound_us = before_us * of_controls * _HEAVY_FACTOR
+    explained_us = (after_us - before_us).clip(np.minimum(bound_us, 0), np.maximum(bound_us, 0))
+    return Undisturbed(change, float(explained_us.sum()) / step_us, of_controls)
+
+
+def _memory_differs(baseline: Digest, current: Digest) -> bool:
+    """Then the work differs, as under `no_grad`, which also makes trivial operators quicker."""
+    before, after = (side.summary.get("peak_allocated_bytes") for side in (baseline, current))
+    return bool(before and after and not math.isclose(before, after, rel_tol=_SAME_PEAK))
