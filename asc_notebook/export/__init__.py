@@ -1,0 +1,1 @@
+"""Writes reports and files for people who have none of our tools."""

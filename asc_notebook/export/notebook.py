@@ -1,0 +1,82 @@
+"""An executed analysis notebook, with its profile beside it."""
+
+import hashlib
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import pandas as pd
+from IPython.core.formatters import DisplayFormatter
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
+
+from asc_notebook.store import npuprof
+from asc_notebook.store.atomic import replacing
+from asc_notebook.tables.data import ProfileData
+
+_INTRODUCTION = """\
+# Profile analysis
+
+The profile is the `.npuprof` file beside this notebook; keep the two together. Running the cells
+needs `asc_notebook`, but neither PyTorch nor an NPU. Until you trust the notebook, the card below
+shows as a picture."""
+_SECTIONS = (
+    (None, "prof"),
+    ("## Per-step figures", "prof.summary()"),
+    ("## What to change first", "prof.advice()"),
+    ("## Time by operator", 'prof.top(by="op", n=15)'),
+    ("## Time by module", 'prof.top(by="module", n=15)'),
+    ("## Time by line", 'prof.top(by="line", n=15)'),
+    (
+        "## Going further\n\n`prof.ops`, `prof.kernels` and the other tables are DataFrames.",
+        "prof.steps.head(20)",
+    ),
+)
+_KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
+
+
+def write_notebook(data: ProfileData, path: Path, profile: Any) -> None:
+    """`profile` wraps `data`. Each cell's output comes from evaluating that cell's code on it."""
+    saved = _place_for_profile(path, data)
+    cells = [
+        new_markdown_cell(_INTRODUCTION),
+        new_code_cell(
+            f"import asc_notebook as an\n\nprof = an.load({saved.name!r})", execution_count=1
+        ),
+    ]
+    formatter = DisplayFormatter()
+    for number, (heading, code) in enumerate(_SECTIONS, start=2):
+        # With MathJax on, a name between dollar signs would be typeset.
+        with pd.option_context("display.html.use_mathjax", False, "display.max_colwidth", 200):
+            shown, metadata = formatter.format(eval(code, {"prof": profile}))
+        if "text/html" in shown:
+            # pandas 2.2 sets only the class of MathJax 2.
+            old = 'class="dataframe tex2jax_ignore"'
+            shown["text/html"] = shown["text/html"].replace(old, f'{old[:-1]} mathjax_ignore"')
+        result = new_output("execute_result", shown, metadata=metadata, execution_count=number)
+        cells += [new_markdown_cell(heading)] if heading else []
+        cells.append(new_code_cell(code, execution_count=number, outputs=[result]))
+    # If either cannot be written, the notebook stays as it was.
+    with replacing(path) as file:
+        npuprof.save(data, saved)
+        metadata = {"kernelspec": _KERNEL, "asc_notebook": {"profile_sha256": _checksum(saved)}}
+        file.write(nbformat.writes(new_notebook(cells=cells, metadata=metadata)).encode() + b"\n")
+
+
+def _checksum(profile: Path) -> str:
+    return hashlib.sha256(profile.read_bytes()).hexdigest()
+
+
+def _place_for_profile(notebook: Path, data: ProfileData) -> Path:
+    """Only the profile of an earlier export to this notebook is replaced, if it is unchanged."""
+    earlier = notebook.read_text(errors="replace") if notebook.exists() else ""
+    stems = (notebook.stem + (f"-{number}" if number > 1 else "") for number in count(1))
+
+    def is_free(path: Path) -> bool:
+        if not path.exists():
+            return True
+        is_source = data.opened_from is not None and path.resolve() == data.opened_from
+        is_named = path.is_file() and f"an.load({path.name!r})" in earlier
+        return is_named and not is_source and _checksum(path) in earlier
+
+    return next(filter(is_free, (notebook.with_name(stem + npuprof.SUFFIX) for stem in stems)))

@@ -1,0 +1,30 @@
+"""Redacts what a result has already drawn, for results that are not a profile."""
+
+import base64
+import gzip
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+
+def with_texts(node: Any, change: Callable[[str], str]) -> Any:
+    """Apply `change` to every text of a payload, also to those packed into its tables."""
+    if isinstance(node, str):
+        return change(node)
+    if isinstance(node, list | tuple):
+        return [with_texts(item, change) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if node.keys() >= {"type", "data"} and isinstance(node["data"], str):
+        return node | {"texts": _repacked(node["texts"], change)} if "texts" in node else node
+    if node.get("kind") == "plot" and "figure" in node:
+        figure = with_texts(msgspec.json.decode(node["figure"]), change)
+        rest = {key: value for key, value in node.items() if key != "figure"}
+        return with_texts(rest, change) | {"figure": msgspec.json.encode(figure).decode()}
+    return {key: with_texts(value, change) for key, value in node.items()}
+
+
+def _repacked(packed: str, change: Callable[[str], str]) -> str:
+    texts = with_texts(msgspec.json.decode(gzip.decompress(base64.b64decode(packed))), change)
+    return base64.b64encode(gzip.compress(msgspec.json.encode(texts), mtime=0)).decode()

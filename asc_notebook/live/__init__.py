@@ -1,0 +1,1 @@
+"""Answers the browser's requests about the profiles that a notebook shows."""

@@ -1,0 +1,154 @@
+"""What the browser may ask. Its times are nanoseconds from the start of the work."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from asc_notebook.analysis.bars import bars_in
+from asc_notebook.live import registry
+from asc_notebook.tables.forest import Integers
+from asc_notebook.views import inspection, time_tables
+from asc_notebook.views.graph import graph_scene
+from asc_notebook.views.indexes import Indexes
+
+LIVE_BARS = 5000
+Reply = dict[str, Any]
+
+
+@dataclass(eq=False)
+class Context:
+    """What one output has going: the spans that it marks, and its way to be told of changes."""
+
+    push: Callable[[str], None]
+    marked: Integers | None = None
+    in_time_order: Integers = field(default_factory=lambda: np.zeros(0, "int64"))
+
+    def mark(self, indexes: Indexes, positions: Integers | None) -> Reply:
+        self.marked = positions
+        found = np.zeros(0, "int64") if positions is None else positions
+        self.in_time_order = found[np.argsort(indexes.lanes.start[found], kind="stable")]
+        return {"count": len(found)}
+
+    def attach(self, indexes: Indexes) -> Any:
+        drilldown = registry.drilldown_of(indexes)
+        drilldown.listen(self.push)
+        return drilldown
+
+    def detach(self, link: str) -> None:
+        self.marked, self.in_time_order = None, self.in_time_order[:0].copy()
+        if drilldown := registry.open_drilldown(link):
+            drilldown.forget(self.push)
+
+
+def _absolute(indexes: Indexes, start: float, end: float) -> tuple[int, int]:
+    return indexes.zero_ns + math.floor(start), indexes.zero_ns + math.ceil(end)
+
+
+def window(
+    indexes: Indexes,
+    context: Context,
+    start: float,
+    end: float,
+    rows: list[int],
+    curves: list[int],
+    pixels: int,
+) -> Reply:
+    start, end = _absolute(indexes, start, end)
+    bins = min(max(int(pixels), 1), 4000)
+    bars = bars_in(indexes.lanes, rows, start, end, LIVE_BARS, bins)
+    table = time_tables.bar_table(bars, indexes.zero_ns)
+    if context.marked is not None:
+        table["marked"] = bars.holding(context.marked)
+    tables = {
+        "bars": table,
+        "curves": time_tables.curve_table(indexes, curves, start, end, bins),
+        "steps": time_tables.step_table(indexes, start, end),
+    }
+    return {"tables": tables}
+
+
+def span(indexes: Indexes, context: Context, span: int) -> Reply:
+    return inspection.span(indexes, span)
+
+
+def stretch(indexes: Indexes, context: Context, start: float, end: float) -> Reply:
+    return inspection.stretch(indexes, *_absolute(indexes, start, end))
+
+
+def search(indexes: Indexes, context: Context, text: str) -> Reply:
+    """Mark the spans that have the text in their name."""
+    if not text:
+        return context.mark(indexes, None)
+    names = indexes.lanes.spans["name"].cat.categories.astype(str)
+    wanted = np.asarray(names.str.contains(text, case=False, regex=False), dtype=bool)
+    return context.mark(indexes, indexes.lanes.named(wanted))
+
+
+def match(indexes: Indexes, context: Context, index: int | None, after: float) -> Reply:
+    """The marked span with this index, or else the first that starts after a time."""
+    found = context.in_time_order
+    if not len(found):
+        return {"count": 0}
+    if index is None:
+        index = int(indexes.lanes.start[found].searchsorted(_absolute(indexes, after, after)[0]))
+    index %= len(found)
+    return {"count": len(found), "index": index, "span": int(found[index])}
+
+
+def selection(indexes: Indexes, context: Context) -> Reply:
+    """Mark what the drill-down has selected, and point at the longest of it."""
+    state = context.attach(indexes).state
+    if state.is_everything:
+        return {**context.mark(indexes, None), "label": ""}
+    rows, lanes = state.shown_calls(), indexes.lanes
+    column = "op" if state.on_host else "kernel"
+    reply = context.mark(indexes, lanes.having(column, rows.index.to_numpy("int64")))
+    if reply["count"]:
+        found = context.in_time_order
+        index = int(np.argmax(lanes.end[found] - lanes.start[found]))
+        if state.call is not None:
+            index = int(np.argmax(lanes.labels(column, found) == state.call))
+        reply |= {"index": index, "span": int(found[index])}
+    return {**reply, "label": state.label}
+
+
+def drilldown(indexes: Indexes, context: Context) -> Reply:
+    return {"model_id": context.attach(indexes).model_id}
+
+
+def focus(indexes: Indexes, context: Context, on: str, **what: Any) -> Reply:
+    """Point the drill-down at a span, a stretch of time, a line, a node or a name."""
+    widget = context.attach(indexes)
+    state = widget.state
+    if on == "span":
+        for column in ("kernel", "op"):
+            label = int(indexes.lanes.labels(column, np.array([what["span"]]))[0])
+            if label >= 0:
+                state.show_call(column == "op", label)
+                break
+    elif on == "stretch":
+        start, end = _absolute(indexes, what["start"], what["end"])
+        state.show_stretch(start, end, what.get("on_host"), what.get("name", ""))
+        state.type = what.get("type")
+    elif on == "line":
+        state.show_line(what["file"], what["line"])
+    elif on == "node":
+        item = indexes.folds.items[what["node"]]
+        state.show_operators(item.name, indexes.folds.ops_of(item))
+    else:
+        state.show_named(what["name"], what["on_host"])
+    widget.redraw()
+    return {}
+
+
+def graph(indexes: Indexes, context: Context, opened: list[int]) -> Reply:
+    return graph_scene(indexes, opened)
+
+
+REQUESTS: dict[str, Callable[..., Reply]] = {
+    handler.__name__: handler
+    for handler in (window, span, stretch, search, match, selection, drilldown, focus, graph)
+}

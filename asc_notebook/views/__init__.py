@@ -1,0 +1,1 @@
+"""Tables to Bokeh figures, pictures and text."""

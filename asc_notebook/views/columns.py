@@ -1,0 +1,55 @@
+"""Tables as the browser receives them. labextension/src/columns.ts reads both forms.
+
+Bokeh's own array encoding changes between releases; a saved notebook's must not.
+"""
+
+import base64
+import gzip
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+Columns = Mapping[str, Any]
+
+
+def saved(table: Columns) -> dict[str, Any]:
+    """For a cell's output: compressed, as text."""
+    columns = {}
+    for name in table:
+        numbers, texts = _coded(table[name])
+        # Bytes of equal significance compress far better side by side.
+        planes = numbers.view("uint8").reshape(-1, numbers.itemsize).T.tobytes()
+        columns[name] = {"type": numbers.dtype.name, "data": _packed(planes)}
+        if texts is not None:
+            columns[name]["texts"] = _packed(msgspec.json.encode(texts))
+    return columns
+
+
+def sent(table: Columns, buffers: list[bytes]) -> dict[str, Any]:
+    """For a message, whose binary buffers gain the numbers."""
+    columns = {}
+    for name in table:
+        numbers, texts = _coded(table[name])
+        columns[name] = {"type": numbers.dtype.name, "buffer": len(buffers), "texts": texts}
+        buffers.append(numbers.tobytes())
+    return columns
+
+
+def _coded(values: Any) -> tuple[np.ndarray, list[Any] | None]:
+    """Numbers, or indices into a list of the distinct values."""
+    column = pd.Series(values)
+    if pd.api.types.is_numeric_dtype(column):
+        numbers = np.ascontiguousarray(column.to_numpy("<f8", na_value=np.nan))
+        is_small = (np.abs(numbers) < 2**31).all() and (numbers == numbers.round()).all()
+        return numbers.astype("<i4") if is_small else numbers, None
+    if len(column) and pd.api.types.is_list_like(column.iloc[0]):
+        return np.arange(len(column), dtype="<i4"), [np.asarray(v).tolist() for v in column]
+    codes, texts = pd.factorize(column)
+    return codes.astype("<i4"), [str(text) for text in texts]
+
+
+def _packed(data: bytes) -> str:
+    return base64.b64encode(gzip.compress(data, 6, mtime=0)).decode()

@@ -1,0 +1,118 @@
+"""The drill-down's table cells and side pane as HTML. Every name is escaped."""
+
+from functools import cache
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from asc_notebook.analysis.calls import NO_SHAPE, first_against_later
+from asc_notebook.tables.remedies import remedy
+from asc_notebook.tables.units import counted, format_ns, format_share
+from asc_notebook.views import details, palette
+from asc_notebook.views.drilldown.state import CALLS, TYPES, DrillState
+
+_BINS = 28
+# A first call this much slower than the later ones is more than noise.
+_WARM_UP = 1.5
+
+
+@cache
+def _macros() -> Any:
+    loader = jinja2.PackageLoader("asc_notebook.views.drilldown", ".")
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    environment.filters.update(ns=format_ns, share=format_share)
+    return environment.get_template("parts.html").module
+
+
+def style() -> str:
+    return str(_macros().style())
+
+
+def figures(state: DrillState, row: pd.Series) -> str:
+    """The cells that follow a row's name."""
+    if state.level == CALLS:
+        start = format_ns(row.start_ns - state.indexes.zero_ns)
+        whole = format_ns(row.duration_ns)
+        cells = ["" if pd.isna(row.step) else row.step, start, format_ns(row.total_ns), whole]
+    else:
+        cells = [f"{row['count']:,}", *map(format_ns, (row.total_ns, row.mean_ns, row.max_ns))]
+    color = palette.color_of(state.type or row["name"])
+    return str(_macros().figures(cells, 0 if pd.isna(row.share) else row.share, row.share, color))
+
+
+def side_pane(state: DrillState) -> str:
+    data, rows = state.indexes.data, state.shown_calls()
+    if rows.empty:
+        nothing = state.calls.rows.empty
+        text = "The profile holds no kernels and no operators." if nothing else "No call matches."
+        return str(_macros().note(text))
+    if state.call is not None:
+        describe = details.op_details if state.on_host else details.kernel_details
+        return str(_macros().call(describe(data, state.call), _histogram(state, rows)))
+    noun = "operator call" if state.on_host else "kernel"
+    summary = details.Details(f"{counted(len(rows), noun)}, {format_ns(rows.time_ns.sum())}", [])
+    if not state.on_host and state.level != TYPES:
+        summary.pipes, summary.reading = details.counters(data, data.kernels.loc[rows.index])
+    if (rows["shape"] == NO_SHAPE).all() and not data.info["options"].get("shapes"):
+        summary.hint = f"For shapes, {remedy('shapes' if len(data.ops) else 'types', data.info)}."
+    guide = "Click a type for its shapes, and a shape for its calls."
+    warm_up = guide if state.level == TYPES else _warm_up(rows)
+    parts = (_histogram(state, rows), warm_up, _cores(state, rows), _launchers(state, rows))
+    return str(_macros().group(summary, *parts))
+
+
+def _histogram(state: DrillState, rows: pd.DataFrame) -> dict[str, Any] | None:
+    times = rows.time_ns.dropna().clip(lower=1)
+    if len(times) < 2:
+        return None
+    low, high = times.min(), times.max()
+    is_log = high > 20 * low
+    edges = (np.geomspace if is_log else np.linspace)(low, max(high, low + 1), _BINS + 1)
+    place = (np.searchsorted(edges, times, side="right") - 1).clip(0, _BINS - 1)
+    counts = np.bincount(place, minlength=_BINS)
+    chosen = place[times.index == state.call]
+    bars = [
+        {
+            "height": max(4, round(100 * count / counts.max())) if count else 0,
+            "title": f"{counted(count, 'call')} from {format_ns(edges[at])}",
+            "chosen": at in chosen,
+        }
+        for at, count in enumerate(counts.tolist())
+    ]
+    middle, slow = times.quantile([0.5, 0.95])
+    return {"bars": bars, "low": low, "high": high, "median": middle, "slow": slow, "log": is_log}
+
+
+def _warm_up(rows: pd.DataFrame) -> str:
+    if (found := first_against_later(rows)) is None:
+        return "No shape was called twice, so there are no later calls to compare."
+    first, later = found
+    text = f"First call {format_ns(first)}; later ones {format_ns(later)} (median)."
+    if len(rows.drop_duplicates(["type", "shape"])) > 1:
+        text = f"Over the repeated shapes, first calls take {format_ns(first)} and later ones "
+        text += f"{format_ns(later)} (medians)."
+    if later > 0 and first > _WARM_UP * later:
+        text += f" That is {first / later:.1f}× as long, as with compilation or cold caches."
+    return text
+
+
+def _shares(rows: pd.DataFrame, labels: pd.Series) -> list[tuple[str, float]]:
+    time = rows.time_ns.groupby(labels).sum().sort_values(ascending=False)
+    return list((time / (rows.time_ns.sum() or 1)).items())
+
+
+def _cores(state: DrillState, rows: pd.DataFrame) -> list[tuple[str, float]]:
+    """Always names the AI CPU, since it is good news that nothing fell back to it."""
+    if state.on_host or state.indexes.data.info["backend"] != "npu":
+        return []
+    cores = _shares(rows, state.calls.source.core.loc[rows.index])
+    return cores if not cores or "AI_CPU" in dict(cores) else [*cores, ("AI_CPU", 0.0)]
+
+
+def _launchers(state: DrillState, rows: pd.DataFrame) -> list[tuple[str, float]]:
+    if state.level == TYPES:
+        return []
+    callers = state.calls.callers(rows)
+    return _shares(rows, callers)[:4]

@@ -1,0 +1,126 @@
+"""What the drill-down has selected, apart from how it is shown."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import pandas as pd
+
+from asc_notebook.analysis.calls import Calls, totals
+from asc_notebook.tables.units import format_ns
+from asc_notebook.views.indexes import Indexes
+
+TYPES, SHAPES, CALLS = "type", "shape", "call"
+
+
+class Scope(NamedTuple):
+    """A part of the profile that another view has pointed at."""
+
+    label: str
+    rows: Callable[[Calls], pd.DataFrame]
+
+
+class DrillState:
+    def __init__(self, indexes: Indexes) -> None:
+        self.indexes = indexes
+        self._filtered: tuple[object, pd.DataFrame] | None = None
+        self.reset()
+
+    def reset(self, on_host: bool | None = None, scope: Scope | None = None) -> None:
+        self.on_host = self.indexes.data.kernels.empty if on_host is None else on_host
+        self.scope, self.text = scope, ""
+        self.go_to()
+
+    def go_to(self, type: str | None = None, shape: str | None = None) -> None:
+        self.type, self.shape = type, shape
+        self.call: int | None = None
+        self.sort_by, self.descending, self.page = "total_ns", True, 0
+
+    @property
+    def calls(self) -> Calls:
+        return self.indexes.calls(self.on_host)
+
+    @property
+    def level(self) -> str:
+        return TYPES if self.type is None else SHAPES if self.shape is None else CALLS
+
+    @property
+    def is_everything(self) -> bool:
+        return not (self.scope or self.text.strip()) and self.type is None
+
+    @property
+    def label(self) -> str:
+        return self.type or self.text.strip() or (self.scope.label if self.scope else "")
+
+    def shown_calls(self) -> pd.DataFrame:
+        """The calls that the table lists or sums up."""
+        key = (self.on_host, self.scope, self.text)
+        if self._filtered is None or self._filtered[0] != key:
+            rows = self.scope.rows(self.calls) if self.scope else self.calls.rows
+            self._filtered = (
+                key,
+                self.calls.matching(rows, self.text) if self.text.strip() else rows,
+            )
+        rows = self._filtered[1]
+        for column, chosen in (("type", self.type), ("shape", self.shape)):
+            rows = rows if chosen is None else rows[rows[column] == chosen]
+        return rows
+
+    def selection(self) -> pd.DataFrame:
+        labels = self.shown_calls().index if self.call is None else [self.call]
+        return self.calls.source.loc[labels]
+
+    def table(self) -> pd.DataFrame:
+        """The rows of this level in the order chosen. A single call keeps its label."""
+        rows = self.shown_calls()
+        if self.level == CALLS:
+            step = self.calls.source.step.loc[rows.index]
+            number = rows.start_ns.rank(method="first", na_option="bottom")
+            share = rows.time_ns / rows.time_ns.sum()
+            table = rows.assign(name=number, step=step, total_ns=rows.time_ns, share=share)
+        else:
+            table = totals(rows, self.level)
+        return table.sort_values(self.sort_by, ascending=not self.descending, kind="stable")
+
+    def choose(self, row: pd.Series) -> None:
+        if self.level == TYPES:
+            self.go_to(row["name"])
+        elif self.level == SHAPES:
+            self.go_to(self.type, row["name"])
+        else:
+            self.call = None if self.call == row.name else int(row.name)
+
+    def sort(self, column: str) -> None:
+        ascends_first = column in ("name", "start_ns", "step")
+        self.descending = not (self.descending if column == self.sort_by else ascends_first)
+        self.sort_by, self.page = column, 0
+
+    def show_call(self, on_host: bool, label: int) -> None:
+        rows = self.indexes.calls(on_host).rows
+        if on_host != self.on_host or label not in self.shown_calls().index:
+            self.reset(on_host)
+        self.go_to(rows.type[label], rows["shape"][label])
+        self.call = label
+
+    def show_stretch(self, start: int, end: int, on_host: bool | None, name: str) -> None:
+        zero = self.indexes.zero_ns
+        label = name or f"{format_ns(end - start)} from {format_ns(start - zero)}"
+        self.reset(on_host, Scope(label, lambda calls: calls.within(start, end)))
+
+    def show_line(self, file: str, line: int) -> None:
+        self._show(Scope(f"{file}:{line}", lambda calls: calls.at_line(file, line)))
+
+    def show_operators(self, label: str, ops: pd.Index) -> None:
+        self._show(Scope(label, lambda calls: calls.of(ops)))
+
+    def show_named(self, name: str, on_host: bool) -> None:
+        self.reset(on_host)
+        if name in self.calls.rows.type.cat.categories:
+            self.go_to(name)
+        else:
+            self.text = name
+
+    def _show(self, scope: Scope) -> None:
+        """As kernels, unless it launched none."""
+        self.reset(scope=scope)
+        if self.shown_calls().empty:
+            self.reset(True, scope)

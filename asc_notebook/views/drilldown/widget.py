@@ -1,0 +1,213 @@
+"""The drill-down's widgets. One page of rows is made once, and then only relabelled."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import ipywidgets as widgets
+import pandas as pd
+
+from asc_notebook.tables.units import counted
+from asc_notebook.views.clipping import clipped
+from asc_notebook.views.drilldown import markup
+from asc_notebook.views.drilldown.state import CALLS, SHAPES, TYPES, DrillState
+from asc_notebook.views.indexes import Indexes
+
+PAGE_ROWS = 14
+# What listeners are told: the selection changed, the user wants to see it, the widgets are gone.
+CHANGED, REVEAL, CLOSED = "changed", "reveal", "closed"
+_SUMS = {"count": "Calls", "total_ns": "Total", "mean_ns": "Mean", "max_ns": "Max"}
+_SINGLES = {"step": "Step", "start_ns": "Start", "total_ns": "Counted", "duration_ns": "Duration"}
+_HEADINGS = {
+    TYPES: {"name": "Type", **_SUMS, "share": "Share"},
+    SHAPES: {"name": "Input shapes", **_SUMS, "share": "Share"},
+    CALLS: {"name": "Call", **_SINGLES, "share": "Share"},
+}
+Made = TypeVar("Made", bound=widgets.Widget)
+
+
+class DrillDown(widgets.VBox):
+    """Goes from operator type to shape to single call. `selection` hands the rows to pandas."""
+
+    def __init__(self, indexes: Indexes) -> None:
+        super().__init__(_dom_classes=["asc-drill"])
+        self.state = state = DrillState(indexes)
+        self._listeners: list[Callable[[str], None]] = []
+        self._page, self._is_redrawing = pd.DataFrame(), False
+        # Every widget would otherwise open a layout and a style of its own.
+        self._plain = widgets.Layout()
+        self._styles = {
+            widgets.Button: widgets.ButtonStyle(),
+            widgets.HTML: widgets.widget_string.HTMLStyle(),
+        }
+        self._owned = [self.layout, self._plain, *self._styles.values()]
+
+        sides = [("Kernels", False), ("Host operators", True)]
+        self._side = self._make(widgets.Dropdown, "asc-side", options=sides, value=state.on_host)
+        self._filter = self._make(widgets.Text, "asc-filter", placeholder="Filter")
+        self._side.observe(self._acting(self._switch_side), "value")
+        self._filter.observe(self._acting(self._set_filter), "value")
+        self._scope = self._button("asc-scope", self._clear_scope)
+        self._crumbs = [self._button("asc-crumb", partial(self._climb, n)) for n in range(3)]
+        self._reveal = self._make(widgets.Button, "asc-action", description="Show in timeline")
+        self._reveal.on_click(lambda _: self._tell(REVEAL))
+        self._headings = [self._button("asc-sort", partial(self._sort, n)) for n in range(6)]
+        self._rows = [self._row(number) for number in range(PAGE_ROWS)]
+        self._turners = [self._button("asc-turn", partial(self._turn, by)) for by in (-1, 1)]
+        self._count, self._pane = self._make(widgets.HTML), self._make(widgets.HTML, "asc-pane")
+
+        bar = [self._side, self._scope, *self._crumbs, self._filter]
+        head = self._box("asc-head", *self._headings)
+        pager = self._box("asc-pager", self._count, *self._turners, self._reveal)
+        table = self._make(widgets.VBox, "asc-rows", children=[head, *self._rows, pager])
+        style = self._make(widgets.HTML, "asc-hidden", value=markup.style())
+        self.children = [
+            style,
+            self._box("asc-bar", *bar),
+            self._box("asc-body", table, self._pane),
+        ]
+        self.redraw()
+
+    @property
+    def selection(self) -> pd.DataFrame:
+        """The chosen rows of `kernels`, or of `ops` for host operators, with their labels."""
+        return self.state.selection()
+
+    def __repr__(self) -> str:
+        noun = "operator call" if self.state.on_host else "kernel"
+        return f"<Drill-down: {counted(len(self.selection), noun)} selected>"
+
+    def listen(self, listener: Callable[[str], None]) -> None:
+        if listener not in self._listeners:
+            self._listeners.append(listener)
+            self._show(self._reveal, bool(len(self.state.indexes.lanes)))
+
+    def forget(self, listener: Callable[[str], None]) -> None:
+        self._listeners = [other for other in self._listeners if other != listener]
+
+    def close(self) -> None:
+        if self.comm is not None:
+            self._tell(CLOSED)
+            for widget in reversed(self._owned):
+                widget.close()
+        super().close()
+
+    def redraw(self) -> None:
+        self._is_redrawing = True
+        try:
+            self._draw_bar()
+            self._draw_table()
+            self._pane.value = markup.side_pane(self.state)
+        finally:
+            self._is_redrawing = False
+
+    def _draw_bar(self) -> None:
+        state, data = self.state, self.state.indexes.data
+        self._side.value, self._filter.value = state.on_host, state.text
+        self._show(self._side, len(data.kernels) > 0 and len(data.ops) > 0)
+        self._label(self._scope, state.scope and f"✕ {state.scope.label}")
+        path = ["All types", state.type and f"› {state.type}", state.shape and f"› {state.shape}"]
+        for depth, (crumb, name) in enumerate(zip(self._crumbs, path, strict=True)):
+            self._label(crumb, name)
+            crumb.disabled = not any(path[depth + 1 :]) and state.call is None
+        self._show(self._reveal, bool(self._listeners) and len(state.indexes.lanes) > 0)
+
+    def _draw_table(self) -> None:
+        state, table = self.state, self.state.table()
+        if state.call is not None and state.call in table.index:
+            state.page = table.index.get_loc(state.call) // PAGE_ROWS
+        state.page = min(max(state.page, 0), max(len(table) - 1, 0) // PAGE_ROWS)
+        first = state.page * PAGE_ROWS
+        self._page = table[first : first + PAGE_ROWS]
+        headings = _HEADINGS[state.level] | ({"total_ns": "Self"} if state.on_host else {})
+        for button, (column, title) in zip(self._headings, headings.items(), strict=True):
+            arrow = (" ▾" if state.descending else " ▴") if column == state.sort_by else ""
+            button.description = title + arrow
+        for number, box in enumerate(self._rows):
+            self._show(box, number < len(self._page))
+            if number < len(self._page):
+                row, (button, cells) = self._page.iloc[number], box.children
+                is_call = state.level == CALLS
+                self._label(button, f"Call {row['name']:,.0f}" if is_call else row["name"])
+                cells.value = markup.figures(state, row)
+                is_chosen = is_call and row.name == state.call
+                (box.add_class if is_chosen else box.remove_class)("asc-chosen")
+        whole = counted(len(table), state.level)
+        is_paged = len(table) > PAGE_ROWS
+        self._count.value = (
+            f"{first + 1:,}–{first + len(self._page):,} of {whole}" if is_paged else whole
+        )
+        is_last = first + PAGE_ROWS >= len(table)
+        for button, text, off in zip(
+            self._turners, ("‹ Previous", "Next ›"), (not first, is_last), strict=True
+        ):
+            self._label(button, text if is_paged else None)
+            button.disabled = off
+
+    def _switch_side(self) -> None:
+        self.state.on_host = self._side.value
+        self.state.go_to()
+
+    def _set_filter(self) -> None:
+        self.state.text, self.state.call, self.state.page = self._filter.value, None, 0
+
+    def _clear_scope(self) -> None:
+        self.state.scope = None
+
+    def _climb(self, depth: int) -> None:
+        self.state.go_to(*(self.state.type, self.state.shape)[:depth])
+
+    def _sort(self, number: int) -> None:
+        self.state.sort(list(_HEADINGS[self.state.level])[number])
+
+    def _turn(self, by: int) -> None:
+        self.state.call = None
+        self.state.page += by
+
+    def _choose(self, number: int) -> None:
+        # A second click can arrive after the first has replaced the rows.
+        if number < len(self._page):
+            self.state.choose(self._page.iloc[number])
+
+    def _acting(self, action: Callable[[], None]) -> Callable[[object], None]:
+        def act(_: object) -> None:
+            if not self._is_redrawing:
+                action()
+                self.redraw()
+                self._tell(CHANGED)
+
+        return act
+
+    def _tell(self, event: str) -> None:
+        for listener in self._listeners:
+            listener(event)
+
+    def _make(self, kind: type[Made], *classes: str, **traits: Any) -> Made:
+        shared = {"layout": self._plain} | (
+            {"style": self._styles[kind]} if kind in self._styles else {}
+        )
+        widget = kind(_dom_classes=classes, **(shared | traits))
+        own_style = [widget.style] if "style" not in shared and hasattr(widget, "style") else []
+        self._owned += [*own_style, widget]
+        return widget
+
+    def _button(self, css_class: str, action: Callable[[], None]) -> widgets.Button:
+        button = self._make(widgets.Button, css_class)
+        button.on_click(self._acting(action))
+        return button
+
+    def _box(self, css_class: str, *children: widgets.Widget) -> widgets.HBox:
+        return self._make(widgets.HBox, css_class, children=children)
+
+    def _row(self, number: int) -> widgets.HBox:
+        name = self._button("asc-name", partial(self._choose, number))
+        return self._box("asc-row", name, self._make(widgets.HTML))
+
+    def _show(self, widget: widgets.Widget, is_shown: bool) -> None:
+        (widget.remove_class if is_shown else widget.add_class)("asc-hidden")
+
+    def _label(self, button: widgets.Button, text: str | None) -> None:
+        """A button's description is text, never markup."""
+        self._show(button, bool(text))
+        with button.hold_sync():
+            button.description = button.tooltip = clipped(text or "", 300)

@@ -1,0 +1,169 @@
+/** Draws one output. Nothing here or below needs JupyterLab: only `lab/` does. */
+import { adviceList, firstAdvice } from './advice';
+import { callsView } from './calls';
+import type { Context, Destination, PanelView } from './context';
+import { button, element, fill, prose } from './dom';
+import { flameView } from './flame';
+import { graphView } from './graph';
+import { linesView } from './lines';
+import { type Host, Link } from './link';
+import { operatorsView } from './operators';
+import { overviewNodes } from './overview';
+import { type Finding, NEWEST_VERSION, type Panel, type Payload } from './payload';
+import { plotView } from './plot';
+import { tableNodes } from './table';
+import { timeView } from './time/panel';
+import type { Viewport } from './time/viewport';
+
+const TOO_NEW = 'A newer asc_notebook made this output. Upgrade the package to see it.';
+
+interface Tab {
+  kind: string;
+  label: HTMLButtonElement;
+  body: HTMLElement;
+  make: () => Promise<PanelView> | PanelView;
+  view?: Promise<PanelView | undefined>;
+}
+
+export class Card {
+  readonly node = element('div', 'asc-card');
+  private readonly ending = new AbortController();
+  private readonly links = new Map<string | null, Link>();
+  private readonly viewports = new Map<string, Viewport>();
+  private readonly tabs: Tab[] = [];
+
+  constructor(
+    private readonly payload: Payload,
+    private readonly host: Host | null = null
+  ) {
+    if (payload.version > NEWEST_VERSION) {
+      this.node.append(element('div', 'asc-notice asc-notice-warning', TOO_NEW));
+      return;
+    }
+    const { overview, panels, tabbed } = payload;
+    for (const panel of panels) {
+      this.addTab(panel.kind, panel.title, () => this.viewOf(panel));
+    }
+    this.node.append(...(overview ? overviewNodes(overview) : []));
+    this.addAdvice(overview?.findings ?? []);
+    if (tabbed) {
+      this.node.append(this.tabList());
+    }
+    this.node.append(...this.tabs.map(tab => tab.body));
+    // A capture that has no timeline opens on the first tab that has something to show.
+    const first = this.tabs.filter(tab => tab.kind !== 'note').slice(0, 1);
+    for (const tab of tabbed ? (first.length ? first : this.tabs.slice(0, 1)) : this.tabs) {
+      void this.show(tab);
+    }
+  }
+
+  dispose(): void {
+    this.ending.abort();
+    this.links.forEach(link => link.close());
+  }
+
+  private addTab(kind: string, title: string, make: Tab['make']): Tab {
+    const label = button('asc-tab', title, () => this.show(tab));
+    const tab: Tab = { kind, label, body: element('div', `asc-panel asc-panel-${kind}`), make };
+    label.role = 'tab';
+    tab.body.dataset.title = title;
+    this.tabs.push(tab);
+    return tab;
+  }
+
+  private addAdvice(findings: Finding[]): void {
+    const [first] = findings;
+    if (!first) {
+      return;
+    }
+    if (!this.payload.tabbed) {
+      this.node.append(adviceList(findings, null));
+      return;
+    }
+    const jump = async ({ start_ns, end_ns }: Finding): Promise<void> => {
+      (await this.go('time'))?.showStretch?.(start_ns ?? 0, end_ns ?? 0);
+    };
+    const onJump = this.find('time') ? jump : null;
+    const tab = this.addTab('advice', `Advice (${findings.length})`, () => ({
+      node: adviceList(findings, onJump)
+    }));
+    this.node.append(firstAdvice(first, onJump, () => this.show(tab)));
+  }
+
+  private tabList(): HTMLElement {
+    const list = element('div', 'asc-tabs', ...this.tabs.map(tab => tab.label));
+    list.role = 'tablist';
+    return list;
+  }
+
+  private find(destination: Destination): Tab | undefined {
+    const { panels, tabbed } = this.payload;
+    const fits = (panel: Panel): boolean =>
+      (panel.kind === 'calls' ? 'operators' : panel.kind) === destination &&
+      (panel.kind !== 'time' || panel.spans > 0);
+    return tabbed ? this.tabs[panels.findIndex(fits)] : undefined;
+  }
+
+  private async go(destination: Destination): Promise<PanelView | undefined> {
+    const tab = this.find(destination);
+    return tab && this.show(tab);
+  }
+
+  /** A tab is drawn on first use. */
+  private async show(tab: Tab): Promise<PanelView | undefined> {
+    for (const other of this.payload.tabbed ? this.tabs : []) {
+      other.label.ariaSelected = String(other === tab);
+      other.body.hidden = other !== tab;
+    }
+    tab.view ??= (async () => {
+      try {
+        const view = await tab.make();
+        fill(tab.body, view.node);
+        return view;
+      } catch (error) {
+        const text = `${tab.label.textContent} could not be drawn: ${String(error)}`;
+        fill(tab.body, element('div', 'asc-notice asc-notice-error', text));
+        return undefined;
+      }
+    })();
+    const view = await tab.view;
+    view?.shown?.();
+    return view;
+  }
+
+  private viewOf(panel: Panel): Promise<PanelView> | PanelView {
+    const name = panel.link ?? null;
+    const link = this.links.get(name) ?? new Link(name, this.host);
+    this.links.set(name, link);
+    const context: Context = {
+      signal: this.ending.signal,
+      host: this.host,
+      link,
+      viewports: this.viewports,
+      has: destination => Boolean(this.find(destination)),
+      go: destination => this.go(destination)
+    };
+    switch (panel.kind) {
+      case 'time':
+        return timeView(panel, context);
+      case 'operators':
+        return operatorsView(panel, context);
+      case 'calls':
+        return callsView(panel, context);
+      case 'lines':
+        return linesView(panel, context);
+      case 'flame':
+        return flameView(panel, context);
+      case 'graph':
+        return graphView(panel, context);
+      case 'plot':
+        return plotView(panel, context);
+      case 'table':
+        return { node: element('div', '', ...tableNodes(panel, panel.title)) };
+      case 'note':
+        return { node: element('div', 'asc-empty', ...prose(panel.note)) };
+      default:
+        return { node: element('div', 'asc-empty', TOO_NEW) };
+    }
+  }
+}

@@ -1,0 +1,54 @@
+/** How the panels of one card reach the kernel and one another. */
+import { element } from './dom';
+import type { Host, Link } from './link';
+import type { Viewport } from './time/viewport';
+
+export interface PanelView {
+  node: HTMLElement;
+  /** Its tab has come to the front. */
+  shown?(): void;
+  showStretch?(startNs: number, endNs: number): void;
+  showSelection?(): void;
+  showLine?(file: string, line: number): void;
+}
+
+export type Destination = 'time' | 'operators' | 'lines';
+
+export interface Context {
+  /** Aborted when the card is taken down. */
+  signal: AbortSignal;
+  host: Host | null;
+  link: Link;
+  /** Panels on the same time axis zoom together. */
+  viewports: Map<string, Viewport>;
+  has(destination: Destination): boolean;
+  go(destination: Destination): Promise<PanelView | undefined>;
+}
+
+/** Says when the kernel is slow, absent or failing; `without` is what its absence costs. */
+export function linkStatus(link: Link, without: string): HTMLElement {
+  const node = element('span', 'asc-status');
+  const texts = {
+    unknown: '',
+    live: '',
+    waiting: 'Waiting for the kernel…',
+    snapshot: link.isReport
+      ? `This is a report: open the profile in a notebook ${without}.`
+      : `Saved snapshot: run the cell again ${without}.`
+  };
+  const update = (): void => {
+    node.textContent = link.error
+      ? `The kernel could not answer. ${link.error}`
+      : texts[link.status];
+    node.dataset.status = link.status;
+  };
+  link.listen(update);
+  update();
+  return node;
+}
+
+/** Points the drill-down at something, and brings it to the front. */
+export function drillDown(context: Context, focus: object): void {
+  void context.link.ask('focus', focus);
+  void context.go('operators');
+}

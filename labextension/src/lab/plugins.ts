@@ -1,0 +1,73 @@
+import type { JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
+import { ICommandPalette } from '@jupyterlab/apputils';
+import { IFileBrowserFactory } from '@jupyterlab/filebrowser';
+import { INotebookTracker } from '@jupyterlab/notebook';
+import type { Contents } from '@jupyterlab/services';
+import { LabIcon } from '@jupyterlab/ui-components';
+
+import { setPanelSource } from './host';
+import { mayBeCapture, openCapture } from './open-capture';
+import { profileCell } from './profile-cell';
+
+const PROFILE_CELL = 'asc-notebook:profile-cell';
+const OPEN_CAPTURE = 'asc-notebook:open-capture';
+
+const icon = new LabIcon({
+  name: 'asc-notebook:timeline',
+  svgstr:
+    '<svg xmlns="http://www.w3.org/2000/svg" width="16" viewBox="0 0 24 24">' +
+    '<path class="jp-icon3" fill="#616161" d="M2 4h20v4H2zM2 10h8v4H2zM12 10h8v4h-8zM4 16h4v4H4zM12 16h5v4h-5z"/></svg>'
+});
+
+function activate(
+  app: JupyterFrontEnd,
+  notebooks: INotebookTracker,
+  browsers: IFileBrowserFactory | null,
+  palette: ICommandPalette | null
+): void {
+  setPanelSource(() => [
+    ...(notebooks.currentWidget ? [notebooks.currentWidget] : []),
+    ...app.shell.widgets('main')
+  ]);
+  app.docRegistry.addFileType({
+    name: 'npuprof',
+    displayName: 'Profile',
+    extensions: ['.npuprof'],
+    fileFormat: 'base64',
+    icon
+  });
+
+  app.commands.addCommand(PROFILE_CELL, {
+    label: 'Profile this cell',
+    caption: 'Profile this cell',
+    icon,
+    isEnabled: () => notebooks.activeCell?.model.type === 'code',
+    execute: () => notebooks.currentWidget && profileCell(notebooks.currentWidget)
+  });
+  notebooks.activeCellChanged.connect(() => app.commands.notifyCommandChanged(PROFILE_CELL));
+  palette?.addItem({ command: PROFILE_CELL, category: 'Notebook Cell Operations' });
+
+  const chosen = (): Contents.IModel | undefined =>
+    [...(browsers?.tracker.currentWidget?.selectedItems() ?? [])].find(mayBeCapture);
+  app.commands.addCommand(OPEN_CAPTURE, {
+    label: 'Open in a notebook',
+    caption: 'Load this capture with asc_notebook in a new notebook',
+    icon,
+    isVisible: () => chosen() !== undefined,
+    execute: () => {
+      const capture = chosen();
+      return capture && openCapture(app, capture);
+    }
+  });
+}
+
+const plugin: JupyterFrontEndPlugin<void> = {
+  id: 'asc-notebook:commands',
+  description: 'Profiles cells, opens captures, and links outputs to their kernel.',
+  autoStart: true,
+  requires: [INotebookTracker],
+  optional: [IFileBrowserFactory, ICommandPalette],
+  activate
+};
+
+export default plugin;

@@ -1,0 +1,67 @@
+/** The source, with a heat bar for each thing that a line cost. */
+import { type Context, drillDown, type PanelView } from './context';
+import { element, note, styled, titled } from './dom';
+import type { HeatCell, LinesPanel } from './payload';
+
+export function linesView(panel: LinesPanel, context: Context): PanelView {
+  const rows = new Map<string, HTMLElement>();
+
+  function heat(cells: HeatCell[]): HTMLElement[] {
+    return panel.measures.map(({ color }, at) => {
+      const [text, length] = cells[at] ?? ['', 0];
+      const bar = { width: `${length * 100}%`, backgroundColor: color };
+      return element('span', 'asc-heat', length > 0 && styled(element('i', ''), bar), text);
+    });
+  }
+
+  function choose(key: string): HTMLElement | undefined {
+    rows.forEach((row, other) => row.classList.toggle('asc-chosen', other === key));
+    return rows.get(key);
+  }
+
+  function fileNodes({ name, has_text, lines }: LinesPanel['files'][number]): HTMLElement[] {
+    const headings = panel.measures.map(measure => element('span', 'asc-heat', measure.name));
+    const head = element(
+      'div',
+      'asc-line asc-line-head',
+      titled(element('b', 'asc-code', name), name),
+      ...headings
+    );
+    const body = lines.map(({ number, text, cells }, at) => {
+      const key = `${name}:${number}`;
+      const code = has_text ? text : `${name.split(/[\\/]/).pop() ?? ''}:${number}`;
+      const row = element(
+        cells.length ? 'button' : 'div',
+        'asc-line',
+        element('span', 'asc-number', String(number)),
+        titled(element('span', 'asc-code', code), has_text ? text.trim() : key),
+        ...heat(cells)
+      );
+      row.classList.toggle(
+        'asc-after-gap',
+        has_text && number > (lines[at - 1]?.number ?? number) + 1
+      );
+      if (cells.length) {
+        rows.set(key, row);
+        row.addEventListener('click', () => {
+          choose(key);
+          drillDown(context, { on: 'line', file: name, line: number });
+        });
+      }
+      return row;
+    });
+    return [head, ...body];
+  }
+
+  const rest = element('span', 'asc-code asc-faint', 'Other lines, and operators without one');
+  const list = element(
+    'div',
+    'asc-lines asc-scroll',
+    ...panel.files.flatMap(fileNodes),
+    panel.rest.length > 0 && element('div', 'asc-line asc-line-rest', rest, ...heat(panel.rest))
+  );
+  return {
+    node: element('div', '', list, note(panel.note)),
+    showLine: (file, line) => choose(`${file}:${line}`)?.scrollIntoView({ block: 'nearest' })
+  };
+}

@@ -1,0 +1,168 @@
+/**
+ * What the kernel puts into a cell's output. Notebooks keep it for good, so it only ever gains
+ * optional fields and kinds of panel. Times are nanoseconds from the start of the profiled work.
+ */
+
+export const MIME_TYPE = 'application/vnd.asc-notebook.view+json';
+export const NEWEST_VERSION = 1;
+
+export interface Payload {
+  version: number;
+  overview: Overview | null;
+  /** Whether the panels are tabs, or stand below one another. */
+  tabbed: boolean;
+  panels: Panel[];
+}
+
+export interface Overview {
+  heading: string;
+  verdict: string;
+  notices: { severity: 'error' | 'warning' | 'info'; text: string }[];
+  split: SplitPart[];
+  facts: string[];
+  findings: Finding[];
+}
+
+export interface SplitPart {
+  label: string;
+  share: number;
+  color: string;
+}
+
+/** Its times count from the profile's origin, as the tables' do. */
+export interface Finding {
+  title: string;
+  saving: string;
+  evidence: string;
+  fix: string;
+  start_ns: number | null;
+  end_ns: number | null;
+}
+
+/**
+ * Little-endian numbers: all first bytes, then all second bytes and so on, gzipped, in base64.
+ * With `texts`, a packed JSON list, they are indices into that list.
+ */
+export interface SavedColumn {
+  type: 'float64' | 'int32';
+  data: string;
+  texts?: string;
+}
+export type SavedTable = Record<string, SavedColumn>;
+
+interface Titled {
+  title: string;
+  note: string;
+  /** The name under which the kernel that made the output can say more. */
+  link?: string | null;
+}
+
+export interface NotePanel extends Titled {
+  kind: 'note';
+}
+
+export interface TablePanel extends Titled {
+  kind: 'table' | 'operators';
+  columns: string[];
+  rows: string[][];
+  figures: boolean[];
+}
+
+export interface PlotPanel extends Titled {
+  kind: 'plot';
+  /** Bokeh's `json_item`, as a string, since saving a notebook would reorder an object's keys. */
+  figure: string;
+  /** Columns by the name of the figure's data source. */
+  sources: Record<string, SavedTable>;
+}
+
+export interface Lane {
+  name: string;
+  row: number;
+  rows: number;
+  shown: number;
+}
+
+export interface Track {
+  name: string;
+  unit: string;
+  peak: number;
+  curves: { id: number; name: string; color: string }[];
+}
+
+export interface Group {
+  name: string;
+  open: boolean;
+  lanes: Lane[];
+  tracks: Track[];
+}
+
+export interface TimePanel extends Titled {
+  kind: 'time';
+  /** The start of the work, from the profile's origin. */
+  zero_ns: number;
+  work: [number, number];
+  bounds: [number, number];
+  spans: number;
+  groups: Group[];
+  tables: Record<string, SavedTable>;
+}
+
+/** A figure, and the length of its bar from 0 to 1. */
+export type HeatCell = [string, number];
+
+export interface LinesPanel extends Titled {
+  kind: 'lines';
+  measures: { name: string; color: string }[];
+  files: {
+    name: string;
+    has_text: boolean;
+    lines: { number: number; text: string; cells: HeatCell[] }[];
+  }[];
+  rest: HeatCell[];
+}
+
+export interface FlamePanel extends Titled {
+  kind: 'flame';
+  choices: { name: string; frames: SavedTable }[];
+}
+
+export interface GraphScene {
+  is_flow: boolean;
+  node_size: [number, number];
+  headings: { name: string; x: number }[];
+  opened: { key: number; name: string; parent: number | null }[];
+}
+
+export interface GraphPanel extends Titled, GraphScene {
+  kind: 'graph';
+  color: 'time' | 'memory';
+  time: 'host' | 'device';
+  has_memory: boolean;
+  heat: string[];
+  tables: Record<string, SavedTable>;
+}
+
+export interface CallsSide {
+  name: string;
+  note: string;
+  zero_ns: number;
+  /** `types`, `shapes` and `calls`; the last two have their `parent` row in the one before. */
+  tables: Record<string, SavedTable>;
+}
+
+/** Only in reports, in place of the kernel's drill-down. */
+export interface CallsPanel extends Titled {
+  kind: 'calls';
+  sides: CallsSide[];
+}
+
+export type Panel =
+  | CallsPanel
+  | NotePanel
+  | TablePanel
+  | PlotPanel
+  | TimePanel
+  | LinesPanel
+  | FlamePanel
+  | GraphPanel;

@@ -1,0 +1,57 @@
+/** Any Bokeh figure that the kernel described. */
+import type { BokehDocument, JsonItem } from './bokeh';
+import { savedTables } from './columns';
+import type { Context, PanelView } from './context';
+import { element, note } from './dom';
+import { onThemeChange, whenVisible } from './page';
+import type { PlotPanel } from './payload';
+
+export function plotView(panel: PlotPanel, { signal }: Context): PanelView {
+  const target = element('div', 'asc-plot');
+  const remark = note(panel.note);
+  whenVisible(target, signal, () => {
+    draw(panel, target, signal).catch((error: unknown) => {
+      remark.textContent = `${panel.title} could not be drawn: ${String(error)}`;
+    });
+  });
+  return { node: element('div', '', element('div', 'asc-title', panel.title), target, remark) };
+}
+
+async function draw(panel: PlotPanel, target: HTMLElement, signal: AbortSignal): Promise<void> {
+  const [{ embed }, tables] = await Promise.all([import('./bokeh'), savedTables(panel.sources)]);
+  const views = await embed(JSON.parse(panel.figure) as JsonItem, target);
+  const bokehDocument = views.roots[0]?.model.document;
+  if (!bokehDocument) {
+    throw new Error('the figure is empty');
+  }
+  const takeDown = (): void => {
+    views.clear();
+    bokehDocument.clear();
+  };
+  if (signal.aborted) {
+    takeDown();
+    return;
+  }
+  signal.addEventListener('abort', takeDown);
+  followTheme(bokehDocument, target);
+  onThemeChange(signal, () => followTheme(bokehDocument, target));
+  for (const [name, table] of Object.entries(tables)) {
+    // An empty source may be one that the figure's own callbacks fill.
+    if (table.length) {
+      bokehDocument.get_model_by_name(name)?.setv({ data: table.columns });
+    }
+  }
+  target.dataset.drawn = 'true';
+}
+
+/** A model tagged `ink:PROPERTY` takes the colour of the text around it. */
+function followTheme(bokehDocument: BokehDocument, target: HTMLElement): void {
+  const ink = getComputedStyle(target).color;
+  for (const model of bokehDocument.all_models) {
+    for (const tag of (model as { tags?: unknown[] }).tags ?? []) {
+      if (ink && typeof tag === 'string' && tag.startsWith('ink:')) {
+        model.setv({ [tag.slice('ink:'.length)]: ink });
+      }
+    }
+  }
+}

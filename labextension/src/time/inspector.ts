@@ -1,0 +1,127 @@
+/** The pane below the timeline: one span's details, or the top operators of a stretch. */
+import { button, type Child, element, meter, swatch, titled } from '../dom';
+import { counted, formatNs } from '../units';
+import type { Spot } from './store';
+
+/** See asc_notebook/views/details.py. */
+export interface Details {
+  title: string;
+  facts: [string, string][];
+  pipes?: { label: string; share: number; figure: string; meaning: string }[];
+  reading?: string;
+  other_counters?: string;
+  scope?: string;
+  callers?: string[];
+  place?: { file: string; line: number; text: string } | null;
+  stack?: string[];
+  hint?: string;
+}
+
+/** This and the next come from asc_notebook/views/inspection.py. */
+export interface SpanReport {
+  spot: Spot;
+  details: Details;
+  is_call: boolean;
+  /** A phase or a module, which is best described by what ran in it. */
+  is_scope?: boolean;
+  launcher: Spot | null;
+  launched: Spot[];
+  launch_count: number;
+}
+
+export interface StretchReport {
+  facts: string[];
+  rankings: {
+    title: string;
+    on_host: boolean;
+    rows: { name: string; color: string; calls: string; time: string; share: number | null }[];
+    more: number;
+  }[];
+}
+
+const LAUNCHES_LISTED = 5;
+
+function section(title: string, ...content: Child[]): HTMLElement | false {
+  return (
+    content.some(Boolean) &&
+    element('div', 'asc-section', element('div', 'asc-subtitle', title), ...content)
+  );
+}
+
+export function spanNodes(
+  { details, launcher, launched, launch_count }: SpanReport,
+  goToSpan: (spot: Spot) => void,
+  goToLine: ((file: string, line: number) => void) | null
+): Child[] {
+  const { pipes = [], callers = [], stack = [], place } = details;
+  const facts = details.facts.flatMap(([label, value]) => [
+    element('span', 'asc-faint', label),
+    element('span', '', value)
+  ]);
+  const meters = pipes.flatMap(({ label, share, figure, meaning }) => [
+    titled(element('span', '', label), meaning),
+    titled(meter(share), meaning),
+    element('span', 'asc-figure', figure)
+  ]);
+  const link = (spot: Spot, text: string): HTMLElement =>
+    titled(
+      button('asc-action asc-jump', text, () => goToSpan(spot)),
+      spot.name
+    );
+  const where = place && `${place.file.split(/[\\/]/).pop() ?? ''}:${place.line}`;
+  const frames = stack.map(frame => element('div', 'asc-code', frame));
+  const more = launch_count - LAUNCHES_LISTED;
+  return [
+    element('div', 'asc-section asc-pairs', ...facts),
+    section(
+      'Counters',
+      meters.length > 0 && element('div', 'asc-meters', ...meters),
+      details.reading && element('div', 'asc-reading', details.reading),
+      details.other_counters && element('div', 'asc-faint', details.other_counters)
+    ),
+    section(
+      `Launched ${counted(launch_count, 'device task')}`,
+      ...launched
+        .slice(0, LAUNCHES_LISTED)
+        .map(spot => link(spot, `${formatNs(spot.right - spot.left)}  ${spot.name}`)),
+      more > 0 && element('div', 'asc-faint', `and ${more} more`)
+    ),
+    section(
+      'Called from',
+      details.scope && element('div', '', details.scope),
+      launcher && link(launcher, callers.join(' › ') || launcher.name),
+      !launcher && callers.join(' › '),
+      place &&
+        element(
+          'div',
+          'asc-code asc-place',
+          goToLine ? button('asc-action', where, () => goToLine(place.file, place.line)) : where,
+          place.text && element('b', '', place.text)
+        ),
+      frames.length > 0 &&
+        element('details', '', element('summary', 'asc-faint', 'Python stack'), ...frames),
+      details.hint && element('div', 'asc-faint', details.hint)
+    )
+  ];
+}
+
+export function stretchNodes(
+  report: StretchReport,
+  choose: (type: string, onHost: boolean) => void
+): Child[] {
+  return report.rankings.map(({ title, on_host, rows, more }) => {
+    const entries = rows.map(({ name, color, calls, time, share }) => {
+      const entry = button('asc-rank', element('span', '', swatch(color), name), () =>
+        choose(name, on_host)
+      );
+      entry.append(
+        element('span', 'asc-figure asc-faint', `${calls}×`),
+        element('span', 'asc-figure', time),
+        meter(share ?? 0, color)
+      );
+      return titled(entry, `${name}: go to its longest call`);
+    });
+    const rest = rows.length ? more > 0 && `and ${more} more` : 'None ran in this stretch.';
+    return section(title, ...entries, rest && element('div', 'asc-faint', rest));
+  });
+}

@@ -1,0 +1,276 @@
+/** Paints one frame of the timeline, and finds what lies under the pointer. */
+import { type Child, clamp, element, swatch } from '../dom';
+import type { Point } from '../page';
+import type { Track } from '../payload';
+import { ACCENT, GREY, type Picture } from '../picture';
+import { counted, formatMoment, formatNs, formatShare, formatValue } from '../units';
+import { type Band, type Lanes, ROW_PX } from './lanes';
+import { stepsInView, ticksOf } from './ruler';
+import type { Layer, Spot, Store } from './store';
+import { depthOf, levelsOf } from './track';
+import type { Stretch, Viewport } from './viewport';
+
+const HIT_SLACK_PX = 3;
+const FAR_PX = 20_000;
+
+export interface Marks {
+  selected: Spot | null;
+  /** From the host to the device. */
+  arrows: [Spot, Spot][];
+  stretch: Stretch | null;
+  /** Lower-case text to pick out in bars that the kernel has not marked. */
+  sought: string;
+}
+
+export interface Hit {
+  layer: Layer;
+  bar: number;
+}
+
+export class Painter {
+  width = 1;
+
+  constructor(
+    private readonly viewport: Viewport,
+    private readonly lanes: Lanes,
+    private readonly store: Store,
+    private readonly marks: Marks
+  ) {}
+
+  paint(picture: Picture): void {
+    const { lanes, viewport } = this;
+    const scroll = lanes.node.scrollTop;
+    this.width = picture.width;
+    const upright = (ns: number, alpha: number): void => {
+      const x = Math.round(this.x(ns)) + 0.5;
+      picture.path('rules', [x, x], [0, picture.height], GREY, alpha);
+    };
+    ticksOf(viewport, picture.width).forEach(tick => upright(tick, 0.13));
+    for (const { left, right } of stepsInView(this.store, viewport, picture.width)) {
+      [left, right].filter(ns => Math.abs(viewport.share(ns)) <= 1).forEach(ns => upright(ns, 0.6));
+    }
+    for (const { top, height } of this.inSight(lanes.headers)) {
+      picture.box(0, top - scroll, picture.width, top - scroll + height, GREY, 0.12);
+    }
+    for (const { top } of this.inSight([...lanes.lanes, ...lanes.tracks])) {
+      picture.path(
+        'rules',
+        [0, picture.width],
+        [top - scroll + 0.5, top - scroll + 0.5],
+        GREY,
+        0.15
+      );
+    }
+    for (const row of this.rowsInSight()) {
+      this.paintRow(picture, row);
+    }
+    for (const band of this.inSight(lanes.tracks)) {
+      this.paintTrack(picture, band.track, { ...band, top: band.top - scroll });
+    }
+    this.paintMarks(picture);
+  }
+
+  inSight<Some extends Band>(bands: Some[]): Some[] {
+    const { scrollTop, clientHeight } = this.lanes.node;
+    return bands.filter(
+      ({ top, height }) => top + height > scrollTop && top < scrollTop + clientHeight
+    );
+  }
+
+  rowsInSight(): number[] {
+    const bands = [...this.lanes.rows].map(([row, top]) => ({ row, top, height: ROW_PX }));
+    return this.inSight(bands).map(({ row }) => row);
+  }
+
+  /** The bar under the point, or else one within a few pixels, since many are hairlines. */
+  hit({ x, y }: Point): Hit | null {
+    const row = this.lanes.rowAt(y + this.lanes.node.scrollTop);
+    let [best, nearest]: [Hit | null, number] = [null, HIT_SLACK_PX];
+    for (const [hit, left, right] of row === undefined ? [] : this.barsOf(row)) {
+      const distance = Math.max(left - x, x - right, 0);
+      if (distance < nearest) {
+        [best, nearest] = [hit, distance];
+      }
+    }
+    return best;
+  }
+
+  explain(at: Point): Child[] | null {
+    const hit = this.hit(at);
+    if (hit) {
+      const { name, left, right } = hit.layer.spot(hit.bar);
+      const count = hit.layer.bars.number('count', hit.bar);
+      if (count === 1) {
+        return [element('b', '', name), formatNs(right - left)];
+      }
+      const busy = formatShare(1 - hit.layer.bars.number('idle', hit.bar) / (right - left || 1));
+      const title = `${counted(count, 'span')}, merged${name ? `; mostly ${name}` : ''}`;
+      return [
+        element('b', '', title),
+        `${formatNs(right - left)}, ${busy} busy. Click to zoom in.`
+      ];
+    }
+    const y = at.y + this.lanes.node.scrollTop;
+    const band = this.lanes.tracks.find(({ top, height }) => top <= y && y < top + height);
+    const ns = this.viewport.at(at.x / this.width);
+    const values = band?.track.curves.map(({ id, name, color }) => {
+      const value = this.valueAt(id, ns);
+      const text = isNaN(value) ? 'not sampled' : formatValue(value, band.track.unit);
+      return element('div', '', swatch(color), `${name} ${text}`);
+    });
+    return values
+      ? [element('b', '', formatMoment(ns, this.viewport.length / 100)), ...values]
+      : null;
+  }
+
+  private x(ns: number): number {
+    return this.viewport.share(ns) * this.width;
+  }
+
+  private y(row: number): number {
+    return this.lanes.topOf(row) - this.lanes.node.scrollTop;
+  }
+
+  private *barsOf(row: number): Generator<[Hit, number, number]> {
+    for (const [layer, stretch] of this.store.pieces('rows', row)) {
+      const start = Math.max(stretch[0], this.viewport.start);
+      const end = Math.min(stretch[1], this.viewport.end);
+      for (const bar of start < end ? (layer.byRow.get(row) ?? []) : []) {
+        const left = layer.bars.number('left', bar);
+        const right = left + layer.bars.number('width', bar);
+        if (right >= start && left <= end) {
+          yield [{ layer, bar }, this.x(Math.max(left, start)), this.x(Math.min(right, end))];
+        }
+      }
+    }
+  }
+
+  private paintRow(picture: Picture, row: number): void {
+    const top = this.y(row);
+    const { sought } = this.marks;
+    for (const [
+      {
+        layer: { bars },
+        bar
+      },
+      left,
+      right
+    ] of this.barsOf(row)) {
+      const [width, count, name] = [
+        right - left,
+        bars.number('count', bar),
+        bars.text('name', bar)
+      ];
+      const isMarked = bars.has('marked')
+        ? bars.number('marked', bar) > 0
+        : name.toLowerCase().includes(sought);
+      const stands = isMarked && (bars.has('marked') || sought !== '');
+      const density = 1 - bars.number('idle', bar) / (bars.number('width', bar) || 1);
+      // Paler where less of it is busy, so that a row of hairlines does not pass for a busy one.
+      const solidity = stands ? 1 : 0.35 + 0.65 * density * Math.min(1, width + 0.35);
+      const alpha = Math.min(1, solidity) * (isMarked ? 1 : 0.18);
+      const edge = left + Math.max(width - Math.min(1, width / 5), stands ? 2 : 1);
+      const inset = count > 1 ? 2.5 : 0;
+      const color = bars.text('color', bar);
+      picture.box(
+        left,
+        top + inset,
+        edge,
+        top + ROW_PX - 1 - inset,
+        color,
+        alpha,
+        count > 1 && width > 4
+      );
+      if (count === 1 && width > 30) {
+        picture.label(left + 3, top + ROW_PX / 2, name, width - 7, isMarked ? undefined : GREY);
+      }
+    }
+  }
+
+  private paintTrack(picture: Picture, track: Track, { top, height }: Band): void {
+    const y = (value: number): number => top + depthOf(value, track, height);
+    const floor = y(0);
+    for (const { id, color } of [...track.curves].reverse()) {
+      for (const [layer, stretch] of this.store.pieces('curves', id)) {
+        const [start, end] = [
+          Math.max(this.x(stretch[0]), -5),
+          Math.min(this.x(stretch[1]), picture.width + 5)
+        ];
+        const [xs, ys]: [number[], number[]] = [[], []];
+        for (const point of start < end ? (layer.byCurve.get(id) ?? []) : []) {
+          const [x, level] = [
+            this.x(layer.curves.number('x', point)),
+            y(layer.curves.number('y', point))
+          ];
+          if (x <= start) {
+            xs.length = ys.length = 0;
+          }
+          xs.push(clamp(x, start, end), clamp(x, start, end));
+          ys.push(ys.at(-1) ?? level, x > end ? (ys.at(-1) ?? level) : level);
+          if (x > end) {
+            break;
+          }
+        }
+        if (xs.length > 2) {
+          picture.path(
+            'areas',
+            [xs[0] ?? 0, ...xs, xs.at(-1) ?? 0],
+            [floor, ...ys, floor],
+            color,
+            0.22
+          );
+          picture.path('lines', xs, ys, color, 1, 1.5);
+        }
+      }
+    }
+    for (const level of levelsOf(track, height)) {
+      const at = Math.round(y(level)) + 0.5;
+      picture.path('rules', [0, picture.width], [at, at], GREY, 0.2);
+    }
+  }
+
+  private valueAt(curve: number, ns: number): number {
+    const [layer] = this.store.pieces('curves', curve).find(([, [, end]]) => ns <= end) ?? [];
+    const begun = layer?.byCurve.get(curve)?.filter(point => layer.curves.number('x', point) <= ns);
+    return layer?.curves.number('y', begun?.at(-1) ?? -1) ?? NaN;
+  }
+
+  private paintMarks(picture: Picture): void {
+    const { selected, arrows, stretch } = this.marks;
+    const far = (ns: number): number => clamp(this.x(ns), -FAR_PX, FAR_PX);
+    if (stretch) {
+      const [left, right] = [far(stretch[0]), far(stretch[1])];
+      picture.path(
+        'areas',
+        [left, right, right, left],
+        [0, 0, picture.height, picture.height],
+        ACCENT,
+        0.12
+      );
+      picture.outline(left, -2, right, picture.height + 2, ACCENT, 1);
+    }
+    for (const spot of new Set([...arrows.flat(), ...(selected ? [selected] : [])])) {
+      const [left, top] = [far(spot.left), this.y(spot.row)];
+      const right = Math.max(far(spot.right), left + 1);
+      if (right > 0 && left < picture.width) {
+        picture.outline(
+          left,
+          top,
+          right,
+          top + ROW_PX - 1,
+          picture.ink,
+          spot.span === selected?.span ? 2 : 1
+        );
+      }
+    }
+    for (const [host, device] of arrows) {
+      const from = {
+        x: far(Math.min((host.left + host.right) / 2, device.left)),
+        y: this.y(host.row) + ROW_PX - 1
+      };
+      const to = { x: far(device.left), y: this.y(device.row) };
+      picture.path('lines', [from.x, to.x], [from.y, to.y], picture.ink, 0.85, 1.3);
+      picture.arrowHead(from, to, picture.ink, 8);
+    }
+  }
+}

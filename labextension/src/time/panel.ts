@@ -1,0 +1,315 @@
+/** Lanes and curves on a time axis: the Timeline, Memory and Utilization tabs. */
+import { savedTables, Table } from '../columns';
+import { type Context, linkStatus, type PanelView } from '../context';
+import { clamp, element, note, tool } from '../dom';
+import { type Drag, onDrag, onWheel, type Point, pointIn } from '../page';
+import type { TimePanel } from '../payload';
+import type { Picture } from '../picture';
+import { Scene } from '../scene';
+import { Finder } from './finder';
+import { Lanes } from './lanes';
+import { type Marks, Painter } from './painter';
+import { Ruler } from './ruler';
+import { Selection } from './selection';
+import { Store } from './store';
+import { overviewStrip } from './strip';
+import { type Stretch, Viewport } from './viewport';
+
+const TALLEST_PX = 560;
+// The kernel is asked for a little more than is in view, so that a short pan shows no seam.
+const OVERSCAN = 0.1;
+// An answer mostly comes within this time, and painting the old bars first would hold it up.
+const ANSWER_WAIT_MS = 50;
+const HELP = 'Wheel or W/S zooms, drag or A/D pans, Shift and drag selects.';
+
+export async function timeView(panel: TimePanel, context: Context): Promise<PanelView> {
+  return new TimeView(panel, context, await savedTables(panel.tables));
+}
+
+class TimeView implements PanelView {
+  readonly node: HTMLElement;
+  private readonly body: HTMLElement;
+  private readonly marks: Marks = { selected: null, arrows: [], stretch: null, sought: '' };
+  private readonly viewport: Viewport;
+  private readonly lanes: Lanes;
+  private readonly store: Store;
+  private readonly painter: Painter;
+  private readonly ruler: Ruler;
+  private readonly scene: Scene;
+  private readonly selection: Selection;
+  private readonly finder: Finder | null;
+  /** Until the user turns to it, the kernel is left alone. */
+  private isTouched = false;
+  private isSelecting = false;
+  private isDrillDownAhead = false;
+  private pointerShare = 0.5;
+  private ownHeight = '';
+
+  constructor(
+    private readonly panel: TimePanel,
+    private readonly context: Context,
+    tables: Record<string, Table>
+  ) {
+    const { link, viewports, signal } = context;
+    const redraw = (): void => this.scene.redraw();
+    const axis = `${panel.link ?? ''} ${panel.zero_ns}`;
+    const viewport = (this.viewport =
+      viewports.get(axis) ?? new Viewport(panel.work, panel.bounds));
+    viewports.set(axis, viewport);
+    this.lanes = new Lanes(panel.groups, this.fitHeight.bind(this));
+    this.store = new Store(tables, link, redraw);
+    this.painter = new Painter(viewport, this.lanes, this.store, this.marks);
+    this.ruler = new Ruler(viewport, this.store);
+    this.scene = new Scene(signal, this.compose.bind(this), at => this.painter.explain(at));
+    this.selection = new Selection(
+      context,
+      viewport,
+      this.lanes,
+      this.store.snapshot,
+      this.marks,
+      redraw
+    );
+    this.finder = panel.spans
+      ? new Finder(link, viewport, this.store, this.marks, this.selection, redraw)
+      : null;
+    this.selection.onRanked = this.showSelection.bind(this);
+    this.body = element('div', 'asc-time-body', this.lanes.node, this.scene.node);
+    const strip = overviewStrip(tables.activity ?? new Table(), panel.work, viewport);
+    const status = linkStatus(link, 'for more detail on zooming');
+    this.node = element(
+      'div',
+      'asc-time',
+      element(
+        'div',
+        'asc-time-head',
+        this.tools(),
+        strip,
+        element('span', 'asc-faint', 'Steps'),
+        this.ruler.node
+      ),
+      this.body,
+      element(
+        'div',
+        'asc-bar asc-time-foot',
+        this.finder?.node,
+        note(`${panel.note} ${HELP} `, status)
+      ),
+      this.selection.node
+    );
+    viewport.listen(() => {
+      this.askKernel();
+      this.scene.redraw(this.isTouched && link.status === 'live' ? ANSWER_WAIT_MS : 0);
+    });
+    this.lanes.node.addEventListener('scroll', redraw);
+    this.listenToPointer();
+    this.listenToKeys();
+    this.listenToDrillDown();
+    this.fitHeight();
+  }
+
+  shown(): void {
+    this.isTouched ||= this.context.link.status === 'live';
+    if (this.isDrillDownAhead) {
+      this.isDrillDownAhead = false;
+      void this.finder?.follow(false);
+    }
+  }
+
+  showStretch(startNs: number, endNs: number): void {
+    const stretch: Stretch = [startNs - this.panel.zero_ns, endNs - this.panel.zero_ns];
+    this.isTouched = true;
+    this.viewport.frame(stretch, 0.15);
+    void this.selection.stretch(stretch);
+  }
+
+  showSelection(): void {
+    [this.isTouched, this.isDrillDownAhead] = [true, false];
+    if (this.finder) {
+      void this.finder.follow(true);
+    } else {
+      void this.context.go('time').then(timeline => timeline?.showSelection?.());
+    }
+  }
+
+  private tools(): HTMLElement {
+    const selecting = tool('Select', 'Select a range by dragging', () => {
+      this.isSelecting = !this.isSelecting;
+      selecting.ariaPressed = String(this.isSelecting);
+    });
+    return element(
+      'span',
+      'asc-tools',
+      tool('−', 'Zoom out (S)', () => this.viewport.zoom(2)),
+      tool('+', 'Zoom in (W)', () => this.viewport.zoom(0.5)),
+      tool('Fit', 'Show all the work (0)', () => this.viewport.reset()),
+      selecting
+    );
+  }
+
+  /** Unless the user has dragged it to a height of their own. */
+  private fitHeight(): void {
+    if (this.body.style.height === this.ownHeight) {
+      const room = clamp(window.innerHeight - 330, 320, TALLEST_PX);
+      this.body.style.height = this.ownHeight = `${Math.min(this.lanes.height, room)}px`;
+    }
+    this.scene.redraw();
+  }
+
+  private compose(picture: Picture): void {
+    const { viewport, painter } = this;
+    painter.paint(picture);
+    this.ruler.draw(picture.width, this.marks.stretch);
+    this.askKernel();
+    const { scrollTop, clientHeight } = this.lanes.node;
+    this.body.classList.toggle('asc-goes-on', scrollTop + clientHeight < this.lanes.height - 2);
+    Object.assign(this.scene.node.dataset, {
+      start: viewport.start,
+      end: viewport.end,
+      source: this.store.isFresh ? 'kernel' : 'snapshot'
+    });
+  }
+
+  private askKernel(): void {
+    const { viewport, painter } = this;
+    if (this.isTouched && this.scene.width) {
+      this.store.want({
+        start: viewport.at(-OVERSCAN),
+        end: viewport.at(1 + OVERSCAN),
+        rows: painter.rowsInSight(),
+        curves: painter
+          .inSight(this.lanes.tracks)
+          .flatMap(({ track }) => track.curves.map(({ id }) => id)),
+        pixels: Math.round(this.scene.width * (1 + 2 * OVERSCAN))
+      });
+    }
+  }
+
+  private moment({ x }: Point): number {
+    return this.viewport.at(clamp(x / this.scene.width, 0, 1));
+  }
+
+  private selectingDrag(): Drag {
+    return {
+      move: (to, from) => {
+        const ends = [this.moment(from), this.moment(to)];
+        this.selection.preview([Math.min(...ends), Math.max(...ends)]);
+      },
+      end: () => this.marks.stretch && void this.selection.stretch(this.marks.stretch)
+    };
+  }
+
+  private panningDrag(): Drag {
+    const [{ start, end, length }, { scrollTop }] = [this.viewport, this.lanes.node];
+    return {
+      move: (to, from) => {
+        const shift = ((from.x - to.x) / this.scene.width) * length;
+        this.viewport.set(start + shift, end + shift);
+        this.lanes.node.scrollTop = scrollTop + from.y - to.y;
+      }
+    };
+  }
+
+  private click(at: Point): void {
+    const hit = this.painter.hit(at);
+    if (!hit) {
+      this.selection.clear();
+    } else if (hit.layer.bars.number('count', hit.bar) === 1) {
+      void this.selection.span(hit.layer.spot(hit.bar), 'clicked');
+    } else {
+      const { left, right } = hit.layer.spot(hit.bar);
+      this.viewport.zoom(
+        clamp((2 * (right - left)) / this.viewport.length, 0.02, 0.2),
+        at.x / this.scene.width
+      );
+    }
+  }
+
+  private listenToPointer(): void {
+    const { surface } = this.scene;
+    const focus = (): void => surface.focus({ preventScroll: true });
+    surface.tabIndex = 0;
+    surface.ariaLabel = `${this.panel.title}. ${HELP}`;
+    for (const type of ['pointerenter', 'focusin', 'pointerdown']) {
+      this.node.addEventListener(type, () => {
+        this.isTouched = true;
+        this.scene.redraw();
+      });
+    }
+    surface.addEventListener('pointermove', event => {
+      this.pointerShare = pointIn(surface, event).x / this.scene.width;
+    });
+    surface.addEventListener('pointerleave', () => (this.pointerShare = 0.5));
+    onDrag(surface, (_, event) => {
+      focus();
+      const drag = event.shiftKey || this.isSelecting ? this.selectingDrag() : this.panningDrag();
+      return { ...drag, click: at => this.click(at) };
+    });
+    onDrag(this.ruler.node, () => ({
+      ...this.selectingDrag(),
+      click: at => {
+        const step = this.ruler.stepAt(this.moment(at));
+        if (step) {
+          void this.selection.stretch([step.left, step.right], `Step ${step.step}`);
+        }
+      }
+    }));
+    onWheel(surface, this.context.signal, (event, x, y) => {
+      const sideways = event.shiftKey ? x + y : x;
+      const moved =
+        Math.abs(sideways) >= Math.abs(y)
+          ? this.viewport.pan(sideways / this.scene.width)
+          : this.viewport.zoom(
+              Math.exp(clamp(y, -600, 600) / 350),
+              pointIn(surface, event).x / this.scene.width
+            );
+      if (moved) {
+        this.isTouched = true;
+        focus();
+      }
+      // Zoomed out in full, the wheel goes back to scrolling the page.
+      return moved || y < 0 || event.ctrlKey;
+    });
+  }
+
+  private listenToKeys(): void {
+    const { viewport } = this;
+    const actions: Record<string, (() => unknown) | undefined> = {
+      w: () => viewport.zoom(0.75, this.pointerShare),
+      s: () => viewport.zoom(1 / 0.75, this.pointerShare),
+      a: () => viewport.pan(-0.12),
+      d: () => viewport.pan(0.12),
+      f: () => this.selection.zoomTo(),
+      '0': () => viewport.reset(),
+      '/': () => this.finder?.input.focus(),
+      escape: () => {
+        this.selection.clear();
+        this.finder?.clear();
+      }
+    };
+    const onKey = (event: KeyboardEvent): void => {
+      const action = actions[event.key.toLowerCase()];
+      const isOurs =
+        event.target instanceof Node &&
+        this.node.contains(event.target) &&
+        event.target !== this.finder?.input;
+      if (action && isOurs && !(event.ctrlKey || event.metaKey || event.altKey)) {
+        event.preventDefault();
+        event.stopPropagation();
+        action();
+      }
+    };
+    // Ahead of the notebook, to which A means a new cell and D twice the end of this one.
+    window.addEventListener('keydown', onKey, { capture: true, signal: this.context.signal });
+  }
+
+  private listenToDrillDown(): void {
+    this.context.link.listen(event => {
+      if (event === 'changed' && this.finder) {
+        this.isDrillDownAhead = true;
+        if (this.scene.width) {
+          this.shown();
+        }
+      }
+    });
+  }
+}

@@ -1,0 +1,121 @@
+/** What there is to draw: the saved snapshot, and over it the kernel's latest, finer window. */
+import { Table } from '../columns';
+import type { Link } from '../link';
+import type { Stretch } from './viewport';
+
+/** A span, or several that are merged, and where it is drawn. */
+export interface Spot {
+  span: number;
+  row: number;
+  left: number;
+  right: number;
+  name: string;
+  color: string;
+}
+
+export interface Wanted {
+  start: number;
+  end: number;
+  rows: number[];
+  curves: number[];
+  pixels: number;
+}
+
+export class Layer {
+  readonly bars: Table;
+  readonly curves: Table;
+  readonly steps: Table;
+  readonly byRow: Map<number, number[]>;
+  readonly byCurve: Map<number, number[]>;
+
+  constructor(tables: Record<string, Table>) {
+    const none = new Table();
+    [this.bars, this.curves, this.steps] = [
+      tables.bars ?? none,
+      tables.curves ?? none,
+      tables.steps ?? none
+    ];
+    this.byRow = this.bars.grouped('row');
+    this.byCurve = this.curves.grouped('curve');
+  }
+
+  spot(bar: number): Spot {
+    const { bars } = this;
+    const left = bars.number('left', bar);
+    return {
+      span: bars.number('span', bar),
+      row: bars.number('row', bar),
+      left,
+      right: left + bars.number('width', bar),
+      name: bars.text('name', bar),
+      color: bars.text('color', bar)
+    };
+  }
+}
+
+export class Store {
+  readonly snapshot: Layer;
+  private detail: { layer: Layer; wanted: Wanted } | null = null;
+  private latest: Wanted | null = null;
+  private asked = '';
+  private isAsking = false;
+
+  constructor(
+    tables: Record<string, Table>,
+    private readonly link: Link,
+    private readonly arrived: () => void
+  ) {
+    this.snapshot = new Layer(tables);
+  }
+
+  /** Whether what is in view is the kernel's own answer for it. */
+  get isFresh(): boolean {
+    return !this.isAsking && JSON.stringify(this.detail?.wanted) === JSON.stringify(this.latest);
+  }
+
+  /** One question is under way at a time, so a fast zoom skips the windows in between. */
+  want(wanted: Wanted): void {
+    this.latest = wanted;
+    void this.ask();
+  }
+
+  /** The kernel would answer the same question differently now. */
+  refresh(): void {
+    this.asked = '';
+    void this.ask();
+  }
+
+  /** The layers that show a row or a curve, each with the stretch for which it does. */
+  pieces(kind: 'rows' | 'curves', id: number): [Layer, Stretch][] {
+    if (!this.detail?.wanted[kind].includes(id)) {
+      return [[this.snapshot, [-Infinity, Infinity]]];
+    }
+    const { start, end } = this.detail.wanted;
+    return [
+      [this.snapshot, [-Infinity, start]],
+      [this.detail.layer, [start, end]],
+      [this.snapshot, [end, Infinity]]
+    ];
+  }
+
+  steps(start: number, end: number): Table {
+    const { detail } = this;
+    const covers = detail && detail.wanted.start <= start && end <= detail.wanted.end;
+    return (covers ? detail.layer : this.snapshot).steps;
+  }
+
+  private async ask(): Promise<void> {
+    const wanted = this.latest;
+    if (!wanted || this.isAsking || JSON.stringify(wanted) === this.asked) {
+      return;
+    }
+    [this.asked, this.isAsking] = [JSON.stringify(wanted), true];
+    const answer = await this.link.ask('window', wanted);
+    this.isAsking = false;
+    if (answer) {
+      this.detail = { layer: new Layer(answer.tables), wanted };
+      this.arrived();
+      await this.ask();
+    }
+  }
+}
