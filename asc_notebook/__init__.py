@@ -1,0 +1,49 @@
+"""Profile PyTorch on Huawei Ascend NPUs from a Jupyter cell.
+
+In a notebook, `%load_ext asc_notebook` and then `%%npuprof`. For captures on disk, `load`.
+"""
+
+from typing import TYPE_CHECKING
+
+from asc_notebook.api.benchmark import Benchmark
+from asc_notebook.api.cluster import Cluster
+from asc_notebook.api.cluster_loading import load_cluster
+from asc_notebook.api.comparison import Comparison, compare
+from asc_notebook.api.layer_comparison import compare_layers
+from asc_notebook.api.loading import load
+from asc_notebook.api.machine import devices
+from asc_notebook.api.recording import Recording, profile
+from asc_notebook.api.result import Profile
+from asc_notebook.api.snapshot_loading import load_snapshot
+from asc_notebook.record.recorder import step
+from asc_notebook.tables.errors import CaptureError, RecordingError
+from asc_notebook.tables.limits import Limits
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+__version__ = "0.1.0"
+__all__ = [
+    "Benchmark",
+    "CaptureError",
+    "Cluster",
+    "Comparison",
+    "Limits",
+    "Profile",
+    "Recording",
+    "RecordingError",
+    "compare",
+    "compare_layers",
+    "devices",
+    "load",
+    "load_cluster",
+    "load_snapshot",
+    "profile",
+    "step",
+]
+
+
+def load_ipython_extension(shell: "InteractiveShell") -> None:
+    from asc_notebook.magics import register
+
+    register(shell)

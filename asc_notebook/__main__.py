@@ -1,0 +1,4 @@
+from asc_notebook.cli import main
+
+if __name__ == "__main__":
+    main()

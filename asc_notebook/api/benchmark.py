@@ -1,0 +1,89 @@
+"""The result of `%%npubench`."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from asc_notebook.analysis.benchmark import BenchmarkData
+from asc_notebook.tables.data import device_label
+from asc_notebook.tables.plain import with_none
+from asc_notebook.tables.units import counted
+from asc_notebook.views import benchmark as words
+from asc_notebook.views.wording import notices_of
+
+if TYPE_CHECKING:
+    from asc_notebook.views.view import View
+
+_FORMAT = {"format": "asc_notebook benchmark", "format_version": 1}
+
+
+class Benchmark:
+    """Timings without a profiler, for each setting of a sweep."""
+
+    def __init__(self, data: BenchmarkData, plots: Collection[str] = ()) -> None:
+        # `plots` names those to show beside the speed: `memory` and `utilization`.
+        self._data, self._plots = data, plots
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """What was measured and how: `backend`, `device`, `chip`, `versions` and `options`."""
+        return self._data.info
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row per setting: the swept variables, `status`, `median_us` and more."""
+        return self._data.table()
+
+    @property
+    def best(self) -> dict[str, Any] | None:
+        """The setting with most items a second, else the quickest. None if none fitted."""
+        return next((dict(trial.setting) for trial in self._data.ranked()), None)
+
+    @property
+    def problems(self) -> pd.DataFrame:
+        """Whatever could not be measured, and why."""
+        return self._data.problems.table()
+
+    def plot(self) -> "View":
+        """A bar for each setting, with its spread."""
+        from asc_notebook.views.benchmark_plots import speed_view
+
+        return speed_view(self._data)
+
+    def export(self, path: str | os.PathLike[str], *, redact: bool = False) -> Path:
+        """Write `.html`, `.json` or `.csv`. `redact` leaves out names and home folders."""
+        from asc_notebook.api.exporting import export_result
+
+        table = self.table.assign(measured_on=device_label(self.info))
+        return export_result(self, path, redact, table=table, document=self._document())
+
+    def _document(self) -> dict[str, Any]:
+        rows = with_none(self.table).to_dict("records")
+        return {
+            **_FORMAT,
+            "info": self.info,
+            "text": words.sentence(self._data),
+            "best": self.best,
+            "table": [
+                {**row, "times_us": trial.times_us}
+                for row, trial in zip(rows, self._data.trials, strict=True)
+            ],
+            "problems": self.problems[["severity", "message"]].to_dict("records"),
+        }
+
+    def __repr__(self) -> str:
+        return f"<Benchmark of {device_label(self.info)}: {counted(len(self.table), 'setting')}>"
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
+        from asc_notebook.views.benchmark_plots import resource_views
+        from asc_notebook.views.report import report_bundle
+
+        data = self._data
+        others = [view for kind, view in resource_views(data).items() if kind in self._plots]
+        parts: list[Any] = [words.table(data), self.plot(), *others]
+        return report_bundle(
+            words.heading(data), words.sentence(data), notices_of(self.problems), parts
+        )

@@ -1,0 +1,142 @@
+"""Takes a recording from the recorder, through the readers, to a Profile."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from asc_notebook.api.loading import load
+from asc_notebook.api.result import Profile
+from asc_notebook.hardware.known_errors import add_hint
+from asc_notebook.record.ascend import AscendBackend
+from asc_notebook.record.ascend_outcome import parse_recording
+from asc_notebook.record.options import OptionError, RecordOptions
+from asc_notebook.record.recorder import Recorder
+from asc_notebook.store.atomic import check_writable
+from asc_notebook.store.npuprof import checked_path
+from asc_notebook.tables.data import ProfileData, new_info
+from asc_notebook.tables.errors import CaptureError, RecordingError, RefusalError
+from asc_notebook.tables.problems import Problems
+
+
+class CodeRecording:
+    """Creating one checks everything that can be checked before the code runs."""
+
+    def __init__(self, options: RecordOptions) -> None:
+        self._options = options
+        self.result: Profile | None = None
+        # Tells the code's own errors from the recording's.
+        self.code_failed = False
+        if options.save:
+            try:
+                check_writable(checked_path(options.save))
+            except (ValueError, OSError) as error:
+                raise OptionError(str(error).rstrip(".")) from None
+        if options.keep_raw:
+            _make_writable_folder(options.keep_raw)
+        self._recorder = Recorder(options)
+
+    def run(self, code: Callable[[], Any], warmup: int) -> Any:
+        """Run the code as often as asked, and return its last value."""
+        __tracebackhide__ = True
+        try:
+            for _ in range(warmup):
+                code()
+        except BaseException as error:
+            self.code_failed = True
+            add_hint(error)
+            self._recorder.discard()
+            raise
+        self.begin(sys._getframe())
+        try:
+            for _ in range((self._options.repeat or 1) - 1):
+                code()
+                self._recorder.end_repeat()
+            value = code()
+            if self._options.repeat:
+                self._recorder.end_repeat()
+        except BaseException as error:
+            self.code_failed = True
+            self.finish(error)
+            raise
+        self.finish(None)
+        return value
+
+    def begin(self, outermost: FrameType | None) -> None:
+        self._recorder.begin(outermost)
+
+    def finish(self, error: BaseException | None) -> None:
+        """`error` is what the code raised, which no failure here may bury."""
+        if error is not None:
+            add_hint(error)
+        try:
+            self._collect(error)
+        except Exception as failure:
+            if error is None:
+                raise
+            print(f"The profile is lost: {failure}", file=sys.stderr)
+
+    def _collect(self, error: BaseException | None) -> None:
+        recorder = self._recorder
+        del self._recorder
+        try:
+            try:
+                recorder.end()
+            finally:
+                AscendBackend.close_abandoned()
+            if error is not None:
+                recorder.problems.warning(
+                    f"The code ended early with {type(error).__name__}; the profile is partial."
+                )
+            capture = recorder.write_files()
+            late = Problems()
+            if capture and recorder.target.backend == "npu":
+                capture = parse_recording(capture, self._options.keep_raw, late)
+            self.result = _read(capture, recorder, late) if capture else _without_events(recorder)
+            if capture and self._options.keep_raw:
+                self.result.info["source"] = str(shutil.move(capture, self._options.keep_raw))
+        except BaseException as failure:
+            if not any(path.is_file() for path in recorder.folder.rglob("*")):
+                recorder.discard()
+                raise
+            kept = f"The raw data is kept in {recorder.folder}."
+            if isinstance(failure, RecordingError | CaptureError | OSError):
+                raise RecordingError(f"{failure} {kept}") from None
+            print(kept, file=sys.stderr)
+            raise
+        recorder.discard()
+        if self._options.save:
+            self.result.save(self._options.save)
+
+
+def _make_writable_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise OptionError(f"Raw data cannot be kept in {folder}: {error.strerror}") from None
+
+
+def _read(capture: Path, recorder: Recorder, late: Problems) -> Profile:
+    """`late` holds the problems that arose after the notes were written."""
+    try:
+        data = load(capture, device=recorder.target.index)._data
+    except RefusalError:
+        data = load(capture)._data
+        late.warning(
+            f"Nothing ran on {recorder.target}, so this is device {data.info['device']}, where "
+            "the work was."
+        )
+    if data.ops.empty and recorder.notes.steps:
+        late.warning("The code ran no PyTorch operator on this thread, so the profile is empty.")
+    late.extend_from(data.problems)
+    data.info["source"] = None
+    return Profile(replace(data, problems=late.table()))
+
+
+def _without_events(recorder: Recorder) -> Profile:
+    return Profile(ProfileData(new_info(**recorder.notes.info), problems=recorder.problems.table()))

@@ -1,0 +1,162 @@
+"""`compare()` and its result."""
+
+import os
+from dataclasses import replace
+from numbers import Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import pandas as pd
+
+from asc_notebook.analysis.changes import GROUPINGS
+from asc_notebook.analysis.comparison import ComparisonData, compared
+from asc_notebook.analysis.digest import comparable
+from asc_notebook.analysis.significance import CONFIDENCE, MIN_EFFECT
+from asc_notebook.api.loading import load
+from asc_notebook.api.recording import Recording
+from asc_notebook.api.result import Profile
+from asc_notebook.read.summary import is_exported_json, read_summary
+from asc_notebook.tables.digest import Digest
+from asc_notebook.views import comparison as words
+from asc_notebook.views.wording import notices_of
+
+if TYPE_CHECKING:
+    from asc_notebook.views.view import View
+
+Side = Profile | Recording | str | os.PathLike[str]
+_FORMAT = {"format": "asc_notebook comparison", "format_version": 1}
+
+
+class Comparison:
+    """What changed between two profiles. Times are microseconds per step."""
+
+    def __init__(self, data: ComparisonData, sources: tuple[Path, ...] = ()) -> None:
+        self._data, self._sources = data, sources
+
+    @property
+    def verdict(self) -> str:
+        """`slower`, `faster`, `same`, or `inconclusive` where the steps cannot tell."""
+        return self._data.judgement.verdict
+
+    @property
+    def change(self) -> float:
+        """The change in the mean step: 0.05 is 5% slower."""
+        return self._data.judgement.change
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% confidence interval of `change`. NaN with one step on a side."""
+        return self._data.judgement.low, self._data.judgement.high
+
+    @property
+    def p_value(self) -> float:
+        """Of Welch's test on the step times. NaN with one step on a side."""
+        return self._data.judgement.p_value
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Operators by their share of the change; kernel types if a side has no operators."""
+        return self._data.changes()
+
+    @property
+    def counters(self) -> pd.DataFrame:
+        """Hardware counters side by side, over all kernels and for each type."""
+        return self._data.counters()
+
+    @property
+    def problems(self) -> pd.DataFrame:
+        """Reasons to doubt the comparison, such as differing capture options."""
+        return self._data.problems
+
+    def summary(self) -> pd.DataFrame:
+        """The figures of `Profile.summary()` on each side, with their difference and change."""
+        return self._data.figures()
+
+    def top(self, by: str | None = None, n: int | None = None) -> pd.DataFrame:
+        """`table` by `op`, `type`, `line` or `module`. `n` keeps the first rows only."""
+        if n is not None and n < 0:
+            raise ValueError(f"n must not be negative, not {n}")
+        return self._data.changes(by)[:n]
+
+    def waterfall(self, by: str | None = None) -> "View":
+        """From the baseline's step to the current one, a bar for each of the largest changes."""
+        from asc_notebook.views.waterfall import waterfall_view
+
+        return waterfall_view(self._data, by)
+
+    def export(self, path: str | os.PathLike[str], *, redact: bool = False) -> Path:
+        """Write `.html`, `.json` or `.csv`. `redact` leaves out names, home folders and code."""
+        result = Comparison(replace(self._data, shows_code=not redact), self._sources)
+        return result._write(path, redact, result._document())
+
+    def _write(self, path: str | os.PathLike[str], redact: bool, document: object) -> Path:
+        from asc_notebook.api.exporting import export_result
+
+        return export_result(
+            self, path, redact, table=self._rows(), document=document, sources=self._sources
+        )
+
+    def _rows(self) -> pd.DataFrame:
+        tables = {by: table for by in GROUPINGS if len(table := self.top(by))}
+        rows = pd.concat(tables or {"op": self.table}, names=["by"])
+        return rows.reset_index("by").reset_index(drop=True)
+
+    def _document(self) -> dict[str, Any]:
+        data = self._data
+        return {
+            **_FORMAT,
+            "verdict": self.verdict,
+            "text": words.sentence(data),
+            "change": self.change,
+            "interval": self.interval,
+            "confidence": CONFIDENCE,
+            "p_value": self.p_value,
+            "min_effect": data.min_effect,
+            **{
+                name: {"info": msgspec.to_builtins(side.info), "step_us": side.step_us}
+                for name, side in (("baseline", data.baseline), ("current", data.current))
+            },
+            "summary": self.summary().to_dict("index"),
+            "top": {by: self.top(by).to_dict("records") for by in GROUPINGS},
+            "counters": self.counters.to_dict("records"),
+            "problems": self.problems[["severity", "message"]].to_dict("records"),
+        }
+
+    def __repr__(self) -> str:
+        return f"<Comparison: {self.verdict}, {words.signed(self.change)} per step>"
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
+        from asc_notebook.views.report import report_bundle
+
+        data = self._data
+        figures, *others = words.tables(data)
+        parts: list[Any] = [figures, self.waterfall(), *others]
+        notices = notices_of(data.problems)
+        return report_bundle(words.heading(data), words.sentence(data), notices, parts)
+
+
+def compare(baseline: Side, current: Side, *, min_effect: float = MIN_EFFECT) -> Comparison:
+    """Say whether a step got slower or faster, and which operators, lines and modules did it.
+
+    Each side is a Profile, or the path of a capture, a `.npuprof` file or an exported `.json`
+    summary. A change below `min_effect` is never called slower or faster. Raises CaptureError if
+    a side is unusable.
+    """
+    if isinstance(min_effect, bool) or not isinstance(min_effect, Real) or not 0 <= min_effect < 1:
+        raise ValueError(f"min_effect must be a share below 1, such as 0.05, not {min_effect!r}")
+    data = compared(digest_of(baseline), digest_of(current), float(min_effect))
+    paths = [side for side in (baseline, current) if isinstance(side, str | os.PathLike)]
+    return Comparison(data, tuple(Path(path).expanduser().absolute() for path in paths))
+
+
+def digest_of(side: Side, rank: int | None = None, device: int | None = None) -> Digest:
+    if isinstance(side, Recording):
+        side = side.profile
+    if isinstance(side, str | os.PathLike):
+        if is_exported_json(path := Path(side).expanduser()):
+            return read_summary(path)
+        side = load(side, rank=rank, device=device)
+    if not isinstance(side, Profile):
+        raise TypeError(f"A Profile or a path is needed, not a {type(side).__name__}.")
+    return comparable(side._data)

@@ -1,0 +1,69 @@
+"""Opens captures and saved profiles."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from asc_notebook.analysis.selection import select
+from asc_notebook.api.raw_loading import read_any_capture
+from asc_notebook.api.result import Profile
+from asc_notebook.assemble import assemble
+from asc_notebook.assemble.attribution import with_lines
+from asc_notebook.read.archives import unpacked
+from asc_notebook.record.options import check_count, package_names
+from asc_notebook.store.npuprof import is_saved_profile, open_saved
+from asc_notebook.tables.data import ProfileData
+from asc_notebook.tables.errors import CaptureError
+from asc_notebook.tables.limits import Limits
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    rank: int | None = None,
+    device: int | None = None,
+    include: str | Iterable[str] = (),
+    limits: Limits | None = None,
+) -> Profile:
+    """Open a capture of torch_npu, msprof or torch.profiler, or a saved `.npuprof` file.
+
+    `path` is a folder, a single file or an archive. `rank` and `device` pick one where there are
+    several; of several runs the newest is opened. `include` names installed packages whose lines
+    count as your own. Raw data is parsed as a temporary copy, where torch_npu or msprof is
+    installed. Nothing is written beside the source. Raises CaptureError if it is unusable.
+    """
+    check_count("rank", rank, 0)
+    check_count("device", device, 0)
+    rank, device = (None if number is None else int(number) for number in (rank, device))
+    packages, limits = package_names(include), limits or Limits()
+    with unpacked(Path(path).expanduser(), limits, keep_packed=is_saved_profile) as source:
+        if is_saved_profile(source.path):
+            data = _reopened(source.path, rank, device, packages, limits)
+        else:
+            data = _read(source.path, rank, device, packages, limits)
+        opened_from = (source.archive or source.path).resolve()
+        return Profile(replace(source.credited(data), opened_from=opened_from))
+
+
+def _read(
+    path: Path, rank: int | None, device: int | None, include: tuple[str, ...], limits: Limits
+) -> ProfileData:
+    capture = read_any_capture(path, rank=rank, device=device, limits=limits)
+    data = assemble(capture, include)
+    if capture.notes and capture.notes.trim_to_steps:
+        asked = {marks.step for marks in capture.notes.steps}
+        data = select(data, step=asked.intersection(data.steps.step))
+    return data
+
+
+def _reopened(
+    path: Path, rank: int | None, device: int | None, include: tuple[str, ...], limits: Limits
+) -> ProfileData:
+    data = open_saved(path, limits)
+    for key, asked in (("rank", rank), ("device", device)):
+        if asked is not None and asked != (data.info[key] or 0):
+            raise CaptureError(f"{path} has no {key} {asked}; its {key} is {data.info[key]}.")
+    if include and not data.info["live"]:
+        data = replace(data, ops=with_lines(data.ops, include))
+    return data

@@ -1,0 +1,44 @@
+"""The `asc-notebook` command."""
+
+import sys
+
+import click
+
+from asc_notebook.cli.advise import advise
+from asc_notebook.cli.bench import bench
+from asc_notebook.cli.cluster import cluster
+from asc_notebook.cli.exporting import export
+from asc_notebook.cli.figures import summary, top
+from asc_notebook.cli.gate import compare
+from asc_notebook.cli.info import info
+from asc_notebook.cli.run import run
+from asc_notebook.tables.errors import CaptureError, RecordingError
+
+UNUSABLE_INPUT = 2
+INTERRUPTED = 130
+
+
+@click.group(
+    commands=[summary, top, advise, export, compare, cluster, run, bench, info],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="asc_notebook")
+def command() -> None:
+    """Analyse profiles of PyTorch on Ascend NPUs, CUDA and the CPU."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        # A terminal in the C locale cannot show µ or a Chinese name.
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        sys.exit(command(prog_name="asc-notebook", standalone_mode=False))
+    except click.ClickException as error:
+        message = error.format_message()
+    except (CaptureError, RecordingError) as error:
+        message = str(error)
+    except click.Abort:
+        sys.exit(INTERRUPTED)
+    click.echo(message if message.startswith("Usage:") else f"asc-notebook: {message}", err=True)
+    sys.exit(UNUSABLE_INPUT)

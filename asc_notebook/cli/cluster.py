@@ -1,0 +1,82 @@
+"""`asc-notebook cluster`."""
+
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from asc_notebook.api.cluster_loading import load_cluster
+from asc_notebook.cli.options import as_json, limit, outputs, parse_limits, print_json, redact
+from asc_notebook.cli.reports import checked_target, writing
+from asc_notebook.views import advice_text, cluster_text, plain_text
+
+_MOST_RANKS = 32
+_CONNECT_S = 10
+_SUFFIXES = (".html", ".json", ".csv")
+
+
+@click.command()
+@click.argument("path")
+@click.option("--scheduler", metavar="ADDRESS", help="Read the ranks on this dask cluster.")
+@limit
+@outputs(_SUFFIXES)
+@redact
+@as_json
+def cluster(
+    path: str,
+    scheduler: str | None,
+    limit: tuple[str, ...],
+    outputs: tuple[Path, ...],
+    redact: bool,
+    as_json: bool,
+) -> None:
+    """Compare the ranks whose captures are under PATH."""
+    limits = parse_limits(limit)
+    targets = [checked_target(target, _SUFFIXES, [path]) for target in outputs]
+    with _executor(scheduler) as executor:
+        job = load_cluster(path, executor, limits=limits)
+    for target in targets:
+        with writing(target):
+            job.export(target, redact=redact)
+    if as_json:
+        print_json(job._document())
+        return
+    data = job._data
+    tables = (
+        cluster_text.ranks_table(data, _MOST_RANKS),
+        cluster_text.collectives_table(data),
+        cluster_text.links_table(data),
+    )
+    lines = [*plain_text.notice_lines(cluster_text.notices(data)), cluster_text.heading(data)]
+    blocks = ["\n".join(lines), advice_text.advice_text(job.advice(), None)]
+    click.echo("\n\n".join([*blocks, *map(plain_text.table_text, tables)]))
+
+
+@contextmanager
+def _executor(scheduler: str | None) -> Iterator[Executor | None]:
+    if scheduler is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+        from distributed.comm import resolve_address
+    except ImportError:
+        raise click.UsageError('--scheduler needs dask: pip install "dask[distributed]"') from None
+    try:
+        # An empty address would start a cluster of dask's own.
+        if not scheduler.strip():
+            raise ValueError("the address is empty")
+        # A client that fails on the address itself hangs, and then prints a traceback.
+        resolve_address(scheduler)
+        client = Client(scheduler, timeout=_CONNECT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise click.UsageError(
+            f"No dask scheduler answers at {scheduler!r} ({error}). Give the address that "
+            "`dask scheduler` prints, such as tcp://HOST:8786."
+        ) from None
+    with client:
+        if not client.nthreads():
+            click.echo("The scheduler has no workers yet; waiting for one.", err=True)
+        yield client.get_executor(pure=False)

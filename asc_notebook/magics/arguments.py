@@ -1,0 +1,77 @@
+"""A magic's line: its options, and in the line form the code that follows them."""
+
+import argparse
+import keyword
+import os
+import re
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+from IPython.core.error import UsageError
+
+# Backslashes are ordinary characters, as in a Windows path.
+_WORD = re.compile(r"""\s*((?:"[^"]*"|'[^']*'|\{[^{}]*\}|[^\s"'])+)""")
+_PART = re.compile(r"""'(?P<literal>[^']*)'|"(?P<quoted>[^"]*)"|(?P<bare>(?:\{[^{}]*\}|[^"'])+)""")
+_VARIABLE = re.compile(r"\$\$|\{\{|\}\}|\$(?P<name>[^\W\d]\w*)|\$?\{(?P<expression>[^{}]+)\}")
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, magic: str) -> None:
+        super().__init__(prog=magic, add_help=False, allow_abbrev=False)
+        self.add_argument("-q", "--quiet", action="store_true")
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. The code was not run; %%{self.prog}? lists the options.")
+
+    def parse_cell_line(self, line: str, variables: Mapping[str, Any]) -> argparse.Namespace:
+        """Adds `name`, the variable that receives the result, or None."""
+        words, position = [], 0
+        while (word := _WORD.match(line, position)) and not word[1].startswith("#"):
+            words.append(self._expanded(word[1], variables))
+            position = word.end()
+        if (rest := line[position:].strip()) and not rest.startswith("#"):
+            self.error(f"a quote is not closed in {rest}")
+        options, others = self.parse_known_args(words)
+        if len(others) > 1 or any(word.startswith("-") for word in others):
+            unknown = [word for word in others if word.startswith("-")] or others[1:]
+            self.error(f"unrecognized arguments: {' '.join(unknown)}")
+        options.name = next(iter(others), None)
+        if others and (not options.name.isidentifier() or keyword.iskeyword(options.name)):
+            self.error(f"{options.name!r} cannot be the name of a variable")
+        return options
+
+    def parse_code_line(
+        self, line: str, variables: Mapping[str, Any]
+    ) -> tuple[argparse.Namespace, str]:
+        """Return the options and the code, which is left exactly as typed."""
+        words, position, awaits_value = [], 0, False
+        while (word := _WORD.match(line, position)) and (awaits_value or word[1].startswith("-")):
+            position = word.end()
+            if word[1] == "--":
+                break
+            words.append(self._expanded(word[1], variables))
+            option = None if awaits_value else self._option_string_actions.get(word[1])
+            awaits_value = option is not None and option.nargs != 0
+        options = self.parse_args(words)
+        options.name = None
+        return options, line[position:].strip()
+
+    def _expanded(self, word: str, variables: Mapping[str, Any]) -> str:
+        """Fill in `$name` and `{expression}` after splitting, so that a value stays one word."""
+
+        def value(found: re.Match[str]) -> str:
+            text = found["name"] or found["expression"]
+            if text is None:
+                return found[0][0]
+            try:
+                return str(eval(text, {}, ChainMap({}, variables, os.environ)))  # type: ignore[arg-type]
+            except Exception as error:
+                self.error(
+                    f"{found[0]} cannot be filled in ({error}); 'single quotes' keep it as is"
+                )
+
+        return "".join(
+            part["literal"] or _VARIABLE.sub(value, part["quoted"] or part["bare"] or "")
+            for part in _PART.finditer(word)
+        )

@@ -1,0 +1,73 @@
+"""What every magic that measures code does before and after its own work."""
+
+from collections import ChainMap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.display import display
+
+from asc_notebook.magics.arguments import Parser
+from asc_notebook.magics.cell import Cell
+from asc_notebook.record.options import OptionError
+from asc_notebook.tables.errors import RecordingError
+
+
+class Invocation:
+    """One use of a magic. `cell` is None in the line form, where the code follows the options."""
+
+    def __init__(
+        self,
+        shell: InteractiveShell | None,
+        parser: Parser,
+        line: str,
+        cell: str | None,
+        local_names: dict[str, Any] | None = None,
+    ) -> None:
+        assert shell is not None
+        self.shell, self.parser, self._local_names = shell, parser, local_names
+        self.variables = ChainMap(local_names or {}, shell.user_ns)
+        if cell is None:
+            arguments, self.code = parser.parse_code_line(line, self.variables)
+        else:
+            arguments, self.code = parser.parse_cell_line(line, self.variables), cell
+        self.options = vars(arguments)
+        self.name: str | None = self.options.pop("name")
+        self.quiet: bool = self.options.pop("quiet")
+        self._magic_line = None if cell is None else f"%%{parser.prog} {line}"
+
+    @property
+    def has_code(self) -> bool:
+        is_comment = self._magic_line is None and self.code.startswith("#")
+        return bool(self.code.strip()) and not is_comment
+
+    def compiled(self, verb: str) -> Cell:
+        __tracebackhide__ = True
+        if not self.has_code:
+            self.parser.error(f"there is no code to {verb}")
+        return Cell(self.shell, self.code, self._local_names, magic_line=self._magic_line)
+
+    @contextmanager
+    def preparing(self) -> Iterator[None]:
+        """A refusal before the code runs is one line, without a traceback."""
+        try:
+            yield
+        except OptionError as error:
+            self.parser.error(str(error))
+        except RecordingError as error:
+            raise UsageError(f"{error}{' The code was not run.' * self.has_code}") from None
+
+    def store(self, result: object) -> None:
+        names = filter(None, (f"_{self.parser.prog}", self.name))
+        self.shell.user_ns.update(dict.fromkeys(names, result))
+
+    def show(self, result: object) -> None:
+        if not self.quiet:
+            display(result)
+
+    def deliver(self, result: object) -> None:
+        if result is not None:
+            self.store(result)
+            self.show(result)

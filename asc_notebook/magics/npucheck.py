@@ -1,0 +1,73 @@
+"""`%%npucheck` and `%npucheck`."""
+
+from typing import Any
+
+from IPython.core.magic import (
+    Magics,
+    line_cell_magic,
+    magics_class,
+    needs_local_scope,
+    no_var_expand,
+    output_can_be_silenced,
+)
+
+from asc_notebook.api.number_check import NumberProbe
+from asc_notebook.magics.arguments import Parser
+from asc_notebook.magics.invocation import Invocation
+from asc_notebook.record.options import RecordOptions
+
+
+def _parser() -> Parser:
+    parser = Parser("npucheck")
+    parser.add_argument("--device", default="auto")
+    return parser
+
+
+@magics_class
+class CheckMagics(Magics):
+    @no_var_expand
+    @needs_local_scope
+    @output_can_be_silenced
+    @line_cell_magic
+    def npucheck(
+        self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None
+    ) -> Any:
+        """Find the first operator that makes a NaN or an Inf, forward or backward.
+
+        Usage::
+
+            %%npucheck [NAME] [OPTIONS]
+            CODE
+
+            %npucheck [OPTIONS] CODE
+
+        It reports the first operator that makes a NaN from inputs without one, or an Inf from
+        finite inputs, with its module, line, shapes and input ranges. Deliberate infinities, as in
+        an attention mask, and the contents of ``empty`` tensors raise no alarm.
+
+        The code runs once and to its end, but slower: the device is waited for after every
+        operator. The result goes to the variable NAME and to ``_npucheck``; its ``first`` is None
+        if all is well.
+
+        Options:
+
+        --device DEVICE  Check only the results on npu[:N], cuda[:N] or cpu. The default, auto,
+                         checks every device. Tensors are never moved.
+        -q, --quiet      Display nothing.
+
+        Examples::
+
+            %%npucheck check
+            loss_fn(model(batch), labels).backward()
+
+            check.first.module, check.first.line
+        """
+        __tracebackhide__ = True
+        use = Invocation(self.shell, _parser(), line, cell, local_ns)
+        code = use.compiled("check")
+        with use.preparing():
+            probe = NumberProbe(RecordOptions(**use.options))
+        try:
+            return probe.run(code.run, [*use.variables.maps])
+        finally:
+            use.deliver(probe.result)

@@ -1,0 +1,92 @@
+"""`%npumem` and `%%npumem`."""
+
+from typing import Any
+
+from IPython.core.displayhook import DisplayHook
+from IPython.core.magic import (
+    Magics,
+    line_cell_magic,
+    magics_class,
+    needs_local_scope,
+    no_var_expand,
+    output_can_be_silenced,
+)
+
+from asc_notebook.api.memory_probing import MemoryProbe
+from asc_notebook.magics.arguments import Parser
+from asc_notebook.magics.invocation import Invocation
+from asc_notebook.record.options import RecordOptions
+
+
+def _parser() -> Parser:
+    parser = Parser("npumem")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--repeat", type=int)
+    return parser
+
+
+@magics_class
+class MemoryMagics(Magics):
+    @no_var_expand
+    @needs_local_scope
+    @output_can_be_silenced
+    @line_cell_magic
+    def npumem(
+        self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None
+    ) -> Any:
+        """Show who holds memory now, or the peak and the leaks of some code.
+
+        Usage::
+
+            %npumem [OPTIONS]
+
+            %%npumem [NAME] [OPTIONS]
+            CODE
+
+            %npumem [OPTIONS] CODE
+
+        Without code, it shows the allocator's figures and the live tensors by holder, each storage
+        once, with what to type to free them. It frees nothing itself.
+
+        With code, it shows the curve, what was alive at the peak by line and by kind, and what the
+        code left behind. If memory runs out, it shows what filled it, and the error propagates.
+        It collects garbage before and after, and resets the allocator's peak counter.
+
+        The result goes to the variable NAME and to ``_npumem``.
+
+        Options:
+
+        --repeat N       Run the code N times, and say whether it leaks: the line, the shape, the
+                         bytes per repeat, the holder and the fix. Use 5 or more, and more than
+                         any cache needs to fill.
+        --device DEVICE  What to measure: auto, npu[:N], cuda[:N] or cpu. auto takes the current
+                         NPU, then CUDA, then the CPU. Tensors are never moved.
+        -q, --quiet      Display nothing.
+
+        Examples::
+
+            %npumem
+
+            %%npumem report --repeat 5
+            total += loss_fn(model(batch), labels)
+
+            report.leaks
+            report.at_peak(by="kind")
+        """
+        __tracebackhide__ = True
+        use = Invocation(self.shell, _parser(), line, cell, local_ns)
+        asks_for_state = cell is None and not use.has_code and use.options["repeat"] is None
+        code = None if asks_for_state else use.compiled("measure")
+        with use.preparing():
+            probe = MemoryProbe(RecordOptions(**use.options), use.shell, local_ns)
+        if code is None:
+            return use.deliver(probe.state())
+        assert use.shell.history_manager is not None
+        typed = use.shell.history_manager.input_hist_raw[-1]
+        text = typed if cell is None else f"\n{cell}"
+        is_output = cell is not None or typed.rstrip().rpartition("\n")[2].startswith("%npumem")
+        keeps_value = not DisplayHook.semicolon_at_end_of_expression(use.code)
+        try:
+            return probe.run(code.run, text, keeps_value, is_output)
+        finally:
+            use.deliver(probe.result)

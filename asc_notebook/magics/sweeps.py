@@ -1,0 +1,90 @@
+"""`--sweep NAME=A,B,C`: its values, and the user's variables while they are swept."""
+
+import ast
+import keyword
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import reduce
+from typing import Any, NamedTuple
+
+from asc_notebook.record.options import OptionError
+
+_TOKEN = re.compile(r""""[^"]*"|'[^']*'|.""", re.DOTALL)
+_DOTTED_NAME = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*")
+
+
+class Choice(NamedTuple):
+    # What the table shows: a number or text as it is, anything else as it was typed.
+    label: Any
+    value: Any
+    kind: str = "literal"
+
+
+def parse_sweeps(sweeps: Iterable[str], names: Mapping[str, Any]) -> dict[str, list[Choice]]:
+    choices: dict[str, list[Choice]] = {}
+    for sweep in sweeps:
+        name, _, values = (part.strip() for part in sweep.partition("="))
+        if not name.isidentifier() or keyword.iskeyword(name):
+            raise OptionError(f"--sweep takes VARIABLE=A,B,C, and {name!r} is not a variable")
+        if name in choices:
+            raise OptionError(f"{name} is swept twice")
+        texts = _split(values)
+        # What `{sizes}` is filled in as.
+        if len(texts) == 1 and values.startswith("[") and values.endswith("]"):
+            texts = _split(values[1:-1])
+        if not all(texts):
+            raise OptionError(f"--sweep {sweep} has an empty value; leave no space after a comma")
+        choices[name] = [_choice(text, names) for text in texts]
+    return choices
+
+
+def likely_typos(choices: Mapping[str, list[Choice]]) -> Iterator[str]:
+    for name, values in choices.items():
+        if any(choice.kind == "object" for choice in values):
+            for word in (choice.label for choice in values if choice.kind == "word"):
+                yield f"There is no variable {word}, so {name} is set to the text {word!r}."
+
+
+@contextmanager
+def restored(namespace: dict[str, Any], names: Iterable[str]) -> Iterator[None]:
+    swept = list(names)
+    before = {name: namespace[name] for name in swept if name in namespace}
+    try:
+        yield
+    finally:
+        for name in set(swept) - set(before):
+            namespace.pop(name, None)
+        namespace.update(before)
+
+
+def _split(values: str) -> list[str]:
+    """At the commas outside quotes and brackets."""
+    parts, depth = [""], 0
+    for token in _TOKEN.findall(values):
+        depth += (token in "([{") - (token in ")]}")
+        if token == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += token
+    if depth:
+        raise OptionError(f"a bracket is not closed in {values}; leave no space inside one")
+    return [part.strip() for part in parts]
+
+
+def _choice(text: str, names: Mapping[str, Any]) -> Choice:
+    try:
+        value = ast.literal_eval(text)
+        return Choice(value if isinstance(value, int | float | str) else text, value)
+    except (ValueError, SyntaxError, TypeError):
+        if text.isdecimal():
+            return Choice(int(text), int(text))
+    first, *attributes = text.split(".")
+    if _DOTTED_NAME.fullmatch(text) and first in names:
+        try:
+            return Choice(text, reduce(getattr, attributes, names[first]), "object")
+        except AttributeError as error:
+            raise OptionError(f"{text} cannot be swept: {error}") from None
+    if re.search(r"[(\[]", text):
+        raise OptionError(f"{text} cannot be swept: assign it to a variable, or quote it as text")
+    return Choice(text, text, "word")
