@@ -1,0 +1,46 @@
+"""Times code in a fresh process, and reports a figure against its target."""
+
+import json
+import subprocess
+import sys
+from statistics import median
+from typing import NamedTuple
+
+# A child's ru_maxrss starts from its parent's, while VmHWM is its own.
+_PROGRAM = """
+import json, re, time
+{set_up}
+_began = time.perf_counter()
+{code}
+_seconds = time.perf_counter() - _began
+_peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
+print(json.dumps([_seconds, _peak]))
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_bytes: float
+
+    def __str__(self):
+        return f"{self.seconds:.2f} s, {self.peak_bytes / 1e6:,.0f} MB"
+
+
+def fresh(set_up, code):
+    """The time is that of `code` alone; the peak is the whole process's."""
+    program = _PROGRAM.format(set_up=set_up, code=code)
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    if run.returncode:
+        raise RuntimeError(run.stderr)
+    return Cost(*json.loads(run.stdout.splitlines()[-1]))
+
+
+def side_by_side(programs, rounds=3):
+    """Median costs. Taking turns spreads any other load over all of them."""
+    costs = [[fresh(*program) for program in programs] for _ in range(rounds)]
+    return [Cost(*map(median, zip(*runs, strict=True))) for runs in zip(*costs, strict=True)]
+
+
+def report(measure, figure, most, unit="×"):
+    outcome = "met" if figure <= most else "MISSED"
+    print(f"  {measure:<52} {figure:>7.3f} {unit:<2}  at most {most:<4} {outcome}", flush=True)

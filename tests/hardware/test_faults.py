@@ -1,0 +1,162 @@
+import os
+
+import pytest
+
+from asc_notebook.hardware import installation
+from asc_notebook.hardware.faults import Framework
+from asc_notebook.hardware.known_errors import add_hint, hint_for
+from asc_notebook.hardware.survey import take_survey
+from tests.hardware.machine import dual_die
+
+WORKING = Framework(npu_count=3)
+
+
+def write(file, text=""):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(text)
+    file.chmod(0o755)
+
+
+@pytest.fixture
+def install(smi, tmp_path, monkeypatch):
+    """A sound Ascend host. Call the result to change the versions that pip installed."""
+    smi.prints(dual_die())
+    home = tmp_path / "Ascend/ascend-toolkit/latest"
+    write(home.parent / "set_env.sh")
+    write(home / "bin/msprof")
+    write(
+        home / "aarch64-linux/ascend_toolkit_install.info", "innerversion=V100\nversion=8.3.RC1\n"
+    )
+    write(tmp_path / "Ascend/driver/version.info", "Version=25.2.1\nascendhal_version=7.35\n")
+    write(tmp_path / "dev/davinci0")
+    monkeypatch.setenv("ASCEND_HOME_PATH", str(home))
+
+    def packages(torch="2.7.1+cpu", torch_npu="2.7.1.post4", pin="torch==2.7.1+cpu"):
+        site = tmp_path / f"site {torch} {torch_npu}"
+        for name, version, more in (("torch", torch, "numpy"), ("torch_npu", torch_npu, pin)):
+            metadata = f"Name: {name}\nVersion: {version}\nRequires-Dist: {more}\n"
+            write(site / f"{name}-{version}.dist-info/METADATA", metadata)
+        monkeypatch.syspath_prepend(site)
+
+    packages()
+    return packages
+
+
+def only_fault(framework=WORKING):
+    (fault,) = take_survey(framework).faults
+    return str(fault)
+
+
+def test_a_sound_host(install):
+    survey = take_survey(WORKING)
+    assert (survey.faults, survey.backend) == ([], "npu")
+    assert survey.versions == {
+        **{"torch": "2.7.1+cpu", "torch_npu": "2.7.1.post4"},
+        **{"cann": "8.3.RC1", "driver": "25.2.1", "npu_smi": "25.2.1"},
+    }
+
+
+def test_not_sourced(install, monkeypatch, tmp_path):
+    monkeypatch.delenv("ASCEND_HOME_PATH")
+    broken = Framework("libhccl.so: cannot open shared object file")
+    assert f"`source {tmp_path}/Ascend/ascend-toolkit/set_env.sh`" in only_fault(broken)
+    assert "nothing can be recorded; loading captures works" in take_survey(broken).verdict
+
+
+@pytest.mark.parametrize(
+    ("error", "fix"),
+    [
+        ("libascend_hal.so: cannot open shared object file", "driver/lib64/driver"),
+        ("Two accelerators cannot be used at the same time in PyTorch", "CPU build of torch"),
+        ("No module named 'yaml'", "provides yaml"),
+    ],
+)
+def test_other_failed_imports(install, error, fix):
+    assert fix in only_fault(Framework(error))
+
+
+@pytest.mark.parametrize(
+    ("torch", "torch_npu", "pin", "wanted"),
+    [
+        ("2.8.0", "2.7.1.post4", "torch==2.7.1+cpu", "2.7.1"),
+        ("2.7.0", "2.7.1", "torch (==2.7.1)", "2.7.1"),
+        ("2.13.0", "2.1.0.post17", "numpy", "2.1"),
+    ],
+)
+def test_mismatched_torch(install, torch, torch_npu, pin, wanted):
+    install(torch, torch_npu, pin)
+    for framework in (WORKING, Framework("undefined symbol: _ZN3c10")):
+        assert f"pip install 'torch=={wanted}.*'" in only_fault(framework)
+
+
+def test_no_permission(install, tmp_path, monkeypatch):
+    device = tmp_path / "dev/davinci0"
+    device.chmod(0)
+    if os.geteuid() == 0:
+        access = os.access
+        monkeypatch.setattr(os, "access", lambda path, mode: path != device and access(path, mode))
+    fault = only_fault(Framework())
+    assert f"may not open {device}" in fault
+    assert "usermod -aG" in fault
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "fix"),
+    [
+        ("PROFILING_MODE", "dynamic", "unset PROFILING_MODE"),
+        ("PROFILER_SAMPLECONFIG", "{}", "unset PROFILER_SAMPLECONFIG"),
+        ("ASCEND_LAUNCH_BLOCKING", "1", "unset ASCEND_LAUNCH_BLOCKING"),
+        ("ASCEND_RT_VISIBLE_DEVICES", "1,0", "ascending order"),
+    ],
+)
+def test_variables(install, monkeypatch, name, value, fix):
+    monkeypatch.setenv(name, value)
+    assert fix in only_fault()
+
+
+def test_chips_that_pytorch_cannot_use(install, monkeypatch):
+    assert "PyTorch sees none" in only_fault(Framework())
+    monkeypatch.setattr(installation, "package_version", {"torch": "2.7.1"}.get)
+    assert "torch-npu is not installed" in only_fault(Framework())
+    assert take_survey(Framework(cuda_count=1)).verdict.endswith("will measure the CUDA device.")
+
+
+def test_an_unhealthy_chip(install, smi):
+    smi.prints(dual_die().replace("OK            | -", "Alarm | -"))
+    assert "npu-smi info -t health -i 0 -c 1" in only_fault()
+
+
+def shortage(allocated, reserved):
+    return (
+        "NPU out of memory. Tried to allocate 512.00 MiB (NPU 0; 60.96 GiB total capacity; "
+        f"{allocated} GiB already allocated; {allocated} GiB current active; 90.00 MiB free; "
+        f"{reserved} GiB reserved in total by PyTorch)"
+    )
+
+
+@pytest.mark.parametrize(
+    ("message", "words"),
+    [
+        (shortage(59.1, 60.2), "smaller batch"),
+        (shortage(31.0, 60.2), "expandable_segments"),
+        ("call aclnnAdd failed, error code is 161002", "dtype"),
+        ("[ERROR] 2026-01-01 (PID:1, Device:0, RankID:-1) ERR01001 OPS invalid parameter", "dtype"),
+        ("Profiler is already enabled on this thread", "Another profiler"),
+        ("ACL stream synchronize failed, error code:507035", "ASCEND_LAUNCH_BLOCKING"),
+    ],
+)
+def test_hints(message, words):
+    error = RuntimeError(message)
+    add_hint(error)
+    add_hint(error)
+    (note,) = error.__notes__
+    assert words in note
+    assert "\n" not in note
+
+
+@pytest.mark.parametrize(
+    "message",
+    ["CUDA out of memory.", "the server's error code is 100000", "NPU error code is 123456"],
+)
+def test_other_errors_get_no_hint(message):
+    assert hint_for(message) is None

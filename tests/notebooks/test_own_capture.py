@@ -1,0 +1,34 @@
+"""The capture notebook with a user's path in place of the synthetic sample."""
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from tests.support.requirements import ROOT
+
+FOLDER = ROOT / "notebooks"
+
+
+@pytest.mark.parametrize(
+    ("name", "name_after"),
+    [
+        ("msprof-cann852", None),
+        ("qwen3-4rank-csv", None),
+        ("alexnet-text-level1", "alexnet-db-level1"),
+    ],
+)
+def test_changing_one_cell_reads_a_real_capture(captures, name, name_after):
+    notebook = nbformat.read(FOLDER / "cluster_capture.ipynb", as_version=4)
+    (cell,) = (cell for cell in notebook.cells if cell.source.startswith("path = "))
+    path_after = name_after and str(captures / name_after)
+    cell.source = f"path = {str(captures / name)!r}\npath_after = {path_after!r}"
+
+    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": FOLDER}}).execute()
+
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    results = [output.data for output in outputs if output.output_type == "execute_result"]
+    assert len(results) == (4 if name_after else 3)
+    for result in results:
+        assert "image/png" in result
+        assert "NPU" in result["text/plain"]
+        assert "synthetic" not in result["text/plain"]

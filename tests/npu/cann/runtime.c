@@ -1,0 +1,193 @@
+/* The CANN calls that must do more than succeed. Every other one is generated, and returns 0.
+ *
+ * ASCEND_STUB_DEVICES is the number of devices. ASCEND_STUB_FAULT names a call that fails.
+ */
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+  PROFILER_ALREADY_RUNS = 100042,
+  NO_CONTEXT = 107002,
+  INVALID_PARAMETER = 161002,
+  KERNEL_FAILED = 507035,
+  DEVICE_CANNOT_START = 507033,
+};
+
+static int profiled_device, metrics, samples_memory;
+static uint64_t switches;
+static char result_folder[4096];
+static FILE *calls;
+static __thread int current_device;
+
+static int fails(const char *call) {
+  const char *fault = getenv("ASCEND_STUB_FAULT");
+  return fault && !strcmp(fault, call);
+}
+
+static FILE *create(const char *folder, const char *name) {
+  char path[8192];
+  snprintf(path, sizeof path, "%s/%s", folder, name);
+  return fopen(path, "w");
+}
+
+static void make_folder(const char *parent, const char *name, char *path) {
+  snprintf(path, 8192, "%s/%s", parent, name);
+  mkdir(path, 0777);
+}
+
+int aclrtGetDeviceCount(uint32_t *count) {
+  const char *devices = getenv("ASCEND_STUB_DEVICES");
+  *count = devices ? atoi(devices) : 0;
+  return 0;
+}
+
+int aclrtSetDevice(int32_t device) {
+  if (fails("aclrtSetDevice")) return DEVICE_CANNOT_START;
+  current_device = device;
+  return 0;
+}
+
+int aclrtGetDevice(int32_t *device) {
+  if (fails("aclrtSetDevice")) return NO_CONTEXT;
+  *device = current_device;
+  return 0;
+}
+
+int aclrtGetCurrentContext(void **context) {
+  *context = (void *)(intptr_t)(current_device + 1);
+  return 0;
+}
+
+int aclrtSetCurrentContext(void *context) {
+  current_device = (int)(intptr_t)context - 1;
+  return 0;
+}
+
+int aclrtCreateStream(void **stream) {
+  *stream = malloc(1);
+  return 0;
+}
+
+int aclrtCreateStreamWithConfig(void **stream) { return aclrtCreateStream(stream); }
+
+int aclrtGetMemInfo(int kind, size_t *free_bytes, size_t *total_bytes) {
+  *free_bytes = *total_bytes = (size_t)1 << 30;
+  return 0;
+}
+
+int aclrtMalloc(void **block, size_t size) {
+  *block = aligned_alloc(512, size);
+  return 0;
+}
+
+int aclrtMallocAlign32(void **block, size_t size) { return aclrtMalloc(block, size); }
+
+const char *aclrtGetSocName(void) { return "Ascend910B1"; }
+
+const char *aclGetRecentErrMsg(void) { return ""; }
+
+int aclprofInit(const char *folder, size_t length) {
+  snprintf(result_folder, sizeof result_folder, "%.*s", (int)length, folder);
+  samples_memory = 0;
+  return 0;
+}
+
+int aclprofSetConfig(int setting) {
+  samples_memory |= setting == 3; /* ACL_PROF_SYS_HARDWARE_MEM_FREQ */
+  return 0;
+}
+
+void *aclprofCreateConfig(uint32_t *devices, uint32_t count, int group, void *events, uint64_t on) {
+  profiled_device = devices[0], metrics = group, switches = on;
+  return &switches;
+}
+
+/* Leaves what torch_npu asked for where the stand-in msprof finds it. */
+int aclprofStart(void) {
+  char run[8192], host[8192], device[8192], name[32];
+  if (fails("aclprofStart")) return PROFILER_ALREADY_RUNS;
+  make_folder(result_folder, "PROF_000001_20260101000000000_STUB", run);
+  make_folder(run, "host", host);
+  snprintf(name, sizeof name, "device_%d", profiled_device);
+  make_folder(run, name, device);
+
+  FILE *request = create(host, "request.json");
+  fprintf(request, "{\"device\": %d, \"metrics\": %d, \"switches\": %lu, \"samples_memory\": %d}",
+          profiled_device, metrics, (unsigned long)switches, samples_memory);
+  fclose(request);
+
+  struct timespec wall, raw;
+  clock_gettime(CLOCK_REALTIME, &wall);
+  clock_gettime(CLOCK_MONOTONIC_RAW, &raw);
+  FILE *start = create(host, "start_info");
+  fprintf(start, "{\"collectionTimeBegin\": \"%ld\", \"clockMonotonicRaw\": \"%ld\"}",
+          wall.tv_sec * 1000000 + wall.tv_nsec / 1000, raw.tv_sec * 1000000000 + raw.tv_nsec);
+  fclose(start);
+  calls = create(host, "calls.txt");
+  return 0;
+}
+
+int aclprofStop(void) {
+  if (calls) fclose(calls);
+  calls = NULL;
+  return 0;
+}
+
+int stub_plan(const char *name) { return fails(name) ? INVALID_PARAMETER : 0; }
+
+static void note(const char *kind, long number, const char *name) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC_RAW, &now);
+  long time_ns = now.tv_sec * 1000000000 + now.tv_nsec;
+  if (calls) fprintf(calls, "%s %ld %ld %ld %s\n", kind, syscall(SYS_gettid), time_ns, number, name);
+}
+
+/* The pauses keep the launch clear of its operator's edges, as a real call's duration does. */
+int stub_launch(const char *name) {
+  usleep(20);
+  note("launch", current_device, name);
+  usleep(20);
+  return 0;
+}
+
+long mstxRangeStartA(const char *message) {
+  static long count;
+  note("start", ++count, message);
+  return count;
+}
+
+void mstxRangeEnd(long range) { note("end", range, "-"); }
+
+void mstxMarkA(const char *message) { note("mark", 0, message); }
+
+int aclrtSynchronizeDevice(void) { return fails("aclrtSynchronizeDevice") ? KERNEL_FAILED : 0; }
+
+/* Errors go to $ASCEND_PROCESS_LOG_PATH, where CANN would put them. */
+void aclAppLog(int level, const char *function, const char *file, uint32_t line, const char *format, ...) {
+  char debug[8192], plog[8192], path[9000];
+  const char *root = getenv("ASCEND_PROCESS_LOG_PATH");
+  if (level < 3 || !root) return;
+  mkdir(root, 0777);
+  make_folder(root, "debug", debug);
+  make_folder(debug, "plog", plog);
+  snprintf(path, sizeof path, "%s/plog-%d_20260101000000000.log", plog, getpid());
+  FILE *log = fopen(path, "a");
+  va_list values;
+  va_start(values, format);
+  fprintf(log, "[ERROR] APP(%d,python):2026-01-01-00:00:00.000.000 [%s:%u]%d ", getpid(), file, line, getpid());
+  vfprintf(log, format, values);
+  fputc('\n', log);
+  fclose(log);
+}
+
+int aclrtGetSysParamOpt(int option, int64_t *value) {
+  *value = 0;
+  return 0;
+}

@@ -1,0 +1,163 @@
+"""JupyterLab on loopback, driven by Chromium with every other request blocked."""
+
+import json
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
+
+import nbformat
+import psutil
+from playwright.sync_api import expect
+
+from tests.support.requirements import ROOT, require
+
+# Only a failing test waits this long.
+TIMEOUT_MS = 180_000
+expect.set_options(timeout=TIMEOUT_MS)
+_SETTINGS = {
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "notebook-extension/tracker": {"windowingMode": "none"},
+}
+
+
+_OFFLINE = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+]
+
+
+def chromium(playwright):
+    names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
+    program = next(filter(None, map(shutil.which, names)), None)
+    require(program, "Chromium on PATH, or its path in $CHROMIUM")
+    return playwright.chromium.launch(executable_path=program, args=_OFFLINE)
+
+
+@contextmanager
+def running_lab(folder, python=None):
+    """Yield the server's address and token. It serves `folder`.
+
+    The extension is this checkout's, or else the one installed for `python`.
+    """
+    home = folder / ".jupyter"
+    (home / "labextensions").mkdir(parents=True)
+    if python is None:
+        (home / "labextensions" / "asc-notebook").symlink_to(ROOT / "labextension" / "prebuilt")
+    for plugin, values in _SETTINGS.items():
+        file = home / "settings" / "@jupyterlab" / f"{plugin}.jupyterlab-settings"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(values))
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    token = secrets.token_hex()
+    places = ("JUPYTER_PATH", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "IPYTHONDIR")
+    environment = {**os.environ, **dict.fromkeys(places, str(home))}
+    environment["JUPYTERLAB_SETTINGS_DIR"] = str(home / "settings")
+    environment["JUPYTERLAB_WORKSPACES_DIR"] = str(home / "workspaces")
+    command = [
+        *(python or sys.executable, "-m", "jupyterlab"),
+        *("--no-browser", "--allow-root", "--expose-app-in-browser"),
+        *("--ip=127.0.0.1", f"--port={port}", f"--IdentityProvider.token={token}"),
+        *("--LabApp.news_url=None", "--LabApp.extension_manager=readonly"),
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    ]
+    with (home / "server.log").open("w") as log:
+        server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+    try:
+        address = f"http://127.0.0.1:{port}"
+        _wait_for(f"{address}/api/status?token={token}", server, home / "server.log")
+        yield address, token
+    finally:
+        if server.poll() is None:
+            _stop(psutil.Process(server.pid))
+        server.wait()
+
+
+def _stop(server):
+    """JupyterLab can hang while it shuts down, if a kernel is just starting."""
+    processes = [server, *server.children(recursive=True)]
+    server.terminate()
+    for survivor in psutil.wait_procs(processes, timeout=15)[1]:
+        with suppress(psutil.NoSuchProcess):
+            survivor.kill()
+
+
+def _wait_for(url, server, log):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    deadline = time.monotonic() + TIMEOUT_MS / 1000
+    while server.poll() is None and time.monotonic() < deadline:
+        try:
+            direct.open(url, timeout=5).close()
+            return
+        except OSError:
+            time.sleep(0.2)
+    raise RuntimeError(f"JupyterLab did not start:\n{log.read_text()}")
+
+
+class LabPage:
+    def __init__(self, page, folder, address, token):
+        self.page, self.folder, self._address, self._token = page, folder, address, token
+        self.outside_requests, self.errors = [], []
+        page.set_default_timeout(TIMEOUT_MS)
+        page.route(lambda url: not url.startswith(f"{address}/"), self._block)
+        page.on("pageerror", lambda error: self.errors.append(error.stack or str(error)))
+        page.on("console", lambda line: line.type == "error" and self.errors.append(line.text))
+
+    def _block(self, route):
+        self.outside_requests.append(route.request.url)
+        route.abort()
+
+    def new_notebook(self, name, *cells):
+        kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+        cells = [nbformat.v4.new_code_cell(cell) for cell in cells]
+        nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), self.folder / name)
+        self.open(name)
+
+    def open(self, name, with_kernel=True):
+        if with_kernel:
+            self.page.goto(f"{self._address}/doc/tree/{name}?token={self._token}&reset")
+            session = "window.jupyterapp?.shell.currentWidget?.sessionContext"
+            self.page.wait_for_function(f"{session}?.kernelDisplayStatus == 'idle'")
+        else:
+            self.open_launcher()
+            self.command("docmanager:open", path=name, kernelPreference={"shouldStart": False})
+        self.page.wait_for_selector("#jupyterlab-splash", state="detached")
+
+    def open_launcher(self):
+        self.page.goto(f"{self._address}/lab?token={self._token}&reset")
+        self.page.wait_for_selector(".jp-Launcher")
+        self.page.wait_for_selector("#jupyterlab-splash", state="detached")
+
+    def command(self, name, **arguments):
+        self.page.evaluate(
+            "async ([name, args]) => { await window.jupyterapp.commands.execute(name, args); }",
+            [name, arguments],
+        )
+
+    def run_cell(self, index):
+        """Run it to its end, and return its output."""
+        self.select_cell(index)
+        self.command("notebook:run-cell")
+        return self.page.locator(".jp-CodeCell").nth(index).locator(".jp-OutputArea")
+
+    def select_cell(self, index):
+        self.page.evaluate(
+            f"window.jupyterapp.shell.currentWidget.content.activeCellIndex = {index}"
+        )
+
+    def sources(self):
+        return self.page.evaluate(
+            "window.jupyterapp.shell.currentWidget.model.sharedModel.cells.map(c => c.getSource())"
+        )
+
+    def shut_down_kernels(self):
+        self.page.evaluate(
+            "async () => { await window.jupyterapp?.serviceManager.sessions.shutdownAll(); }"
+        )

@@ -1,0 +1,74 @@
+"""The manual against the code."""
+
+import re
+
+import pytest
+
+from asc_notebook import cli
+from asc_notebook.analysis import rules
+from asc_notebook.analysis.cluster import rules as cluster_rules
+from asc_notebook.tables.schema import TABLES
+from tests.release.interface import LISTED, parse
+from tests.support.requirements import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+READMES = [page for page in PAGES if page.name.startswith("README")]
+
+
+def text_of(page):
+    return (ROOT / "docs" / f"{page}.md").read_text()
+
+
+@pytest.mark.parametrize("table", TABLES, ids=lambda table: table.name)
+def test_every_column_is_documented_as_the_schema_declares_it(table):
+    section = text_of("tables").split(f"### {table.name}\n")[1].split("\n#")[0]
+    documented = re.findall(r"^\| `(\w+)` \| (.*) \|$", section, re.MULTILINE)
+    assert documented == [(column.name, column.meaning) for column in table.columns]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_somewhere():
+    links = [
+        (page.parent / file if file else page, anchor)
+        for page in PAGES
+        for file, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text())
+    ]
+    assert links
+    assert [file for file, _ in links if not file.exists()] == []
+    assert [(file, at) for file, at in links if at and at not in anchors(file)] == []
+
+
+@pytest.mark.parametrize("readme", READMES, ids=lambda readme: readme.name)
+def test_a_readme_leads_to_every_page_and_notebook(readme):
+    wanted = {*PAGES, *(ROOT / "notebooks").glob("*.ipynb")} - {readme}
+    assert [file.name for file in wanted if f"{file.name})" not in readme.read_text()] == []
+
+
+@pytest.mark.parametrize("readme", READMES, ids=lambda readme: readme.name)
+def test_a_readme_repeats_the_measured_figures(readme):
+    headlines = re.findall(r"\d\.\d+ ×", readme.read_text())
+    assert headlines
+    assert [figure for figure in headlines if f"| {figure}" not in text_of("performance")] == []
+
+
+def test_the_reference_has_every_magic_command_and_option_and_no_other():
+    listed = parse(LISTED.read_text())
+    options = {
+        entry.split()[0]
+        for heading, entry in listed
+        if re.fullmatch(r"Options of \w+|asc-notebook \w+", heading)
+    }
+    reference = text_of("reference")
+    documented = set(re.findall(r"[` ](--?[a-z][a-z\d-]*\w|-[a-z])(?=[` ])", reference))
+    assert documented - {"--help", "-m"} == {o for o in options if not o.startswith("--plot-")}
+    magics = [entry for heading, entry in listed if heading == "Magics"]
+    assert [name for name in (*magics, *cli.command.commands) if f"`{name}" not in reference] == []
+
+
+def test_every_rule_is_documented():
+    for page, names in (("advice", rules.RULES), ("cluster", cluster_rules.RULES)):
+        assert [name for name in names if f"| `{name}` |" not in text_of(page)] == []
