@@ -13,6 +13,7 @@ from asc_notebook.analysis.holdups import holdups_ns
 from asc_notebook.analysis.summary import measured_steps
 from asc_notebook.analysis.top import COLLECTIVES, UNATTRIBUTED, Work
 from asc_notebook.tables import coded, forest
+from asc_notebook.tables.counters import without_broken_counters
 from asc_notebook.tables.data import ProfileData
 from asc_notebook.tables.digest import Breakdown, Cost
 from asc_notebook.tables.schema import KERNELS, LOADER_RANGE, STEP_RANGE, TEXT, Category, as_text
@@ -60,7 +61,7 @@ def mean_counters(kernels: pd.DataFrame, labels: pd.Series) -> dict[str, dict[st
     """For each label, each ratio and bandwidth averaged over the time of the kernels with it."""
     recorded = kernels.columns[len(KERNELS.columns) :]
     names = [name for name in recorded if name.endswith(("_ratio", "_gb_per_s"))]
-    values = kernels[names].astype("float64")
+    values = without_broken_counters(kernels)[names].astype("float64")
     values = values.where(np.isfinite(values))
     duration = kernels.duration_ns.astype("float64")
     sums, weights = (

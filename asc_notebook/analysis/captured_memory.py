@@ -8,10 +8,10 @@ from asc_notebook.tables.data import ProfileData
 from asc_notebook.tables.memory_use import BLOCKS, MemoryUse
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.remedies import remedy
-from asc_notebook.tables.schema import TENSOR_COMPONENTS
+from asc_notebook.tables.schema import GRAPH_ENGINE_PREFIX, TENSOR_COMPONENTS
 from asc_notebook.tables.units import format_bytes
 
-_GRAPH_ENGINE, _GRAPH_ENGINE_PREFIX = "GE", "cann::"
+_GRAPH_ENGINE = "GE"
 
 
 def captured_memory(data: ProfileData) -> MemoryUse:
@@ -63,7 +63,7 @@ def _note_other_components(memory: pd.DataFrame, chosen: str | None, problems: P
 
 def _blocks(data: ProfileData, component: str | None) -> pd.DataFrame:
     blocks = data.allocations[data.allocations.size_bytes.notna()]
-    is_engine = blocks.name.str.startswith(_GRAPH_ENGINE_PREFIX, na=False)
+    is_engine = blocks.name.str.startswith(GRAPH_ENGINE_PREFIX, na=False)
     blocks = blocks[is_engine == (component == _GRAPH_ENGINE)]
     ops = data.ops[["phase", "module", "file", "line"]].reindex(blocks.op.fillna(-1).astype(int))
     ops = ops.set_axis(blocks.index)

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from asc_notebook.tables import coded
+from asc_notebook.tables.counters import without_broken_counters
 from asc_notebook.tables.data import DEVICE_NOUNS, ProfileData
 from asc_notebook.tables.forest import Integers
 from asc_notebook.tables.intervals import Coverage, bounds, timed
@@ -99,7 +100,7 @@ def memory_tracks(data: ProfileData) -> list[Track]:
 def utilization_tracks(data: ProfileData) -> list[Track]:
     tracks = [
         Track(f"{DEVICE_NOUNS[data.info['backend']]} busy", SHARE, _busy(data)),
-        Track("Cube and vector", SHARE, _pipes(data.kernels)),
+        Track("Cube and vector", SHARE, _pipes(without_broken_counters(data.kernels))),
         Track("HBM bandwidth", BANDWIDTH, _bandwidth(data.counters)),
         Track("Clock", CLOCK, _clock(data.counters)),
     ]

@@ -3,7 +3,11 @@
 import re
 from functools import lru_cache
 
+# The profiler counts these as compute, though they exchange data with other ranks.
+EXCHANGE = "exchange"
 _SYNONYMS = {
+    EXCHANGE: r"(moe)?distribute(dispatch|combine|barrier)\w*|dispatch(ffn|gmm)combine\w*"
+    r"|\w*(allgather|allreduce|reducescatter|alltoall)\w*|aivbroadcast\w*",
     "matmul": r"(quant|weightquant)?(batch|grouped)?matmul|gemm|linear|(add|badd)?b?mm|scaledmm",
     "conv": r"(cudnn|mkldnn|depthwise)?conv(olution|(transpose)?[123]d(transpose)?)?(transpose)?",
     "convgrad": r"(depthwise)?conv[23]dbackprop(input|filter)|(cudnn)?convolutionbackward.*",

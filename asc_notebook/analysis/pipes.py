@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from asc_notebook.tables.counters import without_broken_counters
 from asc_notebook.tables.units import format_share
 
 # msprof-analyze calls a kernel bound by a pipe from this ratio on, and skips shorter kernels.
@@ -34,6 +35,7 @@ class PipeUse(NamedTuple):
 
 def pipe_use(kernels: pd.DataFrame) -> list[PipeUse]:
     """Each pipe's ratio, weighted by kernel time. Pipes work in parallel, so ratios overlap."""
+    kernels = without_broken_counters(kernels)
     weight = kernels.duration_ns.astype("float64")
     found = []
     for pipe, (label, activity, consequence) in _PIPES.items():

@@ -11,6 +11,7 @@ from asc_notebook.analysis.operations import operation, type_in_name
 from asc_notebook.analysis.summary import measured_steps
 from asc_notebook.analysis.top import Work
 from asc_notebook.tables import coded, forest
+from asc_notebook.tables.counters import without_broken_counters
 from asc_notebook.tables.data import ProfileData
 from asc_notebook.tables.forest import Integers
 from asc_notebook.tables.schema import TEXT, as_text
@@ -102,7 +103,8 @@ class Workload:
         named = (
             kernels.name if self.backend == "cuda" else coded.rewrite(kernels.name, type_in_name)
         )
-        rows = kernels.assign(op=op, type=kernels.type.fillna(as_text(named)))
+        rows = without_broken_counters(kernels)
+        rows = rows.assign(op=op, type=kernels.type.fillna(as_text(named)))
         return rows[self.measured(kernels) & ~kernels.is_communication.to_numpy(bool)]
 
     def _cpu_operators(self) -> pd.DataFrame:

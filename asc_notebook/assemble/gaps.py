@@ -1,5 +1,6 @@
 """Says what a finished profile lacks, and which option would have recorded it."""
 
+from asc_notebook.tables.counters import has_broken_counters
 from asc_notebook.tables.data import DEVICE_NOUNS, ProfileData
 from asc_notebook.tables.intervals import timed
 from asc_notebook.tables.problems import Problems
@@ -14,6 +15,11 @@ def report_gaps(data: ProfileData, problems: Problems, *, will_be_trimmed: bool)
         problems.warning(
             f"The start or duration of {counted(untimed, 'kernel')} is unknown, so the time split "
             "leaves them out."
+        )
+    if broken := int(has_broken_counters(data.kernels).sum()):
+        problems.info(
+            f"The counters of {counted(broken, 'kernel')} give a core far more time than the "
+            "kernel took. They stay in `kernels`, and are left out of advice and plots."
         )
     _report_device_gaps(data, problems)
     if not will_be_trimmed:

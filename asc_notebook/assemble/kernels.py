@@ -13,8 +13,7 @@ from asc_notebook.tables.intervals import Coverage, bounds, timed
 from asc_notebook.tables.schema import KERNELS, Category, as_text
 from asc_notebook.tables.units import counted
 
-# These carry out a collective, which is usually listed in its own right.
-_is_communication_helper = re.compile(r"(Aiv|Aicpu)Kernel$").search
+_carries_out_collective = re.compile(r"(Aiv|Aicpu)Kernel$").search
 
 
 def unify_kernels(capture: Capture) -> pd.DataFrame:
@@ -71,7 +70,7 @@ def _listed_with_spans(
 
 def _with_unlisted(listed: pd.DataFrame, unlisted: pd.DataFrame, capture: Capture) -> pd.DataFrame:
     """Take from the trace what the table lost, unless it could be part of a listed kernel."""
-    unlisted = timed(unlisted[~coded.where(unlisted.name, _is_communication_helper)])
+    unlisted = timed(unlisted[~_are_helpers(unlisted)])
     lost = np.zeros(len(unlisted), dtype=bool)
     if listed.start_ns.notna().all():
         for communicates in (False, True):
@@ -92,8 +91,19 @@ def _with_unlisted(listed: pd.DataFrame, unlisted: pd.DataFrame, capture: Captur
     return listed
 
 
+def _are_helpers(kernels: pd.DataFrame) -> np.ndarray:
+    """These carry out a collective, which is usually listed in its own right.
+
+    `AllGatherMatmulAicpu` does so for the fused `AllGatherMatmul`, and its collective may have
+    the same name.
+    """
+    is_fused_half = coded.where(kernels.name, lambda name: name.endswith("Aicpu"))
+    is_fused_half &= ~kernels.is_communication.to_numpy(bool)
+    return coded.where(kernels.name, _carries_out_collective) | is_fused_half
+
+
 def _without_helpers(kernels: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    is_helper = coded.where(kernels.name, _is_communication_helper)
+    is_helper = _are_helpers(kernels)
     if not is_helper.any():
         return kernels, kernels[:0]
     collectives = Coverage.of(kernels[kernels.is_communication & ~is_helper])

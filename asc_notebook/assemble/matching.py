@@ -12,13 +12,14 @@ _ROUNDING_NS = 1000
 def match_tasks(left: pd.DataFrame, right: pd.DataFrame) -> Integers:
     """For each row of `left`, its position in `right` or -1. No row is used twice.
 
-    Rows match by name and start; failing that by name and a nearly equal start; and where the
-    start was lost or rounded, by name and duration, in order.
+    Rows match by name and start; failing that by name and a nearly equal start; where a table
+    renamed them, by start and duration; and where the start was lost or rounded, by name and
+    duration, in order.
     """
     names = pd.factorize(pd.concat([left.name, right.name], ignore_index=True))[0]
     unmatched = [_keys(left, names[: len(left)]), _keys(right, names[len(left) :])]
     found = np.full(len(left), -1)
-    for rule in (_by_start, _by_near_start, _by_duration):
+    for rule in (_by_start, _by_near_start, _by_times, _by_duration):
         if unmatched[0].empty or unmatched[1].empty:
             break
         pairs = rule(*unmatched)
@@ -59,6 +60,10 @@ def _by_near_start(left: pd.DataFrame, right: pd.DataFrame) -> pd.DataFrame:
         left, right, on="start", by="name", direction="nearest", tolerance=_ROUNDING_NS
     )
     return pairs.dropna(subset="row_y").drop_duplicates("row_y")
+
+
+def _by_times(left: pd.DataFrame, right: pd.DataFrame) -> pd.DataFrame:
+    return _in_turn(left[left.start >= 0], right, ["start", "duration"], "stream")
 
 
 def _by_duration(left: pd.DataFrame, right: pd.DataFrame) -> pd.DataFrame:

@@ -72,6 +72,11 @@ def read_chips(text: str) -> list[Chip]:
 
 def read_logical_ids(text: str) -> dict[tuple[int, int], int]:
     """`npu-smi info -m`: the number by which CANN knows each (npu, chip). Controllers have none."""
+    if re.search(r"NPU ID\s+Slot ID\s+Chip ID\s+Chip Phy-ID", text):
+        # The 950 lists physical ids only, and CANN counts the chips that it sees in that order.
+        rows = re.findall(r"(?m)^\s*(\d{1,9})[ \t]+\S+[ \t]+(\d{1,9})[ \t]+(\d{1,9})\s", text)
+        rows.sort(key=lambda row: int(row[2]))
+        return {(int(npu), int(chip)): at for at, (npu, chip, _) in enumerate(rows)}
     if not re.search(r"NPU ID\s+Chip ID\s+Chip Logic ID", text):
         return {}
     rows = re.findall(r"(?m)^\s*(\d{1,9})[ \t]+(\d{1,9})[ \t]+(\d{1,9})\s", text)
@@ -90,7 +95,7 @@ def read_topology(text: str) -> Topology | None:
 def _by_heading(headings: list[str], cells: list[str]) -> dict[str, str]:
     values: dict[str, str] = {}
     for heading, cell in zip(headings, cells, strict=True):
-        keys = heading.split()
+        keys = heading.replace("NPU ID", "NPU").replace("NPU Util(%)", "AICore(%)").split()
         # Only a name, which ends its cell, can hold spaces.
         most_splits = len(keys) - 1 if keys[-1:] == ["Name"] else -1
         words = re.sub(r"\s*/\s*", "/", cell).split(maxsplit=most_splits)
@@ -106,7 +111,8 @@ def _chip(values: dict[str, str]) -> Chip:
     percent = _number(values["AICore(%)"])
     return Chip(
         npu=int(values["NPU"]),
-        chip=int(values["Chip"]),
+        # The 950 has one chip to an NPU, and no column for it.
+        chip=int(values.get("Chip", 0)),
         name=values["Name"],
         health=values["Health"],
         power_w=_number(values["Power(W)"]),
@@ -119,7 +125,7 @@ def _chip(values: dict[str, str]) -> Chip:
 
 
 def _add_processes(chips: list[Chip], headings: list[str], rows: list[list[str]]) -> None:
-    by_place: dict[tuple[int, ...], list[Process]] = {}
+    by_place: dict[tuple[int, int], list[Process]] = {}
     for chip in chips:
         chip.processes = by_place[chip.npu, chip.chip] = []
     for row in rows:
@@ -129,7 +135,8 @@ def _add_processes(chips: list[Chip], headings: list[str], rows: list[list[str]]
         values = dict(zip(headings, cells, strict=True))
         # Inside a container, that is the id which `ps` and `kill` know.
         pid = values.get("Process id in container", "")
-        by_place[tuple(map(int, row[0].split()))].append(
+        place = _by_heading(headings[:1], row[:1])
+        by_place[int(place["NPU"]), int(place.get("Chip", 0))].append(
             Process(
                 int(pid if pid.isdecimal() else values["Process id"]),
                 values["Process name"],

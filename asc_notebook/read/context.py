@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pandas as pd
+
 from asc_notebook.tables.errors import CaptureError, RefusalError, WrongDeviceError
 from asc_notebook.tables.limits import Limits
 from asc_notebook.tables.problems import Problems
@@ -19,6 +21,7 @@ class Reading:
     problems: Problems = field(default_factory=Problems)
     advance: Callable[[int], object] = lambda byte_count: None
     failures: list[CaptureError] = field(default_factory=list)
+    _working_devices: set[int] = field(default_factory=set)
 
     @contextmanager
     def dispensable(self, file: Path) -> Iterator[None]:
@@ -35,6 +38,7 @@ class Reading:
     def choose_device(self, task_counts: Counter[int], file: Path) -> int | None:
         """Settle on one device for the whole capture: the one asked for, else the busiest."""
         devices = sorted(task_counts)
+        self._working_devices.update(devices)
         if self.device is None and devices:
             self.device = max(devices, key=task_counts.__getitem__)
             if len(devices) > 1:
@@ -47,3 +51,14 @@ class Reading:
                 f"{file} has nothing for device {self.device}. It holds: {listed([*devices])}."
             )
         return self.device
+
+    def is_foreign(self, devices: pd.Series, allocators: pd.Series | None = None) -> pd.Series:
+        """Which rows belong to another device. `allocators` tells apart the writers of the rows.
+
+        An allocator counts among the visible devices, or by rank, while CANN counts them all. So
+        where one device did all the work, an allocator that names just one means that one.
+        """
+        is_foreign = ((devices != self.device) & (devices >= 0)).fillna(False).astype(bool)
+        if allocators is None or len(self._working_devices) != 1 or not is_foreign.any():
+            return is_foreign
+        return is_foreign & (devices.groupby(allocators, dropna=False).transform("nunique") > 1)

@@ -256,7 +256,9 @@ DATAFLOW = Table(
 TABLES = (EVENTS, OPS, KERNELS, COLLECTIVES, STEPS, MEMORY, ALLOCATIONS, COUNTERS, PROBLEMS)
 
 # The allocators that hold tensors; the other components overlap with them.
-TENSOR_COMPONENTS = ("PTA", "CUDA", "CPU")
+TENSOR_COMPONENTS = ("PTA", "MINDSPORE", "CUDA", "CPU")
+# How the names of the graph engine's blocks begin.
+GRAPH_ENGINE_PREFIX = "cann::"
 STEP_RANGE = "ProfilerStep#"
 LOADER_RANGE = "enumerate(DataLoader)"
 GC_RANGE = "Python GC"

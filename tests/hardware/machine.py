@@ -40,6 +40,22 @@ def dual_die(percent=87, used_mb=31877, process="python3.1"):
     )
 
 
+def single_die():
+    """Invented figures, in the layout that users of the 950 have posted."""
+    return _LINE.join(
+        [
+            "| NPU ID | Name  | Health | Power(W)    Temp(C)           Hugepages-Usage(page) |\n"
+            "|        |       | Bus-Id | NPU Util(%) Memory-Usage(MB)  HBM-Usage(MB)         |\n",
+            "| 2 | Ascend950PR | OK           | 250.5  60      0     / 0      |\n"
+            "|   |             | 0000:05:00.0 | 40     0 / 0   100000/ 131072 |\n",
+            "| 3 | Ascend950PR | OK           | 190.0  51      0     / 0      |\n"
+            "|   |             | NA           | 0      0 / 0   4800  / 131072 |\n",
+            "| NPU ID | Process id | Process name | Process memory(MB) |\n",
+            "| 2      | 77         | python       | 95000              |\n",
+        ]
+    )
+
+
 class StandInSmi:
     def __init__(self, folder):
         self.folder = folder / "smi"

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import asc_notebook as an
 from asc_notebook.hardware import smi as smi_module
 from asc_notebook.hardware.smi_text import UnknownLayoutError, read_chips, read_topology
-from tests.hardware.machine import TOPOLOGY, dual_die
+from tests.hardware.machine import TOPOLOGY, dual_die, single_die
 
 MIB = 2**20
 COLUMNS = [
@@ -75,6 +75,21 @@ def test_dual_die_boards_inside_a_container(smi):
     assert table.idle.tolist() == [False, True, False]
 
 
+def test_the_950_has_no_chip_column_and_no_logical_ids(smi):
+    smi.prints(single_die())
+    heading = "NPU ID  Slot ID  Chip ID  Chip Phy-ID  Chip Name\n"
+    smi.prints(f"{heading}2  74  0  2  Ascend950PR\n3  76  0  3  Ascend950PR\n", "-m")
+    table = an.devices()
+    assert table[[*COLUMNS, "device"]].to_numpy().tolist() == [
+        [2, 0, "Ascend950PR", "OK", 250.5, 60, 0.4, 100_000 * MIB, 2**37, False, 0],
+        [3, 0, "Ascend950PR", "OK", 190.0, 51, 0.0, 4800 * MIB, 2**37, True, 1],
+    ]
+    assert table.processes.tolist() == [
+        [{"pid": 77, "name": "python", "memory_bytes": 95_000 * MIB}],
+        [],
+    ]
+
+
 def test_a_process_name_cannot_spoil_the_table(smi):
     smi.prints(dual_die(process="a|b"))
     assert an.devices().processes[0][0]["name"] == "a|b"
@@ -90,7 +105,7 @@ def test_unknown_figures_are_na(smi):
     "text",
     [
         "dcmi module initialize failed. ret is -8020\n",
-        dual_die().replace("AICore(%)", "NPU Util(%)"),
+        dual_die().replace("AICore(%)", "Load(%)"),
         dual_die().replace("178.5       36", "178.5"),
     ],
 )

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from asc_notebook.analysis.operations import ELEMENTWISE
+from asc_notebook.analysis.operations import ELEMENTWISE, EXCHANGE
 from asc_notebook.analysis.roofline.calls import busiest_pipe, costed_calls, recorded_pipes
 from asc_notebook.analysis.roofline.peaks import HOW_TO_GIVE, Peaks
 from asc_notebook.analysis.workload import Workload
@@ -99,7 +99,8 @@ def bounds_of(calls: pd.DataFrame, peaks: Peaks) -> pd.Series:
         ["launch", "compute"],
         "memory",
     )
-    return pd.Series(bound, calls.index, dtype=TEXT).where(compute.notna() & memory.notna())
+    is_known = compute.notna() & memory.notna() & ~calls.operation.isin([EXCHANGE])
+    return pd.Series(bound, calls.index, dtype=TEXT).where(is_known)
 
 
 def _notes(data: ProfileData, table: pd.DataFrame, peaks: Peaks) -> list[str]:

@@ -11,6 +11,7 @@ _TYPES = {
     "float16": (2, "half"),
     "bfloat16": (2, "bf16"),
     "float8": (1, "hifloat8"),
+    "float4": (0.5,),
     "int64": (8, "long int", "long", "long long", "uint64", "__int64"),
     "int32": (4, "int", "uint32"),
     "int16": (2, "short int", "short", "uint16"),
@@ -42,7 +43,7 @@ class Tensor(NamedTuple):
 
 
 def element_type(recorded: str) -> str | None:
-    name = re.sub(r"^(dt_|c10::)|(?<=float8)_.*", "", recorded.strip().lower())
+    name = re.sub(r"^(dt_|c10::)|(?<=float[48])_.*", "", recorded.strip().lower())
     return _NAMES.get(name)
 
 

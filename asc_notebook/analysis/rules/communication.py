@@ -1,12 +1,15 @@
 """Collectives that hold up the step."""
 
+import re
 from collections.abc import Iterator
 
 import pandas as pd
 
+from asc_notebook.analysis.operations import EXCHANGE
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, short
 from asc_notebook.analysis.workload import is_point_to_point
+from asc_notebook.tables import coded
 from asc_notebook.tables.findings import Finding
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.tables.time_sets import TimeSet
@@ -14,6 +17,7 @@ from asc_notebook.tables.units import format_bytes, format_ns, format_share
 
 _SMALL_BYTES = 10**6
 _FEWEST_SMALL, _LEAST_SMALL_SHARE = 5, 0.2
+_multiplies = re.compile("matmul|gmm|ffn", re.IGNORECASE).search
 _OVERLAP = (
     "Overlap it with compute (async_op=True, or smaller DDP buckets that start earlier), send "
     "16-bit gradients, or accumulate gradients under no_sync()."
@@ -46,6 +50,36 @@ def _exposed_ns(case: Case, rows: pd.DataFrame) -> int:
 
 
 def exposed_communication(case: Case) -> Iterator[Finding]:
+    yield from _in_collectives(case)
+    if case.backend == "npu":
+        yield from _in_kernels(case)
+
+
+def _in_kernels(case: Case) -> Iterator[Finding]:
+    rows = case.tasks[case.tasks.operation.isin([EXCHANGE])]
+    # No transit time is recorded. Where one also multiplies, its quickest call stands for that.
+    peers = rows.duration_ns.groupby([rows.type, rows.input_shapes], dropna=False)
+    quickest = peers.transform("min")
+    exposed = rows.duration_ns - quickest.where(coded.where(rows.type, _multiplies), 0)
+    if not case.matters(exposed.sum()):
+        return
+    worst = exposed.idxmax()
+    yield blame(
+        case,
+        rows,
+        exposed,
+        labels=rows.type,
+        title="Kernels that count as compute exchange data between ranks",
+        lead=f"{case.times(len(rows), 'such kernel', 'take')} "
+        f"{case.per_step(rows.duration_ns.sum())}. The worst takes "
+        f"{format_ns(rows.duration_ns[worst])}, and the quickest like it "
+        f"{format_ns(quickest[worst])}.",
+        fix="A call far above the quickest waits for another rank: record them all and compare "
+        "them with an.load_cluster(). In a mixture of experts, balance the tokens among the ranks.",
+    )
+
+
+def _in_collectives(case: Case) -> Iterator[Finding]:
     rows = case.collectives
     if not (case.idle.on_device or case.data.on_cpu or len(rows)):
         case.need_tasks()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from asc_notebook.analysis.operations import LAYOUT_CHANGES, PRODUCTS
+from asc_notebook.analysis.operations import EXCHANGE, LAYOUT_CHANGES, PRODUCTS
 from asc_notebook.analysis.roofline import SATURATED, SHORT_NS, UNDERUSED, bounds_of, roof_ns
 from asc_notebook.analysis.roofline.calls import busiest_pipe, pipe_ratios
 from asc_notebook.analysis.roofline.peaks import HOW_TO_GIVE
@@ -26,8 +26,8 @@ _CLOCK = "AI Core Freq"
 
 
 def _sizeable(rows: pd.DataFrame) -> pd.DataFrame:
-    """Conversions have a rule of their own."""
-    return rows[(rows.duration_ns >= SHORT_NS) & ~rows.operation.isin(LAYOUT_CHANGES)]
+    """Conversions and exchanges have rules of their own."""
+    return rows[(rows.duration_ns >= SHORT_NS) & ~rows.operation.isin({*LAYOUT_CHANGES, EXCHANGE})]
 
 
 def slow_kernel(case: Case) -> Iterator[Finding]:
@@ -56,6 +56,7 @@ def _slower_than_peers(case: Case) -> Iterator[Finding]:
     usual = peers.transform("median")
     factor = _PEER_FACTOR_ON_CPU if case.data.on_cpu else _PEER_FACTOR
     slow = has_shapes & (peers.transform("size") >= _FEWEST_PEERS)
+    slow &= ~tasks.operation.isin([EXCHANGE])
     slow &= tasks.duration_ns >= np.maximum(factor * usual, usual + SHORT_NS)
     rows, excess = tasks[slow], (tasks.duration_ns - usual)[slow]
     if not case.matters(excess.sum()):
@@ -152,7 +153,10 @@ def low_cache_hit(case: Case) -> Iterator[Finding]:
     tasks = case.need_tasks()
     hits, misses = (
         tasks.filter(regex=pattern).astype("float64").sum(axis=1, min_count=1)
-        for pattern in (r"read_cache_hit$", r"read_cache_miss_allocate$")
+        for pattern in (
+            r"read_(?:cache|local_l2)_hit$",
+            r"read_(?:cache_miss_allocate|local_l2_miss)$",
+        )
     )
     ratio = hits / (hits + misses)
     ratio = ratio.fillna(tasks.l2_hit_ratio) if "l2_hit_ratio" in tasks else ratio
@@ -190,7 +194,7 @@ def block_count(case: Case) -> Iterator[Finding]:
         )
     cube, vector = hardware.get("cube_cores"), hardware.get("vector_cores")
     units = {"AI_CORE": cube, "MIX_AIC": cube, "AI_VECTOR_CORE": vector, "MIX_AIV": vector}
-    calls = tasks[tasks.duration_ns >= SHORT_NS]
+    calls = tasks[(tasks.duration_ns >= SHORT_NS) & ~tasks.operation.isin([EXCHANGE])]
     cores = calls.core.astype(object).map(units).astype("float64")
     blocks = calls.block_count.astype("float64")
     unused = 1 - blocks / (np.ceil(blocks / cores) * cores)

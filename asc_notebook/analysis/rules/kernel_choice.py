@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from asc_notebook.analysis.operations import LAYOUT_CHANGES, PRODUCTS
+from asc_notebook.analysis.operations import EXCHANGE, LAYOUT_CHANGES, PRODUCTS
 from asc_notebook.analysis.roofline import SHORT_NS
 from asc_notebook.analysis.roofline.tensors import element_type
 from asc_notebook.analysis.rules.case import Case
@@ -30,7 +30,7 @@ def ai_cpu(case: Case) -> Iterator[Finding]:
     tasks = case.need_tasks()
     if len(tasks) and tasks.core.isna().all():
         raise case.lacks("kernel types", "types")
-    rows = tasks[tasks.core.isin(["AI_CPU"])]
+    rows = tasks[tasks.core.isin(["AI_CPU"]) & ~tasks.operation.isin([EXCHANGE])]
     if not (rows.duration_ns >= SHORT_NS).any():
         return
     types = rows.input_types.dropna().str.findall("INT64|DOUBLE|COMPLEX\\d+").explode().dropna()

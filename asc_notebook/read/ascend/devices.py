@@ -2,23 +2,25 @@
 
 from collections import Counter
 
+import pandas as pd
+
 from asc_notebook.read.context import Reading
 from asc_notebook.read.decode.csv_table import CsvTable
 from asc_notebook.read.decode.numbers import whole_number
-from asc_notebook.tables import coded
 
 
-def keep_one_device(table: CsvTable, reading: Reading, *, decisive: bool = False) -> None:
+def keep_one_device(
+    table: CsvTable,
+    reading: Reading,
+    *,
+    decisive: bool = False,
+    allocators: pd.Series | None = None,
+) -> None:
     """Drop the rows of other devices. Only a decisive table refuses a device that it lacks."""
-
-    def number(label: str) -> int | None:
-        return whole_number(label.upper().removeprefix("NPU:").removesuffix(".0"))
-
-    labels = table.text("Device_id", "Device Type", "Device").astype("category")
-    counts: Counter[int] = Counter()
-    for label, count in labels.value_counts().items():
-        if (device := number(label)) is not None:
-            counts[device] += count
+    codes, labels = pd.factorize(table.text("Device_id", "Device Type", "Device"))
+    ids = [whole_number(label.upper().removeprefix("NPU:").removesuffix(".0")) for label in labels]
+    devices = pd.Series(pd.array(ids, "Int64").take(codes, allow_fill=True))
     if decisive or reading.device is None:
-        reading.choose_device(counts, table.file)
-    table.keep(~coded.where(labels, lambda label: number(label) not in (None, reading.device)))
+        counts = devices.value_counts().items()
+        reading.choose_device(Counter({int(device): count for device, count in counts}), table.file)
+    table.keep(~reading.is_foreign(devices, allocators).to_numpy(bool))

@@ -8,7 +8,7 @@ _COUNTER = re.compile(
     r"(?P<stem>[a-z0-9_/]+?)_*(?:\((?P<unit>[^)]*)\))?$",
 )
 _MEASURE = re.compile(
-    r"(time|ratio|rate|cycles|bw|fops|hit|miss|allocate|datas?|utilization|bound)"
+    r"(time|ratio|rate|cycles|bw|fops|hit|miss|victim|allocate|datas?|utilization|bound)"
 )
 # Chips with one kind of core write no prefix. These pipes belong to the vector core on newer ones.
 _VECTOR_PIPES = ("vec", "mte3", "ub_")
@@ -45,7 +45,9 @@ def hardware_counter(recorded: str) -> HardwareCounter | None:
     )
     if not parts or not _MEASURE.search(parts["stem"]) or _OTHER_COLUMN.search(parts[0]):
         return None
-    stem = re.sub(r"_extra$", "", _RENAMED.get(parts["stem"], parts["stem"])).replace("/", "_")
+    # The 310B writes `mac_exe_ratio`.
+    stem = re.sub(r"_extra$|_exe(?=_)", "", _RENAMED.get(parts["stem"], parts["stem"]))
+    stem = stem.replace("/", "_")
     if not stem.startswith(("aic_", "aiv_", *_UNPREFIXED)):
         stem = ("aiv_" if stem.startswith(_VECTOR_PIPES) else "aic_") + stem
     unit, scale = _UNITS.get(parts["unit"], (None, 1.0))

@@ -15,11 +15,14 @@ from asc_notebook.tables import coded
 from asc_notebook.tables.schema import KERNELS, as_text
 
 NAME = ("Name", "Op Name")
-START = ("Start Time(us)", "Task Start Time(us)", "Task Start Time")
+_START_WITHOUT_UNIT = "Task Start Time"
+START = ("Start Time(us)", "Task Start Time(us)", _START_WITHOUT_UNIT)
 DURATION = ("Duration(us)", "Task Duration(us)")
 HEADER = (NAME, DURATION, START)
 TASKS_HEADER = (("task_start(us)",), ("task_time(us)",), ("kernel_name",), ("kernel_type",))
 L2_HEADER = (("Op Name",), ("Hit Rate",))
+# Microseconds since 1970 reach the first in the year 5138. The second lies between 1 and 1,000.
+_BEYOND_MICROSECONDS, _NEARER_TO_NS = 1e17, 30
 _TENSOR_COLUMNS = {
     "input_shapes": "Input Shapes",
     "input_types": "Input Data Types",
@@ -44,7 +47,7 @@ def read_kernels(file: Path, reading: Reading) -> pd.DataFrame:
         "core": core,
         "stream": table.identifier("Stream ID"),
         "step": table.identifier("Step Id", "Infer ID"),
-        "start_ns": table.timestamp_ns(*START),
+        "start_ns": table.timestamp_ns(*START, written_in_ns=_starts_are_ns(table)),
         "duration_ns": table.duration_ns(*DURATION),
         "is_communication": is_collective,
         **{column: table.text(header, strip='"') for column, header in _TENSOR_COLUMNS.items()},
@@ -58,6 +61,21 @@ def read_kernels(file: Path, reading: Reading) -> pd.DataFrame:
             values = table.number(header) * counter.scale
             columns[counter.name] = np.round(values, 9)
     return KERNELS.conform(pd.DataFrame(columns, copy=False))
+
+
+def _starts_are_ns(table: CsvTable) -> bool:
+    """The column without a unit holds whole nanoseconds until 2022, and later microseconds."""
+    if table.find(*START[:-1]):
+        return False
+    written = table.text(_START_WITHOUT_UNIT).dropna()
+    if written.empty or not written.str.isdecimal().all():
+        return False
+    start, duration_us = pd.Series(table.number(_START_WITHOUT_UNIT)), table.number(*DURATION)
+    if start.median() > _BEYOND_MICROSECONDS:
+        return True
+    # A task starts after the one before it and its own wait, which says how far apart they are.
+    apart_us = pd.Series(duration_us).shift() + table.number("Task Wait Time(us)")
+    return bool((start.diff() / apart_us).median() > _NEARER_TO_NS)
 
 
 def read_tasks(file: Path, reading: Reading) -> pd.DataFrame:

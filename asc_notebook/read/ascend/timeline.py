@@ -30,6 +30,8 @@ _COMMUNICATION_PROCESSES = {tasks.COMMUNICATION_PROCESS, "HCCL"}
 _OVERLAP_PROCESS = "Overlap Analysis"
 _DEVICE_PROCESSES = {*_HARDWARE_PROCESSES, *_COMMUNICATION_PROCESSES, _OVERLAP_PROCESS}
 _MSTX_PROCESS = "mstx"
+# Its operators have no category.
+_MINDSPORE_PROCESS = "MindSpore"
 _PROGRAM = re.compile(r"i?python[\d.]*|pt_main_thread|MsprofTx")
 _ITERATION = re.compile(r"Iteration (\d{1,18})$")
 
@@ -64,7 +66,8 @@ def fill(capture: Capture, trace: Trace, reading: Reading) -> None:
     capture.spans = spans
     capture.op_details = trace_tables.op_details(trace)
     capture.launches = read_launches(trace, spans)
-    if len(capture.launches) and (spans.category == Category.OP).any() and not has_queue(spans):
+    is_pytorch = any(lane.cat == "cpu_op" for lane in trace.lanes)
+    if len(capture.launches) and is_pytorch and not has_queue(spans):
         reading.problems.info(
             "torch_npu's task queue was off, as it is in notebooks, so each operator waited for "
             "its own launch. Kernel times are unaffected, but host timings can differ from a "
@@ -82,6 +85,8 @@ def _meaning(lane: Lane, trace: Trace, has_tasks: bool) -> LaneMeaning:
     thread = trace.thread_name(lane)
     if lane.cat in _PYTHON_CATEGORIES:
         return LaneMeaning(_PYTHON_CATEGORIES[lane.cat], "Python", f"Thread {lane.tid}")
+    if process == _MINDSPORE_PROCESS:
+        return LaneMeaning(Category.OP, "Python", f"Thread {lane.tid}")
     if process in _API_PROCESSES:
         return LaneMeaning(Category.API, "CANN", f"Thread {lane.tid}")
     if process in _COMMUNICATION_PROCESSES:

@@ -12,6 +12,8 @@ from asc_notebook.tables.capture import SPANS
 from asc_notebook.tables.schema import Category
 from asc_notebook.tables.units import counted
 
+_ALLOCATOR_TABLES = ("MEMORY_RECORD", "OP_MEMORY")
+
 
 class Export:
     def __init__(self, database: Database) -> None:
@@ -28,8 +30,8 @@ class Export:
         rows = self.database.read(table, **columns, deviceId=int)
         if self.reading.device is None:
             self.choose_device(rows.deviceId[rows.deviceId >= 0].dropna())
-        foreign = (rows.deviceId != self.reading.device) & (rows.deviceId >= 0)
-        return rows[~foreign.fillna(False).astype(bool)].reset_index(drop=True)
+        allocators = rows.get("component") if table in _ALLOCATOR_TABLES else None
+        return rows[~self.reading.is_foreign(rows.deviceId, allocators)].reset_index(drop=True)
 
     def timed(self, table: str, /, **columns: type) -> pd.DataFrame:
         return self.with_start(self.read(table, startNs=int, endNs=int, **columns), table)

@@ -63,7 +63,9 @@ def read_memory(export: Export) -> tuple[pd.DataFrame, pd.DataFrame]:
         "MEMORY_RECORD", component=int, timestamp=int, **dict.fromkeys(totals, int)
     )
     samples = samples.rename(columns={"timestamp": "time_ns", **totals})
-    blocks = export.read("OP_MEMORY", name=int, size=int, allocationTime=int, releaseTime=int)
+    blocks = export.read(
+        "OP_MEMORY", name=int, size=int, allocationTime=int, releaseTime=int, component=int
+    )
     blocks = blocks.rename(columns={"allocationTime": "start_ns", "releaseTime": "end_ns"})
     if samples.empty and blocks.empty:
         samples, blocks = _graph_engine_memory(export)
@@ -73,7 +75,7 @@ def read_memory(export: Export) -> tuple[pd.DataFrame, pd.DataFrame]:
         {"time_ns": process.timestampNs, "reserved_bytes": process.hbm + process.ddr}
     )
     parts = [
-        samples.assign(component=export.text(samples.component)),
+        samples.assign(component=export.text(samples.component, str.upper)),
         whole.assign(component="APP"),
     ]
     blocks = blocks.assign(name=export.text(blocks["name"]), size_bytes=blocks["size"].abs())

@@ -87,9 +87,12 @@ class CsvTable:
         self._report_unreadable(names, cells, values == LOST)
         return _column(values)
 
-    def timestamp_ns(self, *names: str) -> pd.Series:
+    def timestamp_ns(self, *names: str, written_in_ns: bool = False) -> pd.Series:
         cells = self._numerals(names)
-        values = numbers.microseconds_to_ns(cells)
+        microseconds = cells
+        if written_in_ns:
+            microseconds = pc.replace_substring_regex(cells, r"^(\d+)(\d{3})$", r"\1.\2")
+        values = numbers.microseconds_to_ns(microseconds)
         self._report_unreadable(names, cells, values == LOST)
         # A time needs all its digits; in 1.73641E+15 the last one is worth three hours.
         rounded = _matches(cells, r"^\d(\.\d{0,13})?[eE]\+?(09|9|1\d)$")
