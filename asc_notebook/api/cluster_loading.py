@@ -15,9 +15,13 @@ from asc_notebook.read.locate import find_runs
 from asc_notebook.store.npuprof import is_saved_profile
 from asc_notebook.tables.cluster import RankData, rank_ranges
 from asc_notebook.tables.errors import CaptureError
+from asc_notebook.tables.intervals import bounds, timed
 from asc_notebook.tables.limits import Limits
 
 _RANK_IN_NAME = re.compile(r"rank[-_]?(\d{1,6})(?!\d)", re.IGNORECASE)
+# Earlier times count from a boot, and so differ between hosts.
+_YEAR_2001_NS = 10**18
+_CLOCK_SKEW_NS = 2 * 10**9
 
 
 def load_cluster(
@@ -97,6 +101,12 @@ def _numbered(
         rank, name = _rank_of(origin, outcome), origin.run.root.name
         if isinstance(outcome, str):
             failures.append((rank, name, source.reworded(outcome)))
+        elif rank is None and any(_ran_apart(outcome, newer) for _, newer in unnumbered):
+            message = (
+                "Left out: it records no rank, and a newer run used its device at another time. "
+                "Use an.compare() for two runs. If they are ranks, name them rank0 and rank1."
+            )
+            doubts.append(("warning", name, message, None))
         elif rank is None:
             unnumbered.append((origin, outcome))
         elif rank in ranks:
@@ -117,6 +127,20 @@ def _numbered(
         message = "It records no rank, and was numbered in order of device and name."
         doubts.append(("warning", origin.run.root.name, message, rank))
     return ranks, {rank: origin.within(source.path) for rank, origin in origins.items()}
+
+
+def _ran_apart(one: RankData, other: RankData) -> bool:
+    """Ranks on several hosts may share a device number, but then they run at the same time."""
+    if one.info["device"] != other.info["device"]:
+        return False
+    starts, ends = [], []
+    for run in (one, other):
+        start, end = bounds(timed(run.steps))
+        if run.origin_ns < _YEAR_2001_NS or not len(start):
+            return False
+        starts.append(run.origin_ns + start.min())
+        ends.append(run.origin_ns + end.max())
+    return bool(max(starts) - min(ends) > _CLOCK_SKEW_NS)
 
 
 def _rank_of(origin: RankSource, outcome: RankData | str) -> int | None:

@@ -17,6 +17,7 @@ from asc_notebook.cli.reports import FORMATS, report_path
 from asc_notebook.record.chatter import redirected
 from asc_notebook.record.models import ARCHITECTURES, DTYPES, Workload
 from asc_notebook.record.options import OptionError
+from asc_notebook.record.programs import users_frames
 from asc_notebook.tables.errors import CaptureError, RecordingError
 
 CODE_FAILED = 1
@@ -113,8 +114,9 @@ def with_job(command: Callable[..., int]) -> Callable[..., int]:
             raise click.UsageError(f"{error}.") from None
         except (click.ClickException, CaptureError, RecordingError, BrokenPipeError):
             raise
-        except Exception:
-            traceback.print_exc()
+        except Exception as error:
+            frames = users_frames(error) or error.__traceback__
+            traceback.print_exception(type(error), error, frames)
             return CODE_FAILED
 
     return functools.reduce(lambda inner, option: option(inner), reversed(_OPTIONS), with_flags)

@@ -79,7 +79,7 @@ def _run_script(job: Job) -> int:
     try:
         return _record(job, options, partial(programs.run_script, script, arguments), 0, deliver)
     except Exception as error:
-        if not (frames := programs.frames_from(path, error)):
+        if not (frames := programs.users_frames(error, path)):
             raise
         traceback.print_exception(type(error), error, frames)
         return 1

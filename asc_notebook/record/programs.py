@@ -10,6 +10,7 @@ from types import TracebackType
 
 from asc_notebook.hardware.installation import find_msprof
 from asc_notebook.record.options import OptionError
+from asc_notebook.record.places.sources import OwnFiles
 from asc_notebook.tables.errors import RecordingError
 
 
@@ -39,10 +40,12 @@ def run_script(script: str, arguments: Sequence[str]) -> None:
         sys.argv, sys.path[:] = before
 
 
-def frames_from(script: Path, error: BaseException) -> TracebackType | None:
-    """The traceback that `python script` would print. None if the error is not the script's."""
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename != str(script):
+def users_frames(error: BaseException, script: Path | None = None) -> TracebackType | None:
+    """The traceback from where it enters the user's code. None if it never does."""
+    frames, is_own = error.__traceback__, OwnFiles(())
+    if script:
+        is_own[str(script)] = True
+    while frames and not is_own[frames.tb_frame.f_code.co_filename]:
         frames = frames.tb_next
     return frames
 

@@ -234,6 +234,18 @@ def test_of_repeated_runs_the_newest_is_used(captures, tmp_path):
     assert cluster.steps.duration_ns.tolist() == [155_985_800]
 
 
+@pytest.mark.parametrize(("later_s", "ranks"), [(0, [0, 1]), (1, [0, 1]), (60, [0])])
+def test_runs_without_a_rank_are_ranks_only_if_they_ran_together(tmp_path, later_s, ranks):
+    for name, start_us in (("20250101000000000", 0), ("20250102000000000", later_s * 10**6)):
+        timeline = Timeline(tmp_path, step_us=None)
+        timeline.kernel("Sort", start_us, 200 if name < "20250102" else 100)
+        timeline.write().rename(tmp_path / f"host_1_{name}_ascend_pt")
+    cluster = load(tmp_path)
+    assert cluster.ranks == ranks
+    assert cluster.summary().compute_us.iloc[-1] == 100
+    assert ("a newer run used its device" in messages(cluster)) == (ranks == [0])
+
+
 def test_an_archive_and_saved_profiles(captures, qwen, tmp_path):
     archive = load(shutil.make_archive(tmp_path / "job", "zip", captures / QWEN))
     pd.testing.assert_frame_equal(archive.collectives, qwen.collectives)

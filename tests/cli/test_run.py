@@ -32,6 +32,8 @@ def net(batch_size):
     return torch.nn.Linear(8, 4), torch.ones(batch_size, 8)
 def step(batch_size, device):
     return lambda: torch.empty(batch_size, 2**20, device=device)
+def broken(batch_size):
+    return lambda: {}["mine"]
 def bare(batch_size):
     return torch.nn.Linear(8, 4)
 """
@@ -216,6 +218,14 @@ def test_bad_commands_exit_with_2(cli, arguments, message):
     assert status == 2
     assert message in err
     assert "Traceback" not in err
+
+
+@pytest.mark.parametrize("command", ["run --model", "bench --models"])
+def test_an_error_in_a_factory_shows_the_users_frames_alone(cli, command):
+    status, _, err = cli(*command.split(), "factories:broken")
+    assert status == 1
+    assert re.findall(r'File ".*/(.*)", line (\d+)', err) == [("factories.py", "7")]
+    assert "KeyError: 'mine'" in err
 
 
 def test_any_command_runs_under_msprof(cli, tmp_path, captures, monkeypatch):

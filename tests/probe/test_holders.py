@@ -198,3 +198,9 @@ def test_a_functions_own_variables_are_seen(notebook):
     assert {"holder": "inner", "size_bytes": 28} in rows(
         notebook, "_npumem.holders[['holder', 'size_bytes']]"
     )
+
+
+def test_a_small_tensor_that_was_not_traced_is_not_called_garbage(notebook):
+    notebook.ok("kept = [torch.ones(100).numpy()]")
+    row = holders(notebook)["small tensors, not traced"]
+    assert (row["size_bytes"], row["free"]) == (400, None)

@@ -5,6 +5,9 @@ import pytest
 import asc_notebook as an
 from asc_notebook.analysis.calls import Calls, first_against_later
 from asc_notebook.views import details
+from asc_notebook.views.drilldown.markup import side_pane
+from asc_notebook.views.drilldown.state import DrillState
+from asc_notebook.views.indexes import Indexes
 from tests.support.captures import ALEXNET, ALEXNET_LEVEL0, OUTPUT, read_rows
 from tests.support.profiles import HOSTILE, profile_of, three_launches
 
@@ -64,6 +67,12 @@ def test_sorting_paging_filtering_and_the_host_side(captures):
     assert drill.selection.empty
     box.value, side.value = "aten::conv2d", True
     assert drill.selection.device_ns.sum() / 1000 == pytest.approx(1116.44, abs=0.01)
+
+
+def test_a_line_without_operators_says_so(tmp_path):
+    state = DrillState(Indexes(an.load(three_launches(tmp_path))._data))
+    state.show_line("In [1]", 3)
+    assert "This line calls no PyTorch operator" in side_pane(state)
 
 
 def test_first_calls_are_compared_within_a_shape_only():

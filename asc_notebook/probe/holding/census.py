@@ -20,6 +20,7 @@ from asc_notebook.tables.collector import collector_paused
 from asc_notebook.tables.memory_use import Block, Form, Hold, Holder, Site
 
 NOBODY = Holder("no variable (garbage, or C++ code)", Form.NOBODY, "import gc; gc.collect();")
+UNTRACED = Holder("small tensors, not traced", Form.NOBODY, "")
 # Bounds the work where hundreds of variables lead to one model.
 _MOST_HOLDERS = 12
 _KINDS = (use.PARAMETERS, use.GRADIENTS, use.OPTIMIZER_STATE, use.ACTIVATIONS, use.OTHER)
@@ -49,9 +50,9 @@ def take_census(
         for libraries in (False, True):
             strays = {key: block for key, block in search.blocks.items() if key not in search.holds}
             if not strays or not is_worth_tracing(strays):
-                break
+                return search.finished(UNTRACED)
             search.follow(scope.library_roots() if libraries else own, strays, libraries)
-        return search.finished()
+        return search.finished(NOBODY)
 
 
 class _Search:
@@ -167,9 +168,9 @@ class _Search:
             if site and through != use.GRAPH and self.blocks[key].site.file is None:
                 self.blocks[key].site = site
 
-    def finished(self) -> Census:
+    def finished(self, of_the_rest: Holder) -> Census:
         for key, block in self.blocks.items():
-            holds = [Hold(*hold) for hold in self.holds.get(key, {NOBODY: None}).items()]
+            holds = [Hold(*hold) for hold in self.holds.get(key, {of_the_rest: None}).items()]
             if len(holds) > 1:
                 holds.sort(key=_precedence)
                 # A gradient has one reference, however many ways lead to its parameter.

@@ -45,9 +45,7 @@ def figures(state: DrillState, row: pd.Series) -> str:
 def side_pane(state: DrillState) -> str:
     data, rows = state.indexes.data, state.shown_calls()
     if rows.empty:
-        nothing = state.calls.rows.empty
-        text = "The profile holds no kernels and no operators." if nothing else "No call matches."
-        return str(_macros().note(text))
+        return str(_macros().note(state.why_empty))
     if state.call is not None:
         describe = details.op_details if state.on_host else details.kernel_details
         return str(_macros().call(describe(data, state.call), _histogram(state, rows)))

@@ -10,6 +10,8 @@ from asc_notebook.tables.units import format_ns
 from asc_notebook.views.indexes import Indexes
 
 TYPES, SHAPES, CALLS = "type", "shape", "call"
+NO_MATCH = "No call matches."
+_ONLY_PYTHON = "This line calls no PyTorch operator, so its time is Python's own or a wait."
 
 
 class Scope(NamedTuple):
@@ -17,6 +19,7 @@ class Scope(NamedTuple):
 
     label: str
     rows: Callable[[Calls], pd.DataFrame]
+    if_empty: str = NO_MATCH
 
 
 class DrillState:
@@ -50,6 +53,14 @@ class DrillState:
     @property
     def label(self) -> str:
         return self.type or self.text.strip() or (self.scope.label if self.scope else "")
+
+    @property
+    def why_empty(self) -> str:
+        if self.calls.rows.empty:
+            return "The profile holds no kernels and no operators."
+        if self.scope and self.on_host and self.scope.rows(self.calls).empty:
+            return self.scope.if_empty
+        return NO_MATCH
 
     def shown_calls(self) -> pd.DataFrame:
         """The calls that the table lists or sums up."""
@@ -107,7 +118,7 @@ class DrillState:
         self.reset(on_host, Scope(label, lambda calls: calls.within(start, end)))
 
     def show_line(self, file: str, line: int) -> None:
-        self._show(Scope(f"{file}:{line}", lambda calls: calls.at_line(file, line)))
+        self._show(Scope(f"{file}:{line}", lambda calls: calls.at_line(file, line), _ONLY_PYTHON))
 
     def show_operators(self, label: str, ops: pd.Index) -> None:
         self._show(Scope(label, lambda calls: calls.of(ops)))
