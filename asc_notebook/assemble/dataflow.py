@@ -1,7 +1,7 @@
 """Edges from the operator that made or last changed a tensor to each one that read it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Sequence
 from itertools import accumulate
 from operator import mul
 from types import SimpleNamespace
@@ -12,12 +12,14 @@ import pandas as pd
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.schema import DATAFLOW
 from asc_notebook.tables.tensor_calls import Tensor, TensorCall
-from asc_notebook.tables.units import listed
+from asc_notebook.tables.units import counted, listed
 
 
 def dataflow_table(
     calls: list[TensorCall], op_names: pd.Series, problems: Problems
 ) -> pd.DataFrame:
+    if not calls:
+        return DATAFLOW.empty()
     history = _History()
     rows: list[tuple[object, ...]] = []
     for call, op in zip(calls, _matching_ops(calls, op_names, problems), strict=True):
@@ -35,18 +37,38 @@ def dataflow_table(
 
 def _matching_ops(
     calls: list[TensorCall], op_names: pd.Series, problems: Problems
-) -> Iterator[int | None]:
-    """The profiler and the observer saw the same calls, so the n-th of a name is the same one."""
-    profiled = op_names.groupby(op_names, observed=True).indices
-    counts = Counter(call.name for call in calls)
-    unequal = {name for name, count in counts.items() if len(profiled.get(name, ())) != count}
-    if lost := sorted({call.name for call in calls if call.returned and call.name in unequal}):
+) -> list[int | None]:
+    """The profiler and the observer saw the same calls, so the n-th of a name is the same one.
+
+    Only the profiler keeps a call that raised, as the last one of a checkpoint does. Calls of such
+    a name are counted from the latest call before them that was matched.
+    """
+    names = op_names.tolist()
+    ops = _in_turn([call.name for call in calls], names)
+    if None in ops:
+        matched = set(ops)
+        after_call = accumulate((-1 if op is None else op for op in ops), max)
+        after_op = accumulate((op if op in matched else -1 for op in range(len(names))), max)
+        keys = list(zip((call.name for call in calls), after_call, strict=True))
+        near = _in_turn(keys, list(zip(names, after_op, strict=True)))
+        ops = [other if op is None else op for op, other in zip(ops, near, strict=True)]
+    lost = [call.name for call, op in zip(calls, ops, strict=True) if op is None and call.returned]
+    if lost:
         problems.warning(
-            f"The graph leaves out {listed([*lost])}, which the profiler and the dataflow "
-            "observer counted differently."
+            f"The graph leaves out {counted(len(lost), 'call')} of {listed(sorted({*lost}))}, "
+            "which could not be matched with the profiler's record."
         )
-    turns = {name: iter(profiled[name].tolist()) for name in counts.keys() - unequal}
-    return (next(turns[call.name]) if call.name in turns else None for call in calls)
+    return ops
+
+
+def _in_turn(wanted: Sequence[Hashable], offered: Sequence[Hashable]) -> list[int | None]:
+    """The position of each key's n-th occurrence, if both have that key equally often."""
+    positions = defaultdict(list)
+    for position, key in enumerate(offered):
+        positions[key].append(position)
+    counts = Counter(wanted)
+    turns = {key: iter(found) for key, found in positions.items() if len(found) == counts[key]}
+    return [next(turns[key]) if key in turns else None for key in wanted]
 
 
 class _History:

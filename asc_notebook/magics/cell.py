@@ -10,6 +10,8 @@ from typing import Any
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
+from asc_notebook.tables.source_text import lines_of
+
 _EXECUTION_COUNT = re.compile(r"In\[(\d+)\]")
 
 
@@ -28,7 +30,9 @@ class Cell:
         self._shell = shell
         self._locals = shell.user_ns if local_names is None else local_names
         count, line = _calling_cell(shell)
-        heading = "\n" * (line - 1) if magic_line is None else f"#{magic_line}\n"
+        heading = "\n" * (line - 1)
+        if magic_line is not None:
+            count, heading = _typed_heading(shell, code) or (count, f"#{magic_line}\n")
         source = heading + _leading_blanks(code) + shell.transform_cell(code)
         self._filename = shell.compile.cache(source, count, raw_code=f"{heading}{code}#{count}")
         tree = shell.transform_ast(shell.compile.ast_parse(source, filename=self._filename))
@@ -85,6 +89,15 @@ def _calling_cell(shell: InteractiveShell) -> tuple[int, int]:
             return int(count[1]), frame.f_lineno
         frame = frame.f_back
     return shell.execution_count, 1
+
+
+def _typed_heading(shell: InteractiveShell, code: str) -> tuple[int, str] | None:
+    """The running cell's count, and its magics as comments. Ours may stand below others."""
+    history = shell.history_manager.input_hist_raw if shell.history_manager else [""]
+    typed, code = history[-1].strip(), code.rstrip()
+    if not (typed.startswith("%%") and typed.endswith(f"\n{code}")):
+        return None
+    return len(history) - 1, "".join(f"#{line}\n" for line in lines_of(typed[: -len(code) - 1]))
 
 
 def _leading_blanks(code: str) -> str:

@@ -1,5 +1,7 @@
 """What every magic that measures code does before and after its own work."""
 
+import re
+import sys
 from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +15,8 @@ from asc_notebook.magics.arguments import Parser
 from asc_notebook.magics.cell import Cell
 from asc_notebook.record.options import OptionError
 from asc_notebook.tables.errors import RecordingError
+
+_HIDES_LINES = re.compile(r"\s*(%%(time|timeit|prun))\b")
 
 
 class Invocation:
@@ -47,6 +51,12 @@ class Invocation:
         __tracebackhide__ = True
         if not self.has_code:
             self.parser.error(f"there is no code to {verb}")
+        if inner := _HIDES_LINES.match(self.code):
+            print(
+                f"{inner[1]} hides the lines of the code, so all work goes to its own line. "
+                f"Put it above %%{self.parser.prog}.",
+                file=sys.stderr,
+            )
         return Cell(self.shell, self.code, self._local_names, magic_line=self._magic_line)
 
     @contextmanager

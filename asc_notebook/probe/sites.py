@@ -2,8 +2,8 @@
 
 import sys
 import threading
-from collections.abc import Iterable, Mapping
-from types import FrameType
+from collections.abc import Collection, Iterable, Mapping
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 import torch
@@ -13,6 +13,7 @@ from asc_notebook.record.places.sources import OwnFiles, Source, source_of
 from asc_notebook.tables.memory_use import Site
 
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
+_ENGINE_CALLS = (torch.autograd.backward.__code__, torch.autograd.grad.__code__)
 
 
 class Spot(NamedTuple):
@@ -52,10 +53,14 @@ class Locator:
             return Spot(waiting.file, waiting.line, spot.module)
         return spot
 
-    def _search(self, frame: FrameType | None) -> Spot:
+    def within_backward(self) -> Spot:
+        """Only in what autograd called: a custom function, a hook or a checkpoint's rerun."""
+        return self._search(sys._getframe(1), _ENGINE_CALLS)
+
+    def _search(self, frame: FrameType | None, ends: Collection[CodeType] = ()) -> Spot:
         file = line = module = None
         calls = []
-        while frame is not None:
+        while frame is not None and frame.f_code not in ends:
             code = frame.f_code
             if code is _MODULE_CALL:
                 calls.append(frame)

@@ -2,6 +2,7 @@ import networkx as nx
 import pytest
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import asc_notebook as an
 from asc_notebook.analysis.graph import ops_of
@@ -60,6 +61,16 @@ def test_the_graph_survives_saving_and_graphml(residual, tmp_path):
     assert nx.utils.graphs_equal(graph, residual.graph())
     nx.write_graphml(graph, tmp_path / "block.graphml")
     assert edges(nx.read_graphml(tmp_path / "block.graphml", node_type=int)) == edges(graph)
+
+
+def test_a_checkpoint_that_stops_its_rerun_early_costs_only_that_call():
+    layers = nn.Sequential(nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 8))
+    with an.profile(graph=True) as run:
+        checkpoint(layers, torch.ones(2, 8), use_reentrant=False).sum().backward()
+    assert {"linear>tanh", "tanh>linear2", "linear2>sum", "linear3>tanh2"} <= edges(
+        run.profile.graph()
+    )
+    assert "leaves out" not in messages(run.profile)
 
 
 def test_writes_through_views():

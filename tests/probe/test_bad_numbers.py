@@ -83,7 +83,7 @@ ALARMS = {
         "    forward = staticmethod(lambda ctx, t: t + 1)\n"
         "    backward = staticmethod(lambda ctx, g: (-g).log())\n"
         "F.apply(model[2].bias).sum().backward()",
-        ("NaN", "aten::log", "FBackward", None, 3),
+        ("NaN", "aten::log", "FBackward", None, 4),
     ),
     "complex": (
         "1 / torch.zeros(2, dtype=torch.cfloat);",

@@ -118,6 +118,71 @@ def test_checkpointed_work_goes_to_its_own_modules(reentrant):
     assert values(run.profile, "phase", "aten::tanh") == ["forward", "backward"]
 
 
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_checkpointed_library_modules_go_to_the_line_of_the_checkpoint(reentrant):
+    layers = nn.Sequential(nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 8))
+    x = torch.ones(8, requires_grad=True)
+    with an.profile() as run:
+        line, out = here(), checkpoint(layers, x, use_reentrant=reentrant)
+        out.sum().backward()
+    assert values(run.profile, "line", "aten::tanh") == [line, line]
+    assert values(run.profile, "line", "TanhBackward0") == [line]
+    assert values(run.profile, "module", "aten::tanh") == ["1", "1"]
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_checkpointed_function_keeps_its_own_lines(reentrant):
+    def work(t):
+        t = t.exp()
+        return t.tanh()
+
+    with an.profile() as run:
+        checkpoint(
+            work, torch.ones(8, requires_grad=True), use_reentrant=reentrant
+        ).sum().backward()
+    first = work.__code__.co_firstlineno + 1
+    assert values(run.profile, "line", "aten::exp") == [first, first]
+    assert values(run.profile, "line", "ExpBackward0") == [first]
+
+
+def test_the_forward_pass_of_a_closure_is_not_the_optimizers():
+    net = Net()
+    optimizer = torch.optim.Adam(net.parameters())
+    with an.profile() as run:
+        optimizer.step(lambda: net(torch.ones(2, 8)).sum().backward())
+    assert values(run.profile, "phase", "aten::addmm") == ["forward"] * 2
+    assert values(run.profile, "phase", "aten::addcdiv_") == ["optimizer"] * 4
+
+
+@pytest.mark.parametrize(
+    "magics",
+    [
+        "%%time\n%%npuprof p -q",
+        "%%capture\n%%npuprof p -q",
+        "%%npuprof p -q\n%%capture",
+        "%%capture\n\n%%time\n%%npuprof p -q\n",
+    ],
+)
+def test_lines_under_several_magics_count_as_the_editor_shows_them(kernel, magics):
+    cell = kernel.ok(f"{magics}\nw = torch.ones(4)\nw.neg();")
+    found = kernel.value(
+        "[(o.file, int(o.line)) for o in p.ops.itertuples() if o.name == 'aten::neg']"
+    )
+    assert found == [(f"In [{cell.count}]", magics.count("\n") + 3)]
+    assert set(kernel.value("p.top(by='line').code.tolist()")) == {"w = torch.ones(4)", "w.neg();"}
+
+
+def test_a_function_defined_under_another_magic(kernel):
+    earlier = kernel.ok("%%capture\ndef negated(a):\n    return a.neg()")
+    kernel.ok("%%npuprof p -q\nnegated(torch.ones(4));")
+    code = kernel.value("p.top(by='line').set_index('name').code.dropna().to_dict()")
+    assert code[f"In [{earlier.count}]:3"] == "return a.neg()"
+
+
+def test_a_magic_that_hides_the_lines_is_named(kernel):
+    assert "Put it above %%npuprof" in kernel.ok("%%npuprof -q\n%%time\ntorch.ones(4);").stderr
+
+
 def test_libraries_are_skipped_unless_included():
     layer = nn.Linear(8, 8)
     for include, file in (((), __file__), ("torch.nn.modules.linear", inspect.getfile(nn.Linear))):

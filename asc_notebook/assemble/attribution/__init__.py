@@ -29,11 +29,11 @@ def attribute(
     else:
         sites = recorded_sites(capture, operators, include)
     autograd = autograd_links(operators)
-    source = _credited_ops(sites, autograd)
+    of_module, of_site = _credited_ops(sites, autograd)
     columns = {
         "phase": autograd.phase,
-        "module": coded.from_codes(follow(sites.module, source), sites.modules),
-        **_site_columns(follow(sites.site, source), sites.sites),
+        "module": coded.from_codes(follow(sites.module, of_module), sites.modules),
+        **_site_columns(follow(sites.site, of_site), sites.sites),
     }
     if sites.sites:
         _report_limits(operators, sites, autograd, capture.problems)
@@ -47,14 +47,28 @@ def with_lines(ops: pd.DataFrame, include: tuple[str, ...]) -> pd.DataFrame:
     return OPS.conform(ops.assign(**_site_columns(stack.codes.to_numpy("int64"), sites)))
 
 
-def _credited_ops(sites: Sites, autograd: Autograd) -> Integers:
-    """Whose site each operator takes: its own, or in backward that of its forward operator."""
-    own = np.arange(len(autograd.node))
-    # Checkpointing runs modules again during backward; those calls have sites of their own.
-    reran = (sites.module >= 0) & (sites.module != follow(sites.module, autograd.node))
-    source = np.where((autograd.node >= 0) & ~reran, autograd.forward, own)
-    # The forward operator may itself have run in a backward pass.
-    return follow(source, follow(source, source))
+def _credited_ops(sites: Sites, autograd: Autograd) -> tuple[Integers, Integers]:
+    """Whose module and whose site each operator takes: its own, or its forward operator's.
+
+    Checkpointing runs code again during backward. That has a module of its own if it enters one,
+    and a line of its own if it enters the user's code; otherwise the line is that of `backward()`.
+    """
+    own, in_backward = np.arange(len(autograd.node)), autograd.node >= 0
+    lines: dict[tuple[str | None, int | None], int] = {}
+    codes = [lines.setdefault(site[1:], len(lines)) if site.file else -1 for site in sites.sites]
+    line = follow(np.array(codes, "int64"), sites.site)
+
+    def differs_from_node(values: Integers) -> np.ndarray:
+        return (values >= 0) & (values != follow(values, autograd.node))
+
+    def credited(keeps_own: np.ndarray) -> Integers:
+        source = np.where(in_backward & ~keeps_own, autograd.forward, own)
+        # The forward operator may itself have run in a backward pass.
+        return follow(source, follow(source, source))
+
+    has_module = differs_from_node(sites.module)
+    has_line = differs_from_node(line) & (has_module | autograd.is_recomputed)
+    return credited(has_module), credited(has_line)
 
 
 def _site_columns(site: Integers, sites: list[Site]) -> dict[str, object]:

@@ -19,6 +19,8 @@ class Autograd(NamedTuple):
     # The closest enclosing step of the backward pass, and that step's forward operator, or -1.
     node: Integers
     forward: Integers
+    # Inside a step of the backward pass, yet making nodes itself, as checkpointing does.
+    is_recomputed: np.ndarray
 
 
 def autograd_links(operators: Operators) -> Autograd:
@@ -37,7 +39,11 @@ def autograd_links(operators: Operators) -> Autograd:
     cause[parent[wrapped]] = cause[wrapped]
     node = nearest(parent, is_numbered_node | named(*_ENGINE))
 
-    is_optimizer = nearest(parent, named("Optimizer.step#", "Optimizer.zero_grad#")) >= 0
+    with_gradient = nearest(parent, (sequence >= 0) & ~is_numbered_node & ~named(*_ENGINE))
+    optimizer = nearest(parent, named("Optimizer.step#", "Optimizer.zero_grad#"))
+    # `step(closure)` runs a forward pass, while the update itself needs no gradient.
+    has_closure = np.isin(optimizer, optimizer[cause[cause >= 0]])
+    is_optimizer = (optimizer >= 0) & ~(has_closure & (with_gradient > optimizer))
     is_step, is_backward = named(STEP_RANGE), node >= 0
     # On a device, backward has threads of its own, where DDP also runs its final copies.
     is_main = is_optimizer | is_step | ((sequence >= 0) & ~is_backward)
@@ -48,7 +54,8 @@ def autograd_links(operators: Operators) -> Autograd:
     spans_phases = (phase == 0) & (subtree_sums(parent, phase) > 0)
     is_aside = (phase == 0) & (nearest(parent, named(LOADER_RANGE, GC_RANGE)) >= 0)
     phase[is_step | spans_phases | is_aside] = -1
-    return Autograd(pd.Categorical.from_codes(phase, PHASES), node, follow(cause, node))
+    phases = pd.Categorical.from_codes(phase, PHASES)
+    return Autograd(phases, node, follow(cause, node), (node >= 0) & (with_gradient > node))
 
 
 def _forward_ops(

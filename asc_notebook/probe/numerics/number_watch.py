@@ -150,9 +150,9 @@ class NumberWatch:
             read = tuple(described(name, value, before.get(id(value))) for name, value in inputs)
             made = described("result", output)
         spot = self._locator.here()
-        # A module that runs in the backward pass is being recomputed, and knows its own line.
-        if node is not None and spot.module is None:
-            spot = self._forward_spot(node) or spot
+        if node is not None:
+            cause, own = self._forward_spot(node) or spot, self._locator.within_backward()
+            spot = (own if own.file else cause)._replace(module=own.module or cause.module)
         phase, node_name = ("forward", None) if node is None else ("backward", node.name())
         name, device = call.signature.name, str(output.device)
         return BadNumber(kind, name, phase, node_name, None, None, None, device, read, made), spot
