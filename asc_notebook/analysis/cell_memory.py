@@ -1,6 +1,7 @@
 """The memory of a cell: its curve, peak, leaks and what it left behind."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ def cell_memory(
     repeats, texts = len(run.repeat_ends_ns), [*cells[:1], run.sources, *cells[1:]]
     growths, graphs = [], []
     if is_whole and repeats > 1:
-        growths = _leaks(run, problems)
+        growths = _leaks(run, texts, problems)
         graphs = _growing_graphs(run, growths, texts, problems)
     leaks = leaks_table(growths, texts)
     return MemoryUse(
@@ -115,9 +116,11 @@ def _note_limits(run: MemoryRun, problems: Problems) -> None:
         )
 
 
-def _leaks(run: MemoryRun, problems: Problems) -> list[Growth]:
+def _leaks(run: MemoryRun, texts: Texts, problems: Problems) -> list[Growth]:
     repeats, leaks = len(run.repeat_ends_ns), []
-    for growth in find_growth(run.blocks, repeats):
+    # Only by the code that ran: an old cell may have used the same name.
+    is_carried = cache(lambda holder: keeping_line(holder, texts[:2]).file is not None)
+    for growth in find_growth(run.blocks, repeats, is_carried):
         if growth.holder and growth.holder.capacity is not None:
             problems.info(
                 f"{growth.holder.name} is still filling, but stops at "
@@ -141,9 +144,9 @@ def _growing_graphs(
     run: MemoryRun, leaks: list[Growth], texts: Texts, problems: Problems
 ) -> list[str]:
     """`backward()` frees what a graph saved, but not its nodes."""
-    names = []
+    names, leaking = [], {holder for leak in leaks for holder in (leak.holder, *leak.sharers)}
     for holder, nodes in run.graphs.items():
-        is_known = holder.capacity is not None or any(leak.holder == holder for leak in leaks)
+        is_known = holder.capacity is not None or holder in leaking
         if not is_known and keeps_rising(np.cumsum([0, *nodes])):
             names.append(holder.name)
             place = place_text(*keeping_line(holder, texts)[:2])

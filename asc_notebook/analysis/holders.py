@@ -1,5 +1,6 @@
 """Live blocks, grouped by who holds them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -55,5 +56,11 @@ def _statements(holders: list[Holder]) -> str:
     collecting = [statement for statement in statements if "gc.collect" in statement]
     done = {*magics, *collecting, *(f"del {variable}" for variable in variables)}
     first = [statement for statement in statements if statement and statement not in done]
+    # A variable that is deleted takes its parts along, such as an LSTM's own list of its weights.
+    first = [statement for statement in first if _variable_of(statement) not in variables]
     first += [f"del {', '.join(variables)}"] if variables else []
     return "\n".join(filter(None, ["; ".join(first), *magics, *collecting]))
+
+
+def _variable_of(statement: str) -> str:
+    return re.split(r"[.\[]", statement.removeprefix("del "), maxsplit=1)[0]

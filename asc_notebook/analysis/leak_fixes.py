@@ -20,6 +20,7 @@ from asc_notebook.tables.source_text import lines_of
 _LAST_NAME = re.compile(r"(\w+)\W*$")
 _ADDS = r"(\[[^=]*\])*\s*(\.(append|appendleft|extend|add|insert|update|setdefault|put)\(|[-+*]=)"
 _SETS_ENTRY = r"\[[^=]*\]\s*=(?!=)"
+_OTHER_TARGETS = r"(?:[\s,().]|\w(?!\())*"
 
 DETACH = (
     "Keep `.item()` or `.detach()` of the value, so that it holds no autograd graph. If no "
@@ -47,8 +48,10 @@ def leaks_table(growths: list[Growth], sources: Iterable[Mapping[str, str]]) -> 
     # The graph is the cause for all of a holder's lines, if it is for one.
     ways = {growth.holder: growth.through for growth in growths if growth.through}
     rows = []
-    for holder, through, rate, largest in growths:
+    for holder, through, rate, largest, sharers in growths:
         kept = keeping_line(holder, sources) if holder and largest else Site()
+        files = {other.name: keeping_line(other, sources).file for other in sharers}
+        also = [f"`{name}`" for name, file in files.items() if file and file == kept.file]
         rows.append(
             {
                 "file": largest and largest.site.file,
@@ -60,7 +63,8 @@ def leaks_table(growths: list[Growth], sources: Iterable[Mapping[str, str]]) -> 
                 "dtype": largest and largest.dtype,
                 "kept_file": kept.file,
                 "kept_line": kept.line,
-                "fix": _fix(holder, ways.get(holder)),
+                "fix": _fix(holder, ways.get(holder))
+                + (f" Do the same for {', '.join(also)}." if also else ""),
             }
         )
     return LEAKS.conform(pd.DataFrame(rows))
@@ -85,6 +89,8 @@ def keeping_line(holder: Holder, sources: Iterable[Mapping[str, str]]) -> Site:
         return Site()
     name = re.escape(found[1])
     pattern = rf"\b{name}(['\"]\])?({_ADDS}|{_SETS_ENTRY}|\s*=(?!=).*\b{name}\b)"
+    # As in `out, (h, c) = rnn(x, (h, c))`.
+    pattern += rf"|^{_OTHER_TARGETS}\b{name}\b{_OTHER_TARGETS}=(?!=).*\b{name}\b"
     if holder.form == Form.HOOK:
         pattern = r"\.register_\w*hook\("
     adds = re.compile(pattern)

@@ -1,7 +1,7 @@
 """Tells memory that grows with every repeat from memory that grew once."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -22,10 +22,14 @@ class Growth(NamedTuple):
     bytes_per_repeat: int
     # None if the allocator grows, but no block was seen.
     largest: Block | None
+    # The others that lead to the same growing graph, as an RNN's output does beside its state.
+    sharers: tuple[Holder, ...] = ()
 
 
-def find_growth(blocks: list[Block], repeats: int) -> list[Growth]:
-    """One for each line and holder, largest first."""
+def find_growth(
+    blocks: list[Block], repeats: int, is_carried: Callable[[Holder], bool]
+) -> list[Growth]:
+    """One for each line and holder, largest first. A carried holder feeds the next repeat."""
     by_line: dict[tuple[str | None, int | None], list[Block]] = defaultdict(list)
     evicted: dict[Holder, list[Block]] = defaultdict(list)
     for block in blocks:
@@ -38,7 +42,7 @@ def find_growth(blocks: list[Block], repeats: int) -> list[Growth]:
             for holder in _holders(block):
                 evicted[holder].append(block)
     growing = [made for made in by_line.values() if _is_growing(made, repeats)]
-    found = [entry for made in growing for entry in _by_holder(made, repeats)]
+    found = [entry for made in growing for entry in _by_holder(made, repeats, is_carried)]
     # A full cache from an earlier run of the cell takes new entries only by dropping old ones.
     turnover: dict[Holder | None, list[Block]] = defaultdict(list)
     for growth, kept in found:
@@ -113,7 +117,9 @@ def _holds(block: Block) -> Iterator[Hold]:
             holder = holder.outer
 
 
-def _by_holder(made: list[Block], repeats: int) -> Iterator[tuple[Growth, list[Block]]]:
+def _by_holder(
+    made: list[Block], repeats: int, is_carried: Callable[[Holder], bool]
+) -> Iterator[tuple[Growth, list[Block]]]:
     left = [block for block in made if block.freed_in is None]
     is_explained = False
     while left:
@@ -121,7 +127,13 @@ def _by_holder(made: list[Block], repeats: int) -> Iterator[tuple[Growth, list[B
         for block in left:
             for holder in dict.fromkeys(_holders(block)) or [None]:
                 held[holder].append(block)
-        holder = max(held, key=lambda candidate: len({b.made_in for b in held[candidate]}))
+        spans = {candidate: len({b.made_in for b in held[candidate]}) for candidate in held}
+        holder, sharers = max(spans, key=spans.__getitem__), []
+        if _through_graph(holder, held[holder]):
+            # Whatever was computed from the carried value may hold one repeat more than it does.
+            near = (other for other in spans if other and spans[other] >= max(spans[holder] - 1, 2))
+            sharers = [other for other in near if _through_graph(other, held[other])]
+            holder = next(filter(is_carried, sharers), holder)
         kept = held[holder]
         counts, sizes = _levels(kept, repeats)
         if not keeps_rising(counts):
@@ -132,9 +144,14 @@ def _by_holder(made: list[Block], repeats: int) -> Iterator[tuple[Growth, list[B
                 yield _growth(holder, [largest], _levels(made, repeats)[1]), made
             return
         is_explained = True
-        yield _growth(holder, kept, sizes), kept
+        others = tuple(other for other in sharers if other != holder)
+        yield _growth(holder, kept, sizes)._replace(sharers=others), kept
         taken = set(map(id, kept))
         left = [block for block in left if id(block) not in taken]
+
+
+def _through_graph(holder: Holder | None, blocks: list[Block]) -> bool:
+    return any(Hold(holder, GRAPH) in block.holds for block in blocks) if holder else False
 
 
 def _growth(holder: Holder | None, kept: list[Block], sizes: Integers) -> Growth:

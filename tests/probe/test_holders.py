@@ -204,3 +204,8 @@ def test_a_small_tensor_that_was_not_traced_is_not_called_garbage(notebook):
     notebook.ok("kept = [torch.ones(100).numpy()]")
     row = holders(notebook)["small tensors, not traced"]
     assert (row["size_bytes"], row["free"]) == (400, None)
+
+
+def test_the_private_lists_of_what_is_deleted_need_no_statement(notebook):
+    notebook.ok("lstm = nn.LSTM(8, 8); optimizer = torch.optim.LBFGS(lstm.parameters())")
+    assert holders(notebook)["lstm"]["free"] == "del lstm, optimizer"

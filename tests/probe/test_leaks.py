@@ -129,6 +129,23 @@ def test_a_graph_leak_has_its_shape_and_its_fix(notebook):
     assert "Warning" not in text
 
 
+@pytest.mark.parametrize(
+    ("set_up", "cell", "others"),
+    [
+        ("rnn, h = nn.GRU(64, 8), None", "out, h = rnn(x[None], h)", ""),
+        ("rnn, h = nn.GRUCell(64, 8), None", "h = rnn(x, h)\nout = h * 2", ""),
+        ("rnn = nn.LSTMCell(64, 8); h = c = torch.zeros(32, 8)", "h, c = rnn(x, (h, c))", "`c`"),
+    ],
+    ids=["GRU", "cell", "LSTM"],
+)
+def test_a_recurrent_state_is_the_holder_and_not_the_output(notebook, set_up, cell, others):
+    notebook.ok("out = 1\nout = out + 1")
+    (leak,), text = leaks(notebook, f"out = None; {set_up}", f"{cell};")
+    assert (leak["holder"], leak["kept"]) == ("h", ("cell", 2))
+    assert leak["fix"].partition("Do the same for ")[2].rstrip(".") == others
+    assert "Warning" not in text
+
+
 def test_a_leak_on_every_third_repeat(notebook):
     cell = "n += 1\nif n % 3 == 0:\n    kept.append(torch.ones(300))"
     found, _ = leaks(notebook, "kept, n = [], 0", cell, repeat=10)
