@@ -59,7 +59,9 @@ def assemble(capture: Capture, include: tuple[str, ...] = ()) -> ProfileData:
         ops=coded.pruned(schema.OPS.conform(ops)),
         kernels=kernels.drop(columns="span"),
         collectives=collectives_table(capture, kernels),
-        steps=steps.steps_table(ranges, kernels, ops, capture.listed_steps),
+        steps=steps.steps_table(ranges, kernels, ops, capture.listed_steps)
+        if capture.settled_steps is None
+        else capture.settled_steps,
         memory=_in_time_order(schema.MEMORY.conform(capture.memory)),
         allocations=allocations_table(capture, operators),
         counters=_in_time_order(schema.COUNTERS.conform(capture.counters)),

@@ -7,7 +7,7 @@ track.
 
 from collections.abc import Iterator
 from functools import cache
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any, BinaryIO
 
 import msgspec
@@ -19,6 +19,7 @@ from asc_notebook.tables import forest
 from asc_notebook.tables.data import ProfileData
 from asc_notebook.tables.exported import TRACE_KEY, TRACE_VERSION, TraceNotes
 from asc_notebook.tables.intervals import timed
+from asc_notebook.tables.plain import with_none
 from asc_notebook.tables.schema import STEP_RANGE
 
 _OP_ARGS = {"input_shapes": "Input Dims", "input_types": "Input type", "phase": "Phase"}
@@ -30,10 +31,15 @@ _SAMPLES_PID = 0
 def write_trace(data: ProfileData, file: BinaryIO) -> None:
     spans = spans_to_draw(data)
     tracks = Tracks(spans)
-    steps = (
-        timed(data.steps)[["step", "start_ns", "duration_ns"]].astype("int64").to_numpy().tolist()
+    steps = timed(data.steps)[["step", "start_ns"]].astype("int64").to_numpy().tolist()
+    of_kernels = with_none(data.kernels.step.loc[spans.kernel.dropna()])
+    notes = TraceNotes(
+        TRACE_VERSION,
+        data.info,
+        tracks.origins(),
+        with_none(data.steps).to_dict("list"),
+        [(step, sum(1 for _ in kernels)) for step, kernels in groupby(of_kernels)],
     )
-    notes = TraceNotes(TRACE_VERSION, data.info, tracks.origins(), steps)
     header = {"displayTimeUnit": "ns", "baseTimeNanoseconds": data.origin_ns, TRACE_KEY: notes}
     file.write(msgspec.json.encode(header, enc_hook=str)[:-1] + b',"traceEvents":[\n')
     lines, separator = _events(data, spans, tracks, steps), ""
@@ -75,7 +81,7 @@ def _events(
                 f'{{"ph":{phase},"name":"launch","cat":"launch","id":{number},'
                 f'{places[track[row]]},"ts":{_us(start[row])}}}'
             )
-    for step, step_start, _ in steps:
+    for step, step_start in steps:
         place = f'"pid":{_SAMPLES_PID},"tid":0,"ts":{_us(step_start)}'
         yield f'{{"ph":"i","s":"g","name":"{STEP_RANGE}{step}",{place}}}'
     yield _json(

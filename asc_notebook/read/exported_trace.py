@@ -15,8 +15,8 @@ from asc_notebook.tables.capture import LAUNCHES, STEP_RANGES, Capture
 from asc_notebook.tables.data import DEVICE_NOUNS, new_info
 from asc_notebook.tables.errors import CaptureError
 from asc_notebook.tables.exported import TRACE_KEY, TRACE_VERSION, TraceNotes
-from asc_notebook.tables.intervals import bounds
-from asc_notebook.tables.schema import KERNELS, Category
+from asc_notebook.tables.intervals import bounds, timed
+from asc_notebook.tables.schema import KERNELS, STEPS, Category
 
 
 def recognises(trace: Trace) -> bool:
@@ -35,20 +35,27 @@ def read(trace: Trace, reading: Reading) -> Capture:
     spans["thread_id"] = np.array([track[2] for track in tracks], "int64")[
         trace.spans.lane.to_numpy()
     ]
-    steps = pd.DataFrame(notes.steps, columns=STEP_RANGES.column_names, dtype="int64")
+    info, kernels = new_info(**notes.info), _kernels(trace, spans)
+    try:
+        steps = _steps(notes, header.get("baseTimeNanoseconds", 0))
+        kernels["step"] = _kernel_steps(notes, len(kernels))
+    except (ValueError, TypeError, OverflowError) as error:
+        raise _damaged(trace, error) from None
     reading.problems.info(
         "An exported trace holds spans, launches and samples. For counters, lines and memory "
         "blocks as well, open the capture or a .npuprof file.",
         trace.file,
     )
     return Capture(
-        info=new_info(**notes.info),
+        info=info,
         problems=reading.problems,
         spans=spans,
         op_details=trace_tables.op_details(trace),
         launches=_launches(trace, spans),
-        traced_kernels=_kernels(trace, spans),
-        step_ranges=steps.assign(start_ns=steps.start_ns + header.get("baseTimeNanoseconds", 0)),
+        traced_kernels=kernels,
+        # Other profiles mark their steps among the operators, or not at all.
+        step_ranges=STEP_RANGES.conform(timed(steps if info["live"] else steps[:0])),
+        settled_steps=steps,
         counters=read_counters(trace, set()),
     )
 
@@ -63,12 +70,27 @@ def _notes(trace: Trace) -> TraceNotes:
     try:
         notes = msgspec.convert(recorded, TraceNotes)
     except msgspec.ValidationError as error:
-        raise CaptureError(
-            f"{trace.file} has a damaged header ({error}). Export it again."
-        ) from None
+        raise _damaged(trace, error) from None
     if notes.info.get("backend") not in tuple(DEVICE_NOUNS):
-        raise CaptureError(f"{trace.file} has a damaged header (no backend). Export it again.")
+        raise _damaged(trace, "no backend")
     return notes
+
+
+def _damaged(trace: Trace, cause: object) -> CaptureError:
+    return CaptureError(f"{trace.file} has a damaged header ({cause}). Export it again.")
+
+
+def _steps(notes: TraceNotes, origin_ns: int) -> pd.DataFrame:
+    columns = {name: pd.array(values, "Int64") for name, values in notes.steps.items()}
+    steps = STEPS.conform(pd.DataFrame(columns))
+    return steps.assign(**{name: steps[name] + origin_ns for name in steps if "start" in name})
+
+
+def _kernel_steps(notes: TraceNotes, kernel_count: int) -> pd.arrays.IntegerArray:
+    """A trace that was cut short has fewer kernels."""
+    ends = np.cumsum([count for _, count in notes.kernel_steps])
+    steps = pd.array([*(step for step, _ in notes.kernel_steps), None], "Int64")
+    return steps[np.searchsorted(ends, np.arange(kernel_count), "right")]
 
 
 def _launches(trace: Trace, spans: pd.DataFrame) -> pd.DataFrame:

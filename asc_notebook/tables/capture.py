@@ -68,6 +68,8 @@ class Capture:
     collectives: pd.DataFrame = field(default_factory=schema.COLLECTIVES.empty)
     # Steps that the format records apart from its operators.
     step_ranges: pd.DataFrame = field(default_factory=STEP_RANGES.empty)
+    # Our own exports bring their table of steps along.
+    settled_steps: pd.DataFrame | None = None
     # The profiler's own results, for captures that hold no spans to compute them from.
     listed_steps: pd.DataFrame = field(default_factory=schema.STEPS.empty)
     listed_ops: pd.DataFrame = field(default_factory=schema.OPS.empty)

@@ -16,5 +16,7 @@ class TraceNotes(msgspec.Struct):
     info: dict[str, Any]
     # By track id, the process, the thread, and a number that the tracks of one thread share.
     tracks: dict[str, tuple[str, str, int]]
-    # Id, start and duration.
-    steps: list[tuple[int, int, int]]
+    # The columns of `steps`. A trace of a part of a profile does not hold all that they come from.
+    steps: dict[str, list[int | None]]
+    # The kernels' steps in the order of the file, each with the number of kernels in a row.
+    kernel_steps: list[tuple[int | None, int]]

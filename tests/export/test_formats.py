@@ -147,6 +147,22 @@ def test_a_trace_suits_perfetto_and_loads_back(real, tmp_path, name):
         assert counts[0] == counts[1]
 
 
+@pytest.mark.parametrize("name", [ALEXNET, "cuda-2023-alexnet", "msprof-2023"])
+def test_a_trace_keeps_the_steps_of_an_unmarked_capture_and_of_a_window(real, tmp_path, name):
+    whole = real(name)
+    middle = int(whole.kernels.start_ns.quantile(0.5, "higher"))
+    for profile in (whole, whole.select(start_ns=middle, end_ns=middle + 9_000_000)):
+        reloaded = an.load(profile.export(tmp_path / "run.trace.json"))
+        lengths = [column for column in profile.steps if "start" not in column]
+        assert reloaded.steps[lengths].equals(profile.steps[lengths].reset_index(drop=True))
+        assert reloaded.kernels.step.tolist() == profile.kernels.step.tolist()
+
+
+def test_an_exported_table_is_refused_by_name(real, tmp_path):
+    with pytest.raises(an.CaptureError, match="is an exported table"):
+        an.load(real(ALEXNET).export(tmp_path / "kernels.csv"))
+
+
 def test_overlapping_tasks_get_tracks_of_their_own(tmp_path):
     trace = AscendTrace()
     for name, start, length in (("a", 0, 100), ("b", 50, 100), ("c", 60, 10), ("d", 100, 10)):
