@@ -30,7 +30,10 @@ _ROUNDING = 1e-4
 
 
 def default_grouping(baseline: Digest, current: Digest) -> str:
-    return "op" if baseline.breakdown.op and current.breakdown.op else "type"
+    sides = baseline.breakdown, current.breakdown
+    return (
+        "op" if all(side.op for side in sides) or not any(side.type for side in sides) else "type"
+    )
 
 
 def changes(baseline: Digest, current: Digest, by: str) -> pd.DataFrame:
@@ -42,9 +45,9 @@ def changes(baseline: Digest, current: Digest, by: str) -> pd.DataFrame:
     if not before or not after:
         table = _table([])
         sides = "The current profile has" if before else "The baseline has"
-        table.attrs["note"] = (
-            f"{sides if before or after else 'Both profiles have'} no {_LACKS[by]}."
-        )
+        on_cpu = baseline.info.backend == current.info.backend == "cpu"
+        lacking = "operators" if by == "op" and on_cpu else _LACKS[by]
+        table.attrs["note"] = f"{sides if before or after else 'Both profiles have'} no {lacking}."
         return table
     pairs = (paired_lines if by == "line" else paired_by_name)(before, after)
     table = _table([_row(*pair) for pair in pairs])

@@ -124,6 +124,18 @@ def _check_alike(baseline: Digest, current: Digest, problems: Problems) -> None:
     sources = [{"steps from": info.options.get("steps_from")} for info in (before, after)]
     if differing := _differences(*sources):
         problems.warning(f"A step may not be the same work on both sides: {differing}.")
+    is_unmarked = [
+        side.steps.duration_ns == side.steps.device_span_ns for side in (baseline, current)
+    ]
+    if sum(is_unmarked) == 1:
+        name, side = (
+            ("The baseline", baseline) if is_unmarked[0] else ("The current profile", current)
+        )
+        step = "the whole capture" if len(side.step_us) == 1 else "its span on the device"
+        problems.warning(
+            f"A step may not be the same work on both sides. {name} marks no steps on the host, "
+            f"so a step there is {step}."
+        )
     if differing := _differences(before.versions, after.versions):
         problems.info(f"The versions differ: {differing}.")
 

@@ -96,7 +96,8 @@ def _numbered(
     """Give each capture its rank, with its path as seen from the folder or archive."""
     ranks: dict[int, RankData] = {}
     origins: dict[int, RankSource] = {}
-    unnumbered, failures = [], []
+    unnumbered: list[tuple[RankSource, RankData]] = []
+    failures = []
     for origin, outcome in sorted(outcomes, key=lambda pair: -pair[0].run.recorded_at):
         rank, name = _rank_of(origin, outcome), origin.run.root.name
         if isinstance(outcome, str):

@@ -61,7 +61,9 @@ def _report_device_gaps(data: ProfileData, problems: Problems) -> None:
 def _report_work_outside_steps(data: ProfileData, problems: Problems) -> None:
     rows, time, noun = data.kernels, data.kernels.duration_ns, "kernel"
     if data.on_cpu:
-        rows, time, noun = data.ops, data.ops.self_ns, "operator"
+        # A loader has no phase, and shuts its workers down after the last step.
+        rows = data.ops[data.ops.phase.notna()]
+        time, noun = rows.self_ns, "operator"
     outside_ns = time[rows.step.isna()].sum()
     if len(data.steps) and outside_ns > _NOTABLE_SHARE * time.sum():
         problems.warning(

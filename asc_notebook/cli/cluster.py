@@ -12,7 +12,6 @@ from asc_notebook.cli.options import as_json, limit, outputs, parse_limits, prin
 from asc_notebook.cli.reports import checked_target, writing
 from asc_notebook.views import advice_text, cluster_text, plain_text
 
-_MOST_RANKS = 32
 _CONNECT_S = 10
 _SUFFIXES = (".html", ".json", ".csv")
 
@@ -45,7 +44,7 @@ def cluster(
         return
     data = job._data
     tables = (
-        cluster_text.ranks_table(data, _MOST_RANKS),
+        cluster_text.ranks_table(data),
         cluster_text.collectives_table(data),
         cluster_text.links_table(data),
     )

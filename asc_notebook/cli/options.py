@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import functools
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from pathlib import Path
@@ -15,9 +16,19 @@ from asc_notebook.tables.plain import plain_value
 
 _LIMIT_NAMES = [limit.name for limit in fields(Limits)]
 
+
+def _device_number(text: str) -> int:
+    """`npu:1` is how a device is named for recording, so it is taken here too."""
+    if not (found := re.fullmatch(r"(?:npu:|cuda:)?(\d{1,9})", text)):
+        raise ValueError(f"write the device's number, such as 0 or npu:0, not {text!r}")
+    return int(found[1])
+
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 rank = click.option("--rank", type=click.IntRange(0), help="Rank to open, of several.")
-device = click.option("--device", type=click.IntRange(0), help="Device to open, of several.")
+device = click.option(
+    "--device", type=_device_number, metavar="N", help="Device to open, of several."
+)
 include = click.option(
     "--include", multiple=True, metavar="PACKAGE", help="Count its lines as yours."
 )

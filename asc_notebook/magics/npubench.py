@@ -103,8 +103,18 @@ class BenchMagics(Magics):
             print(doubt, file=sys.stderr)
 
         def prepare(chosen: dict[str, Choice]) -> Callable[[], object]:
-            names.update({variable: choice.value for variable, choice in chosen.items()})
-            return code.run
+            values = {variable: choice.value for variable, choice in chosen.items()}
+
+            def call() -> object:
+                __tracebackhide__ = True
+                try:
+                    return code.run()
+                finally:
+                    # The cell may assign to them, as in `x = x.half()`.
+                    names.update(values)
+
+            names.update(values)
+            return call
 
         settings = []
         for combination in itertools.product(*choices.values()):

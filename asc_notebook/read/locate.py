@@ -45,7 +45,7 @@ def choose_run(runs: list[Run], path: Path, rank: int | None, device: int | None
     newest_first = sorted(runs, key=lambda run: -run.recorded_at)
     run = newest_first[0]
     siblings = [other for other in newest_first[1:] if other.root == run.root]
-    others = [other.root.name for other in newest_first if other.root != run.root]
+    others = [_within(path, other) for other in newest_first if other.root != run.root]
     if siblings:
         devices: list[object] = [number for other in (run, *siblings) for number in other.devices]
         run.problems.warning(
@@ -54,11 +54,15 @@ def choose_run(runs: list[Run], path: Path, rank: int | None, device: int | None
         )
     if others:
         run.problems.warning(
-            f"{path.name} holds {len(others) + 1} runs. This is the newest, {run.root.name}; "
+            f"{path.name} holds {len(others) + 1} runs. This is the newest, {_within(path, run)}; "
             f"give its own path to open another: {listed([*others], most=3)}."
         )
     _require_parsed(run)
     return run
+
+
+def _within(path: Path, run: Run) -> str:
+    return run.root.name if run.root == path else str(run.root.relative_to(path))
 
 
 def _on_device(runs: list[Run], path: Path, device: int | None) -> list[Run]:

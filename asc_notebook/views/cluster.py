@@ -14,6 +14,7 @@ from asc_notebook.tables.units import format_share, format_us
 from asc_notebook.views import advice_text, cluster_text, palette
 from asc_notebook.views.figures import new_figure
 from asc_notebook.views.overview import Finding, Notice, TextTable
+from asc_notebook.views.plain_text import table_text
 from asc_notebook.views.report import report_bundle
 from asc_notebook.views.view import View
 
@@ -60,7 +61,8 @@ def heat_map_view(data: ClusterData) -> View:
         first_rank = parts.index[np.arange(len(parts)) // merged * merged]
         parts = parts.groupby(first_rank).max()
     build = partial(_figure, parts, step_us)
-    return View("Step by rank", note, build, heading=cluster_text.heading(data))
+    text = table_text(cluster_text.ranks_table(data))
+    return View("Step by rank", note, build, heading=cluster_text.heading(data), _text=text)
 
 
 def _figure(parts: pd.DataFrame, step_us: float) -> UIElement:

@@ -16,7 +16,7 @@ PARTS = {
     "waiting_us": "Waiting",
     "transfer_us": "Transfer",
 }
-_ROWS = 5
+_ROWS, _MOST_RANKS = 5, 32
 # The time of smaller transfers is latency, and says nothing of the link's bandwidth.
 _LEAST_LINK_BYTES = 10**6
 
@@ -51,8 +51,8 @@ def notices(data: ClusterData) -> list[Notice]:
     return shown
 
 
-def ranks_table(data: ClusterData, most: int) -> TextTable:
-    means = rank_means(data)
+def ranks_table(data: ClusterData) -> TextTable:
+    means, most = rank_means(data), _MOST_RANKS
     note = ""
     if len(means) > most:
         note = f"The {most} of {len(means):,} ranks that communicate least, and so are waited for."

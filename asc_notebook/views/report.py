@@ -37,7 +37,7 @@ def report_bundle(
         else:
             note = part.note if part._build else ""
             pictures.append(text_pictures.titled(part.title, part._picture(), note))
-            texts += [repr(part)] if part.note or len(parts) == 1 else []
+            texts += [part._text or repr(part)] if part.note or len(parts) == 1 else []
 
     def describe(detail: float) -> dict[str, Any]:
         panels = [table_panel(p) if isinstance(p, TextTable) else p._panel(detail) for p in parts]

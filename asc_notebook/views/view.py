@@ -40,6 +40,8 @@ class View:
     _paint: Callable[[], Image] | None = None
     # What was measured. It stands above the view when that is shown on its own.
     heading: str = ""
+    # Its figures, for front ends that show only text.
+    _text: str = ""
 
     @cached_property
     def figure(self) -> Figure:

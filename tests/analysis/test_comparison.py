@@ -253,3 +253,13 @@ def test_bad_arguments_are_named(real):
         an.compare(profile, profile, min_effect=5)
     with pytest.raises(ValueError, match="by must be one of"):
         an.compare(profile, profile).top("lines")
+
+
+def test_a_side_without_step_marks_is_named(captures):
+    marked, unmarked = (
+        an.load(captures / FORWARD),
+        an.load(next((captures / FORWARD).glob("PROF_*"))),
+    )
+    warning = "The current profile marks no steps on the host, so a step there is the whole capture"
+    assert warning in messages(an.compare(marked, unmarked))
+    assert "marks no steps" not in messages(an.compare(marked, marked))

@@ -7,6 +7,7 @@ import torch
 import asc_notebook as an
 from asc_notebook.analysis.verdict import verdict
 from tests.support.captures import ALEXNET, ALEXNET_LEVEL0, FORWARD, OUTPUT, RESNET
+from tests.support.timelines import Timeline
 
 
 @pytest.mark.parametrize("by", ["type", "name", "core", "shape", "op", "module", "line"])
@@ -61,6 +62,8 @@ def test_bad_selections(real):
         real(FORWARD).select(step=9)
     with pytest.raises(ValueError, match="is after"):
         real(FORWARD).select(start_ns=2, end_ns=1)
+    with pytest.raises(TypeError, match=r"such as 3 or range"):
+        real(FORWARD).select(step=slice(3, 5))
     nothing = real(FORWARD).select(end_ns=0)
     assert nothing.top().empty
     assert nothing.summary().steps == 0
@@ -89,3 +92,12 @@ def test_the_cpu_verdict_is_led_by_an_operator_and_not_by_a_range():
     assert verdict(data) == (
         "On the CPU, operators fill 60% of a 10.0 ms step; aten::mm leads with 6.00 ms."
     )
+
+
+def test_a_kernel_after_the_last_step_does_not_lead_the_verdict(tmp_path):
+    timeline = Timeline(tmp_path)
+    timeline.kernel("MatMul", 10, 900, timeline.op("aten::mm", 1, 5))
+    timeline.kernel("Sort", 2000, 5000, timeline.op("aten::sort", 1990, 5))
+    profile = timeline.load()
+    assert profile.top()["name"][0] == "Sort"
+    assert "MatMul leads with 100% of compute time" in verdict(profile._data)

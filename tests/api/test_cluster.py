@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -314,3 +315,12 @@ def test_a_script_needs_no_main_guard_and_survives_a_dying_worker(captures, tmp_
 
 def test_local_workers_start_from_a_kernel(kernel, captures):
     kernel.ok(f"assert an.load_cluster({str(captures / QWEN)!r}).ranks == [0, 1, 2, 3]")
+
+
+def test_the_parts_shown_for_a_rank_add_up_to_its_step(tmp_path):
+    timeline = Timeline(tmp_path)
+    timeline.kernel("Sort", 600, 300)
+    timeline.write()
+    lines = load(tmp_path)._repr_mimebundle_()["text/plain"].splitlines()
+    at = next(at for at, line in enumerate(lines) if "Host only" in line)
+    assert re.search(r"1.00 ms +700 µs +300 µs", "\n".join(lines[at:]))

@@ -15,6 +15,8 @@ from asc_notebook.assemble.attribution.pauses import line_events
 from asc_notebook.tables.notes import Place, Whereabouts
 from asc_notebook.views.indexes import Indexes
 from asc_notebook.views.inspection import span
+from tests.support.captures import messages
+from tests.support.runs import steady
 
 # Python's clock is this far ahead of the trace's.
 AHEAD_US = 7_000_000
@@ -107,3 +109,18 @@ def test_a_line_without_operators_is_named_everywhere(tmp_path):
     clicked = span(indexes, bars[0])
     assert clicked["spot"]["left"] >= 0
     assert clicked["details"].place.text.endswith("time.sleep(seconds)")
+
+
+@pytest.mark.parametrize(("calls", "fix"), [(1, "Do that work once"), (10, "--include PACKAGE")])
+def test_the_fix_depends_on_whether_the_line_also_runs_many_operators(calls, fix):
+    layers, x = torch.nn.Sequential(*(torch.nn.Tanh() for _ in range(calls))), torch.ones(2)
+    with an.profile(device="cpu") as run:
+        layers(x), time.sleep(0.2)
+    assert fix in run.profile.advice().set_index("rule").fix["python-code"]
+
+
+def test_a_loader_that_shuts_down_after_the_last_step_is_not_work_outside_the_steps(tmp_path):
+    for name, warns in (("enumerate(DataLoader)#_Iter.__next__", False), ("aten::mm", True)):
+        run = steady()
+        run.span(name, run.now + 10, 5000)
+        assert ("outside all steps" in messages(run.load(tmp_path / "a.json"))) is warns

@@ -41,6 +41,9 @@ def test_names_cannot_drive_the_terminal(tmp_path):
         (["top", ".", "--step", "4"], "no step 4"),
         (["top", ".", "--rank", "4"], "no rank 4"),
         (["top", ".", "--limit", "size=4"], "--limit takes"),
+        (["top", ".", "--limit", "4"], "For fewer rows, use -n"),
+        (["top", ".", "--device", "npu:3"], "nothing for device 3"),
+        (["top", ".", "--device", "cpu"], "such as 0 or npu:0"),
         (["sumary"], "No such command"),
     ],
 )

@@ -144,3 +144,8 @@ def test_vs_shows_the_change_and_matches_lines_between_cells(kernel):
     }
     assert kernel.value(statuses.format("op", "name"))["aten::cumsum"] == "new"
     assert kernel.value(statuses.format("module", "name"))["2"] == "kept"
+
+
+def test_every_call_starts_from_the_swept_value(kernel):
+    kernel.ok("%%npubench -q --sweep n=8,16 --repeat 5 --no-profile\nn = n * 2\nspend(n)")
+    assert column(kernel, "max_us") == [16, 32]

@@ -281,3 +281,9 @@ def test_several_ranks_ask_for_one(captures):
 def test_a_rank_may_come_from_pandas(captures, tmp_path):
     profile = an.load(captures / "qwen3-4rank-csv", rank=pd.Series([0, 2]).max())
     assert an.load(profile.save(tmp_path / "a.npuprof")).info["rank"] == 2
+
+
+def test_runs_in_subfolders_are_named_with_them(captures):
+    text = messages(an.load(captures / "cuda-2021-resnet50"))
+    assert "resnet50_num_workers_0/worker0" in text
+    assert "resnet50_num_workers_4/worker0" in text

@@ -5,7 +5,7 @@ from asc_notebook.analysis.flame import flame
 from asc_notebook.analysis.line_costs import line_costs
 from asc_notebook.views.indexes import Indexes
 from asc_notebook.views.lines import lines_panel
-from tests.support.captures import ALEXNET
+from tests.support.captures import ALEXNET, FORWARD
 from tests.support.profiles import profile_of, three_launches
 
 
@@ -73,3 +73,9 @@ def test_a_long_source_is_shown_around_its_costly_lines():
 def test_without_lines_the_tab_names_the_option(tmp_path):
     panel = lines_panel(Indexes(an.load(three_launches(tmp_path))._data), 1)
     assert "with_stack=True" in panel["note"]
+
+
+def test_views_of_several_steps_say_that_they_show_totals(real):
+    for view in ("flamegraph", "graph_view"):
+        assert "totals over 5 steps" in getattr(real(FORWARD), view)().note
+        assert "totals over" not in getattr(real(ALEXNET), view)().note

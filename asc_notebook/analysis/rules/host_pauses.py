@@ -26,6 +26,16 @@ _ALLOCATING_CALL = (
     r"aclrt(Malloc|Free|MapMem|UnmapMem|ReserveMemAddress)"
     r"|cuda(Malloc|Free|HostAlloc|HostRegister)|cuMem(Alloc|Free|Create|Map|Unmap|Release)"
 )
+# A line that runs this many operators in a step has called into a library.
+_MANY_CALLS = 10
+_OWN_PYTHON = (
+    "Do that work once before the loop, move it to a DataLoader's workers or another thread, or "
+    "write it with tensor operations."
+)
+_PYTHON_IN_LIBRARY = (
+    "That line also runs many operators, so this is the Python between them, in what it calls. "
+    "Record with --include PACKAGE to see that package's lines. A larger batch spreads the cost."
+)
 
 
 def garbage_collection(case: Case) -> Iterator[Finding]:
@@ -117,17 +127,18 @@ def python_code(case: Case) -> Iterator[Finding]:
     if rows.empty:
         return
     saving_ns = case.idle.take(TimeSet.of(rows))
-    worst = without_folder(cost[rows.index].groupby(rows["name"]).sum().idxmax())
+    worst = cost[rows.index].groupby(rows["name"]).sum().idxmax()
+    calls = (case.lines(case.tasks.op) == worst).sum()
     waiting = "step" if case.data.on_cpu else case.device
     yield blame(
         case,
         rows,
         cost[rows.index],
-        title=f"The {waiting} waits for Python at {short(worst)}",
+        title=f"The {waiting} waits for Python at {short(without_folder(worst))}",
         lead=f"No operator runs for {case.per_step(saving_ns)} per step, in "
         f"{case.times(len(rows), 'pause')}; the longest is {longest(rows)}.",
-        fix="Do that work once before the loop, move it to a DataLoader's workers or another "
-        "thread, or write it with tensor operations. If only the first step has it, warm up."
+        fix=(_PYTHON_IN_LIBRARY if calls >= _MANY_CALLS * case.step_count else _OWN_PYTHON)
+        + " If only the first step has it, warm up."
         + case.choose("", "", " Freeing a large tensor also takes such time."),
         labels=pd.Series(None, rows.index, object),
         lines=rows["name"],

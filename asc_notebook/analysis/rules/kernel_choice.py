@@ -21,6 +21,8 @@ _CONVERTING_OP = r"aten::(_to_copy|contiguous|reshape|flatten)$"
 _cuda_converts = re.compile(r"nchwToNhwc|nhwcToNchw|tensorTransform", re.IGNORECASE).search
 _cuda_is_single = re.compile(r"sgemm|scudnn|tf32|f32f32_f32f32|_s1688gemm_\d").search
 # How much faster the matrix units are with 16-bit inputs than with float32, at best.
+# GPUs before Ampere, and NPUs before the Atlas A2, whose names go on with a digit: 910B3.
+_has_only_float16 = re.compile(r"\b([PV]100|T4|GTX|RTX 20\d0)|Ascend ?(310P|910(A|B$|Pr))").search
 _HALF_PRECISION_GAIN = {"npu": 4, "cuda": 8}
 
 
@@ -128,11 +130,19 @@ def precision(case: Case) -> Iterator[Finding]:
         lead=f"{case.times(len(rows), 'kernel', 'use')} float32 inputs, for "
         f"{case.per_step(rows.duration_ns.sum())}; 16-bit inputs can save "
         f"{format_share(saved)} of that.",
-        fix=f'Run the forward pass under torch.autocast("{case.backend}", dtype=torch.bfloat16), '
-        "or float16 with a GradScaler. If you need float32's range, set "
-        + case.choose("torch_npu.npu.matmul.allow_hf32", "torch.backends.cuda.matmul.allow_tf32")
-        + " = True.",
+        fix=_narrower_types(case),
         saving_ns=case.covered_ns(rows) * saved,
+    )
+
+
+def _narrower_types(case: Case) -> str:
+    autocast = f'Run the forward pass under torch.autocast("{case.backend}", dtype='
+    if _has_only_float16(case.data.info["chip"] or ""):
+        return f"{autocast}torch.float16), with a GradScaler in training."
+    switch = case.choose("torch_npu.npu.matmul.allow_hf32", "torch.backends.cuda.matmul.allow_tf32")
+    return (
+        f"{autocast}torch.bfloat16), or float16 with a GradScaler. If you need float32's range, "
+        f"set {switch} = True."
     )
 
 

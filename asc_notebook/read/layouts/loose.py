@@ -33,6 +33,7 @@ _TABLES = {
 }
 _RANK = re.compile(rb'"distributedInfo"\s*:\s*\{[^{}]*?"rank"\s*:\s*(\d{1,9})')
 _TRACE = re.compile(rb'"traceEvents"\s*:|^\s*\[\s*\{[^\]]*?"ph"\s*:')
+_EXPORTED_TABLE = re.compile(rb"\W*(kernel|op),name,[\w,]*start_ns,")
 
 
 def find(folder: Path) -> list[Run]:
@@ -58,6 +59,11 @@ def run_of_file(file: Path) -> Run:
         raise CaptureError(
             f"{file} is an exported summary, which holds totals only. Open the capture or a "
             ".npuprof file for the whole profile."
+        )
+    if _EXPORTED_TABLE.match(start):
+        raise CaptureError(
+            f"{file} is an exported table, which is meant for spreadsheets and pandas.read_csv. "
+            "Open the capture or a .npuprof file for the profile."
         )
     if start.lstrip()[:1] in (b"[", b"{") or ".json" in file.name.lower():
         if b'"Communication Time Info"' in start and not _TRACE.search(start):

@@ -145,3 +145,9 @@ def test_a_faulty_rule_is_reported_and_costs_only_itself(real, monkeypatch):
     advice = real(ALEXNET).advice()
     assert advice.rule[0] == "exposed-communication"
     assert "ZeroDivisionError" in advice.attrs["unchecked"]["precision"]
+
+
+def test_a_v100_is_not_told_to_use_types_that_it_lacks(real):
+    fix = only(real(RESNET_4).advice(), "precision").fix
+    assert ("torch.float16" in fix, "bfloat16" in fix, "tf32" in fix) == (True, False, False)
+    assert "bfloat16" in only(real("cuda-2023-alexnet").advice(), "precision").fix
