@@ -20,9 +20,9 @@ _LEAST_CONVERSION_SHARE = 0.01
 _CONVERTING_OP = r"aten::(_to_copy|contiguous|reshape|flatten)$"
 _cuda_converts = re.compile(r"nchwToNhwc|nhwcToNchw|tensorTransform", re.IGNORECASE).search
 _cuda_is_single = re.compile(r"sgemm|scudnn|tf32|f32f32_f32f32|_s1688gemm_\d").search
-# How much faster the matrix units are with 16-bit inputs than with float32, at best.
 # GPUs before Ampere, and NPUs before the Atlas A2, whose names go on with a digit: 910B3.
 _has_only_float16 = re.compile(r"\b([PV]100|T4|GTX|RTX 20\d0)|Ascend ?(310P|910(A|B$|Pr))").search
+# How much faster the matrix units are with 16-bit inputs than with float32, at best.
 _HALF_PRECISION_GAIN = {"npu": 4, "cuda": 8}
 
 
