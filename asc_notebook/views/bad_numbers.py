@@ -10,6 +10,7 @@ from asc_notebook.views.report import report_bundle
 from asc_notebook.views.wording import line_text, notices_of, tensor_text
 
 _MOST_INPUTS = 12
+_NO_NAN = "No NaN followed. An Inf is harmless if the code masks or clamps it later."
 
 
 def check_bundle(checked: CheckedNumbers) -> dict[str, Any]:
@@ -19,7 +20,8 @@ def check_bundle(checked: CheckedNumbers) -> dict[str, Any]:
     if shown:
         first = shown[0]
         verdict = f"The first {first.kind} comes from {_origin(first)}."
-        notices = [*_hints(first), *notices]
+        hints = [*map(_hint, shown), _NO_NAN if all(n.kind == INF for n in shown) else None]
+        notices = [*(Notice("info", hint) for hint in dict.fromkeys(hints) if hint), *notices]
     elif checked.inherited:
         shown = [checked.inherited]
         verdict = (
@@ -45,16 +47,15 @@ def _origin(number: BadNumber) -> str:
     return " ".join(words)
 
 
-def _hints(number: BadNumber) -> list[Notice]:
-    hint = None
+def _hint(number: BadNumber) -> str | None:
     if "softmax" in number.op and not number.node and number.inputs and number.inputs[0].infs:
-        hint = (
+        return (
             "The softmax of a row that is masked throughout is NaN. Leave one position unmasked, "
             "or mask with `torch.finfo(dtype).min`."
         )
-    elif number.kind == INF and number.output.dtype == "float16":
-        hint = "float16 ends at 65,504. If this is an overflow, use bfloat16 or float32 here."
-    return [Notice("info", hint)] if hint else []
+    if number.kind == INF and number.output.dtype == "float16":
+        return f"float16 ends at 65,504. If {number.op} overflows, use bfloat16 or float32 for it."
+    return None
 
 
 def _table(number: BadNumber, checked: CheckedNumbers, is_later: bool) -> TextTable:
@@ -62,7 +63,8 @@ def _table(number: BadNumber, checked: CheckedNumbers, is_later: bool) -> TextTa
     title = line_text(checked.sources, number.file, number.line) or number.op
     note = "The ranges are those of the finite values."
     if is_later:
-        title, note = f"Later, the first {number.kind} comes from {_origin(number)}", ""
+        which = "another Inf" if number.kind == INF else "the first NaN"
+        title, note = f"Later, {which} comes from {_origin(number)}", ""
     return TextTable(["Argument", "Tensor", "Min", "Max", "NaN", "Inf"], rows, note, title)
 
 

@@ -46,6 +46,15 @@ def test_a_nan_of_the_backward_pass_goes_to_its_forward_line(notebook):
     assert "in the backward pass" in text
 
 
+def test_a_harmless_inf_does_not_hide_a_later_overflow(notebook):
+    buckets = "at = torch.arange(4.0); at.where(at < 2, at.log()); at.log()"
+    found, text = first(notebook, f"{buckets};")
+    assert found[:2] == ("Inf", "aten::log") and "No NaN followed" in text and "Later" not in text
+    _, text = first(notebook, f"{buckets}\nbig = (at * 1e4).half() * 9\nbig - big;")
+    assert "Later, another Inf comes from aten::mul" in text and "float16 ends" in text
+    assert "Later, the first NaN comes from aten::sub" in text and "No NaN followed" not in text
+
+
 ALARMS = {
     "fully masked row": (
         f"{MASK}\nmask[0] = float('-inf')\n(scores + mask).softmax(-1);",

@@ -24,6 +24,8 @@ _MASK_VALUES = (
 )
 _MASKING = ("add", "copy", "::to", "cast", "fill", "where", "mul")
 _MOST_FORWARD_SPOTS = 1_000_000
+# A harmless Inf, such as the log(0) in T5's position buckets, must not hide a later overflow.
+_MOST_INF_MAKERS = 3
 Found = tuple[BadNumber, Spot]
 
 
@@ -45,6 +47,7 @@ class NumberWatch:
     def __init__(self, device: str | None, namespaces: Iterable[Mapping[str, Any]]) -> None:
         """`device` limits the check to one device."""
         self._device, self._locator, self._unfilled = device, Locator(namespaces), Unfilled()
+        # The first NaN, and the first Inf of each operator.
         self._found: dict[str, Found] = {}
         self._suspicion: _Suspicion | None = None
         self._inherited: Found | None = None
@@ -86,7 +89,7 @@ class NumberWatch:
         return result
 
     def finish(self) -> tuple[list[BadNumber], BadNumber | None, dict[str, str]]:
-        """The first of each kind, the first operator to pass on a NaN from outside, and sources."""
+        """What was found, the first operator to pass on a NaN from outside, and sources."""
         self._settle(None)
         self._unfilled.close()
         found = [*self._found.values(), *filter(None, [self._inherited])]
@@ -128,10 +131,20 @@ class NumberWatch:
                 self.from_garbage += bool(kind or made.has_nan)
             elif is_inherited:
                 self._inherited = self._describe(NAN, call, inputs, before, output, node)
-            elif kind and kind not in self._found:
+            elif kind and self._is_news(kind, call.signature.name):
                 self._report(self._describe(kind, call, inputs, before, output, node), node)
         if self._suspicion and outputs:
             self._follow(self._suspicion, outputs, extents)
+
+    def _is_news(self, kind: str, operator: str) -> bool:
+        if kind == NAN:
+            return NAN not in self._found
+        return operator not in self._found and len(self._found) < _MOST_INF_MAKERS
+
+    def _keep(self, found: Found) -> None:
+        number = found[0]
+        if self._is_news(number.kind, number.op):
+            self._found[NAN if number.kind == NAN else number.op] = found
 
     def _is_first_nan(self, inputs: list[tuple[str, Any]], read: list[Extent]) -> bool:
         in_tensor = (e.has_nan for (_, v), e in zip(inputs, read, strict=True) if tensors_in([v]))
@@ -159,7 +172,7 @@ class NumberWatch:
 
     def _report(self, found: Found, node: Any) -> None:
         if node is None:
-            self._found.setdefault(found[0].kind, found)
+            self._keep(found)
         else:
             self._suspicion = self._suspicion or _Suspicion(node._sequence_nr())
             self._suspicion.found.append(found)
@@ -179,7 +192,7 @@ class NumberWatch:
         if suspicion and (node is None or node._sequence_nr() != suspicion.node):
             self._suspicion = None
             for found in suspicion.found if suspicion.is_confirmed else ():
-                self._found.setdefault(found[0].kind, found)
+                self._keep(found)
 
     def _note_forward_spot(self) -> None:
         # Autograd has already made this operator's node, if it gets one.
