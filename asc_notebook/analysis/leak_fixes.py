@@ -77,10 +77,8 @@ def _fix(holder: Holder | None, through: str | None) -> str:
         return _FORMS[holder.form]
     if through:
         return _THROUGH[through]
-    return (
-        "Keep only what you need, such as `.item()`, or bound the container. "
-        f"`{holder.release}` frees what is there."
-    )
+    frees = f" `{holder.release}` frees what is there." if holder.release else ""
+    return f"Keep only what you need, such as `.item()`, or bound the container.{frees}"
 
 
 def keeping_line(holder: Holder, sources: Iterable[Mapping[str, str]]) -> Site:

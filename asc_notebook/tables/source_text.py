@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from functools import lru_cache
 
+_LONGEST_PLACE = 44
+
 
 @lru_cache(maxsize=16)
 def lines_of(source: str) -> tuple[str, ...]:
@@ -20,6 +22,19 @@ def file_and_line(place: str) -> tuple[str, int] | None:
     """Of a row's name, such as `train.py:7`. None for `(unattributed)` and the like."""
     file, _, line = place.rpartition(":")
     return (file, int(line)) if line.isdecimal() else None
+
+
+def short_place(place: str) -> str:
+    """Without as many leading folders as it takes to fit a table's column beside the code."""
+    parts = place.replace("\\", "/").split("/")
+    if len(place) <= _LONGEST_PLACE or len(parts) == 1:
+        return place
+    tails = ("/".join(["…", *parts[at:]]) for at in range(1, len(parts)))
+    return next((tail for tail in tails if len(tail) <= _LONGEST_PLACE), parts[-1])
+
+
+def without_folder(place: str) -> str:
+    return place.replace("\\", "/").rpartition("/")[2]
 
 
 def code_of(sources: Mapping[str, str], place: str) -> str | None:

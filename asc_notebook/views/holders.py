@@ -7,6 +7,7 @@ import pandas as pd
 
 from asc_notebook.tables.data import device_label
 from asc_notebook.tables.memory_use import AllocatorState, place_text
+from asc_notebook.tables.source_text import short_place
 from asc_notebook.tables.units import counted, format_bytes, format_share
 from asc_notebook.views.overview import TextTable
 from asc_notebook.views.report import report_bundle
@@ -57,7 +58,7 @@ def holders_text(holders: pd.DataFrame, title: str, most: int = _MOST_ROWS) -> T
             format_bytes(row.size_bytes),
             f"{row.storages:,}",
             tensor_text(row.shape, row.dtype),
-            place_text(row.file, row.line),
+            short_place(place_text(row.file, row.line)),
             "  ⏎  ".join("(*)" if line == footnote else line for line in free.split("\n")),
         ]
         for row, free in zip(holders[:most].itertuples(), statements, strict=True)

@@ -10,6 +10,7 @@ from asc_notebook.analysis.summary import summarize
 from asc_notebook.analysis.top import top
 from asc_notebook.analysis.verdict import time_split, verdict
 from asc_notebook.tables.data import ProfileData, device_label
+from asc_notebook.tables.source_text import short_place
 from asc_notebook.tables.units import counted, format_bytes, format_share, format_us
 from asc_notebook.views import palette
 from asc_notebook.views.clipping import clipped
@@ -118,7 +119,7 @@ def notices(data: ProfileData) -> list[Notice]:
 
 def row_name(by: str, row: dict[str, Any]) -> str:
     """A line with its code. A child of a Sequential model has only a number for a path."""
-    name, code = row["name"], row.get("code")
+    name, code = short_place(row["name"]) if by == "line" else row["name"], row.get("code")
     if isinstance(code, str):
         return f"{name}  {clipped(code, _LONGEST_CODE)}"
     return f"layer {name}" if by == "module" and name[:1].isdecimal() else name

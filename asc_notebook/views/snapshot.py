@@ -8,6 +8,7 @@ import pandas as pd
 from asc_notebook.analysis.snapshots import live_by_stack
 from asc_notebook.tables.memory_use import place_text
 from asc_notebook.tables.snapshot import SnapshotData
+from asc_notebook.tables.source_text import without_folder
 from asc_notebook.tables.units import counted, format_bytes, format_share
 from asc_notebook.views.memory_plot import memory_figure
 from asc_notebook.views.overview import Notice, TextTable
@@ -77,10 +78,10 @@ def _stacks(blocks: pd.DataFrame) -> TextTable:
     table = live_by_stack(blocks)
     rows = [
         [
-            _short(place_text(row.file, row.line)) or "(no stack recorded)",
+            without_folder(place_text(row.file, row.line)) or "(no stack recorded)",
             format_bytes(row.size_bytes),
             f"{row.blocks:,}",
-            " ← ".join(_short(frame) for frame in text(row.stack).splitlines()[:2]),
+            " ← ".join(without_folder(frame) for frame in text(row.stack).splitlines()[:2]),
         ]
         for row in table[:_MOST_ROWS].itertuples()
     ]
@@ -88,10 +89,6 @@ def _stacks(blocks: pd.DataFrame) -> TextTable:
     return TextTable(
         ["Line", "Size", "Blocks", "Innermost frames"], rows, note, "Live blocks by stack"
     )
-
-
-def _short(place: str) -> str:
-    return place.replace("\\", "/").rpartition("/")[2]
 
 
 def _segments(segments: pd.DataFrame) -> TextTable:

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from asc_notebook.tables.memory_use import place_text
-from asc_notebook.tables.source_text import code_at
+from asc_notebook.tables.source_text import code_at, short_place
 from asc_notebook.tables.units import UNKNOWN
 from asc_notebook.views.overview import Notice, TextTable
 
@@ -34,7 +34,7 @@ def tensor_text(shape: Any, dtype: Any) -> str:
 def line_text(sources: dict[str, str], file: Any, line: Any) -> str:
     """The place, and its code where that is known."""
     code = "" if pd.isna(line) else code_at(sources, file, line)
-    return f"{place_text(file, line)}  {code}".strip()
+    return f"{short_place(place_text(file, line))}  {code}".strip()
 
 
 def without_blank_columns(table: TextTable) -> TextTable:

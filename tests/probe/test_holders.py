@@ -93,6 +93,10 @@ HELD = {
         "kept = F.apply(model[2].bias)",
         "kept",
     ),
+    "class with a library's metaclass": (
+        "class Op(torch.autograd.Function):\n    seen = [big()]",
+        "Op.seen[…]",
+    ),
     "library": ("import json; json.decoder.kept = [big()]", "json.decoder.kept[…]"),
     "garbage": (
         "gc.disable(); cycle = [big()]; cycle.append(cycle); del cycle",
@@ -209,3 +213,26 @@ def test_a_small_tensor_that_was_not_traced_is_not_called_garbage(notebook):
 def test_the_private_lists_of_what_is_deleted_need_no_statement(notebook):
     notebook.ok("lstm = nn.LSTM(8, 8); optimizer = torch.optim.LBFGS(lstm.parameters())")
     assert holders(notebook)["lstm"]["free"] == "del lstm, optimizer"
+
+
+def test_a_librarys_object_is_dropped_whole(notebook):
+    notebook.ok(MAKE)
+    notebook.ok(
+        "from torch.utils.data import DataLoader\n"
+        "loader = DataLoader([big()])\n"
+        "run = type('Run', (), {})(); run.loader = DataLoader([big()])"
+    )
+    found = holders(notebook)
+    assert found["loader.dataset[…]"]["free"] == "del loader"
+    assert found["run.loader.dataset[…]"]["free"] == "run.loader = None"
+
+
+def test_a_librarys_function_is_not_dropped_for_its_tensor(notebook):
+    notebook.ok(MAKE)
+    notebook.ok(
+        "import json; json.decoder.kept = type('Op', (), {'__module__': 'json.decoder'})()\n"
+        "json.decoder.kept.run = staticmethod(big().add)"
+    )
+    name, row = next(iter(holders(notebook).items()))
+    notebook.ok("del json.decoder.kept")
+    assert (name.startswith("json.decoder.kept.run"), row["free"]) == (True, None)

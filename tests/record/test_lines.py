@@ -1,5 +1,6 @@
 import gc
 import inspect
+import runpy
 import sys
 import weakref
 
@@ -189,6 +190,24 @@ def test_libraries_are_skipped_unless_included():
         with an.profile(include=include) as run:
             layer(torch.ones(8))
         assert values(run.profile, "file", "aten::linear") == [file]
+
+
+def test_including_a_package_renames_no_module(tmp_path):
+    file = tmp_path / "site-packages" / "layers.py"
+    file.parent.mkdir()
+    file.write_text(
+        "from torch import nn\n"
+        "activate = nn.Tanh()\n"
+        "class Layer(nn.Linear):\n"
+        "    def forward(self, x):\n"
+        "        return activate(super().forward(x))"
+    )
+    model = nn.Sequential(runpy.run_path(str(file))["Layer"](8, 8))
+    for include in ((), "layers"):
+        with an.profile(include=include) as run:
+            model(torch.ones(8))
+        assert values(run.profile, "module", "aten::tanh") == ["0"]
+    assert values(run.profile, "file", "aten::tanh") == [str(file)]
 
 
 def test_generators_errors_and_skipped_steps_keep_the_right_line():

@@ -5,6 +5,7 @@ from asc_notebook.analysis.flame import flame
 from asc_notebook.analysis.line_costs import line_costs
 from asc_notebook.views.indexes import Indexes
 from asc_notebook.views.lines import lines_panel
+from asc_notebook.views.overview import row_name
 from tests.support.captures import ALEXNET, FORWARD
 from tests.support.profiles import profile_of, three_launches
 
@@ -79,3 +80,19 @@ def test_views_of_several_steps_say_that_they_show_totals(real):
     for view in ("flamegraph", "graph_view"):
         assert "totals over 5 steps" in getattr(real(FORWARD), view)().note
         assert "totals over" not in getattr(real(ALEXNET), view)().note
+
+
+@pytest.mark.parametrize(
+    ("place", "shown"),
+    [
+        ("In [3]:2", "In [3]:2"),
+        ("/srv/job/train.py:7", "/srv/job/train.py:7"),
+        (
+            "/opt/env/lib/python3.11/site-packages/transformers/models/llama/modeling_llama.py:175",
+            "…/models/llama/modeling_llama.py:175",
+        ),
+        (f"C:\\work\\{'a' * 50}.py:1", f"{'a' * 50}.py:1"),
+    ],
+)
+def test_a_long_place_keeps_its_file_and_line(place, shown):
+    assert row_name("line", {"name": place, "code": "x + 1"}) == f"{shown}  x + 1"

@@ -4,6 +4,7 @@ import pandas as pd
 
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.tables.findings import Finding
+from asc_notebook.tables.source_text import without_folder
 from asc_notebook.tables.units import format_ns
 
 _NAMED, _KEPT, _LONGEST_NAME = 3, 8, 70
@@ -11,10 +12,6 @@ _NAMED, _KEPT, _LONGEST_NAME = 3, 8, 70
 
 def short(name: str) -> str:
     return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
-
-
-def without_folder(line: str) -> str:
-    return line.replace("\\", "/").rpartition("/")[2]
 
 
 def with_shapes(rows: pd.DataFrame) -> pd.Series:

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.analysis.rules.case import Case
-from asc_notebook.analysis.rules.evidence import blame, longest, short, without_folder
+from asc_notebook.analysis.rules.evidence import blame, longest, short
 from asc_notebook.tables import coded
 from asc_notebook.tables.findings import Finding, UncheckedError
 from asc_notebook.tables.intervals import timed
 from asc_notebook.tables.schema import Category
+from asc_notebook.tables.source_text import without_folder
 from asc_notebook.tables.time_sets import TimeSet
 
 LOADER = r"enumerate\(DataLoader\)|enumerate\(DataPipe\)"

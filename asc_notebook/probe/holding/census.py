@@ -135,7 +135,9 @@ class _Search:
             visits[key] += 1
             sort, lines = references.sort_of(value), {}
             if sort is Sort.TENSOR:
-                self._hold(value, trail.ended(), through, site, is_library)
+                self._hold(
+                    value, _in_library(trail) if is_library else trail.ended(), through, site
+                )
             elif sort is Sort.NODE:
                 through = through or use.GRAPH
                 if not is_library and hasattr(value, "_sequence_nr"):
@@ -145,6 +147,8 @@ class _Search:
                 lines = assigning_lines(value) if self._is_own[value.f_code.co_filename] else {}
             if not children[key]:
                 continue
+            if not (trail.holder or is_library) and self._scope.is_opaque(type(value)):
+                trail = trail._replace(is_sealed=True)
             trail_to = onward(trail, value)
             named = named if trail.holder else (*named, key)
             for child in children[key]:
@@ -155,11 +159,7 @@ class _Search:
                 at = self._sources.site(value.f_code.co_filename, line) if line else site
                 pending.append((child, trail_to(child), through, at, named))
 
-    def _hold(
-        self, tensor: Any, holder: Holder, through: str | None, site: Site | None, is_library: bool
-    ) -> None:
-        if is_library:
-            holder = holder._replace(form=Form.LIBRARY)
+    def _hold(self, tensor: Any, holder: Holder, through: str | None, site: Site | None) -> None:
         if holder.form == Form.OPTIMIZER and holder.name.endswith(".state"):
             self._mark(tensor, use.OPTIMIZER_STATE)
         for key in self._keys[id(tensor)][1]:
@@ -180,6 +180,13 @@ class _Search:
             if block.kind == use.OTHER and holds[0].through == use.GRAPH:
                 block.kind = use.ACTIVATIONS
         return self._census
+
+
+def _in_library(trail: Trail) -> Holder:
+    """Dropping more than the tensor, such as a function for its default value, breaks a library."""
+    holder = trail.ended()
+    drops_more = trail.holder is not None and holder.form == Form.VARIABLE
+    return holder._replace(form=Form.LIBRARY, release="" if drops_more else holder.release)
 
 
 def _precedence(hold: Hold) -> tuple[bool, bool, int]:

@@ -17,6 +17,7 @@ from asc_notebook.tables.memory_use import Form, Holder, Site
 from asc_notebook.tables.source_text import lines_of
 
 _STORES = (list, dict, set, deque, torch.Tensor)
+_OPEN = (type, torch.Tensor, torch.nn.Module, torch.optim.Optimizer)
 _OUTPUT_ALIAS = re.compile(r"_{1,3}|_\d+")
 _HISTORY = Holder("Out[…]", Form.OUTPUT, "%reset -f out")
 # IPython keeps the error in five places, and its frames refer to one another.
@@ -59,6 +60,13 @@ class Scope:
         if not isinstance(module, str) or module == "__main__":
             return True
         return self._owns(getattr(sys.modules.get(module), "__dict__", {}))
+
+    def is_opaque(self, kind: type) -> bool:
+        """Of an installed package, such as a trainer, whose parts are not the user's to clear."""
+        if self.owns_class(kind) or issubclass(kind, _OPEN):
+            return False
+        package = type.__getattribute__(kind, "__module__").partition(".")[0]
+        return package not in sys.stdlib_module_names
 
     def _owns(self, namespace: Mapping[str, Any]) -> bool:
         file = namespace.get("__file__")

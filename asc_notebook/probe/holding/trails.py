@@ -42,6 +42,8 @@ class Trail(NamedTuple):
     outer: Holder | None = None
     # What this dict or tuple is to its parent, such as `__dict__` or `_modules`.
     role: str | None = None
+    # Inside a library's object, which would break if it lost a part. So all of it is dropped.
+    is_sealed: bool = False
 
     @classmethod
     def of(cls, variable: str, holder: Holder | None) -> "Trail":
@@ -51,12 +53,17 @@ class Trail(NamedTuple):
         return self.holder or Holder(self.name, form, self.release, outer=self.outer)
 
     def attribute(self, name: str) -> "Trail":
-        code = f"{self.code}.{name}"
-        return Trail(f"{self.name}.{name}", code, f"{code} = None", None, self.owner, self.outer)
+        return self._extended(f".{name}", f"{self.code}.{name} = None")
 
     def item(self, key: object) -> "Trail":
-        code = f"{self.code}[{key!r}]"
-        return Trail(f"{self.name}[{key!r}]", code, f"del {code}", None, self.owner, self.outer)
+        return self._extended(f"[{key!r}]", f"del {self.code}[{key!r}]")
+
+    def unless_sealed(self, release: str) -> str:
+        return self.release if self.is_sealed else release
+
+    def _extended(self, part: str, release: str) -> "Trail":
+        name, code, release = self.name + part, self.code + part, self.unless_sealed(release)
+        return Trail(name, code, release, None, self.owner, self.outer, None, self.is_sealed)
 
 
 Onward = Callable[[Any], Trail]
@@ -111,7 +118,7 @@ def _from_container(trail: Trail, container: Any) -> Onward:
     whole = Holder(
         f"{trail.name}[…]",
         Form.HOOK if trail.name.endswith("_hooks") else Form.CONTAINER,
-        f"{trail.code}.clear()" if is_clearable else trail.release,
+        trail.unless_sealed(f"{trail.code}.clear()") if is_clearable else trail.release,
         container.maxlen if issubclass(kind, deque) else None,
         trail.outer,
     )
@@ -178,7 +185,7 @@ def _from_part(trail: Trail, part: Any) -> Onward:
     elif role == "state":
         # Its keys are the parameters.
         named = dict.fromkeys(map(id, part), Trail(holder=trail.owner))
-        release = f"{trail.code}.state.clear()"
+        release = trail.unless_sealed(f"{trail.code}.state.clear()")
         other = Trail(holder=Holder(f"{trail.name}.state", Form.OPTIMIZER, release))
     elif role == "_modules":
         named = {

@@ -29,6 +29,8 @@ class Tracer:
         """`frames` are those running now, innermost first; the models that they name are noted."""
         module_class = import_torch().nn.Module
         self._journal, self._is_own = journal, OwnFiles(include)
+        # Modules have the same names whichever packages are included.
+        self._names_models = OwnFiles(())
         self._module_call = module_class._call_impl.__code__
         self._modules = ModuleNames(module_class)
         self._learn_models(frames)
@@ -121,7 +123,7 @@ class Tracer:
         shell: Any = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
         namespaces = [shell.user_ns] if shell else []
         for frame in frames:
-            if self._is_own[frame.f_code.co_filename]:
+            if self._names_models[frame.f_code.co_filename]:
                 namespaces += [variables_of(frame), frame.f_globals]
             elif frame.f_code.co_varnames[:1] == ("self",):
                 namespaces.append({"self": variables_of(frame).get("self")})
