@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import lru_cache
 
-_LONGEST_PLACE = 44
+_LONGEST_PLACE = 36
 
 
 @lru_cache(maxsize=16)

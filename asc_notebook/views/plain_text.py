@@ -1,12 +1,14 @@
 """Results as plain text, for terminals and for front ends that show nothing else."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
-from asc_notebook.views.clipping import clipped_within
+from asc_notebook.views.clipping import clipped, clipped_within
 from asc_notebook.views.overview import Finding, Notice, Overview, TextTable
 
 _LONGEST_NAME = 72
+_PLACE_AND_CODE = re.compile(r"(.{1,50}:\d+  .*?)((?: \(\w{1,12}\))?)")
 
 
 def overview_text(overview: Overview) -> str:
@@ -51,6 +53,9 @@ def printable(text: str) -> str:
 
 
 def _shortened(name: str) -> str:
+    # Code is known by its start.
+    if line := _PLACE_AND_CODE.fullmatch(name):
+        return clipped(line[1], _LONGEST_NAME - len(line[2])) + line[2]
     return name if name.startswith("(") else clipped_within(name, _LONGEST_NAME)
 
 

@@ -5,7 +5,8 @@ from asc_notebook.analysis.flame import flame
 from asc_notebook.analysis.line_costs import line_costs
 from asc_notebook.views.indexes import Indexes
 from asc_notebook.views.lines import lines_panel
-from asc_notebook.views.overview import row_name
+from asc_notebook.views.overview import TextTable, row_name
+from asc_notebook.views.plain_text import table_text
 from tests.support.captures import ALEXNET, FORWARD
 from tests.support.profiles import profile_of, three_launches
 
@@ -96,3 +97,8 @@ def test_views_of_several_steps_say_that_they_show_totals(real):
 )
 def test_a_long_place_keeps_its_file_and_line(place, shown):
     assert row_name("line", {"name": place, "code": "x + 1"}) == f"{shown}  x + 1"
+
+
+def test_text_keeps_the_start_of_long_code_and_its_status():
+    table = TextTable(["Line"], [[f"train.py:7  y = {'x + ' * 30}1 (new)"]])
+    assert table_text(table).splitlines()[1] == f"train.py:7  y = {'x + ' * 12}x… (new)"
