@@ -47,6 +47,8 @@ def lines_panel(indexes: Indexes, detail: float) -> Panel:
         for name in by_weight[by_weight.isin(shown.file)]
     ]
     rest = costs[~costs.index.isin(shown.index)][measures].sum()
+    spent = "host_ns" if data.kernels.empty else "device_ns"
+    heaviest = shown.loc[(shown[spent] + shown.backward_ns + shown.python_ns).idxmax()]
     notes = [
         totals_note(len(data.steps)),
         "Backward time goes to the forward line. Click a line for its operators.",
@@ -62,6 +64,7 @@ def lines_panel(indexes: Indexes, detail: float) -> Panel:
         "link": indexes.link,
         "measures": [{"name": _MEASURES[m][0], "color": _MEASURES[m][2]} for m in measures],
         "files": files,
+        "heaviest": f"{heaviest.file}:{int(heaviest.line)}",
         "rest": _cells(rest, largest * 0) if rest.any() else [],
     }
 

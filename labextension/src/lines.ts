@@ -60,8 +60,20 @@ export function linesView(panel: LinesPanel, context: Context): PanelView {
     ...panel.files.flatMap(fileNodes),
     panel.rest.length > 0 && element('div', 'asc-line asc-line-rest', rest, ...heat(panel.rest))
   );
+  let opening = rows.get(panel.heaviest ?? '');
+
+  /** A long file opens on its heaviest line. Only the list scrolls, not the notebook. */
+  function shown(): void {
+    const [row, view] = [opening?.getBoundingClientRect(), list.getBoundingClientRect()];
+    if (row && row.bottom > view.bottom) {
+      list.scrollTop += row.top - view.top - view.height / 2;
+    }
+    opening = undefined;
+  }
+
   return {
     node: element('div', '', list, note(panel.note)),
+    shown,
     showLine: (file, line) => choose(`${file}:${line}`)?.scrollIntoView({ block: 'nearest' })
   };
 }

@@ -120,6 +120,8 @@ export interface LinesPanel extends Titled {
     lines: { number: number; text: string; cells: HeatCell[] }[];
   }[];
   rest: HeatCell[];
+  /** `file:line` of the one that costs the most time. */
+  heaviest?: string;
 }
 
 export interface FlamePanel extends Titled {

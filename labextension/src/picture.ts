@@ -5,6 +5,7 @@ export const ON_BARS = '#1b1f24';
 export const ACCENT = '#2b7de9';
 export const GREY = '#808a96';
 const MOST_LABELS = 300;
+const FOLDERS_OF_LINE = /^.*[\\/](?=[^\\/]+\.py:\d+$)/;
 
 const ruler = document.createElement('canvas').getContext('2d');
 
@@ -131,7 +132,8 @@ export class Picture {
     if (room < 2.2 * this.fontPx || texts.x.length >= MOST_LABELS || !text) {
       return;
     }
-    let shown = text.replace(/\s/g, ' ');
+    // A line of code is known by its file, not by the folders before it.
+    let shown = text.replace(/\s/g, ' ').replace(FOLDERS_OF_LINE, '');
     for (let width; shown.length > 1 && (width = this.textWidth(shown)) > room;) {
       shown = `${shown.slice(0, Math.max(0, Math.min(shown.length - 2, (shown.length * room) / width)))}…`;
     }

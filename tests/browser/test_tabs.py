@@ -67,6 +67,18 @@ def test_the_drill_down_sorts_filters_descends_and_follows_the_timeline(lab, cap
     expect(card.drill.locator(".asc-pane")).to_contain_text("hcom_allReduce__586_0_1")
 
 
+def test_a_long_source_opens_on_its_heaviest_line(lab):
+    lines = [*["x.neg()"] * 60, "__import__('time').sleep(0.5)", *["x.abs();"] * 30]
+    lab.new_notebook("long.ipynb", MODEL, "\n".join(["%%npuprof", *lines]))
+    lab.run_cell(0)
+    lab.run_cell(1)
+    card = Card(lab.page)
+    card.tab("Lines")
+    row = card.root.locator(".asc-line", has_text="sleep(0.5)").bounding_box()
+    view = card.root.locator(".asc-lines").bounding_box()
+    assert view["y"] < row["y"] < view["y"] + view["height"] - row["height"]
+
+
 def test_lines_graph_and_flame_graph_of_a_live_recording(lab):
     cell = "%%npuprof prof --graph\ny = model(x)\nz = y.cumsum(0)\nz.sum().backward()"
     lab.new_notebook("live.ipynb", MODEL, cell, SELECTED, "prof.explore()")
