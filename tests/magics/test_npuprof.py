@@ -151,7 +151,8 @@ def test_memory_and_files_level_off_over_200_runs(tmp_path):
         late = kernel.value(state)
         assert kernel.value("sum(isinstance(o, an.Profile) for o in gc.get_objects())") == 1
     assert late[0] - early[0] < 20 * 2**20
-    assert late[1] <= early[1]
+    # IPython's history opens its journal now and then. One file for each card would be 17.
+    assert late[1] <= early[1] + 3
     assert late[2] <= early[2]
     assert not list(temporary.glob("asc_notebook*"))
 
