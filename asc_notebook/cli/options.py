@@ -20,7 +20,7 @@ _LIMIT_NAMES = [limit.name for limit in fields(Limits)]
 def _device_number(text: str) -> int:
     """`npu:1` is how a device is named for recording, so it is taken here too."""
     if not (found := re.fullmatch(r"(?:npu:|cuda:)?(\d{1,9})", text)):
-        raise ValueError(f"write the device's number, such as 0 or npu:0, not {text!r}")
+        raise click.BadParameter(f"write the device's number, such as 0 or npu:0, not {text!r}")
     return int(found[1])
 
 
