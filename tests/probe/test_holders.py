@@ -97,6 +97,10 @@ HELD = {
         "class Op(torch.autograd.Function):\n    seen = [big()]",
         "Op.seen[…]",
     ),
+    "array of text": (
+        "import numpy; kept = numpy.full(5000, 'a', object); kept[-1] = [big()]",
+        "kept",
+    ),
     "library": ("import json; json.decoder.kept = [big()]", "json.decoder.kept[…]"),
     "garbage": (
         "gc.disable(); cycle = [big()]; cycle.append(cycle); del cycle",

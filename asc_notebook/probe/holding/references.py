@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from pandas.api.types import infer_dtype
 
 from asc_notebook.probe.holding.autograd import held_by_node, held_by_tensor, is_node_type
 
@@ -48,10 +49,18 @@ class References:
             if id(root) not in parents and id(root) not in walls:
                 objects[id(root)], parents[id(root)] = root, []
                 pending.append(root)
+        is_quick, sorts, plain = not self._thorough, self._sorts, Sort.PLAIN
         while pending:
             parent = pending.pop()
             above = id(parent)
-            for child in self._children(parent):
+            children: Iterable[Any]
+            # The libraries are 100,000s of small plain objects, so their case is spelt out.
+            is_plain = is_quick and sorts.get(id(type(parent))) is plain
+            if is_plain and len(referents := gc.get_referents(parent)) < _MANY:
+                children = filter(gc.is_tracked, referents)
+            else:
+                children = self._children(parent)
+            for child in children:
                 key = id(child)
                 if key in parents:
                     parents[key].append(above)
@@ -77,7 +86,7 @@ class References:
             return ()
         if sort is Sort.ARRAY:
             array = np.ndarray.view(value, np.ndarray)
-            inside = array.ravel("K").tolist() if array.dtype == object else []
+            inside = _objects_in(array.ravel("K")) if array.dtype == object else []
             return [
                 *self._containers([np.ndarray.base.__get__(value)]),
                 *self._worth_a_look(inside),
@@ -115,6 +124,12 @@ class References:
             if not (values := self._containers(gc.get_referents(*values))):
                 return True
         return False
+
+
+def _objects_in(array: np.ndarray) -> list[Any]:
+    """pandas rules out a column of text many times sooner than Python can."""
+    is_text = len(array) > _MANY and type(array[0]) is str and infer_dtype(array) == "string"
+    return [] if is_text else array.tolist()
 
 
 def _are_atoms(values: list[Any]) -> bool:

@@ -102,6 +102,11 @@ class _Codes(dict[Any, int]):
     def of(self, keys: list[Any]) -> np.ndarray:
         return np.fromiter(map(self.__getitem__, keys), dtype="int32", count=len(keys))
 
+    def of_rows(self, *columns: list[Any]) -> np.ndarray:
+        """Faster than a list of tuples, since `zip` uses one tuple again for a known row."""
+        codes = map(self.__getitem__, zip(*columns, strict=True))
+        return np.fromiter(codes, dtype="int32", count=len(columns[0]))
+
 
 class _Builder:
     def __init__(self) -> None:
@@ -169,7 +174,9 @@ class _Builder:
         return [event for event, keep in zip(events, known, strict=True) if keep], times[known]
 
     def _lanes_of(self, events: list[Event]) -> np.ndarray:
-        return self._lanes.of([(event.pid, event.tid, event.cat) for event in events])
+        return self._lanes.of_rows(
+            [e.pid for e in events], [e.tid for e in events], [e.cat for e in events]
+        )
 
     def _add_labels(self, events: list[Event]) -> None:
         for event in events:
@@ -199,9 +206,9 @@ class _Builder:
         self._append(
             "op_args",
             span=np.array(chosen, dtype="int64") + self._span_count,
-            input_shapes=self._op_values.of([bytes(a.input_shapes) for a in args]),
-            input_types=self._op_values.of([bytes(a.input_types) for a in args]),
-            stack=self._op_values.of([bytes(a.stack) for a in args]),
+            input_shapes=self._op_values.of(_as_bytes([a.input_shapes for a in args])),
+            input_types=self._op_values.of(_as_bytes([a.input_types for a in args])),
+            stack=self._op_values.of(_as_bytes([a.stack for a in args])),
             sequence=_integers([a.sequence for a in args]),
             forward_thread=_integers([a.forward_thread for a in args]),
         )
@@ -230,7 +237,9 @@ class _Builder:
 
     def _add_counters(self, events: list[Event]) -> None:
         events, time = self._with_times(events)
-        samples = self._samples.of([(e.pid, e.name, bytes(e.args)) for e in events])
+        samples = self._samples.of_rows(
+            [e.pid for e in events], [e.name for e in events], _as_bytes([e.args for e in events])
+        )
         self._append("counters", sample=samples, time_ns=time)
 
     def _add_memory(self, events: list[Event]) -> None:
@@ -241,6 +250,11 @@ class _Builder:
             for name in MemoryArgs.__struct_fields__
         }
         self._append("memory", lane=self._lanes_of(events), time_ns=time, **fields)
+
+
+def _as_bytes(values: list[Raw]) -> list[bytes]:
+    """Twice as fast as `bytes` on each."""
+    return b"\0".join(values).split(b"\0") if values else []
 
 
 def _texts(values: list[Raw]) -> pa.Array:
