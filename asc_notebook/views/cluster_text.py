@@ -52,11 +52,14 @@ def notices(data: ClusterData) -> list[Notice]:
 
 
 def ranks_table(data: ClusterData) -> TextTable:
-    means, most = rank_means(data), _MOST_RANKS
+    means = rank_means(data)
     note = ""
-    if len(means) > most:
-        note = f"The {most} of {len(means):,} ranks that communicate least, and so are waited for."
-        means = means.sort_values("exposed_communication_us").iloc[:most].sort_index()
+    if len(means) > _MOST_RANKS:
+        note = (
+            f"The {_MOST_RANKS} of {len(means):,} ranks that communicate least, "
+            "and so are waited for."
+        )
+        means = means.sort_values("exposed_communication_us").iloc[:_MOST_RANKS].sort_index()
     titles = {"step_us": "Step", **PARTS}
     # Without it, the parts would not add up to the step.
     means = means.assign(host_us=(means.step_us - means.device_span_us).clip(lower=0))
