@@ -5,19 +5,19 @@ In a notebook, `%load_ext asc_notebook` and then `%%npuprof`. For captures on di
 
 from typing import TYPE_CHECKING
 
-from asc_notebook.api.benchmark import Benchmark
-from asc_notebook.api.cluster import Cluster
-from asc_notebook.api.cluster_loading import load_cluster
-from asc_notebook.api.comparison import Comparison, compare
-from asc_notebook.api.layer_comparison import compare_layers
+from asc_notebook.api.cluster.cluster import Cluster
+from asc_notebook.api.cluster.loading import load_cluster
+from asc_notebook.api.compare.benchmark import Benchmark
+from asc_notebook.api.compare.comparison import Comparison, compare
 from asc_notebook.api.loading import load
-from asc_notebook.api.machine import devices
-from asc_notebook.api.recording import Recording, profile
-from asc_notebook.api.result import Profile
-from asc_notebook.api.snapshot_loading import load_snapshot
+from asc_notebook.api.machine.devices import devices
+from asc_notebook.api.memory.snapshot import load_snapshot
+from asc_notebook.api.numerics.layer_comparison import compare_layers
+from asc_notebook.api.profile import Profile
+from asc_notebook.api.recording.context_manager import Recording, profile
+from asc_notebook.common.errors import CaptureError, RecordingError
+from asc_notebook.common.limits import Limits
 from asc_notebook.record.recorder import step
-from asc_notebook.tables.errors import CaptureError, RecordingError
-from asc_notebook.tables.limits import Limits
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell

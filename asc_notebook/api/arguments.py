@@ -17,8 +17,8 @@ from typing import Any, NamedTuple, TypeVar, Union, cast, get_args, get_origin
 
 import numpy as np
 
+from asc_notebook.common.limits import Limits
 from asc_notebook.record.options import OptionError
-from asc_notebook.tables.limits import Limits
 
 _Public = TypeVar("_Public", bound=Callable[..., Any])
 # Any other text would count as true as well, although "no" and "false" mean the opposite.

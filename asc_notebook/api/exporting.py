@@ -9,12 +9,12 @@ import msgspec
 import pandas as pd
 
 from asc_notebook.api.privacy import redacted_content
-from asc_notebook.export.page import write_page
+from asc_notebook.common.plain_values import plain_value, with_none
+from asc_notebook.export.html.page import write_page
 from asc_notebook.export.spreadsheet import write_table
 from asc_notebook.export.targets import check_target, suffix_of
 from asc_notebook.store.atomic import replacing
-from asc_notebook.tables.plain import plain_value, with_none
-from asc_notebook.views.view import MIME_TYPE
+from asc_notebook.views.core.view import MIME_TYPE
 
 
 def export_result(

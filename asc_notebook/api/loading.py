@@ -5,19 +5,23 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from asc_notebook.analysis.selection import select
-from asc_notebook.analysis.soundness import check_links, check_spans, with_lost_links_reported
+from asc_notebook.analysis.profile.call_tree_checks import (
+    check_links,
+    check_spans,
+    with_lost_links_reported,
+)
+from asc_notebook.analysis.profile.selection import select
 from asc_notebook.api.arguments import checked
+from asc_notebook.api.profile import Profile
 from asc_notebook.api.raw_loading import read_any_capture
-from asc_notebook.api.result import Profile
 from asc_notebook.assemble import assemble
 from asc_notebook.assemble.attribution import with_lines
+from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.limits import Limits
 from asc_notebook.read.archives import unpacked
 from asc_notebook.record.options import check_count, package_names
 from asc_notebook.store.npuprof import is_saved_profile, open_saved
-from asc_notebook.tables.data import ProfileData
-from asc_notebook.tables.errors import CaptureError
-from asc_notebook.tables.limits import Limits
+from asc_notebook.tables.profile_data import ProfileData
 
 
 @checked

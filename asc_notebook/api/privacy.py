@@ -9,10 +9,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from asc_notebook.analysis.identities import names_by_key, with_short_forms
-from asc_notebook.analysis.redaction import Redactor, redacted
-from asc_notebook.export.redacted_payload import with_texts
-from asc_notebook.tables.data import ProfileData
+from asc_notebook.analysis.redaction.identities import names_by_key, with_short_forms
+from asc_notebook.analysis.redaction.redactor import Redactor, redacted
+from asc_notebook.export.html.redacted_payload import with_texts
+from asc_notebook.tables.profile_data import ProfileData
 
 
 def _local_identity() -> tuple[str, list[str]]:

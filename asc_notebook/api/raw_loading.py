@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from asc_notebook.common.errors import CaptureError, RawCaptureError, RecordingError, RefusalError
+from asc_notebook.common.limits import Limits
+from asc_notebook.common.paths import printable
 from asc_notebook.read import read_capture
-from asc_notebook.record.raw_capture import can_parse, parsed_copy
-from asc_notebook.record.vendor_words import sentences
+from asc_notebook.record.ascend.raw_capture import can_parse, parsed_copy
+from asc_notebook.record.ascend.vendor_errors import sentences
 from asc_notebook.tables.capture import Capture
-from asc_notebook.tables.errors import CaptureError, RawCaptureError, RecordingError, RefusalError
-from asc_notebook.tables.limits import Limits
-from asc_notebook.tables.paths import printable
 from asc_notebook.tables.problems import Problems
 
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from asc_notebook.algorithms import categoricals
+from asc_notebook.algorithms.forest import Integers, as_labels, follow
 from asc_notebook.assemble import steps
-from asc_notebook.assemble.attachments import allocations_table, collectives_table
 from asc_notebook.assemble.attribution import attribute, with_lines
 from asc_notebook.assemble.attribution.journal import aligned_journal
 from asc_notebook.assemble.attribution.pauses import line_events
@@ -14,16 +15,16 @@ from asc_notebook.assemble.checks import times
 from asc_notebook.assemble.checks.other_runs import check_same_run
 from asc_notebook.assemble.checks.totals import check_totals
 from asc_notebook.assemble.dataflow import dataflow_table
-from asc_notebook.assemble.gaps import report_gaps
 from asc_notebook.assemble.kernels import unify_kernels
+from asc_notebook.assemble.linked_tables import allocations_table, collectives_table
 from asc_notebook.assemble.marks import apply_notes
+from asc_notebook.assemble.missing_data import report_gaps
 from asc_notebook.assemble.operators import Operators
-from asc_notebook.assemble.origin import rebased
-from asc_notebook.assemble.unfamiliar import adopt_unfamiliar_tasks
-from asc_notebook.tables import coded, schema
+from asc_notebook.assemble.time_origin import rebased
+from asc_notebook.assemble.unknown_tasks import adopt_unfamiliar_tasks
+from asc_notebook.tables import schema
 from asc_notebook.tables.capture import Capture
-from asc_notebook.tables.data import ProfileData
-from asc_notebook.tables.forest import Integers, as_labels, follow
+from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.type_totals import TYPE_TOTALS
 
 
@@ -68,11 +69,11 @@ def assemble(capture: Capture, include: tuple[str, ...] = ()) -> ProfileData:
     )
     events = schema.EVENTS.conform(times.with_times_of_kernels(events, kernels))
     if journal and len(lines := line_events(journal, spans, ranges)):
-        events = coded.concat([events, lines])
+        events = categoricals.concat([events, lines])
     data = ProfileData(
         info=capture.info,
-        events=coded.pruned(events),
-        ops=coded.pruned(schema.OPS.conform(ops)),
+        events=categoricals.pruned(events),
+        ops=categoricals.pruned(schema.OPS.conform(ops)),
         kernels=kernels.drop(columns=["span", "launch_ns", "listed_step"], errors="ignore"),
         collectives=collectives_table(capture, kernels),
         steps=steps.steps_table(ranges, kernels, ops, capture.listed_steps)

@@ -5,13 +5,13 @@ import re
 import numpy as np
 import pandas as pd
 
-from asc_notebook.assemble.matching import match_tasks
-from asc_notebook.tables import coded
+from asc_notebook.algorithms import categoricals
+from asc_notebook.algorithms.forest import follow
+from asc_notebook.algorithms.intervals import Coverage, bounds, timed
+from asc_notebook.assemble.task_matching import match_tasks
+from asc_notebook.common.units import counted
 from asc_notebook.tables.capture import Capture
-from asc_notebook.tables.forest import follow
-from asc_notebook.tables.intervals import Coverage, bounds, timed
 from asc_notebook.tables.schema import KERNELS, Category, as_text
-from asc_notebook.tables.units import counted
 
 _carries_out_collective = re.compile(r"(Aiv|Aicpu)Kernel$").search
 
@@ -97,9 +97,9 @@ def are_helpers(kernels: pd.DataFrame) -> np.ndarray:
     `AllGatherMatmulAicpu` does so for the fused `AllGatherMatmul`, and its collective may have
     the same name.
     """
-    is_fused_half = coded.where(kernels.name, lambda name: name.endswith("Aicpu"))
+    is_fused_half = categoricals.where(kernels.name, lambda name: name.endswith("Aicpu"))
     is_fused_half &= ~kernels.is_communication.to_numpy(bool)
-    return coded.where(kernels.name, _carries_out_collective) | is_fused_half
+    return categoricals.where(kernels.name, _carries_out_collective) | is_fused_half
 
 
 def _without_helpers(kernels: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from asc_notebook.tables import coded
+from asc_notebook.algorithms import categoricals
 from asc_notebook.tables.capture import STEP_RANGES, Capture
-from asc_notebook.tables.notes import MARK, RecordingNotes
+from asc_notebook.tables.recording_notes import MARK, RecordingNotes
 
 
 def apply_notes(capture: Capture, notes: RecordingNotes) -> pd.DataFrame:
@@ -20,7 +20,7 @@ def apply_notes(capture: Capture, notes: RecordingNotes) -> pd.DataFrame:
     capture.problems.extend(notes.problems)
     marks = _remove_marks(capture)
     capture.step_ranges = _step_ranges(marks, notes)
-    capture.spans["name"] = coded.rewrite(
+    capture.spans["name"] = categoricals.rewrite(
         capture.spans.name, lambda name: notes.aliases.get(name, name)
     )
     if len(capture.allocations) and notes.aliases:
@@ -29,10 +29,10 @@ def apply_notes(capture: Capture, notes: RecordingNotes) -> pd.DataFrame:
 
 
 def _remove_marks(capture: Capture) -> pd.DataFrame:
-    is_mark = coded.where(capture.spans.name, lambda name: name.startswith(MARK))
+    is_mark = categoricals.where(capture.spans.name, lambda name: name.startswith(MARK))
     marks = capture.spans[is_mark]
     capture.keep_spans(~is_mark)
-    return marks.assign(name=coded.rewrite(marks.name, lambda name: name.removeprefix(MARK)))
+    return marks.assign(name=categoricals.rewrite(marks.name, lambda name: name.removeprefix(MARK)))
 
 
 def _step_ranges(marks: pd.DataFrame, notes: RecordingNotes) -> pd.DataFrame:

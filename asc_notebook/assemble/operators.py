@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from asc_notebook.algorithms.forest import Integers, as_labels, subtree_sums, sum_into
+from asc_notebook.algorithms.intervals import bounds
+from asc_notebook.algorithms.nesting import Nesting
 from asc_notebook.tables.capture import Capture
-from asc_notebook.tables.forest import Integers, as_labels, subtree_sums, sum_into
-from asc_notebook.tables.intervals import bounds
-from asc_notebook.tables.nesting import Nesting
 from asc_notebook.tables.schema import Category
 
 

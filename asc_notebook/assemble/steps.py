@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from asc_notebook.tables import coded
+from asc_notebook.algorithms import categoricals
+from asc_notebook.algorithms.forest import Integers
+from asc_notebook.algorithms.intervals import bounds, split_device_time, timed
 from asc_notebook.tables.capture import STEP_RANGES, Capture
-from asc_notebook.tables.forest import Integers
-from asc_notebook.tables.intervals import bounds, split_device_time, timed
 from asc_notebook.tables.schema import STEP_RANGE, STEPS, Category
 
 _is_step_range = re.compile(re.escape(STEP_RANGE) + r"\d{1,18}$").match
@@ -18,7 +18,7 @@ _is_step_range = re.compile(re.escape(STEP_RANGE) + r"\d{1,18}$").match
 def step_ranges(capture: Capture, ops: pd.DataFrame) -> pd.DataFrame:
     """A live recording's own steps, else the host's marks, else graph mode's on the device."""
     ranges = timed(capture.step_ranges)
-    marked = timed(ops[coded.where(ops.name, _is_step_range)])
+    marked = timed(ops[categoricals.where(ops.name, _is_step_range)])
     if ranges.empty or (len(marked) and not capture.info["live"]):
         ids = [int(name.removeprefix(STEP_RANGE)) for name in marked.name]
         ranges = marked[["start_ns", "duration_ns"]].assign(step=ids)

@@ -4,15 +4,15 @@ import sys
 
 import click
 
-from asc_notebook.cli.advise import advise
-from asc_notebook.cli.bench import bench
-from asc_notebook.cli.cluster import cluster
-from asc_notebook.cli.exporting import export
+from asc_notebook.cli.commands.advise import advise
+from asc_notebook.cli.commands.bench import bench
+from asc_notebook.cli.commands.cluster import cluster
+from asc_notebook.cli.commands.compare import compare
+from asc_notebook.cli.commands.export import export
+from asc_notebook.cli.commands.info import info
+from asc_notebook.cli.commands.run import run
+from asc_notebook.cli.commands.summary import summary, top
 from asc_notebook.cli.failures import ReportingGroup, report
-from asc_notebook.cli.figures import summary, top
-from asc_notebook.cli.gate import compare
-from asc_notebook.cli.info import info
-from asc_notebook.cli.run import run
 
 
 @click.group(

@@ -8,8 +8,8 @@ import click
 import msgspec
 import yaml
 
-from asc_notebook.read.context import Reading
 from asc_notebook.read.decode.blocks import text_blocks
+from asc_notebook.read.reading import Reading
 
 _Positive = Annotated[int, msgspec.Meta(ge=1)]
 _Text = Annotated[str, msgspec.Meta(min_length=1)]

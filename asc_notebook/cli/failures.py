@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from asc_notebook.tables.errors import CaptureError, RecordingError
+from asc_notebook.common.errors import CaptureError, RecordingError
 
 CANNOT_PROCEED = 2
 OUR_FAULT = 3

@@ -14,11 +14,11 @@ import click
 from asc_notebook.cli.config import Config, Output, read_config
 from asc_notebook.cli.options import as_json, force
 from asc_notebook.cli.reports import FORMATS, report_path
-from asc_notebook.record.chatter import redirected
-from asc_notebook.record.models import ARCHITECTURES, DTYPES, Workload
+from asc_notebook.common.errors import CaptureError, RecordingError
 from asc_notebook.record.options import OptionError
-from asc_notebook.record.programs import users_frames
-from asc_notebook.tables.errors import CaptureError, RecordingError
+from asc_notebook.record.patches.output_capture import redirected
+from asc_notebook.record.workloads.models import ARCHITECTURES, DTYPES, Workload
+from asc_notebook.record.workloads.scripts import users_frames
 
 CODE_FAILED = 1
 _PLOTS = {

@@ -11,8 +11,8 @@ import click
 import msgspec
 
 from asc_notebook.api.loading import load
-from asc_notebook.tables.limits import Limits
-from asc_notebook.tables.plain import plain_value
+from asc_notebook.common.limits import Limits
+from asc_notebook.common.plain_values import plain_value
 
 _LIMIT_NAMES = [limit.name for limit in fields(Limits)]
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import click
 
-from asc_notebook.views.overview import Notice, Overview, TextTable
-from asc_notebook.views.plain_text import overview_text, table_text
+from asc_notebook.views.core.overview import Notice, Overview, TextTable
+from asc_notebook.views.core.plain_text import overview_text, table_text
 
 
 def print_report(

@@ -14,12 +14,12 @@ import msgspec
 import numpy as np
 import pandas as pd
 
+from asc_notebook.algorithms import forest
+from asc_notebook.algorithms.intervals import timed
+from asc_notebook.common.plain_values import with_none
 from asc_notebook.export.tracks import Tracks, spans_to_draw
-from asc_notebook.tables import forest
-from asc_notebook.tables.data import ProfileData
 from asc_notebook.tables.exported import TRACE_KEY, TRACE_VERSION, TraceNotes
-from asc_notebook.tables.intervals import timed
-from asc_notebook.tables.plain import with_none
+from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import STEP_RANGE
 
 _OP_ARGS = {"input_shapes": "Input Dims", "input_types": "Input type", "phase": "Phase"}

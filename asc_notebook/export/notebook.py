@@ -14,7 +14,7 @@ from asc_notebook.export.own_files import cells_checksum
 from asc_notebook.export.targets import copy_mark
 from asc_notebook.store import npuprof
 from asc_notebook.store.atomic import replacing
-from asc_notebook.tables.data import ProfileData
+from asc_notebook.tables.profile_data import ProfileData
 
 _INTRODUCTION = """\
 # Profile analysis

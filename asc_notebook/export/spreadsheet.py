@@ -8,9 +8,9 @@ from typing import BinaryIO
 
 import pandas as pd
 
-from asc_notebook.analysis.top import Work
-from asc_notebook.tables import coded
-from asc_notebook.tables.data import ProfileData
+from asc_notebook.algorithms import categoricals
+from asc_notebook.analysis.profile.top import Work
+from asc_notebook.tables.profile_data import ProfileData
 
 # Where the list separator is `;`, a cell can also begin after one.
 _FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@＝＋－＠])|^(?=[\t\r])")
@@ -36,7 +36,7 @@ def write_calls(data: ProfileData, file: BinaryIO) -> None:
 
 def write_table(table: pd.DataFrame, file: BinaryIO) -> None:
     texts = [column for column in table if not pd.api.types.is_numeric_dtype(table[column])]
-    safe = {column: coded.rewrite(table[column], _as_text) for column in texts}
+    safe = {column: categoricals.rewrite(table[column], _as_text) for column in texts}
     # Without the mark, Excel decodes the file by the computer's language.
     file.write(codecs.BOM_UTF8)
     text = io.TextIOWrapper(file, encoding="utf-8", newline="")

@@ -4,10 +4,10 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from asc_notebook.analysis.digest import digest
-from asc_notebook.tables.data import ProfileData
+from asc_notebook.analysis.compare.digest import digest
 from asc_notebook.tables.digest import SUMMARY_VERSION
 from asc_notebook.tables.exported import SUMMARY_FORMAT
+from asc_notebook.tables.profile_data import ProfileData
 
 
 def summary_document(data: ProfileData) -> dict[str, Any]:

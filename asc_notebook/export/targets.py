@@ -9,11 +9,11 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from asc_notebook.common.errors import CaptureError
 from asc_notebook.export.own_files import OWN_SUFFIXES, is_own, start_of
 from asc_notebook.read.layouts.loose import run_of_file
 from asc_notebook.store.atomic import check_writable
-from asc_notebook.tables.data import ProfileData
-from asc_notebook.tables.errors import CaptureError
+from asc_notebook.tables.profile_data import ProfileData
 
 # These hold a profile that `load` opens, so one of them can be mistaken for a second input.
 # The first holds more than the second.

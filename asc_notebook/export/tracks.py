@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from asc_notebook.tables.data import ProfileData
-from asc_notebook.tables.intervals import bounds, timed
+from asc_notebook.algorithms.intervals import bounds, timed
+from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import EVENTS, Category
 
 _NESTING = (*Category.HOST, Category.DEVICE_RANGE, Category.OTHER)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from asc_notebook.common.units import listed
 from asc_notebook.hardware import installation
 from asc_notebook.hardware.smi import Chips, host_numbers
 from asc_notebook.hardware.visible_devices import (
@@ -18,7 +19,6 @@ from asc_notebook.hardware.visible_devices import (
     visible_devices,
 )
 from asc_notebook.tables.problems import Severity
-from asc_notebook.tables.units import listed
 
 _RESTART = "in the shell that starts Jupyter or Python, then start it again."
 _DRIVER_LIBRARY = re.compile(r"lib(ascend_hal|drvdsmi_host|dcmi|c_sec)\.so")

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from asc_notebook.common.units import counted
 from asc_notebook.hardware import installation, smi
 from asc_notebook.hardware.faults import Fault, Framework, diagnose
 from asc_notebook.hardware.smi_text import Topology
-from asc_notebook.tables.units import counted
 
 
 @dataclass

@@ -7,9 +7,9 @@ import msgspec
 
 from asc_notebook.live import registry
 from asc_notebook.live.requests import REQUESTS, Context
-from asc_notebook.tables.data import ProfileData
-from asc_notebook.views import columns
-from asc_notebook.views.indexes import Indexes
+from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.views.core import columns
+from asc_notebook.views.profile.indexes import Indexes
 
 TARGET = "asc_notebook"
 

@@ -6,8 +6,8 @@ from collections import OrderedDict
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from asc_notebook.tables.data import ProfileData
-from asc_notebook.views.indexes import Indexes
+from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.views.profile.indexes import Indexes
 
 if TYPE_CHECKING:
     from asc_notebook.views.drilldown.widget import DrillDown

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from asc_notebook.analysis.bars import bars_in
+from asc_notebook.algorithms.forest import Integers
+from asc_notebook.analysis.timeline.bars import bars_in
 from asc_notebook.live import registry
-from asc_notebook.tables.forest import Integers
-from asc_notebook.views import inspection, time_tables
-from asc_notebook.views.graph import graph_scene
-from asc_notebook.views.indexes import Indexes
+from asc_notebook.views.graph.graph import graph_scene
+from asc_notebook.views.profile.indexes import Indexes
+from asc_notebook.views.timeline import inspection, window_tables
 
 LIVE_BARS = 5000
 Reply = dict[str, Any]
@@ -59,13 +59,13 @@ def window(
     start, end = _absolute(indexes, start, end)
     bins = min(max(int(pixels), 1), 4000)
     bars = bars_in(indexes.lanes, rows, start, end, LIVE_BARS, bins)
-    table = time_tables.bar_table(bars, indexes.zero_ns)
+    table = window_tables.bar_table(bars, indexes.zero_ns)
     if context.marked is not None:
         table["marked"] = bars.holding(context.marked)
     tables = {
         "bars": table,
-        "curves": time_tables.curve_table(indexes, curves, start, end, bins),
-        "steps": time_tables.step_table(indexes, start, end),
+        "curves": window_tables.curve_table(indexes, curves, start, end, bins),
+        "steps": window_tables.step_table(indexes, start, end),
     }
     return {"tables": tables}
 

@@ -10,7 +10,7 @@ from typing import Any
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
-from asc_notebook.tables.interrupts import users_code
+from asc_notebook.common.interrupts import users_code
 from asc_notebook.tables.source_text import lines_of
 
 _EXECUTION_COUNT = re.compile(r"In\[(\d+)\]")

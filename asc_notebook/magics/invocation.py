@@ -11,11 +11,11 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
 
+from asc_notebook.common.errors import RecordingError
+from asc_notebook.common.interrupts import breakable
 from asc_notebook.magics.arguments import Parser
 from asc_notebook.magics.cell import Cell
 from asc_notebook.record.options import OptionError
-from asc_notebook.tables.errors import RecordingError
-from asc_notebook.tables.interrupts import breakable
 
 _HIDES_LINES = re.compile(r"\s*(%%(time|timeit|prun))\b")
 _PRECIOUS = {"Module": "a model", "Optimizer": "an optimizer"}

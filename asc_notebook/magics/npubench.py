@@ -11,14 +11,14 @@ from typing import Any
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 
-from asc_notebook.api.benchmark import Benchmark
-from asc_notebook.api.sweeping import DEFAULT_WARMUP, Setting, Sweep, SweepOptions
+from asc_notebook.api.compare.benchmark import Benchmark
+from asc_notebook.api.compare.sweeping import DEFAULT_WARMUP, Setting, Sweep, SweepOptions
+from asc_notebook.common.interrupts import uninterrupted
+from asc_notebook.common.progress import CellLine
 from asc_notebook.magics.arguments import BRACES, Parser
 from asc_notebook.magics.invocation import Invocation
 from asc_notebook.magics.sweeps import Choice, amounts, likely_typos, parse_sweeps, restored
 from asc_notebook.record.options import OptionError
-from asc_notebook.tables.interrupts import uninterrupted
-from asc_notebook.tables.progress import CellLine
 
 _QUOTED_SWEEP = re.compile(r"""(--sweep=)?\w+=[^$]*["']""")
 

@@ -7,13 +7,13 @@ from IPython.core.error import UsageError
 from IPython.core.magic import Magics, line_magic, magics_class, needs_local_scope, no_var_expand
 from IPython.display import display
 
-from asc_notebook.api.machine import survey
-from asc_notebook.api.self_test import self_test
+from asc_notebook.api.machine.devices import survey
+from asc_notebook.api.machine.self_test import self_test
+from asc_notebook.common.errors import RecordingError
 from asc_notebook.hardware.smi import read_chips
 from asc_notebook.hardware.watch import Watch
 from asc_notebook.magics.arguments import Parser
-from asc_notebook.tables.errors import RecordingError
-from asc_notebook.views.machine_report import survey_bundle
+from asc_notebook.views.machine.report import survey_bundle
 
 _WATCH_S = 600.0
 
@@ -81,7 +81,7 @@ class InfoMagics(Magics):
 
     def _start_watch(self, duration_s: float) -> bool:
         # ipywidgets is slow to import, and most sessions never need it here.
-        from asc_notebook.views.machine_watch import show_watch
+        from asc_notebook.views.machine.watch import show_watch
 
         chips = read_chips().rows
         if not chips:

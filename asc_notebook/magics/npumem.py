@@ -12,11 +12,11 @@ from IPython.core.magic import (
     output_can_be_silenced,
 )
 
-from asc_notebook.api.memory_probing import MemoryProbe
+from asc_notebook.api.memory.probing import MemoryProbe
+from asc_notebook.common.interrupts import uninterrupted
 from asc_notebook.magics.arguments import Parser
 from asc_notebook.magics.invocation import Invocation
 from asc_notebook.record.options import RecordOptions
-from asc_notebook.tables.interrupts import uninterrupted
 
 
 def _parser() -> Parser:

@@ -15,14 +15,14 @@ from IPython.core.magic import (
     output_can_be_silenced,
 )
 
-from asc_notebook.api.code_recording import CodeRecording
+from asc_notebook.api.recording.code_recording import CodeRecording
+from asc_notebook.common.errors import RecordingError
+from asc_notebook.common.interrupts import uninterrupted
 from asc_notebook.magics.arguments import Parser
 from asc_notebook.magics.cell import Cell
 from asc_notebook.magics.invocation import Invocation
 from asc_notebook.magics.versus import Baseline, baseline_of, deliver_change
 from asc_notebook.record.options import DEFAULT_MAX_OPS, RecordOptions, check_count
-from asc_notebook.tables.errors import RecordingError
-from asc_notebook.tables.interrupts import uninterrupted
 
 
 def _parser() -> Parser:

@@ -4,15 +4,15 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from asc_notebook.analysis.comparison import check_usable, compared
-from asc_notebook.analysis.significance import MIN_EFFECT
-from asc_notebook.api.comparison import Comparison, digest_of
-from asc_notebook.api.result import Profile
-from asc_notebook.api.run_names import source_of
+from asc_notebook.analysis.compare.comparison import check_usable, compared
+from asc_notebook.analysis.compare.significance import MIN_EFFECT
+from asc_notebook.api.compare.comparison import Comparison, digest_of
+from asc_notebook.api.compare.run_names import source_of
+from asc_notebook.api.profile import Profile
+from asc_notebook.common.errors import CaptureError, RecordingError
+from asc_notebook.common.paths import printable
 from asc_notebook.magics.invocation import Invocation
 from asc_notebook.tables.digest import Digest
-from asc_notebook.tables.errors import CaptureError, RecordingError
-from asc_notebook.tables.paths import printable
 
 LATEST = "_npucompare"
 

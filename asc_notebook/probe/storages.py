@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from asc_notebook.tables.memory_use import Block
+from asc_notebook.tables.memory.use import Block
 
 _SPARSE_PARTS = {
     torch.sparse_coo: ("_indices", "_values"),

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from asc_notebook.read.context import Reading
+from asc_notebook.common.errors import CaptureError, RefusalError, WrongDeviceError
+from asc_notebook.common.limits import Limits
+from asc_notebook.common.paths import printable
+from asc_notebook.common.progress import progress_bar
 from asc_notebook.read.layouts.run import Run
 from asc_notebook.read.locate import choose_run, find_runs, with_older_run
+from asc_notebook.read.reading import Reading
 from asc_notebook.read.runs import read_run
 from asc_notebook.tables.capture import Capture
-from asc_notebook.tables.errors import CaptureError, RefusalError, WrongDeviceError
-from asc_notebook.tables.limits import Limits
-from asc_notebook.tables.paths import printable
-from asc_notebook.tables.progress import progress_bar
 
 
 def read_capture(path: Path, *, rank: int | None, device: int | None, limits: Limits) -> Capture:

@@ -12,16 +12,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
-from asc_notebook.read.context import Reading
+from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.limits import Limits
+from asc_notebook.common.paths import printable
+from asc_notebook.common.progress import progress_bar
+from asc_notebook.common.units import listed
 from asc_notebook.read.decode import compression, sqlite
 from asc_notebook.read.packed_files import ARCHIVE_SUFFIXES, packed_in, start_of
-from asc_notebook.tables.data import ProfileData
-from asc_notebook.tables.errors import CaptureError
-from asc_notebook.tables.limits import Limits
-from asc_notebook.tables.paths import printable
+from asc_notebook.read.reading import Reading
 from asc_notebook.tables.problems import Problems
-from asc_notebook.tables.progress import progress_bar
-from asc_notebook.tables.units import listed
+from asc_notebook.tables.profile_data import ProfileData
 
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, *compression.DAMAGE)
 _ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")

@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
+from asc_notebook.common.errors import CaptureError, RawCaptureError
+from asc_notebook.common.paths import printable
+from asc_notebook.common.units import counted, listed
 from asc_notebook.read.layouts import loose, msprof, strays, torch_npu
 from asc_notebook.read.layouts.run import Role, Run, children
-from asc_notebook.tables.errors import CaptureError, RawCaptureError
-from asc_notebook.tables.paths import printable
-from asc_notebook.tables.units import counted, listed
 
 # The first layout that recognises a folder claims it.
 LAYOUTS = (torch_npu.find, msprof.find)

@@ -4,16 +4,19 @@ from pathlib import Path
 
 import msgspec
 
-from asc_notebook.read import database, execution_trace, exported_trace, kineto
+from asc_notebook.common.errors import CaptureError
+from asc_notebook.read import database
 from asc_notebook.read.ascend import tables, timeline
-from asc_notebook.read.context import Reading
 from asc_notebook.read.decode.json_document import read_object
-from asc_notebook.read.decode.trace import read_trace
+from asc_notebook.read.decode.trace.columns import read_trace
+from asc_notebook.read.exported import trace as exported_trace
+from asc_notebook.read.kineto import execution_trace
+from asc_notebook.read.kineto import trace as kineto
 from asc_notebook.read.layouts.run import Role, Run
+from asc_notebook.read.reading import Reading
 from asc_notebook.tables.capture import Capture
-from asc_notebook.tables.data import new_info
-from asc_notebook.tables.errors import CaptureError
-from asc_notebook.tables.notes import DATAFLOW_FILE, RecordingNotes
+from asc_notebook.tables.profile_data import new_info
+from asc_notebook.tables.recording_notes import DATAFLOW_FILE, RecordingNotes
 
 
 def read_run(run: Run, reading: Reading) -> Capture:

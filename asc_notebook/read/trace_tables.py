@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from asc_notebook.read.context import Reading
+from asc_notebook.algorithms import categoricals
+from asc_notebook.algorithms.forest import Integers
 from asc_notebook.read.decode.numbers import LOST, optional, whole_number
-from asc_notebook.read.decode.trace import Trace
-from asc_notebook.read.decode.trace_args import decode_value
-from asc_notebook.read.decode.unescaped import with_escaped_paths
-from asc_notebook.tables import coded
+from asc_notebook.read.decode.trace.arguments import decode_value
+from asc_notebook.read.decode.trace.columns import Trace
+from asc_notebook.read.decode.trace.unescaped import with_escaped_paths
+from asc_notebook.read.reading import Reading
 from asc_notebook.tables.capture import OP_DETAILS, SPANS
-from asc_notebook.tables.forest import Integers
 from asc_notebook.tables.schema import Category
 
 _BYTES_BY_TYPE_NAME = {"float": 4, "double": 8, "half": 2, "int": 4, "long": 8, "short": 2}
@@ -33,10 +33,10 @@ def spans_table(trace: Trace, meanings: list[LaneMeaning]) -> pd.DataFrame:
     lane = trace.spans.lane.to_numpy()
     categories = np.array([Category.ALL.index(m.category) for m in meanings], dtype="int8")
     columns = {
-        "name": coded.from_codes(trace.spans.name.to_numpy(), trace.names),
+        "name": categoricals.from_codes(trace.spans.name.to_numpy(), trace.names),
         "category": pd.Categorical.from_codes(categories[lane], Category.ALL),
-        "process": coded.from_codes(lane, (meaning.process for meaning in meanings)),
-        "thread": coded.from_codes(lane, (meaning.thread for meaning in meanings)),
+        "process": categoricals.from_codes(lane, (meaning.process for meaning in meanings)),
+        "thread": categoricals.from_codes(lane, (meaning.thread for meaning in meanings)),
         "thread_id": thread_ids(trace)[lane],
         "start_ns": trace.spans.start_ns,
         "duration_ns": optional(trace.spans.duration_ns.to_numpy()),
@@ -58,7 +58,7 @@ def op_details(trace: Trace) -> pd.DataFrame:
 
     def texts(column: str, read: Callable[[bytes], str | None]) -> pd.Categorical:
         codes, used = pd.factorize(args[column].to_numpy())
-        return coded.from_codes(codes, (read(trace.op_values[i]) for i in used))
+        return categoricals.from_codes(codes, (read(trace.op_values[i]) for i in used))
 
     def arguments(raw: bytes) -> str | None:
         return argument_list(decode_value(raw))

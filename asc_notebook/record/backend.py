@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 from pathlib import Path
 
+from asc_notebook.common.errors import RecordingError
 from asc_notebook.record.options import RecordOptions
 from asc_notebook.record.target import Target
 from asc_notebook.record.torch_import import import_torch
-from asc_notebook.tables.errors import RecordingError
 from asc_notebook.tables.problems import Problems
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from asc_notebook.record.chatter import captured_output
+from asc_notebook.record.patches.output_capture import captured_output
 from asc_notebook.record.torch_import import import_torch
 from asc_notebook.tables.problems import Problems
 

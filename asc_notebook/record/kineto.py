@@ -7,11 +7,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from asc_notebook.common.errors import RecordingError
+from asc_notebook.common.gc_pause import collector_paused
 from asc_notebook.record.backend import Backend
-from asc_notebook.record.chatter import captured_output
-from asc_notebook.record.transfer_to_npu import torchs_own_profiler
-from asc_notebook.tables.collector import collector_paused
-from asc_notebook.tables.errors import RecordingError
+from asc_notebook.record.patches.output_capture import captured_output
+from asc_notebook.record.patches.transfer_to_npu import torchs_own_profiler
 
 
 class KinetoBackend(Backend):

@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from asc_notebook.record.torch_import import import_torch
-from asc_notebook.tables.notes import MARK
+from asc_notebook.tables.recording_notes import MARK
 
 # The narrowest of a few is free of any pause that fell inside another.
 _READINGS = 3

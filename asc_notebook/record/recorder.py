@@ -12,28 +12,28 @@ from typing import ClassVar
 
 import msgspec
 
+from asc_notebook.common.errors import RecordingError
+from asc_notebook.common.interrupts import Guard, uninterrupted
+from asc_notebook.common.units import counted
 from asc_notebook.record import step_calls
-from asc_notebook.record.ascend import AscendBackend
+from asc_notebook.record.ascend.backend import AscendBackend
 from asc_notebook.record.backend import is_profiling
-from asc_notebook.record.budget import Budget
-from asc_notebook.record.chatter import use_up_old_block_warning
 from asc_notebook.record.dataflow import observed
-from asc_notebook.record.elsewhere import ElsewhereWatcher
-from asc_notebook.record.garbage import collections_as_ranges
 from asc_notebook.record.kineto import KinetoBackend
+from asc_notebook.record.lines import LineRecording
+from asc_notebook.record.machine_speed import Pace
 from asc_notebook.record.marks import Marks
 from asc_notebook.record.options import RecordOptions
-from asc_notebook.record.pace import Pace
-from asc_notebook.record.places import LineRecording
-from asc_notebook.record.ranges import RangeWatcher
+from asc_notebook.record.patches.budget import Budget
+from asc_notebook.record.patches.compile_guard import keep_uncompiled
+from asc_notebook.record.patches.gc_ranges import collections_as_ranges
+from asc_notebook.record.patches.other_threads import ElsewhereWatcher
+from asc_notebook.record.patches.output_capture import use_up_old_block_warning
+from asc_notebook.record.patches.record_function import RangeWatcher
 from asc_notebook.record.stepping import Stepper
 from asc_notebook.record.target import choose_target
-from asc_notebook.record.uncompiled import keep_uncompiled
-from asc_notebook.tables.errors import RecordingError
-from asc_notebook.tables.interrupts import Guard, uninterrupted
-from asc_notebook.tables.notes import DATAFLOW_FILE, NOTES_FILE, RecordingNotes, Tracing
 from asc_notebook.tables.problems import Problems
-from asc_notebook.tables.units import counted
+from asc_notebook.tables.recording_notes import DATAFLOW_FILE, NOTES_FILE, RecordingNotes, Tracing
 
 
 def step() -> None:

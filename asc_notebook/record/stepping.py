@@ -3,10 +3,10 @@
 from itertools import pairwise
 from typing import Literal, Protocol
 
+from asc_notebook.common.units import counted
 from asc_notebook.record.options import DEFAULT_STEPS, RecordOptions
-from asc_notebook.tables.notes import StepMarks
 from asc_notebook.tables.problems import Problems
-from asc_notebook.tables.units import counted
+from asc_notebook.tables.recording_notes import StepMarks
 
 Source = Literal["repeat", "step()", "optimizer", "cell"]
 

@@ -4,18 +4,18 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
+from asc_notebook.common.errors import RecordingError
 from asc_notebook.hardware import faults, installation, smi
 from asc_notebook.hardware.known_errors import hint_for
 from asc_notebook.hardware.visible_devices import both_names, host_number
-from asc_notebook.record.settings import settings_in_force
+from asc_notebook.record.ascend.settings import settings_in_force
+from asc_notebook.record.patches.transfer_to_npu import cuda_is_npu
 from asc_notebook.record.torch_import import (
     import_torch,
     import_torch_npu,
     is_installed,
     root_cause,
 )
-from asc_notebook.record.transfer_to_npu import cuda_is_npu
-from asc_notebook.tables.errors import RecordingError
 from asc_notebook.tables.problems import Problems
 
 

@@ -5,8 +5,8 @@ import importlib.util
 import sys
 from types import ModuleType
 
+from asc_notebook.common.errors import RecordingError
 from asc_notebook.hardware.faults import failed_import
-from asc_notebook.tables.errors import RecordingError
 
 # A second attempt fails for an unrelated reason, so the first failure is the one to report.
 _failures: dict[str, str] = {}

@@ -10,12 +10,12 @@ import msgspec
 import pandas as pd
 import pyarrow as pa
 
+from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.limits import Limits, decoded_bytes
 from asc_notebook.store.atomic import replacing
 from asc_notebook.store.saved_tables import SavedTable, encoded
 from asc_notebook.tables import schema
-from asc_notebook.tables.data import ProfileData, new_info
-from asc_notebook.tables.errors import CaptureError
-from asc_notebook.tables.limits import Limits, decoded_bytes
+from asc_notebook.tables.profile_data import ProfileData, new_info
 from asc_notebook.tables.saved_info import check_info
 from asc_notebook.tables.type_totals import TYPE_TOTALS
 

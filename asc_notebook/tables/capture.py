@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from asc_notebook.algorithms.forest import Integers
 from asc_notebook.tables import schema
-from asc_notebook.tables.forest import Integers
-from asc_notebook.tables.notes import RecordingNotes
 from asc_notebook.tables.problems import Problems
+from asc_notebook.tables.recording_notes import RecordingNotes
 from asc_notebook.tables.schema import CODED, INTEGER, OPTIONAL, Column, Table
 from asc_notebook.tables.tensor_calls import TensorCall
 from asc_notebook.tables.type_totals import TYPE_TOTALS

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from asc_notebook.common.units import listed
 from asc_notebook.tables import schema
-from asc_notebook.tables.data import device_label
+from asc_notebook.tables.profile_data import device_label
 from asc_notebook.tables.schema import INTEGER, OPTIONAL, REAL, TEXT, Column, Table
-from asc_notebook.tables.units import listed
 
 _RANK = Column("rank", INTEGER, "Global rank")
 _STAGE = Column("stage", OPTIONAL, "Its pipeline stage; 0 without a pipeline")

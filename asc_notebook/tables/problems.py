@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 import pandas as pd
 
-from asc_notebook.tables.paths import printable
-from asc_notebook.tables.plain import with_none
+from asc_notebook.common.paths import printable
+from asc_notebook.common.plain_values import with_none
 from asc_notebook.tables.schema import PROBLEMS
 
 Severity = Literal["error", "warning", "info"]

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from asc_notebook.tables.limits import Limits
+from asc_notebook.common.limits import Limits
 
 # A capture's own JSON, which was within the limit, lies this far inside `info` at most.
 _OWN_LEVELS = 4

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from functools import lru_cache
 
+from asc_notebook.common.units import listed
 from asc_notebook.tables.problems import Problems
-from asc_notebook.tables.units import listed
 
 _LONGEST_PLACE = 36
 

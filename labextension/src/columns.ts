@@ -1,4 +1,4 @@
-/** Reads the tables that asc_notebook/views/columns.py writes. */
+/** Reads the tables that asc_notebook/views/core/columns.py writes. */
 import type { SavedColumn, SavedTable } from './payload';
 
 type Numbers = Float64Array | Int32Array;

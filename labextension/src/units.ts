@@ -1,4 +1,4 @@
-/** Figures as people read them, as in asc_notebook/tables/units.py. */
+/** Figures as people read them, as in asc_notebook/common/units.py. */
 
 const TIME_UNITS: [number, string][] = [
   [1e9, 's'],

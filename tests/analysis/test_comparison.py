@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import asc_notebook as an
-from asc_notebook.analysis.digest import comparable
+from asc_notebook.analysis.compare.digest import comparable
 from tests.support.captures import ALEXNET, ALEXNET_LEVEL0, FORWARD, RESNET, messages
 from tests.support.runs import Run, steady
 

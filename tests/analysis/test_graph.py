@@ -5,7 +5,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import asc_notebook as an
-from asc_notebook.analysis.graph import ops_of
+from asc_notebook.analysis.graph.building import ops_of
 from tests.support.captures import ALEXNET, messages
 
 

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 import asc_notebook as an
-from asc_notebook.tables.notes import NOTES_FILE
+from asc_notebook.tables.recording_notes import NOTES_FILE
 from tests.support.captures import OUTPUT
 from tests.support.timelines import Timeline, only
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from asc_notebook.analysis.significance import _welch, judge
-from asc_notebook.analysis.undisturbed import Undisturbed
+from asc_notebook.analysis.compare.cpu_noise import Undisturbed
+from asc_notebook.analysis.compare.significance import _welch, judge
 
 
 def test_p_value_and_interval_are_welchs():

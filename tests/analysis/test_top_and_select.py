@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import asc_notebook as an
-from asc_notebook.analysis.verdict import verdict
+from asc_notebook.analysis.profile.verdict import verdict
 from tests.support.captures import ALEXNET, ALEXNET_LEVEL0, FORWARD, OUTPUT, RESNET
 from tests.support.timelines import Timeline
 

@@ -1,7 +1,7 @@
 import pytest
 
 import asc_notebook as an
-from asc_notebook.analysis.verdict import verdict
+from asc_notebook.analysis.profile.verdict import verdict
 from tests.support.captures import messages, write_rows
 from tests.support.gpu_traces import busy_steps, kernel, kernels_of, opened, span
 from tests.support.traces import EPOCH_US

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import asc_notebook as an
-from asc_notebook.tables.own_code import is_own
+from asc_notebook.common.own_code import is_own
 from tests.support.captures import ALEXNET, RESNET, messages
 
 

@@ -8,7 +8,7 @@ import torch
 from torch.profiler import record_function
 
 import asc_notebook as an
-from asc_notebook.analysis.line_costs import line_costs
+from asc_notebook.analysis.profile.line_costs import line_costs
 
 
 def sleeping(seconds):

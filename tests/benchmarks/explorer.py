@@ -11,10 +11,10 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 import asc_notebook as an
-from asc_notebook.analysis.layering import layered
+from asc_notebook.analysis.graph.layered_layout import layered
 from asc_notebook.live import requests
-from asc_notebook.views import columns
-from asc_notebook.views.time_panel import open_rows
+from asc_notebook.views.core import columns
+from asc_notebook.views.timeline.panel import open_rows
 from tests.benchmarks.inputs import tiled
 from tests.benchmarks.measuring import report
 from tests.support.card import show

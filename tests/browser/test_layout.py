@@ -3,10 +3,10 @@
 import pytest
 from playwright.sync_api import expect
 
-from asc_notebook.export.page import write_page
-from asc_notebook.views.overview import Finding, Notice, TextTable
-from asc_notebook.views.report import report_bundle
-from asc_notebook.views.view import MIME_TYPE
+from asc_notebook.export.html.page import write_page
+from asc_notebook.views.core.overview import Finding, Notice, TextTable
+from asc_notebook.views.core.report import report_bundle
+from asc_notebook.views.core.view import MIME_TYPE
 from tests.support.captures import ALEXNET
 from tests.support.card import show
 

@@ -4,8 +4,8 @@ import re
 import nbformat
 from playwright.sync_api import expect
 
-from asc_notebook.views import palette
-from asc_notebook.views.view import MIME_TYPE
+from asc_notebook.views.core import palette
+from asc_notebook.views.core.view import MIME_TYPE
 from tests.support.card import Card, show
 from tests.support.profiles import crowded, three_launches
 from tests.support.requirements import ROOT

@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from asc_notebook.views import palette
+from asc_notebook.views.core import palette
 from tests.support.captures import ALEXNET
 from tests.support.card import runs, show
 from tests.support.profiles import crowded, spiked, three_launches

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from asc_notebook.cli import gate
+from asc_notebook.cli.commands import compare
 from tests.support.in_process import runner
 from tests.support.runs import steady
 
@@ -60,7 +60,7 @@ def test_a_failure_at_any_stage_of_the_gate(run, monkeypatch, stage, error, stat
     def fail(*arguments, **keywords):
         raise error
 
-    monkeypatch.setattr(gate, stage, fail)
+    monkeypatch.setattr(compare, stage, fail)
     outcome = run(*GATE, "-o", "report.md")
     assert outcome.status == status
     assert words in outcome.err

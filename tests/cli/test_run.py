@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import asc_notebook as an
-from asc_notebook.record.models import Workload
 from asc_notebook.record.target import Target
+from asc_notebook.record.workloads.models import Workload
 from tests.support import msprof
 from tests.support.in_process import runner
 

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 import asc_notebook as an
-from asc_notebook.analysis.redaction import Redactor
+from asc_notebook.analysis.redaction.redactor import Redactor
 from tests.support.captures import ALEXNET, OUTPUT
 from tests.support.exports import SUFFIXES, readable
 from tests.support.traces import AscendTrace

@@ -8,7 +8,7 @@ import asc_notebook as an
 from asc_notebook.hardware import watch as watch_module
 from asc_notebook.hardware.smi import read_chips
 from asc_notebook.hardware.watch import Sample, Watch
-from asc_notebook.views.machine_watch import watch_html
+from asc_notebook.views.machine.watch import watch_html
 from tests.hardware.machine import TOPOLOGY, dual_die
 from tests.support.command import asc_notebook
 from tests.support.kernel import running_kernel

@@ -8,7 +8,7 @@ import pytest
 import asc_notebook as an
 from asc_notebook.live import registry
 from asc_notebook.live.channel import Channel
-from asc_notebook.views.view import MIME_TYPE
+from asc_notebook.views.core.view import MIME_TYPE
 from tests.support.captures import ALEXNET, RESNET
 from tests.support.profiles import crowded, three_launches
 

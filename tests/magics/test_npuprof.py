@@ -4,7 +4,7 @@ import io
 import pytest
 from PIL import Image
 
-from asc_notebook.views.view import MIME_TYPE
+from asc_notebook.views.core.view import MIME_TYPE
 from tests.support.kernel import running_kernel
 
 KEEP_PROFILER = """

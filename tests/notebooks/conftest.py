@@ -9,7 +9,7 @@ from collections import defaultdict
 import nbformat
 from nbval.plugin import IPyNbCell, IPyNbFile
 
-from asc_notebook.views.view import MIME_TYPE
+from asc_notebook.views.core.view import MIME_TYPE
 from tests.support.requirements import ROOT
 
 

@@ -42,10 +42,10 @@ def install(package):
 def record(native, folder, options):
     import torch
 
-    from asc_notebook.record.ascend import AscendBackend
+    from asc_notebook.common.errors import RecordingError
+    from asc_notebook.record.ascend.backend import AscendBackend
     from asc_notebook.record.options import RecordOptions
     from asc_notebook.record.target import Target
-    from asc_notebook.tables.errors import RecordingError
     from asc_notebook.tables.problems import Problems
 
     torch.npu = sys.modules["torch_npu.npu"]

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from asc_notebook.analysis.rules.fixes import FIXES
-from asc_notebook.analysis.rules.setup import Setup
+from asc_notebook.analysis.rules.fixes.catalog import FIXES
+from asc_notebook.analysis.rules.fixes.setup import Setup
 from tests.support.requirements import ROOT
 
 _NAME = re.compile(r"\b(?:torch_npu|torch\.npu)\.[\w.]*\w")

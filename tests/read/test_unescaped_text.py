@@ -5,7 +5,7 @@ import json
 import pytest
 
 import asc_notebook as an
-from asc_notebook.tables.own_code import is_own
+from asc_notebook.common.own_code import is_own
 from tests.support.captures import messages
 
 PATHS = [

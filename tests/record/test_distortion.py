@@ -8,10 +8,10 @@ import pytest
 import torch
 
 import asc_notebook as an
-from asc_notebook.analysis.distortion import slowdown
+from asc_notebook.analysis.profile.recording_overhead import slowdown
 from asc_notebook.tables import schema
-from asc_notebook.tables.data import ProfileData, new_info
-from asc_notebook.tables.notes import Tracing
+from asc_notebook.tables.profile_data import ProfileData, new_info
+from asc_notebook.tables.recording_notes import Tracing
 from tests.support.captures import messages
 
 MIB = 2**20

@@ -14,8 +14,8 @@ import pytest
 import torch
 
 import asc_notebook as an
-from asc_notebook.api import code_recording
-from asc_notebook.record.places.journal import Journal
+from asc_notebook.api.recording import code_recording
+from asc_notebook.record.lines.journal import Journal
 from tests.support.captures import messages
 from tests.support.in_process import runner
 
@@ -219,7 +219,7 @@ def test_at_moments_in_time(capsys, gap_s):
 @pytest.mark.parametrize("times", [1, 2])
 def test_the_command_keeps_the_report_or_the_profile(tmp_path, monkeypatch, capfd, times):
     (tmp_path / "job.py").write_text("import torch\ntorch.empty(1)\n")
-    interrupt_before(monkeypatch, sys.modules["asc_notebook.cli.run"], "_export", times)
+    interrupt_before(monkeypatch, sys.modules["asc_notebook.cli.commands.run"], "_export", times)
     outcome = runner(tmp_path, monkeypatch, capfd)("run", "-o", "report.json", "job.py")
     assert outcome.status == 130
     assert (tmp_path / "report.json").exists() == (times == 1)

@@ -17,13 +17,16 @@ from traitlets.config import Config
 
 import asc_notebook as an
 from asc_notebook import cli
-from asc_notebook.analysis import changes, lifetimes, rules, top
+from asc_notebook.analysis import rules
 from asc_notebook.analysis.cluster import rules as cluster_rules
-from asc_notebook.api.profile_export import PROFILE_SUFFIXES
+from asc_notebook.analysis.compare import changes
+from asc_notebook.analysis.memory import lifetimes
+from asc_notebook.analysis.profile import top
 from asc_notebook.cli import config
+from asc_notebook.export.formats import PROFILE_SUFFIXES
 from asc_notebook.magics.arguments import Parser
-from asc_notebook.record.child import LIMIT_VARIABLE
-from asc_notebook.views.view import MIME_TYPE
+from asc_notebook.record.ascend.parser_process import LIMIT_VARIABLE
+from asc_notebook.views.core.view import MIME_TYPE
 from tests.release.results import function_results, magic_results
 from tests.support.requirements import ROOT
 

@@ -1,7 +1,7 @@
 """An invented Ascend capture that fills the tables which a CPU recording leaves empty."""
 
-from asc_notebook.tables.notes import NOTES_FILE
 from asc_notebook.tables.problems import Problem
+from asc_notebook.tables.recording_notes import NOTES_FILE
 from tests.support.captures import OUTPUT, write_rows
 from tests.support.timelines import Timeline
 from tests.support.traces import timestamp

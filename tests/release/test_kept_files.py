@@ -13,7 +13,7 @@ import asc_notebook as an
 from asc_notebook.store.npuprof import FORMAT_VERSION
 from asc_notebook.tables.digest import SUMMARY_VERSION
 from asc_notebook.tables.exported import TRACE_KEY, TRACE_VERSION
-from asc_notebook.views.view import MIME_TYPE, PAYLOAD_VERSION
+from asc_notebook.views.core.view import MIME_TYPE, PAYLOAD_VERSION
 from tests.release.content import GROUPINGS, KEPT, baseline_content, differences, profile_content
 from tests.support.in_process import runner
 from tests.support.requirements import ROOT

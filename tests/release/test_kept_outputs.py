@@ -7,7 +7,7 @@ import pytest
 from nbformat.sign import NotebookNotary
 from playwright.sync_api import expect
 
-from asc_notebook.views.view import MIME_TYPE
+from asc_notebook.views.core.view import MIME_TYPE
 from tests.release.content import KEPT
 from tests.release.visit import visit_lab
 from tests.support.card import Card, pixels_of

@@ -5,7 +5,7 @@ import pandas as pd
 
 import asc_notebook as an
 from asc_notebook.tables import schema
-from asc_notebook.tables.data import ProfileData, new_info
+from asc_notebook.tables.profile_data import ProfileData, new_info
 from tests.support.traces import AscendTrace
 
 MIB = 2**20

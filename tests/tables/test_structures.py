@@ -4,10 +4,10 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from asc_notebook.tables import forest
-from asc_notebook.tables.intervals import Coverage
-from asc_notebook.tables.nesting import Nesting
-from asc_notebook.tables.units import format_bytes, format_ns, format_share
+from asc_notebook.algorithms import forest
+from asc_notebook.algorithms.intervals import Coverage
+from asc_notebook.algorithms.nesting import Nesting
+from asc_notebook.common.units import format_bytes, format_ns, format_share
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 spans = st.lists(st.tuples(st.integers(0, 2), st.integers(0, 40), st.integers(1, 40)), max_size=30)

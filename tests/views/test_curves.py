@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from asc_notebook.analysis import curves
+from asc_notebook.analysis.timeline import curves
 from tests.support.captures import ALEXNET, ALEXNET_LEVEL0, FORWARD, OUTPUT, read_rows
 from tests.support.profiles import MIB, profile_of, spiked
 

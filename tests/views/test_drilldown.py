@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 
 import asc_notebook as an
-from asc_notebook.analysis.calls import Calls, first_against_later
-from asc_notebook.views import details
+from asc_notebook.analysis.profile.calls import Calls, first_against_later
 from asc_notebook.views.drilldown.markup import side_pane
 from asc_notebook.views.drilldown.state import DrillState
-from asc_notebook.views.indexes import Indexes
+from asc_notebook.views.profile import details
+from asc_notebook.views.profile.indexes import Indexes
 from tests.support.captures import ALEXNET, ALEXNET_LEVEL0, OUTPUT, read_rows
 from tests.support.profiles import HOSTILE, profile_of, three_launches
 

@@ -1,12 +1,12 @@
 import pytest
 
 import asc_notebook as an
-from asc_notebook.analysis.flame import flame
-from asc_notebook.analysis.line_costs import line_costs
-from asc_notebook.views.indexes import Indexes
-from asc_notebook.views.lines import lines_panel
-from asc_notebook.views.overview import TextTable, row_name
-from asc_notebook.views.plain_text import table_text
+from asc_notebook.analysis.graph.flame import flame
+from asc_notebook.analysis.profile.line_costs import line_costs
+from asc_notebook.views.core.overview import TextTable, row_name
+from asc_notebook.views.core.plain_text import table_text
+from asc_notebook.views.profile.indexes import Indexes
+from asc_notebook.views.profile.lines import lines_panel
 from tests.support.captures import ALEXNET, FORWARD
 from tests.support.profiles import profile_of, three_launches
 

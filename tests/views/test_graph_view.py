@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import asc_notebook as an
-from asc_notebook.analysis.layering import layered
-from asc_notebook.views.graph import graph_scene
-from asc_notebook.views.indexes import Indexes
+from asc_notebook.analysis.graph.layered_layout import layered
+from asc_notebook.views.graph.graph import graph_scene
+from asc_notebook.views.profile.indexes import Indexes
 from tests.support.captures import ALEXNET
 
 torch = pytest.importorskip("torch")

@@ -9,10 +9,11 @@ import pytest
 from PIL import ImageColor, ImageDraw
 
 import asc_notebook as an
-from asc_notebook.views import figures, palette, picture
-from asc_notebook.views.overview import Finding, Notice, TextTable
-from asc_notebook.views.report import report_bundle
-from asc_notebook.views.view import MIME_TYPE, View
+from asc_notebook.views.core import figures, palette
+from asc_notebook.views.core.overview import Finding, Notice, TextTable
+from asc_notebook.views.core.report import report_bundle
+from asc_notebook.views.core.view import MIME_TYPE, View
+from asc_notebook.views.png import drawing
 from tests.support.profiles import three_launches
 
 
@@ -48,13 +49,13 @@ def test_columns_stand_apart_and_long_cells_wrap(written):
     assert next_heading.left - heading.right > 12
     assert fix[0].left - figure.right > 12
     assert " ".join(texts(fix)) == sentence
-    assert max(line.right for line in written) <= picture.RIGHT
+    assert max(line.right for line in written) <= drawing.RIGHT
 
 
 def test_text_without_spaces_wraps_too(written):
     report_bundle("", "名" * 150)
     assert "".join(texts(written)) == "名" * 150
-    assert max(line.right for line in written) <= picture.RIGHT
+    assert max(line.right for line in written) <= drawing.RIGHT
 
 
 def test_warnings_precede_the_verdict_and_remarks_and_advice_follow(written):
@@ -98,7 +99,7 @@ def test_an_alignment_is_not_a_column_and_numpy_numbers_are_numbers(written):
 
     bundle = View("", "", build)._repr_mimebundle_()
     assert bundle[MIME_TYPE]["panels"][0]["kind"] == "plot"
-    assert [written[0].left, written[1].right] == pytest.approx([picture.WIDTH / 2] * 2, abs=1)
+    assert [written[0].left, written[1].right] == pytest.approx([drawing.WIDTH / 2] * 2, abs=1)
 
 
 def test_the_timeline_has_its_lanes_and_bars_in_place(written, tmp_path):
@@ -123,9 +124,9 @@ def test_a_view_on_its_own_says_what_it_measured(written, tmp_path, name):
 
 
 def test_a_machine_without_fonts_gets_pictures_too(written, monkeypatch):
-    monkeypatch.setattr(picture, "_font_file", lambda is_bold: None)
-    monkeypatch.setattr(picture, "_font", picture._font.__wrapped__)
-    monkeypatch.setattr(picture, "text_width", picture.text_width.__wrapped__)
+    monkeypatch.setattr(drawing, "_font_file", lambda is_bold: None)
+    monkeypatch.setattr(drawing, "_font", drawing._font.__wrapped__)
+    monkeypatch.setattr(drawing, "text_width", drawing.text_width.__wrapped__)
     report_bundle("", "2× in 5 µs")
     assert texts(written) == ["2x in 5 us"]
 

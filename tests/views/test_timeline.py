@@ -4,11 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import asc_notebook as an
-from asc_notebook.analysis.bars import bars_in
-from asc_notebook.analysis.lanes import Lanes
-from asc_notebook.analysis.scopes import scope_spans
-from asc_notebook.views import palette
-from asc_notebook.views.time_tables import bar_table
+from asc_notebook.analysis.timeline.bars import bars_in
+from asc_notebook.analysis.timeline.lanes import Lanes
+from asc_notebook.analysis.timeline.scopes import scope_spans
+from asc_notebook.views.core import palette
+from asc_notebook.views.timeline.window_tables import bar_table
 from tests.support.captures import ALEXNET
 from tests.support.profiles import crowded, profile_of
 from tests.support.traces import CANN, AscendTrace

@@ -6,9 +6,9 @@ import pandas as pd
 
 from asc_notebook.analysis.cluster.layout import Layout
 from asc_notebook.analysis.cluster.matching import matched
+from asc_notebook.common.units import listed
 from asc_notebook.tables import cluster, schema
 from asc_notebook.tables.cluster import ClusterData, RankData, rank_ranges
-from asc_notebook.tables.units import listed
 
 # Severity, file, message and rank.
 Doubt = tuple[str, str | None, str, int | None]

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from asc_notebook.analysis.workload import is_point_to_point
+from asc_notebook.analysis.profile.workload import is_point_to_point
 from asc_notebook.tables.cluster import LINKS, RankData
 
 _DIMENSIONS = {

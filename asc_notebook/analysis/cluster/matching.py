@@ -8,9 +8,9 @@ import re
 import numpy as np
 import pandas as pd
 
+from asc_notebook.algorithms import categoricals
 from asc_notebook.analysis.cluster.layout import Layout
-from asc_notebook.analysis.workload import is_point_to_point
-from asc_notebook.tables import coded
+from asc_notebook.analysis.profile.workload import is_point_to_point
 from asc_notebook.tables.cluster import COLLECTIVES
 
 _direction = re.compile(r"^hcom_(send|receive)", re.IGNORECASE)
@@ -25,7 +25,7 @@ def matched(calls: pd.DataFrame, layout: Layout, all_loaded: bool) -> pd.DataFra
         {
             "step": calls.step.fillna(-1),
             "group": calls.group.fillna(""),
-            "name": coded.rewrite(
+            "name": categoricals.rewrite(
                 calls["name"].fillna(""), lambda n: _direction.sub("hcom_p2p", n)
             ),
         }

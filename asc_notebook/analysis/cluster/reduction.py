@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pandas as pd
 
-from asc_notebook.analysis.workload import Workload
+from asc_notebook.algorithms.intervals import bounds, split_device_time, timed
+from asc_notebook.analysis.profile.workload import Workload
 from asc_notebook.tables import schema
 from asc_notebook.tables.cluster import RankData
-from asc_notebook.tables.data import ProfileData
-from asc_notebook.tables.intervals import bounds, split_device_time, timed
+from asc_notebook.tables.profile_data import ProfileData
 
 _KERNEL_TYPES = 50
 

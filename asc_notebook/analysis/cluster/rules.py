@@ -6,9 +6,9 @@ import pandas as pd
 
 from asc_notebook.analysis.cluster import compared_steps, rank_means
 from asc_notebook.analysis.rules.evidence import short
+from asc_notebook.common.units import format_ns, format_share
 from asc_notebook.tables.cluster import ClusterData, rank_ranges
 from asc_notebook.tables.findings import CLUSTER_FINDINGS, Finding, UncheckedError, run_rules
-from asc_notebook.tables.units import format_ns, format_share
 
 # Ranks that do the same work differ by less than this.
 _SPREAD = 0.05

@@ -5,12 +5,12 @@ import math
 import numpy as np
 import pandas as pd
 
-from asc_notebook.analysis.operations import ELEMENTWISE, EXCHANGE
+from asc_notebook.algorithms import categoricals
+from asc_notebook.analysis.profile.operation_names import ELEMENTWISE, EXCHANGE
+from asc_notebook.analysis.profile.workload import Workload
 from asc_notebook.analysis.roofline.calls import busiest_pipe, costed_calls, recorded_pipes
 from asc_notebook.analysis.roofline.peaks import HOW_TO_GIVE, Peaks, family_note
-from asc_notebook.analysis.workload import Workload
-from asc_notebook.tables import coded
-from asc_notebook.tables.data import ProfileData
+from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.tables.schema import INTEGER, REAL, TEXT, Column, Table
 
@@ -64,7 +64,7 @@ def roofline(data: ProfileData, peaks: Peaks) -> pd.DataFrame:
     tflops, gb_per_s = (rows[work] / mean_ns.where(mean_ns > 0) for work in keys[-2:])
     rows = rows.assign(
         name=rows.type,
-        kind=coded.rewrite(rows.operation, lambda word: _KINDS.get(word, "other")),
+        kind=categoricals.rewrite(rows.operation, lambda word: _KINDS.get(word, "other")),
         total_us=mean_ns * rows["count"] / 1000,
         mean_us=mean_ns / 1000,
         flops_per_byte=rows.flops / rows.moved_bytes,

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from asc_notebook.analysis.operations import ELEMENTWISE, PRODUCTS, operation
-from asc_notebook.analysis.pipes import is_pipe_ratio
+from asc_notebook.algorithms import categoricals, forest
+from asc_notebook.algorithms.forest import Integers
+from asc_notebook.analysis.profile.operation_names import ELEMENTWISE, PRODUCTS, operation
+from asc_notebook.analysis.profile.workload import Workload
 from asc_notebook.analysis.roofline.kernel_costs import kernel_cost
 from asc_notebook.analysis.roofline.operator_costs import operator_cost
+from asc_notebook.analysis.roofline.pipes import is_pipe_ratio
 from asc_notebook.analysis.roofline.tensors import Cost, Tensor, parse_tensors
-from asc_notebook.analysis.workload import Workload
-from asc_notebook.tables import coded, forest
-from asc_notebook.tables.forest import Integers
 from asc_notebook.tables.schema import TEXT
 
 _PIPES = {
@@ -89,7 +89,9 @@ def _per_distinct(arguments: pd.DataFrame, cost: Callable[[Any], Cost]) -> pd.Da
 
 
 def _operator_calls(work: Workload) -> pd.DataFrame:
-    has_formula = coded.where(work.op_names, lambda name: operation(name) in PRODUCTS | ELEMENTWISE)
+    has_formula = categoricals.where(
+        work.op_names, lambda name: operation(name) in PRODUCTS | ELEMENTWISE
+    )
     wanted = has_formula & work.named("aten::") & ~work.named(_DISPATCHERS)
     wanted &= work.ops.input_shapes.notna().to_numpy()
     calls = work.calls(work.outermost(wanted))
@@ -102,7 +104,7 @@ def _operator_calls(work: Workload) -> pd.DataFrame:
     calls = calls[calls.duration_ns.notna()].reset_index(drop=True)
     return calls.assign(
         type=calls.name,
-        operation=coded.rewrite(calls.name, operation),
+        operation=categoricals.rewrite(calls.name, operation),
         **{column: work.of_op(column, calls.op) for column in _INPUTS[:2]},
     )
 
@@ -113,7 +115,7 @@ def _handed_on(work: Workload, calls: pd.DataFrame) -> pd.Series:
     forward, backward = (calls[calls.operation == word] for word in ("conv", "convgrad"))
     if forward.empty and backward.empty:
         return found.astype(TEXT)
-    first_input = coded.rewrite(work.ops.input_shapes, lambda text: text.partition(";")[0])
+    first_input = categoricals.rewrite(work.ops.input_shapes, lambda text: text.partition(";")[0])
     codes, texts = first_input.cat.codes.to_numpy("int64"), first_input.cat.categories
     shapes = [parse_tensors(text)[0] for text in texts]
     # The first operator that starts after each one's last descendant.

@@ -2,7 +2,7 @@
 
 import math
 
-from asc_notebook.analysis.operations import ELEMENTWISE, STREAMING, operation
+from asc_notebook.analysis.profile.operation_names import ELEMENTWISE, STREAMING, operation
 from asc_notebook.analysis.roofline.tensors import (
     ATTENTION_BACKWARD,
     MISFITS,

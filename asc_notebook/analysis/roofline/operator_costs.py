@@ -3,7 +3,7 @@
 import math
 from itertools import zip_longest
 
-from asc_notebook.analysis.operations import ELEMENTWISE, operation
+from asc_notebook.analysis.profile.operation_names import ELEMENTWISE, operation
 from asc_notebook.analysis.roofline.tensors import (
     ATTENTION_BACKWARD,
     MISFITS,

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from asc_notebook.analysis.operations import PRODUCTS
-from asc_notebook.tables import chips
+from asc_notebook.analysis.profile.operation_names import PRODUCTS
+from asc_notebook.hardware import chips
 
 HOW_TO_GIVE = (
     "give peak_tflops and peak_gb_per_s (--peak-tflops and --peak-gb-per-s on the command line)"

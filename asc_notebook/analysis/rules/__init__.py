@@ -5,37 +5,34 @@ from dataclasses import replace
 
 import pandas as pd
 
+from asc_notebook.analysis.profile.time_use import Bound
 from asc_notebook.analysis.roofline.peaks import Peaks, peaks_of
-from asc_notebook.analysis.rules import (
-    communication,
+from asc_notebook.analysis.rules.case import Case
+from asc_notebook.analysis.rules.device import communication, efficiency, fusion, kernel_choice
+from asc_notebook.analysis.rules.host import (
     compiling,
     cpu_fallback,
-    efficiency,
     environment,
-    fusion,
-    host_pauses,
-    kernel_choice,
     launching,
+    pauses,
     python_lines,
-    stalls,
+    synchronization,
 )
-from asc_notebook.analysis.rules.case import Case
-from asc_notebook.analysis.time_use import Bound
-from asc_notebook.tables.data import ProfileData
 from asc_notebook.tables.findings import FINDINGS, Finding, Outcome, outcome_of, ranked
+from asc_notebook.tables.profile_data import ProfileData
 
 Rules = dict[str, Callable[[Case], Iterable[Finding]]]
 
 # Each rule takes idle time from what those before it left, so the most specific come first.
 _CAUSES: Rules = {
-    "garbage-collection": host_pauses.garbage_collection,
+    "garbage-collection": pauses.garbage_collection,
     "compilation": compiling.compilation,
-    "allocation": host_pauses.allocation,
-    "data-loader": host_pauses.data_loader,
+    "allocation": pauses.allocation,
+    "data-loader": pauses.data_loader,
     "cpu-fallback": cpu_fallback.cpu_fallback,
     "environment": environment.environment,
-    "host-device-copies": stalls.host_device_copies,
-    "synchronization": stalls.synchronization,
+    "host-device-copies": synchronization.host_device_copies,
+    "synchronization": synchronization.synchronization,
     "fusion": fusion.fusion,
     "python-code": python_lines.python_code,
 }

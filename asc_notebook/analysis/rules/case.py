@@ -6,24 +6,24 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from asc_notebook.analysis.fallbacks import fallbacks
+from asc_notebook.algorithms import categoricals
+from asc_notebook.algorithms.forest import Integers
+from asc_notebook.algorithms.intervals import bounds, timed
+from asc_notebook.algorithms.nesting import Nesting
+from asc_notebook.algorithms.time_sets import TimeSet
+from asc_notebook.analysis.profile.cpu_fallbacks import fallbacks
+from asc_notebook.analysis.profile.time_use import Bound, TimeUse
+from asc_notebook.analysis.profile.workload import Mask, Workload
 from asc_notebook.analysis.roofline.calls import costed_calls
 from asc_notebook.analysis.roofline.peaks import Peaks
-from asc_notebook.analysis.rules.fixes import offered
-from asc_notebook.analysis.rules.idle import IdleTime
-from asc_notebook.analysis.rules.setup import Setup, setup_of
-from asc_notebook.analysis.time_use import Bound, TimeUse
-from asc_notebook.analysis.workload import Mask, Workload
-from asc_notebook.tables import coded
-from asc_notebook.tables.data import DEVICE_NOUNS, ProfileData
+from asc_notebook.analysis.rules.fixes.catalog import offered
+from asc_notebook.analysis.rules.fixes.setup import Setup, setup_of
+from asc_notebook.analysis.rules.idle_time import IdleTime
+from asc_notebook.common.units import format_ns, format_share
 from asc_notebook.tables.findings import UncheckedError
-from asc_notebook.tables.forest import Integers
-from asc_notebook.tables.intervals import bounds, timed
-from asc_notebook.tables.nesting import Nesting
+from asc_notebook.tables.profile_data import DEVICE_NOUNS, ProfileData
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.tables.schema import STEP_RANGE, Category, as_text
-from asc_notebook.tables.time_sets import TimeSet
-from asc_notebook.tables.units import format_ns, format_share
 
 # A cause of idle time that costs less than this share of a step is left to `host-bound`.
 _NEGLIGIBLE = 0.002
@@ -130,14 +130,14 @@ class Case(Workload):
     def api_calls(self, pattern: str) -> pd.DataFrame:
         """Calls into CANN or CUDA during the measured steps, each with the operator around it."""
         matches = re.compile(pattern).match
-        wanted = coded.where(self._api.name, lambda name: matches(name.rpartition("@")[2]))
+        wanted = categoricals.where(self._api.name, lambda name: matches(name.rpartition("@")[2]))
         return self.placed(self._api[wanted])
 
     def placed(self, events: pd.DataFrame) -> pd.DataFrame:
         events = timed(events)
         events = events[self.idle.window.during(events) > 0]
         thread, (start, end) = events.thread.cat.codes.to_numpy("int64"), bounds(events)
-        names = as_text(coded.rewrite(events.name, lambda name: name.rpartition("@")[2]))
+        names = as_text(categoricals.rewrite(events.name, lambda name: name.rpartition("@")[2]))
         op = self.innermost_op(thread, start, end)
         columns = {"start_ns": start, "duration_ns": end - start, "thread": thread, "op": op}
         return pd.DataFrame({"name": names.array, **columns})

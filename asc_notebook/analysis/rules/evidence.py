@@ -5,9 +5,9 @@ import re
 import pandas as pd
 
 from asc_notebook.analysis.rules.case import Case
+from asc_notebook.common.units import format_ns
 from asc_notebook.tables.findings import Finding
 from asc_notebook.tables.source_text import without_folder
-from asc_notebook.tables.units import format_ns
 
 _NAMED, _KEPT, _LONGEST_NAME = 3, 8, 70
 _SHAPED = re.compile(r"([^\[]+) \[([-\d,; ()\[\]]*)\]")

@@ -5,15 +5,15 @@ import re
 import numpy as np
 import pandas as pd
 
+from asc_notebook.algorithms import categoricals
+from asc_notebook.algorithms.forest import Integers, as_labels, follow
 from asc_notebook.assemble.attribution.autograd import Autograd, autograd_links
 from asc_notebook.assemble.attribution.journal import AlignedJournal
 from asc_notebook.assemble.attribution.live import live_sites
 from asc_notebook.assemble.attribution.recorded import recorded_sites, site_reader
 from asc_notebook.assemble.attribution.sites import Site, Sites
 from asc_notebook.assemble.operators import Operators
-from asc_notebook.tables import coded
 from asc_notebook.tables.capture import Capture
-from asc_notebook.tables.forest import Integers, as_labels, follow
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.schema import OPS
 
@@ -32,7 +32,7 @@ def attribute(
     of_module, of_site = _credited_ops(sites, autograd)
     columns = {
         "phase": autograd.phase,
-        "module": coded.from_codes(follow(sites.module, of_module), sites.modules),
+        "module": categoricals.from_codes(follow(sites.module, of_module), sites.modules),
         **_site_columns(follow(sites.site, of_site), sites.sites),
     }
     if sites.sites:
@@ -74,16 +74,16 @@ def _credited_ops(sites: Sites, autograd: Autograd) -> tuple[Integers, Integers]
 def _site_columns(site: Integers, sites: list[Site]) -> dict[str, object]:
     lines = np.array([-1 if line is None else line for _, _, line in sites], dtype="int64")
     return {
-        "file": coded.from_codes(site, (file for _, file, _ in sites)),
+        "file": categoricals.from_codes(site, (file for _, file, _ in sites)),
         "line": as_labels(follow(lines, site)),
-        "stack": coded.from_codes(site, (stack for stack, _, _ in sites)),
+        "stack": categoricals.from_codes(site, (stack for stack, _, _ in sites)),
     }
 
 
 def _report_limits(
     operators: Operators, sites: Sites, autograd: Autograd, problems: Problems
 ) -> None:
-    if coded.where(operators.frame.name, _is_compiled_region).any():
+    if categoricals.where(operators.frame.name, _is_compiled_region).any():
         problems.info(
             "Work inside a torch.compile region cannot be attributed to its own lines and "
             "modules. It is credited to the line and module that called the compiled code."

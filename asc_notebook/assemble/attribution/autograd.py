@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from asc_notebook.algorithms import categoricals
+from asc_notebook.algorithms.forest import Integers, follow, nearest, subtree_sums
 from asc_notebook.assemble.attribution.sites import Sites
 from asc_notebook.assemble.attribution.updates import parameter_updates
 from asc_notebook.assemble.operators import Operators
-from asc_notebook.tables import coded
-from asc_notebook.tables.forest import Integers, follow, nearest, subtree_sums
 from asc_notebook.tables.schema import GC_RANGE, LOADER_RANGE, STEP_RANGE
 
 PHASES = ("forward", "backward", "optimizer")
@@ -31,7 +31,7 @@ def autograd_links(operators: Operators, sites: Sites) -> Autograd:
     frame, parent = operators.frame, operators.parent
 
     def named(*prefixes: str) -> np.ndarray:
-        return coded.where(frame.name, lambda name: name.startswith(prefixes))
+        return categoricals.where(frame.name, lambda name: name.startswith(prefixes))
 
     sequence = frame.sequence.fillna(-1).to_numpy("int64")
     origin = frame.forward_thread.fillna(0).to_numpy("int64")

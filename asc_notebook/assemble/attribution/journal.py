@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from asc_notebook.tables.forest import Integers, nearest
-from asc_notebook.tables.intervals import bounds
-from asc_notebook.tables.notes import RecordingNotes, Whereabouts
+from asc_notebook.algorithms.forest import Integers, nearest
+from asc_notebook.algorithms.intervals import bounds
+from asc_notebook.tables.recording_notes import RecordingNotes, Whereabouts
 
 _SAME_READING_NS = 5_000_000
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from asc_notebook.algorithms.forest import Integers, follow
 from asc_notebook.assemble.attribution.journal import AlignedJournal
 from asc_notebook.assemble.attribution.sites import Site, Sites
 from asc_notebook.assemble.operators import Operators
-from asc_notebook.tables.forest import Integers, follow
-from asc_notebook.tables.notes import Place
+from asc_notebook.tables.recording_notes import Place
 
 # An operator is looked up this far in, clear of the line before it and of any Python inside it.
 _PROBE_NS = 1200

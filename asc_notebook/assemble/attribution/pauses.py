@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from asc_notebook.algorithms.forest import Integers, follow, spread
+from asc_notebook.algorithms.intervals import bounds, timed
+from asc_notebook.algorithms.time_sets import TimeSet
 from asc_notebook.assemble.attribution.journal import AlignedJournal
-from asc_notebook.tables.forest import Integers, follow, spread
-from asc_notebook.tables.intervals import bounds, timed
 from asc_notebook.tables.schema import EVENTS, Category
-from asc_notebook.tables.time_sets import TimeSet
 
 # Shorter pauses are the cost of calling operators, and of tracing.
 _PAUSE_NS, _STAY_NS = 500_000, 200_000

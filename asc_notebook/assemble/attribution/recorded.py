@@ -7,14 +7,14 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from asc_notebook.algorithms import categoricals
+from asc_notebook.algorithms.forest import Integers, depths, follow, nearest
+from asc_notebook.algorithms.intervals import bounds
+from asc_notebook.algorithms.nesting import Nesting
 from asc_notebook.assemble.attribution.sites import Site, Sites
 from asc_notebook.assemble.operators import Operators
-from asc_notebook.tables import coded
+from asc_notebook.common.own_code import is_own
 from asc_notebook.tables.capture import Capture
-from asc_notebook.tables.forest import Integers, depths, follow, nearest
-from asc_notebook.tables.intervals import bounds
-from asc_notebook.tables.nesting import Nesting
-from asc_notebook.tables.own_code import is_own
 from asc_notebook.tables.schema import STEP_RANGE, Category
 
 _FRAME = re.compile(r"^(.+)\((\d{1,9})\): ?\S*$", re.MULTILINE)
@@ -26,7 +26,7 @@ _LONGEST_STACK, _LONGEST_FRAME = 50_000, 1000
 def recorded_sites(capture: Capture, operators: Operators, include: tuple[str, ...]) -> Sites:
     spans = capture.spans[["name", "thread_id", "start_ns", "duration_ns"]]
     is_python = (capture.spans.category == Category.PYTHON).to_numpy()
-    is_module = is_python & coded.where(spans.name, lambda name: name.startswith(_MODULE))
+    is_module = is_python & categoricals.where(spans.name, lambda name: name.startswith(_MODULE))
     stack = operators.frame["stack"].astype("category")
     if stack.isna().all() and (is_python & ~is_module).any():
         stack = _stacks_from_spans(spans[is_python & ~is_module], operators)
@@ -37,7 +37,7 @@ def recorded_sites(capture: Capture, operators: Operators, include: tuple[str, .
         )
     # The vendor's inner calls have no stack. A step's stack is of the moment when it began.
     code = stack.cat.codes.to_numpy("int64")
-    is_step = coded.where(operators.frame.name, lambda name: name.startswith(STEP_RANGE))
+    is_step = categoricals.where(operators.frame.name, lambda name: name.startswith(STEP_RANGE))
     site = follow(code, nearest(operators.parent, (code >= 0) & ~is_step))
     site_of = site_reader(include)
     sites = Sites(site, np.full(len(operators), -1), [*map(site_of, stack.cat.categories)])
@@ -95,4 +95,4 @@ def _stacks_from_spans(spans: pd.DataFrame, operators: Operators) -> pd.Series:
         return "\n".join(frames + ["(outer frames left out)"] * int(link >= 0)) or None
 
     codes, used = pd.factorize(follow(chain, innermost))
-    return pd.Series(coded.from_codes(codes, map(text, used)))
+    return pd.Series(categoricals.from_codes(codes, map(text, used)))

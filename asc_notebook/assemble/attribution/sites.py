@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asc_notebook.tables.forest import Integers
+from asc_notebook.algorithms.forest import Integers
 
 
 class Site(NamedTuple):

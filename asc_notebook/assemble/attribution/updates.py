@@ -8,10 +8,10 @@ import re
 import numpy as np
 import pandas as pd
 
+from asc_notebook.algorithms import categoricals
+from asc_notebook.algorithms.forest import Integers, follow, nearest
 from asc_notebook.assemble.attribution.sites import Sites
 from asc_notebook.assemble.operators import Operators
-from asc_notebook.tables import coded
-from asc_notebook.tables.forest import Integers, follow, nearest
 
 _is_model_work = re.compile(
     r"aten::(linear|matmul|\w*mm|einsum|conv\w+|embedding)$|\w+::\w*attention|Torch-Compiled Region"
@@ -43,20 +43,20 @@ def parameter_updates(
     names = operators.frame.name
     by_stack = np.array([bool(_has_updating_frame(site.stack or "")) for site in sites.sites])
     is_named = is_open & np.append(by_stack, False).astype(bool)[sites.site]
-    is_model = is_open & ~is_named & (runs_model | coded.where(names, _is_model_work))
+    is_model = is_open & ~is_named & (runs_model | categoricals.where(names, _is_model_work))
     is_open = is_open & (nearest(operators.parent, is_model & _is_operator(names)) < 0) & ~is_model
     cuts = np.flatnonzero(is_model | is_backward)
     stretch = np.cumsum(is_model | is_backward) - 1
     follows_backward = np.append(is_backward[cuts], False)[stretch]
 
-    is_step = coded.where(names, lambda name: name.startswith("Optimizer.step#"))
-    is_sign = coded.where(names, _is_for_gradients) | (
+    is_step = categoricals.where(names, lambda name: name.startswith("Optimizer.step#"))
+    is_sign = categoricals.where(names, _is_for_gradients) | (
         follows_backward
-        & (coded.where(names, _is_for_lists) | _sweeps(operators, is_open, stretch))
+        & (categoricals.where(names, _is_for_lists) | _sweeps(operators, is_open, stretch))
     )
     is_sign &= is_open
     # Gradients may be zeroed after the next batch was made, so that joins nothing to it.
-    is_zeroing = coded.where(names, _is_zeroing)
+    is_zeroing = categoricals.where(names, _is_zeroing)
     signs = np.flatnonzero((is_sign & ~is_zeroing) | is_step)
     begin = np.where(is_step & follows_backward, follow(operators.start[cuts], stretch), 2**62)
     spans = pd.DataFrame({"start": np.minimum(begin, operators.start), "end": operators.end})
@@ -69,7 +69,7 @@ def parameter_updates(
 
 
 def _is_operator(names: pd.Series) -> np.ndarray:
-    return coded.where(names, lambda name: "::" in name)
+    return categoricals.where(names, lambda name: "::" in name)
 
 
 def _sweeps(operators: Operators, is_open: np.ndarray, stretch: Integers) -> np.ndarray:
@@ -82,13 +82,13 @@ def _sweeps(operators: Operators, is_open: np.ndarray, stretch: Integers) -> np.
     # A backward pass gathers each parameter's gradient once.
     passes = np.cumsum(is_open)[gathers]
     parameter_count = float(np.median(np.unique(passes, return_counts=True)[1]))
-    shape = coded.rewrite(frame.input_shapes, _first_shape)
+    shape = categoricals.rewrite(frame.input_shapes, _first_shape)
     if shape.iloc[gathers].notna().any():
         fits = shape.isin(shape.iloc[gathers].dropna().unique()).to_numpy(bool)
     else:
         fits, parameter_count = np.ones(len(frame), bool), max(parameter_count, 2)
     is_inner = follow(nearest(operators.parent, _is_operator(frame.name)), operators.parent) >= 0
-    rows = np.flatnonzero(is_open & ~is_inner & fits & coded.where(frame.name, _is_in_place))
+    rows = np.flatnonzero(is_open & ~is_inner & fits & categoricals.where(frame.name, _is_in_place))
     calls = pd.Series(rows).groupby([stretch[rows], frame.name.cat.codes.to_numpy()[rows]])
     is_sweep[rows] = calls.transform("size") >= parameter_count
     return is_sweep

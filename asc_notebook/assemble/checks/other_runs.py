@@ -2,12 +2,12 @@
 
 import pandas as pd
 
+from asc_notebook.algorithms.intervals import bounds
 from asc_notebook.assemble.kernels import are_helpers
-from asc_notebook.assemble.matching import match_tasks
+from asc_notebook.assemble.task_matching import match_tasks
+from asc_notebook.common.units import counted, format_ns
 from asc_notebook.tables.capture import Capture
-from asc_notebook.tables.intervals import bounds
 from asc_notebook.tables.schema import TENSOR_COMPONENTS
-from asc_notebook.tables.units import counted, format_ns
 
 _LEAST_SILENCE = 10**9
 # A list of collectives rounds its durations, but by less than another rank's differ.

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from asc_notebook.tables import coded
+from asc_notebook.algorithms import categoricals
+from asc_notebook.algorithms.forest import Integers
+from asc_notebook.algorithms.intervals import Coverage, bounds, timed
+from asc_notebook.common.units import counted, format_ns, format_share, listed
 from asc_notebook.tables.capture import Capture
-from asc_notebook.tables.forest import Integers
-from asc_notebook.tables.intervals import Coverage, bounds, timed
 from asc_notebook.tables.schema import STEP_RANGE, Category
-from asc_notebook.tables.units import counted, format_ns, format_share, listed
 
 Mask = NDArray[np.bool_]
 _MS, _SECOND = 10**6, 10**9
@@ -85,7 +85,7 @@ def _set_aside_distant_spans(capture: Capture, start: Integers, end: Integers) -
         )
     is_operator = spans.category.isin(Category.OPERATORS).to_numpy()
     is_lost = (far | endless) & is_operator
-    is_step = coded.where(spans.name, lambda name: name.startswith(STEP_RANGE))
+    is_step = categoricals.where(spans.name, lambda name: name.startswith(STEP_RANGE))
     if (is_lost & is_step).any() or is_lost.sum() > NEGLIGIBLE * is_operator.sum():
         reason = f"The times of {is_lost.sum():,} of the host's steps and operators cannot be true."
         capture.doubt("time", reason, _RECORD_AGAIN)

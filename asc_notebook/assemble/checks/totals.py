@@ -8,15 +8,15 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from asc_notebook.algorithms import categoricals
+from asc_notebook.algorithms.intervals import timed
+from asc_notebook.algorithms.time_sets import TimeSet
 from asc_notebook.assemble.checks.times import NEGLIGIBLE
 from asc_notebook.assemble.kernels import are_helpers
 from asc_notebook.assemble.steps import step_at
-from asc_notebook.tables import coded
+from asc_notebook.common.units import format_bytes, format_ns
 from asc_notebook.tables.capture import Capture
-from asc_notebook.tables.intervals import timed
 from asc_notebook.tables.schema import TENSOR_COMPONENTS, Category
-from asc_notebook.tables.time_sets import TimeSet
-from asc_notebook.tables.units import format_bytes, format_ns
 
 # The vendor's tables round each time, and its old ones pass them through a float.
 _ROUNDING_NS = 1000
@@ -193,7 +193,7 @@ def _type_totals(capture: Capture, device: _Device) -> Iterator[Total]:
     if totals.empty:
         return
     # Only old releases list collectives here.
-    is_collective = coded.where(totals["name"], lambda name: name.lower().startswith("hcom"))
+    is_collective = categoricals.where(totals["name"], lambda name: name.lower().startswith("hcom"))
     totals = totals[~is_collective & ~totals.core.isin(["COMMUNICATION"])]
     kernels = kernels[~kernels.is_communication]
     # A type has a row for each kind of core, and a table that was cut may hold only some.

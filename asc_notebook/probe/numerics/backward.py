@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
+from asc_notebook.probe.call_sites import Locator, Spot
 from asc_notebook.probe.numerics.lineage import Found
-from asc_notebook.probe.numerics.ranges import Extent
-from asc_notebook.probe.sites import Locator, Spot
+from asc_notebook.probe.numerics.value_ranges import Extent
 from asc_notebook.probe.storages import key_of, storages_of
 
 _MOST_SPOTS = 1_000_000

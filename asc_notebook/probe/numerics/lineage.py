@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 
-from asc_notebook.probe.deaths import Deaths
-from asc_notebook.probe.numerics.ranges import Extent
-from asc_notebook.probe.sites import Spot
+from asc_notebook.probe.call_sites import Spot
+from asc_notebook.probe.memory.freed_storages import Deaths
+from asc_notebook.probe.numerics.value_ranges import Extent
 from asc_notebook.probe.storages import key_of, storages_of
 from asc_notebook.tables.bad_numbers import BadNumber, Values
 

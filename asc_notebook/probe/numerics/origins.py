@@ -8,7 +8,7 @@ import torch
 
 from asc_notebook.probe.numerics.calls import Call
 from asc_notebook.probe.numerics.lineage import Cause, Root, carries_masks, is_only_negative
-from asc_notebook.probe.numerics.ranges import Extent
+from asc_notebook.probe.numerics.value_ranges import Extent
 from asc_notebook.probe.storages import tensors_in
 from asc_notebook.tables.bad_numbers import INF, NAN
 

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from asc_notebook.read.context import Reading
+from asc_notebook.common.units import counted
 from asc_notebook.read.decode.json_document import as_object, read_object
 from asc_notebook.read.decode.numbers import optional, scaled_to_integers, to_floats, whole_number
+from asc_notebook.read.reading import Reading
 from asc_notebook.tables.schema import COLLECTIVES
-from asc_notebook.tables.units import counted
 
 COLUMNS = ("name", "group", "step", "start_us", "elapsed_ms", "transit_ms", "transit_mb", "link_ms")
 # SDMA is the sum of HCCS, PCIE and SIO, so these two cover every link once.

@@ -4,9 +4,9 @@ from collections import Counter
 
 import pandas as pd
 
-from asc_notebook.read.context import Reading
 from asc_notebook.read.decode.csv_table import CsvTable
 from asc_notebook.read.decode.numbers import whole_number
+from asc_notebook.read.reading import Reading
 
 
 def keep_one_device(

@@ -5,15 +5,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from asc_notebook.algorithms import categoricals
+from asc_notebook.common.units import counted, listed
 from asc_notebook.read.ascend import tasks
 from asc_notebook.read.ascend.devices import keep_one_device
 from asc_notebook.read.ascend.hardware_counters import hardware_counter
-from asc_notebook.read.context import Reading
 from asc_notebook.read.decode.csv_layout import key
 from asc_notebook.read.decode.csv_table import CsvTable
-from asc_notebook.tables import coded
+from asc_notebook.read.reading import Reading
 from asc_notebook.tables.schema import KERNELS, as_text
-from asc_notebook.tables.units import counted, listed
 
 NAME = ("Name", "Op Name")
 _START_WITHOUT_UNIT = "Task Start Time"
@@ -39,7 +39,9 @@ def read_kernels(file: Path, reading: Reading) -> pd.DataFrame:
     table = CsvTable(file, reading, *HEADER)
     keep_one_device(table, reading, decisive=True)
     name = table.text(*NAME).fillna("(unnamed)")
-    core = as_text(coded.rewrite(table.text("Accelerator Core", "Task Type"), tasks.core_name))
+    core = as_text(
+        categoricals.rewrite(table.text("Accelerator Core", "Task Type"), tasks.core_name)
+    )
     is_collective = (core == tasks.COMMUNICATION_CORE).fillna(False) | name.str.startswith("hcom_")
     blocks = table.integer("Block Num", "Block Dim")
     columns = {
@@ -85,8 +87,8 @@ def read_tasks(file: Path, reading: Reading) -> pd.DataFrame:
     table = CsvTable(file, reading, *TASKS_HEADER)
     keep_one_device(table, reading, decisive=True)
     name, kind = table.text("kernel_name"), table.text("kernel_type")
-    is_known = coded.where(kind, tasks.computes)
-    is_operator_name = coded.where(name, lambda text: not text.isupper())
+    is_known = categoricals.where(kind, tasks.computes)
+    is_operator_name = categoricals.where(name, lambda text: not text.isupper())
     is_guessed = ~is_known & tasks.may_compute(name, kind) & is_operator_name
     if is_guessed.any():
         reading.problems.warning(
@@ -97,7 +99,7 @@ def read_tasks(file: Path, reading: Reading) -> pd.DataFrame:
     table.keep(is_known | is_guessed)
     columns = {
         "name": table.text("kernel_name").fillna("(unnamed)"),
-        "core": coded.rewrite(table.text("kernel_type"), tasks.core_name),
+        "core": categoricals.rewrite(table.text("kernel_type"), tasks.core_name),
         "stream": table.identifier("stream_id"),
         "start_ns": table.timestamp_ns("task_start(us)"),
         "duration_ns": table.duration_ns("task_time(us)"),

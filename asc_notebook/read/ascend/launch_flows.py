@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from asc_notebook.read.decode.trace import Trace
+from asc_notebook.read.decode.trace.columns import Trace
 from asc_notebook.read.trace_tables import thread_ids
 from asc_notebook.tables.capture import LAUNCHES
 from asc_notebook.tables.schema import Category

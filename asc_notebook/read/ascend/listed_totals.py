@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from asc_notebook.algorithms import categoricals
 from asc_notebook.read.ascend import tasks
 from asc_notebook.read.ascend.devices import keep_one_device
-from asc_notebook.read.context import Reading
 from asc_notebook.read.decode.csv_table import CsvTable
+from asc_notebook.read.reading import Reading
 from asc_notebook.read.trace_tables import argument_list, stack_text
-from asc_notebook.tables import coded
 from asc_notebook.tables.schema import API_TOTALS, COUNTERS, OPS
 from asc_notebook.tables.type_totals import TYPE_TOTALS
 
@@ -27,8 +27,8 @@ def read_ops(file: Path, reading: Reading) -> pd.DataFrame:
         "self_ns": table.duration_ns("Host Self Duration(us)"),
         "device_ns": table.duration_ns("Device Total Duration(us)"),
         "self_device_ns": table.duration_ns("Device Self Duration(us)"),
-        "stack": coded.rewrite(table.text("Call Stack"), stack_text),
-        "input_shapes": coded.rewrite(table.text("Input Shapes"), argument_list),
+        "stack": categoricals.rewrite(table.text("Call Stack"), stack_text),
+        "input_shapes": categoricals.rewrite(table.text("Input Shapes"), argument_list),
     }
     return OPS.conform(pd.DataFrame(columns))
 
@@ -50,7 +50,7 @@ def read_types(file: Path, reading: Reading) -> pd.DataFrame:
     keep_one_device(table, reading)
     columns = {
         "name": table.text("OP Type").fillna("(unnamed)"),
-        "core": coded.rewrite(table.text("Core Type"), tasks.core_name),
+        "core": categoricals.rewrite(table.text("Core Type"), tasks.core_name),
         "count": table.integer("Count"),
         "total_ns": table.duration_ns("Total Time(us)"),
         "min_ns": table.duration_ns("Min Time(us)"),
@@ -63,7 +63,7 @@ def read_hbm(file: Path, reading: Reading) -> pd.DataFrame:
     """Each HBM stack's mean bandwidth over the capture, as samples without a time."""
     table = CsvTable(file, reading, *HBM_HEADER)
     keep_one_device(table, reading)
-    table.keep(coded.where(table.text("Metric"), str.isdigit))
+    table.keep(categoricals.where(table.text("Metric"), str.isdigit))
     stacks = table.text("Metric")
     rows = [
         pd.DataFrame({"name": "HBM " + stacks + f"/{way}", "value": table.number(f"{way}(MB/s)")})

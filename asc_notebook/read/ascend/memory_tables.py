@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from asc_notebook.algorithms import categoricals
 from asc_notebook.read.ascend.devices import keep_one_device
-from asc_notebook.read.context import Reading
 from asc_notebook.read.decode.csv_table import CsvTable
-from asc_notebook.tables import coded
+from asc_notebook.read.reading import Reading
 from asc_notebook.tables.schema import ALLOCATIONS, GRAPH_ENGINE_PREFIX, MEMORY
 
 SAMPLES_HEADER = (
@@ -48,7 +48,7 @@ def read_allocations(file: Path, reading: Reading) -> pd.DataFrame:
 
 def _rows_of_device(file: Path, reading: Reading, header: tuple[tuple[str, ...], ...]) -> CsvTable:
     table = CsvTable(file, reading, *header)
-    table.keep(~coded.where(table.text("Device Type"), lambda label: label.upper() == "CPU"))
+    table.keep(~categoricals.where(table.text("Device Type"), lambda label: label.upper() == "CPU"))
     is_of_graph_engine = table.text("Name").str.startswith(GRAPH_ENGINE_PREFIX, na=False)
     allocators = table.text("Component") if table.find("Component") else is_of_graph_engine
     keep_one_device(table, reading, allocators=allocators)

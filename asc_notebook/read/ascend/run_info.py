@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from asc_notebook.read.context import Reading
+from asc_notebook.hardware.chips import FAMILIES
 from asc_notebook.read.decode.json_document import as_object, read_object
 from asc_notebook.read.decode.numbers import whole_number
-from asc_notebook.tables.chips import FAMILIES
+from asc_notebook.read.reading import Reading
 
 _SWITCHES = {
     "record_shapes": "shapes",

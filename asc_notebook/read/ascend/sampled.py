@@ -5,11 +5,11 @@ import re
 import numpy as np
 import pandas as pd
 
+from asc_notebook.algorithms import categoricals
+from asc_notebook.algorithms.forest import spread
 from asc_notebook.read.decode.json_document import as_object
-from asc_notebook.read.decode.trace import Trace
-from asc_notebook.read.decode.trace_args import decode_value
-from asc_notebook.tables import coded
-from asc_notebook.tables.forest import spread
+from asc_notebook.read.decode.trace.arguments import decode_value
+from asc_notebook.read.decode.trace.columns import Trace
 from asc_notebook.tables.schema import COUNTERS
 
 _UNIT = re.compile(r"\((.+)\)$|^(MHz|KB|MB)$")
@@ -36,10 +36,10 @@ def read_counters(trace: Trace, foreign_pids: set[str]) -> pd.DataFrame:
         repeats = series_counts[sample]
         row, time = spread(first_row[sample], repeats)[1], np.repeat(time, repeats)
     columns = {
-        "name": coded.from_codes(row, names),
+        "name": categoricals.from_codes(row, names),
         "time_ns": time,
         "value": np.array(values)[row],
-        "unit": coded.from_codes(row, units),
+        "unit": categoricals.from_codes(row, units),
     }
     return COUNTERS.conform(pd.DataFrame(columns, copy=False))
 

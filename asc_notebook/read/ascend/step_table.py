@@ -5,8 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from asc_notebook.read.ascend.devices import keep_one_device
-from asc_notebook.read.context import Reading
 from asc_notebook.read.decode.csv_table import CsvTable
+from asc_notebook.read.reading import Reading
 from asc_notebook.tables.schema import STEPS
 
 HEADER = (("Computing",), ("Free",), ("Communication(Not Overlapped)",))

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from asc_notebook.algorithms import categoricals
+from asc_notebook.common.errors import CaptureError
 from asc_notebook.read import database
 from asc_notebook.read.ascend import (
     communication,
@@ -15,13 +17,11 @@ from asc_notebook.read.ascend import (
     run_info,
     step_table,
 )
-from asc_notebook.read.context import Reading
 from asc_notebook.read.database import analysis
 from asc_notebook.read.decode.json_document import read_object
 from asc_notebook.read.layouts.run import Role, Run
-from asc_notebook.tables import coded
+from asc_notebook.read.reading import Reading
 from asc_notebook.tables.capture import Capture
-from asc_notebook.tables.errors import CaptureError
 from asc_notebook.tables.schema import COLLECTIVES, COUNTERS, Category
 
 TableReader = Callable[[Path, Reading], pd.DataFrame]
@@ -65,7 +65,7 @@ def fill(capture: Capture, run: Run, reading: Reading) -> None:
         capture.listed_ops = unless_present(capture.listed_ops, Role.OPS, listed_totals.read_ops)
     if not (category == Category.API).any():
         capture.api_totals = unless_present(capture.api_totals, Role.API, listed_totals.read_api)
-    if not coded.where(capture.counters.name, lambda name: name.startswith("HBM ")).any():
+    if not categoricals.where(capture.counters.name, lambda name: name.startswith("HBM ")).any():
         means = read(Role.HBM, listed_totals.read_hbm)
         if means is not None:
             both = [table for table in (capture.counters, means) if len(table)] or [means]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from asc_notebook.tables import coded
+from asc_notebook.algorithms import categoricals
 from asc_notebook.tables.schema import Category
 
 COMMUNICATION_CORE = "COMMUNICATION"
@@ -50,18 +50,20 @@ def may_compute(name: pd.Series, task_type: pd.Series) -> NDArray[np.bool_]:
         # An operator's name may hold such a word, as `aclnnFlip` does.
         return _AUXILIARY.search(text) if text.isupper() else _AUXILIARY.match(text)
 
-    return ~coded.where(task_type, _AUXILIARY.search) & ~coded.where(name, is_auxiliary_name)
+    return ~categoricals.where(task_type, _AUXILIARY.search) & ~categoricals.where(
+        name, is_auxiliary_name
+    )
 
 
 def unfamiliar(spans: pd.DataFrame, task_type: pd.Series) -> pd.Series:
     """The types of the device tasks that are not known to be kernels, nor known not to be."""
     is_task = spans.category == Category.DEVICE_TASK
     kinds = task_type[is_task]
-    return kinds[may_compute(coded.pruned(spans[is_task]).name, kinds)].astype(object)
+    return kinds[may_compute(categoricals.pruned(spans[is_task]).name, kinds)].astype(object)
 
 
 def yes_or_no(recorded: pd.Series) -> pd.Series:
-    words = coded.rewrite(recorded, lambda word: word.strip().upper())
+    words = categoricals.rewrite(recorded, lambda word: word.strip().upper())
     return (words == "YES").astype("boolean").where(words.isin(["YES", "NO"]))
 
 

@@ -5,15 +5,15 @@ import re
 import numpy as np
 import pandas as pd
 
+from asc_notebook.algorithms import categoricals
 from asc_notebook.read import trace_tables
 from asc_notebook.read.ascend import tasks
 from asc_notebook.read.ascend.launch_flows import has_queue, read_launches
 from asc_notebook.read.ascend.sampled import read_counters
-from asc_notebook.read.context import Reading
 from asc_notebook.read.decode.numbers import optional, whole_number
-from asc_notebook.read.decode.trace import Lane, Trace
+from asc_notebook.read.decode.trace.columns import Lane, Trace
+from asc_notebook.read.reading import Reading
 from asc_notebook.read.trace_tables import LaneMeaning
-from asc_notebook.tables import coded
 from asc_notebook.tables.capture import STEP_RANGES, Capture
 from asc_notebook.tables.schema import KERNELS, Category
 
@@ -114,7 +114,7 @@ def _mstx_pids(trace: Trace) -> set[str]:
 
 def _without_vendor_ranges(spans: pd.DataFrame) -> pd.Series:
     """torch_npu describes each collective in an mstx range of JSON, which is not the user's."""
-    is_json = coded.where(spans.name, lambda name: name.startswith("{"))
+    is_json = categoricals.where(spans.name, lambda name: name.startswith("{"))
     return spans.category.mask(is_json & (spans.process == _MSTX_PROCESS), Category.OTHER)
 
 
@@ -144,24 +144,28 @@ def _lanes_with_tasks(trace: Trace) -> set[int]:
 def _task_types(trace: Trace) -> pd.Series:
     kind = np.full(len(trace.spans), -1, dtype="int32")
     kind[trace.task_args.span.to_numpy()] = trace.task_args.kind.to_numpy()
-    return pd.Series(coded.from_codes(kind, (task_type for task_type, _, _ in trace.task_kinds)))
+    return pd.Series(
+        categoricals.from_codes(kind, (task_type for task_type, _, _ in trace.task_kinds))
+    )
 
 
 def _with_task_categories(spans: pd.DataFrame, task_type: pd.Series) -> pd.Series:
     is_task = (spans.category == Category.DEVICE_TASK).to_numpy()
-    copies = coded.where(spans.name, tasks.is_copy) | coded.where(task_type, tasks.is_copy)
+    copies = categoricals.where(spans.name, tasks.is_copy) | categoricals.where(
+        task_type, tasks.is_copy
+    )
     category = spans.category.mask(is_task & copies, Category.COPY)
-    return category.mask(is_task & coded.where(task_type, tasks.computes), Category.KERNEL)
+    return category.mask(is_task & categoricals.where(task_type, tasks.computes), Category.KERNEL)
 
 
 def _kernels(spans: pd.DataFrame, task_type: pd.Series) -> pd.DataFrame:
     is_kernel = (spans.category == Category.KERNEL).to_numpy()
     kernels = spans[is_kernel]
     is_collective = kernels.process == tasks.COMMUNICATION_PROCESS
-    core = coded.rewrite(task_type[is_kernel], tasks.core_name).astype(object)
+    core = categoricals.rewrite(task_type[is_kernel], tasks.core_name).astype(object)
     return KERNELS.conform(
         kernels[["name", "start_ns", "duration_ns"]].assign(
-            type=coded.rewrite(kernels.name, tasks.collective_type),
+            type=categoricals.rewrite(kernels.name, tasks.collective_type),
             core=core.mask(is_collective, tasks.COMMUNICATION_CORE),
             stream=pd.Series(optional(kernels.thread_id.to_numpy()), kernels.index).mask(
                 is_collective
@@ -174,6 +178,6 @@ def _kernels(spans: pd.DataFrame, task_type: pd.Series) -> pd.DataFrame:
 def _iterations(spans: pd.DataFrame) -> pd.DataFrame:
     """Graph mode marks its steps on the device."""
     ranges = spans[spans.category == Category.DEVICE_RANGE]
-    ranges = ranges[coded.where(ranges.name, _ITERATION.match)]
+    ranges = ranges[categoricals.where(ranges.name, _ITERATION.match)]
     step = [int(name.removeprefix("Iteration ")) for name in ranges.name]
     return STEP_RANGES.conform(ranges.assign(step=step))

@@ -4,17 +4,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from asc_notebook.read.context import Reading
+from asc_notebook.algorithms import categoricals
+from asc_notebook.common.errors import CaptureError
 from asc_notebook.read.database import samples
 from asc_notebook.read.database.device import Device
 from asc_notebook.read.database.export import Export
 from asc_notebook.read.database.host import Host
 from asc_notebook.read.decode import json_document
 from asc_notebook.read.decode.sqlite import Database, open_database
-from asc_notebook.tables import coded
+from asc_notebook.read.reading import Reading
 from asc_notebook.tables.capture import LAUNCHES, STEP_RANGES, Capture
-from asc_notebook.tables.data import new_info
-from asc_notebook.tables.errors import CaptureError
+from asc_notebook.tables.profile_data import new_info
 from asc_notebook.tables.schema import Category
 
 _MAIN_TABLES = {"TASK", "PYTORCH_API", "CANN_API", "MSTX_EVENTS"}
@@ -44,7 +44,7 @@ def _chip(database: Database, device: int | None) -> object:
 
 def _capture(export: Export) -> Capture:
     device, host = Device(export), Host(export)
-    spans = coded.concat([*host.spans, *device.spans])
+    spans = categoricals.concat([*host.spans, *device.spans])
     spans["category"] = spans.category.cat.set_categories(Category.ALL)
     first_task = sum(map(len, host.spans))
     connections = device.connections.astype("int64").rename("connectionId").rename_axis("task")

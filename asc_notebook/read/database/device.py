@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from asc_notebook.algorithms import categoricals
 from asc_notebook.read.ascend import tasks
 from asc_notebook.read.ascend.hardware_counters import hardware_counter
 from asc_notebook.read.database.export import Export, spans_of
 from asc_notebook.read.trace_tables import element_bytes
-from asc_notebook.tables import coded
 from asc_notebook.tables.schema import COLLECTIVES, KERNELS, Category
 
 _TENSOR_COLUMNS = {
@@ -44,7 +44,7 @@ class Device:
         collectives = call_spans[["name", "start_ns", "duration_ns"]].assign(
             type=export.text(calls.opType)
             .astype(object)
-            .fillna(coded.rewrite(call_spans.name, tasks.collective_type).astype(object)),
+            .fillna(categoricals.rewrite(call_spans.name, tasks.collective_type).astype(object)),
             core=tasks.COMMUNICATION_CORE,
             is_communication=True,
         )
@@ -74,7 +74,7 @@ class Device:
             [
                 computing.globalTaskId.notna().to_numpy(),
                 rows.globalTaskId.isin(carried.dropna()).to_numpy(bool),
-                coded.where(kind, tasks.is_copy),
+                categoricals.where(kind, tasks.is_copy),
             ],
             [Category.KERNEL, Category.COMMUNICATION_TASK, Category.COPY],
             Category.DEVICE_TASK,
@@ -128,7 +128,7 @@ class Device:
         rows = self._export.timed("OVERLAP_ANALYSIS", type=int)
         rows = rows[rows["type"].isin(range(len(_OVERLAP_LANES))).astype(bool)]
         lane = rows["type"].to_numpy("int64")
-        name = coded.from_codes(lane, _OVERLAP_LANES)
+        name = categoricals.from_codes(lane, _OVERLAP_LANES)
         return spans_of(
             rows, name, Category.OVERLAP, "Overlap Analysis", lane, _OVERLAP_LANES.__getitem__
         )

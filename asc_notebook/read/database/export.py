@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from asc_notebook.algorithms import categoricals
+from asc_notebook.common.units import counted
 from asc_notebook.read.decode.sqlite import Database
-from asc_notebook.tables import coded
 from asc_notebook.tables.capture import SPANS
 from asc_notebook.tables.schema import Category
-from asc_notebook.tables.units import counted
 
 _ALLOCATOR_TABLES = ("MEMORY_RECORD", "OP_MEMORY")
 
@@ -46,7 +46,9 @@ class Export:
         codes, used = pd.factorize(ids)
         texts = (self._strings.get(identity) for identity in used.tolist())
         known = (None if text in (None, "", "N/A") else tidy(text) for text in texts)
-        return self.database.counted_text(pd.Series(coded.from_codes(codes, known), ids.index))
+        return self.database.counted_text(
+            pd.Series(categoricals.from_codes(codes, known), ids.index)
+        )
 
 
 def thread_of(global_ids: pd.Series) -> np.ndarray:
@@ -68,7 +70,7 @@ def spans_of(
         "name": name,
         "category": category,
         "process": process,
-        "thread": coded.from_codes(codes, map(thread_name, threads)),
+        "thread": categoricals.from_codes(codes, map(thread_name, threads)),
         "thread_id": thread_id,
         "start_ns": rows.startNs,
         "duration_ns": duration.mask((duration < 0).fillna(False)),

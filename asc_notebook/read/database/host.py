@@ -5,12 +5,12 @@ import re
 import numpy as np
 import pandas as pd
 
+from asc_notebook.algorithms import categoricals
+from asc_notebook.algorithms.forest import follow
+from asc_notebook.algorithms.nesting import Nesting
 from asc_notebook.read.database.export import Export, spans_of, thread_of
 from asc_notebook.read.trace_tables import argument_list
-from asc_notebook.tables import coded
 from asc_notebook.tables.capture import OP_DETAILS
-from asc_notebook.tables.forest import follow
-from asc_notebook.tables.nesting import Nesting
 from asc_notebook.tables.schema import Category
 
 _QUEUE, _PYTHON = 50002, 50003
@@ -28,7 +28,7 @@ class Host:
         )
         name = export.text(calls["name"])
         kind = calls["type"].fillna(0).to_numpy("int64")
-        dequeues = coded.where(name, lambda text: text.startswith("Dequeue"))
+        dequeues = categoricals.where(name, lambda text: text.startswith("Dequeue"))
         self._category = np.select(
             [(kind == _QUEUE) & dequeues, kind == _QUEUE, kind == _PYTHON],
             [Category.DEQUEUE, Category.ENQUEUE, Category.PYTHON],
@@ -57,7 +57,7 @@ class Host:
         ops, text = self._calls[self._category == Category.OP], self._export.text
         shapes, types = (text(ids, argument_list) for ids in (ops.inputShapes, ops.inputDtypes))
         # Some releases of torch_npu write each into the other's column.
-        if coded.where(shapes, _has_word).sum() > coded.where(types, _has_word).sum():
+        if categoricals.where(shapes, _has_word).sum() > categoricals.where(types, _has_word).sum():
             shapes, types = types, shapes
         columns = {
             "input_shapes": shapes,
@@ -121,4 +121,4 @@ class Host:
             for chain in distinct
         )
         chain = pd.Index(ids).get_indexer(chain_ids.fillna(-1).to_numpy("int64"))
-        return coded.from_codes(follow(codes, chain), texts)
+        return categoricals.from_codes(follow(codes, chain), texts)

@@ -6,10 +6,10 @@ from contextlib import closing
 from itertools import chain
 from pathlib import Path
 
-from asc_notebook.read.context import Reading
+from asc_notebook.common.errors import CaptureError
 from asc_notebook.read.decode.compression import stored_blocks
 from asc_notebook.read.decode.encodings import TextDecoder, encoding_of, report_encoding
-from asc_notebook.tables.errors import CaptureError
+from asc_notebook.read.reading import Reading
 
 _PICKLES = (b"\x80\x04\x95", b"\x80\x05\x95")
 _NAMES_OF_BINARIES = {b"PK\x03\x04": "a zip file or a workbook", b"\xd0\xcf\x11\xe0": "a workbook"}

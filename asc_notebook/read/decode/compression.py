@@ -11,8 +11,8 @@ from io import BufferedIOBase
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from asc_notebook.read.context import Reading
-from asc_notebook.tables.errors import CaptureError
+from asc_notebook.common.errors import CaptureError
+from asc_notebook.read.reading import Reading
 
 # Small enough to stay in the processor's cache together with what it decodes to.
 BLOCK_BYTES = 2**20

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
-from asc_notebook.read.context import Reading
+from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.units import counted
 from asc_notebook.read.decode.blocks import text_blocks
-from asc_notebook.tables.errors import CaptureError
-from asc_notebook.tables.units import counted
+from asc_notebook.read.reading import Reading
 
 _DELIMITERS = ",;\t|"
 _LINES_SEARCHED = 100

@@ -8,13 +8,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from asc_notebook.read.context import Reading
+from asc_notebook.algorithms.forest import Integers
+from asc_notebook.common.units import counted
 from asc_notebook.read.decode import numbers
 from asc_notebook.read.decode.csv_layout import IsHeader, key, read_columns
 from asc_notebook.read.decode.numbers import LOST
-from asc_notebook.tables.forest import Integers
+from asc_notebook.read.reading import Reading
 from asc_notebook.tables.schema import TEXT
-from asc_notebook.tables.units import counted
 
 _MISSING = pa.array(["", "N/A", "n/a", "NA", "#N/A", "nan", "NaN", "NULL", "null", "None", "-"])
 _BINARY_UNITS = {"(b)": 1, "(byte)": 1, "(kb)": 2**10, "(mb)": 2**20, "(gb)": 2**30}

@@ -6,7 +6,7 @@ from collections import Counter
 from itertools import islice
 from pathlib import Path
 
-from asc_notebook.read.context import Reading
+from asc_notebook.read.reading import Reading
 
 _NAMES = {"utf-8": "UTF-8", "gb18030": "GBK", "cp1252": "Windows-1252 (cp1252)"}
 _WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from asc_notebook.read.context import Reading
+from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.limits import decoded_bytes
 from asc_notebook.read.decode.blocks import text_blocks
-from asc_notebook.tables.errors import CaptureError
-from asc_notebook.tables.limits import decoded_bytes
+from asc_notebook.read.reading import Reading
 
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"?', re.DOTALL)

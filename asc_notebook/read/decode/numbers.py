@@ -5,7 +5,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from asc_notebook.tables.forest import Integers
+from asc_notebook.algorithms.forest import Integers
 
 LOST = np.iinfo("int64").min
 # Leaves room to add a duration to a start without overflow.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn
 
-from asc_notebook.tables.errors import CaptureError
+from asc_notebook.common.errors import CaptureError
 
 
 class _NotPlainError(Exception):

@@ -12,13 +12,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from asc_notebook.read.context import Reading
+from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.units import counted
 from asc_notebook.read.decode import compression
 from asc_notebook.read.decode.csv_layout import key
 from asc_notebook.read.decode.encodings import TextDecoder
 from asc_notebook.read.decode.numbers import LOST, optional, to_floats, whole_number
-from asc_notebook.tables.errors import CaptureError
-from asc_notebook.tables.units import counted
+from asc_notebook.read.reading import Reading
 
 MAGIC = b"SQLite format 3\0"
 _BATCH_ROWS = 100_000

@@ -5,8 +5,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
+from asc_notebook.common.errors import CaptureError
 from asc_notebook.read.ascend import kernel_table, listed_totals, memory_tables, step_table
-from asc_notebook.read.context import Reading
 from asc_notebook.read.database import analysis
 from asc_notebook.read.decode.blocks import text_blocks
 from asc_notebook.read.decode.compression import stored_blocks
@@ -14,7 +14,7 @@ from asc_notebook.read.decode.csv_layout import find_header, key
 from asc_notebook.read.decode.csv_table import has_columns
 from asc_notebook.read.decode.sqlite import MAGIC, open_database
 from asc_notebook.read.layouts.run import Role
-from asc_notebook.tables.errors import CaptureError
+from asc_notebook.read.reading import Reading
 from asc_notebook.tables.exported import SUMMARY_FORMAT
 
 _TABLES = {

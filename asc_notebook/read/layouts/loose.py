@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from asc_notebook.common.errors import CaptureError
 from asc_notebook.read.layouts import strays
 from asc_notebook.read.layouts.content import Content, identify
 from asc_notebook.read.layouts.run import Role, Run, children
-from asc_notebook.tables.errors import CaptureError
-from asc_notebook.tables.notes import NOTES_FILE
+from asc_notebook.tables.recording_notes import NOTES_FILE
 
 
 def find(folder: Path) -> list[Run]:

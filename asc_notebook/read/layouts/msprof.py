@@ -6,10 +6,10 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
+from asc_notebook.common.units import listed
 from asc_notebook.read.decode.compression import plain_name
 from asc_notebook.read.layouts import strays
 from asc_notebook.read.layouts.run import Role, Run, children
-from asc_notebook.tables.units import listed
 
 OUTPUT = "mindstudio_profiler_output"
 _ROLES = {

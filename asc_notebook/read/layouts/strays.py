@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.paths import printable
+from asc_notebook.common.units import listed
 from asc_notebook.read.decode.compression import plain_name
 from asc_notebook.read.layouts.content import Content, OwnExportError, identify, start_of
 from asc_notebook.read.layouts.run import Role, Run
 from asc_notebook.read.packed_files import ARCHIVE_SUFFIXES
-from asc_notebook.tables.errors import CaptureError
-from asc_notebook.tables.paths import printable
-from asc_notebook.tables.units import listed
 
 NOUNS = {
     Role.TRACE: "trace",

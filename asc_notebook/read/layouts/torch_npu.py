@@ -6,7 +6,7 @@ from pathlib import Path
 from asc_notebook.read.decode.compression import plain_name
 from asc_notebook.read.layouts import msprof, strays
 from asc_notebook.read.layouts.run import Role, Run, children
-from asc_notebook.tables.notes import NOTES_FILE
+from asc_notebook.tables.recording_notes import NOTES_FILE
 
 OUTPUT = "ASCEND_PROFILER_OUTPUT"
 _ROLES = {

@@ -7,11 +7,12 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from asc_notebook.analysis.calls import NO_SHAPE, first_against_later
+from asc_notebook.analysis.profile.calls import NO_SHAPE, first_against_later
+from asc_notebook.common.units import counted, format_ns, format_share
 from asc_notebook.tables.remedies import remedy
-from asc_notebook.tables.units import counted, format_ns, format_share
-from asc_notebook.views import details, palette
+from asc_notebook.views.core import palette
 from asc_notebook.views.drilldown.state import CALLS, TYPES, DrillState
+from asc_notebook.views.profile import details
 
 _BINS = 28
 # A first call this much slower than the later ones is more than noise.

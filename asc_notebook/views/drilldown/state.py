@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from asc_notebook.analysis.calls import Calls, totals
-from asc_notebook.tables.units import format_ns
-from asc_notebook.views.indexes import Indexes
+from asc_notebook.analysis.profile.calls import Calls, totals
+from asc_notebook.common.units import format_ns
+from asc_notebook.views.profile.indexes import Indexes
 
 TYPES, SHAPES, CALLS = "type", "shape", "call"
 NO_MATCH = "No call matches."

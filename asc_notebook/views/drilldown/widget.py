@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 import ipywidgets as widgets
 import pandas as pd
 
-from asc_notebook.tables.units import counted
-from asc_notebook.views.clipping import clipped
+from asc_notebook.common.units import counted
+from asc_notebook.views.core.clipping import clipped
 from asc_notebook.views.drilldown import markup
 from asc_notebook.views.drilldown.state import CALLS, SHAPES, TYPES, DrillState
-from asc_notebook.views.indexes import Indexes
+from asc_notebook.views.profile.indexes import Indexes
 
 PAGE_ROWS = 14
 # What listeners are told: the selection changed, the user wants to see it, the widgets are gone.

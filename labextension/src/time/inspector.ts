@@ -3,7 +3,7 @@ import { button, type Child, element, meter, swatch, titled } from '../dom';
 import { counted, formatNs } from '../units';
 import type { Spot } from './store';
 
-/** See asc_notebook/views/details.py. */
+/** See asc_notebook/views/profile/details.py. */
 export interface Details {
   title: string;
   facts: [string, string][];
@@ -17,7 +17,7 @@ export interface Details {
   hint?: string;
 }
 
-/** This and the next come from asc_notebook/views/inspection.py. */
+/** This and the next come from asc_notebook/views/timeline/inspection.py. */
 export interface SpanReport {
   spot: Spot;
   details: Details;

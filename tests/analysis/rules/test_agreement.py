@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 import asc_notebook as an
+from asc_notebook.analysis.profile.verdict import verdict
 from asc_notebook.analysis.rules import RULES
-from asc_notebook.analysis.verdict import verdict
-from asc_notebook.views.advice import advised_overview
-from asc_notebook.views.advice_text import advice_text
+from asc_notebook.views.profile.advice import advised_overview
+from asc_notebook.views.profile.advice_text import advice_text
 from tests.support.captures import ALEXNET, ALEXNET_LEVEL0, FORWARD, RESNET
 from tests.support.requirements import SHARED
 from tests.support.timelines import Timeline, only, savings

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import asc_notebook as an
+from asc_notebook.analysis.profile.verdict import verdict
 from asc_notebook.analysis.rules.evidence import short
-from asc_notebook.analysis.verdict import verdict
 from tests.support.captures import ALEXNET, FORWARD
 from tests.support.timelines import Timeline, only, savings
 

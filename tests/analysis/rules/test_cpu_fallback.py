@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import asc_notebook as an
-from asc_notebook.analysis.verdict import verdict
+from asc_notebook.analysis.profile.verdict import verdict
 from tests.support.captures import OUTPUT, write_rows
 from tests.support.timelines import Timeline, only, savings
 

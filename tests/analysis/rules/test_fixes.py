@@ -8,7 +8,7 @@ import re
 
 import pytest
 
-from asc_notebook.analysis.rules import fixes
+from asc_notebook.analysis.rules.fixes import catalog
 from tests.support.requirements import ROOT
 from tests.support.runs import Run
 from tests.support.timelines import Timeline, only
@@ -324,4 +324,4 @@ def test_only_the_table_recommends_what_depends_on_the_host():
 
 
 def test_no_fix_is_one_of_the_optimizers_that_step_on_stale_gradients():
-    assert not [f for choices in fixes.FIXES.values() for f in choices if "NpuFused" in f.text]
+    assert not [f for choices in catalog.FIXES.values() for f in choices if "NpuFused" in f.text]

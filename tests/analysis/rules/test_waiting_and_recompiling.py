@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import asc_notebook as an
-from asc_notebook.analysis.verdict import verdict
+from asc_notebook.analysis.profile.verdict import verdict
 from tests.support.timelines import only, savings
 
 

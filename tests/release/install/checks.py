@@ -2,7 +2,7 @@
 
 import re
 
-from asc_notebook.views.view import MIME_TYPE
+from asc_notebook.views.core.view import MIME_TYPE
 
 SET_UP = "%load_ext asc_notebook\nimport torch\nx = torch.ones(64, 64)"
 CELL = "%%npuprof prof --device cpu --repeat 3\ny = x @ x"

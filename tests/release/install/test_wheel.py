@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import asc_notebook as an
-from asc_notebook.api.profile_export import PROFILE_SUFFIXES
+from asc_notebook.export.formats import PROFILE_SUFFIXES
 from tests.release.content import KEPT
 from tests.release.install import checks
 from tests.release.install.environment import new_environment

@@ -1,0 +1,1 @@
+"""Algorithms on whole columns: trees, intervals and categorical text."""

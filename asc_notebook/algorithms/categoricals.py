@@ -1,0 +1,59 @@
+"""Work on categorical columns once per distinct text instead of once per row."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.types import union_categoricals
+
+from asc_notebook.algorithms.forest import Integers
+
+
+def from_codes(codes: Integers, texts: Iterable[str | None]) -> pd.Categorical:
+    """Build a column of `texts[code]`. Texts may repeat or be None; a code of -1 is NA."""
+    distinct: dict[str, int] = {}
+    recoded = [-1 if text is None else distinct.setdefault(text, len(distinct)) for text in texts]
+    lookup = np.array([*recoded, -1], dtype="int32")
+    return pd.Categorical.from_codes(lookup[codes], pd.Index(list(distinct), dtype=object))
+
+
+def rewrite(column: pd.Series, change: Callable[[str], str | None]) -> pd.Series:
+    column = column.astype("category")
+    texts = map(change, column.cat.categories)
+    return pd.Series(from_codes(column.cat.codes.to_numpy(), texts), index=column.index)
+
+
+def where(column: pd.Series, test: Callable[[str], object]) -> NDArray[np.bool_]:
+    """Which rows pass the test; NA does not."""
+    column = column.astype("category")
+    passed = np.array([*(bool(test(text)) for text in column.cat.categories), False])
+    return passed[column.cat.codes.to_numpy()]
+
+
+def pruned(frame: pd.DataFrame) -> pd.DataFrame:
+    """Drop unused categories, which would show up in users' counts as rows of zero."""
+    changed = {}
+    for name in frame.select_dtypes("category"):
+        codes, texts = frame[name].cat.codes.to_numpy(), frame[name].cat.categories
+        used = np.zeros(len(texts) + 1, dtype=bool)
+        used[codes] = True
+        if not used[:-1].all():
+            kept = (text if keep else None for text, keep in zip(texts, used, strict=False))
+            changed[name] = from_codes(codes, kept)
+    return frame.assign(**changed) if changed else frame
+
+
+def concat(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    """pandas' own would turn millions of coded names into strings."""
+    if len(parts) == 1:
+        return parts[0]
+
+    def column(name: str) -> object:
+        pieces = [part[name] for part in parts]
+        if not isinstance(pieces[0].dtype, pd.CategoricalDtype):
+            return pd.concat(pieces, ignore_index=True)
+        alike = (p.cat.rename_categories(p.cat.categories.astype(object)) for p in pieces)
+        return union_categoricals(list(alike))
+
+    return pd.DataFrame({name: column(name) for name in parts[0]}, copy=False)

@@ -1,0 +1,61 @@
+"""Time covered by intervals that may overlap."""
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.algorithms.forest import Integers
+
+
+def timed(frame: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the rows whose start or duration was lost."""
+    known = frame.start_ns.notna() & frame.duration_ns.notna()
+    return frame if known.all() else frame[known]
+
+
+def bounds(frame: pd.DataFrame) -> tuple[Integers, Integers]:
+    """Starts and ends of rows that all have a start; a lost duration counts as an instant."""
+    start = frame.start_ns.to_numpy("int64")
+    return start, start + frame.duration_ns.fillna(0).to_numpy("int64")
+
+
+class Coverage:
+    """The union of some intervals."""
+
+    def __init__(self, start: Integers, end: Integers) -> None:
+        order = np.argsort(start, kind="stable")
+        start, reach = start[order], np.maximum.accumulate(end[order])
+        opens = np.ones(len(start), dtype=bool)
+        opens[1:] = start[1:] > reach[:-1]
+        self.start = start[opens]
+        self.end = reach[np.roll(opens, -1)]
+        self._covered = np.concatenate([[0], np.cumsum(self.end - self.start)])
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> "Coverage":
+        return cls(*bounds(timed(frame)))
+
+    def within(self, start: Integers, end: Integers) -> Integers:
+        """The covered time inside each window."""
+        return self._before(end) - self._before(start)
+
+    def _before(self, time: Integers) -> Integers:
+        if not len(self.start):
+            return np.zeros(len(time), dtype="int64")
+        begun = np.searchsorted(self.start, time, side="right")
+        overhang = np.where(begun > 0, np.maximum(self.end[begun - 1] - time, 0), 0)
+        return self._covered[begun] - overhang
+
+
+def split_device_time(kernels: pd.DataFrame, start: Integers, end: Integers) -> dict[str, Integers]:
+    """Split each window into compute, exposed communication and idle time."""
+    kernels = kernels[["start_ns", "duration_ns", "is_communication"]]
+    compute = Coverage.of(kernels[~kernels.is_communication]).within(start, end)
+    busy = Coverage.of(kernels).within(start, end)
+    return {
+        "device_start_ns": start,
+        "device_span_ns": end - start,
+        "compute_ns": compute,
+        "communication_ns": Coverage.of(kernels[kernels.is_communication]).within(start, end),
+        "exposed_communication_ns": busy - compute,
+        "idle_ns": end - start - busy,
+    }

@@ -1,0 +1,1 @@
+"""Two runs, or the settings of a sweep, set against each other."""

@@ -1,0 +1,258 @@
+"""The mean step, shared out among operators, kernel types, shapes, lines or modules.
+
+Kernel time alone would miss a slow loader, and host time alone a slow kernel. So a row has its
+kernels' time, plus the time that the device waited while the host was in it.
+"""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.algorithms import categoricals, forest
+from asc_notebook.algorithms.time_sets import TimeSet
+from asc_notebook.analysis.compare.idle_by_operator import holdups_ns
+from asc_notebook.analysis.compare.work_sizes import Size, kernel_size, operator_size
+from asc_notebook.analysis.profile.line_costs import moves_from_ranges
+from asc_notebook.analysis.profile.operation_names import PRODUCTS, operation
+from asc_notebook.analysis.profile.summary import measured_steps
+from asc_notebook.analysis.profile.top import COLLECTIVES, UNATTRIBUTED, Work
+from asc_notebook.analysis.roofline.tensors import parse_tensors
+from asc_notebook.tables.counters import without_broken_counters
+from asc_notebook.tables.digest import LARGEST_FIGURE, Breakdown, Cost, ShapeCost
+from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.tables.schema import KERNELS, LOADER_RANGE, STEP_RANGE, TEXT, Category, as_text
+from asc_notebook.tables.source_text import code_of
+
+OUTSIDE = "(outside operators)"
+DEVICE_IDLE = "(device idle)"
+_OPERATOR = r"^[\w.]+::[\w:]+$"
+_LIBRARY = re.compile(r"^aten::(?:cudnn|mkldnn|miopen|native)_")
+_LONGEST_CODE = 200
+# Shapes that change with every call would make a summary as large as its capture.
+_MOST_SHAPES = 20_000
+_OTHER_SHAPES = "(other shapes)"
+
+
+def breakdown(data: ProfileData) -> Breakdown:
+    sharing = _Sharing(data)
+    ops, kernels = data.ops, sharing.kernels
+    by_type = []
+    if len(kernels):
+        types = kernels.type.fillna(kernels.name)
+        by_type = sharing.of_kernels(types)
+        counters = mean_counters(kernels, types)
+        for cost in by_type:
+            cost.counters = counters.get(cost.name, {})
+    inner, outer = _operators(data)
+    by_line = sharing.of_ops(ops.file + ":" + ops.line.astype(TEXT), pauses=sharing.pauses())
+    for cost in by_line:
+        if code := code_of(data.sources, cost.name):
+            cost.code = code[:_LONGEST_CODE]
+    # The loader's range is named after its iterator, which changes with the number of workers.
+    names = as_text(
+        categoricals.rewrite(ops.name, lambda n: LOADER_RANGE if n.startswith(LOADER_RANGE) else n)
+    )
+    portable = as_text(categoricals.rewrite(names, lambda name: _LIBRARY.sub("aten::", name)))
+    return Breakdown(
+        op=sharing.of_ops(_taken(names, inner), inner),
+        outer_op=sharing.of_ops(_taken(portable, outer), outer),
+        type=by_type,
+        line=by_line,
+        module=sharing.of_ops(ops.module),
+        undisturbed=sharing.undisturbed(names, ops.step) if data.on_cpu else [],
+        shape=_by_operator_shape(data, sharing, portable, outer),
+        kernel_shape=_by_kernel_shape(sharing),
+    )
+
+
+def _by_operator_shape(
+    data: ProfileData, sharing: "_Sharing", names: pd.Series, outer: forest.Integers
+) -> list[ShapeCost]:
+    """A product inside a larger operator, such as `aten::einsum`, has a row of its own."""
+    ops = data.ops
+    if ops.input_shapes.isna().all():
+        return []
+    is_tensor_op = names.str.contains(_OPERATOR, na=False).to_numpy(bool)
+    is_product = is_tensor_op & categoricals.where(names, lambda name: operation(name) in PRODUCTS)
+    product = _outermost(forest.positions(ops.parent, ops.index), is_product)
+    in_loader = (_taken(names, outer) == LOADER_RANGE).to_numpy(bool)
+    owner = np.where((product >= 0) & ~in_loader, product, outer)
+    has_shapes = is_tensor_op & ops.input_shapes.str.contains(r"\d", na=False).to_numpy(bool)
+    labels = _with_shapes(names, ops.input_shapes.where(has_shapes))
+    costs = sharing.of_ops(_taken(labels, owner), owner)
+    parts = {cost.name: cost.name.removesuffix("]").partition(" [") for cost in costs}
+    sizes = {
+        label: operator_size(name, parse_tensors(shapes))
+        for label, (name, _, shapes) in parts.items()
+        if shapes
+    }
+    return _sized(costs, sizes)
+
+
+def _by_kernel_shape(sharing: "_Sharing") -> list[ShapeCost]:
+    kernels = sharing.kernels
+    if kernels.input_shapes.isna().all():
+        return []
+    types = kernels.type.fillna(kernels.name)
+    labels = _with_shapes(types, kernels.input_shapes)
+    computing = ~kernels.is_communication.fillna(False).to_numpy(bool)
+    distinct = kernels.assign(type=types, label=labels)[computing].drop_duplicates("label")
+    sizes = {
+        row.label: kernel_size(
+            row.type,
+            parse_tensors(row.input_shapes, layouts=row.input_formats),
+            parse_tensors(row.output_shapes, layouts=row.output_formats),
+        )
+        for row in distinct.dropna(subset="type").itertuples()
+    }
+    return _sized(sharing.of_kernels(labels), sizes)
+
+
+def _with_shapes(names: pd.Series, shapes: pd.Series) -> pd.Series:
+    """Arguments that are no tensors leave empty places at the end, and differ between releases."""
+    return (names + " [" + shapes.str.rstrip(";") + "]").fillna(names)
+
+
+def _sized(costs: list[Cost], sizes: dict[str, Size]) -> list[ShapeCost]:
+    kept, rest = costs[:_MOST_SHAPES], costs[_MOST_SHAPES:]
+    if rest:
+        device_us, host_us = sum(c.device_us for c in rest), sum(c.host_us for c in rest)
+        kept.append(Cost(_OTHER_SHAPES, 0, device_us, host_us))
+    # A summary leaves out a whole zero, but would spell out 0.0.
+    rows = [ShapeCost(c.name, c.calls or 0, c.device_us or 0, c.host_us or 0) for c in kept]
+    for row in rows:
+        if (known := sizes.get(row.name)) and known.size <= LARGEST_FIGURE:
+            row.operation, row.size = known.operation, float(known.size)
+    return rows if any(row.size for row in rows) else []
+
+
+def mean_counters(kernels: pd.DataFrame, labels: pd.Series) -> dict[str, dict[str, float]]:
+    """For each label, each ratio and bandwidth averaged over the time of the kernels with it."""
+    recorded = kernels.columns[len(KERNELS.columns) :]
+    names = [name for name in recorded if name.endswith(("_ratio", "_gb_per_s"))]
+    values = without_broken_counters(kernels)[names].astype("float64")
+    values = values.where(np.isfinite(values))
+    duration = kernels.duration_ns.astype("float64")
+    sums, weights = (
+        table.mul(duration, axis=0).groupby(labels).sum() for table in (values, values.notna())
+    )
+    means = (sums / weights.where(weights > 0)).round(6)
+    return {label: row.dropna().to_dict() for label, row in means.iterrows()}
+
+
+def _operators(data: ProfileData) -> tuple[forest.Integers, forest.Integers]:
+    """For each row of `ops`, the innermost and the outermost operator that it is part of.
+
+    Backends differ below the operator that Python called, so only the outermost match between them.
+    """
+    names, own = data.ops.name, np.arange(len(data.ops))
+    parent = forest.positions(data.ops.parent, data.ops.index)
+    inner = forest.nearest(parent, names.str.contains(_OPERATOR, na=False).to_numpy(bool))
+    inner = own if data.kernels.empty else np.where(inner >= 0, inner, own)
+    outer = _outermost(parent, names.str.startswith("aten::", na=False).to_numpy(bool))
+    outer = np.where(outer >= 0, outer, inner)
+    loader = forest.nearest(parent, names.str.startswith(LOADER_RANGE, na=False).to_numpy(bool))
+    return np.where(loader >= 0, loader, inner), np.where(loader >= 0, loader, outer)
+
+
+def _outermost(parent: forest.Integers, wanted: np.ndarray) -> forest.Integers:
+    inside_another = forest.follow(forest.nearest(parent, wanted), parent) >= 0
+    return forest.nearest(parent, wanted & ~inside_another)
+
+
+def _taken(labels: pd.Series, positions: forest.Integers) -> pd.Series:
+    return pd.Series(labels.array.take(positions, allow_fill=True))
+
+
+class _Sharing:
+    def __init__(self, data: ProfileData) -> None:
+        steps = measured_steps(data)
+        steps = steps[steps.duration_ns.notna()]
+        self._data, self._steps, self._count = data, steps, max(len(steps), 1)
+        self._host_ns, self._outside_ns = holdups_ns(data, steps)
+        is_step = data.ops.name.str.startswith(STEP_RANGE, na=False).to_numpy(bool)
+        in_steps = data.ops.step.isin(steps.step).to_numpy(bool) & ~is_step
+        self._in_steps = in_steps | (self._host_ns > 0)
+        chosen = data.kernels.step.isin(steps.step).to_numpy(bool)
+        self.kernels = data.kernels[chosen]
+        self._op = forest.positions(self.kernels.op, data.ops.index)
+        if len(self.kernels):
+            self._op[Work(data).framework_op()[chosen] < 0] = -1
+        self._is_collective = self.kernels.is_communication.fillna(False).to_numpy(bool)
+        self._device_ns = self.kernels.duration_ns.fillna(0).to_numpy("float64", copy=True)
+        if (total_ns := self._device_ns[self._is_collective].sum()) and steps.idle_ns.notna().any():
+            exposed = min(steps.exposed_communication_ns.sum() / total_ns, 1)
+            self._device_ns[self._is_collective] *= exposed
+
+    def of_kernels(self, labels: pd.Series) -> list[Cost]:
+        rows = pd.DataFrame({"name": labels.array, "calls": 1, "device_ns": self._device_ns})
+        return self._costs([rows], DEVICE_IDLE, self._outside_ns + int(self._host_ns.sum()))
+
+    def pauses(self) -> pd.DataFrame:
+        """The part of the idle time outside operators that is known to belong to a line."""
+        data = self._data
+        lines = data.events[data.events.category == Category.LINE]
+        if lines.empty:
+            return pd.DataFrame({"name": [], "host_ns": []})
+        ops = data.ops[~data.ops.name.str.startswith(STEP_RANGE, na=False)]
+        idle = TimeSet.of(self._steps) - TimeSet.of(data.kernels)
+        outside_ns = (idle - TimeSet.of(ops)).during(lines)
+        own = pd.DataFrame({"name": as_text(lines["name"]), "host_ns": outside_ns})
+        return pd.concat([own, moves_from_ranges(data, idle)], ignore_index=True)
+
+    def of_ops(
+        self,
+        labels: pd.Series,
+        owner: forest.Integers | None = None,
+        pauses: pd.DataFrame | None = None,
+    ) -> list[Cost]:
+        """`labels` has one for each operator. With `owner`, calls are counted too."""
+        is_linked = self.kernels.empty or (self._op >= 0).any()
+        if labels.isna().all() or not is_linked:
+            return []
+        calls = 0 if owner is None else owner == np.arange(len(owner))
+        host = pd.DataFrame({"name": labels.array, "calls": calls, "host_ns": self._host_ns})
+        names = _taken(labels, self._op)
+        names = names.mask(names.isna() & self._is_collective, COLLECTIVES)
+        device = pd.DataFrame({"name": names, "device_ns": self._device_ns})
+        parts, outside_ns = [host[self._in_steps], device], self._outside_ns
+        if pauses is not None:
+            parts, outside_ns = [*parts, pauses], outside_ns - int(pauses.host_ns.sum())
+        return self._costs(parts, OUTSIDE, outside_ns)
+
+    def undisturbed(self, names: pd.Series, step: pd.Series) -> list[Cost]:
+        """Each call as quick as it ever was, and so too the Python between the calls.
+
+        On a busy machine every step is interrupted somewhere, but seldom the same call in all.
+        """
+        calls = pd.DataFrame({"name": names.array, "step": step.array, "host_ns": self._host_ns})
+        calls = calls[self._in_steps & calls.step.isin(self._steps.step)]
+        if calls.empty:
+            return []
+        nth = calls.groupby(["step", "name"]).cumcount()
+        quickest_ns = calls.host_ns.groupby([calls["name"], nth]).transform("min")
+        in_calls_ns = self._steps.step.map(calls.host_ns.groupby(calls.step).sum()).fillna(0)
+        between_ns = max(int((self._steps.duration_ns - in_calls_ns).min()), 0)
+        rows = calls.assign(calls=1, host_ns=quickest_ns)
+        return self._costs([rows], OUTSIDE, between_ns * self._count)
+
+    def _costs(self, parts: list[pd.DataFrame], idle_name: str, idle_ns: int) -> list[Cost]:
+        columns = ["calls", "device_ns", "host_ns"]
+        sums = [
+            part.reindex(columns=columns)
+            .astype("float64")
+            .groupby(part["name"].fillna(UNATTRIBUTED))
+            .sum()
+            for part in parts
+            if len(part)
+        ]
+        sums.append(pd.DataFrame([[0.0, 0.0, float(idle_ns)]], [idle_name], columns))
+        # A pause may be moved off a line although another thread's operator had that time.
+        means = pd.concat(sums).groupby(level=0).sum().clip(lower=0) / self._count
+        costs = [
+            Cost(name, round(calls, 3), round(device_ns / 1000, 3), round(host_ns / 1000, 3))
+            for name, calls, device_ns, host_ns in means.itertuples()
+            if calls or device_ns or host_ns
+        ]
+        return sorted(costs, key=lambda cost: -cost.device_us - cost.host_us)

@@ -1,0 +1,110 @@
+"""Two breakdowns side by side, ranked by each row's share of the change."""
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.analysis.compare.pairing import paired_by_name, paired_lines
+from asc_notebook.analysis.compare.same_work import shape_rows
+from asc_notebook.tables.digest import Cost, Digest
+from asc_notebook.tables.schema import TEXT
+
+GROUPINGS = ("op", "type", "line", "module", "shape")
+REMAINDER = "(remainder)"
+ALL_KERNELS = "(all kernels)"
+NEW, VANISHED, KEPT = "new", "vanished", "kept"
+_COLUMNS = {
+    "name": TEXT,
+    **dict.fromkeys(("baseline_us", "current_us", "change_us", "share"), "float64"),
+    "status": TEXT,
+    **dict.fromkeys(("device_change_us", "host_change_us"), "float64"),
+    **dict.fromkeys(("baseline_calls", "current_calls"), "float64"),
+    "code": TEXT,
+}
+_LACKS = {
+    "op": "links from kernels to framework operators",
+    "type": "kernels",
+    "line": "lines",
+    "module": "modules",
+    "shape": "shapes",
+}
+# Rounding the rows leaves this much of a step over.
+_ROUNDING = 1e-4
+
+
+def default_grouping(baseline: Digest, current: Digest) -> str:
+    sides = baseline.breakdown, current.breakdown
+    return (
+        "op" if all(side.op for side in sides) or not any(side.type for side in sides) else "type"
+    )
+
+
+def changes(baseline: Digest, current: Digest, by: str) -> pd.DataFrame:
+    """The rows add up to the mean step on each side. An empty table has a `note` in `attrs`."""
+    if by not in GROUPINGS:
+        raise ValueError(f"by must be one of {', '.join(GROUPINGS)}, not {by!r}")
+    kept = "outer_op" if by == "op" and baseline.info.backend != current.info.backend else by
+    before, after = (getattr(side.breakdown, kept) for side in (baseline, current))
+    if by == "shape":
+        before, after = shape_rows(baseline, current)
+    if not before or not after:
+        table = _table([])
+        sides = "The current profile has" if before else "The baseline has"
+        on_cpu = baseline.info.backend == current.info.backend == "cpu"
+        lacking = "operators" if by == "op" and on_cpu else _LACKS[by]
+        table.attrs["note"] = f"{sides if before or after else 'Both profiles have'} no {lacking}."
+        return table
+    pairs = (paired_lines if by == "line" else paired_by_name)(before, after)
+    table = _table([_row(*pair) for pair in pairs])
+    if by in ("line", "module"):
+        table[["baseline_calls", "current_calls"]] = np.nan
+    steps_us = np.array([np.mean(baseline.step_us), np.mean(current.step_us)])
+    total_us = steps_us[1] - steps_us[0]
+    rank = table.change_us * np.sign(total_us) if total_us else table.change_us.abs()
+    table = table.loc[np.lexsort((-table.current_us, -rank))]
+    rest = steps_us - table[["baseline_us", "current_us"]].sum().to_numpy()
+    if (np.abs(rest) > _ROUNDING * steps_us).any():
+        last = {"name": REMAINDER, "baseline_us": rest[0], "current_us": rest[1], "status": KEPT}
+        table = _table([*table.to_dict("records"), {**last, "change_us": rest[1] - rest[0]}])
+    table["share"] = table.change_us / total_us + 0.0 if total_us else np.nan
+    return table.reset_index(drop=True).drop(columns=[] if by == "line" else ["code"])
+
+
+def counters(baseline: Digest, current: Digest) -> pd.DataFrame:
+    """Over all kernels, then for each type on both sides, the most changed in time first."""
+    pairs = paired_by_name(baseline.breakdown.type, current.breakdown.type)
+    both = [(before, after) for before, after in pairs if before and after]
+    both.sort(key=lambda pair: -abs(pair[1].device_us - pair[0].device_us))
+    groups = [(ALL_KERNELS, baseline.counters, current.counters)]
+    groups += [(after.name, before.counters, after.counters) for before, after in both]
+    rows = [
+        (kernels, name, before.get(name), after.get(name))
+        for kernels, before, after in groups
+        for name in before | after
+    ]
+    types = {"kernels": TEXT, "counter": TEXT, "baseline": "float64", "current": "float64"}
+    table = pd.DataFrame(rows, columns=list(types)).astype(types)
+    return table.assign(difference=table.current - table.baseline)
+
+
+def _row(before: Cost | None, after: Cost | None) -> dict[str, object]:
+    old, new = before or Cost(""), after or Cost("")
+    named = after or old
+    device_us, host_us = new.device_us - old.device_us, new.host_us - old.host_us
+    # A row such as `(outside operators)` is there on both sides, if only with nothing in it.
+    is_kept = (before and after) or named.name.startswith("(")
+    return {
+        "name": named.name,
+        "baseline_us": old.device_us + old.host_us,
+        "current_us": new.device_us + new.host_us,
+        "change_us": device_us + host_us,
+        "status": KEPT if is_kept else NEW if after else VANISHED,
+        "device_change_us": device_us,
+        "host_change_us": host_us,
+        "baseline_calls": old.calls,
+        "current_calls": new.calls,
+        "code": named.code,
+    }
+
+
+def _table(rows: list[dict[str, object]]) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)

@@ -1,0 +1,65 @@
+"""A profile reduced to the figures that a later run is compared with."""
+
+from typing import Any
+
+import msgspec
+import pandas as pd
+
+from asc_notebook.analysis.compare.breakdown import breakdown, mean_counters
+from asc_notebook.analysis.profile.summary import summarize
+from asc_notebook.analysis.profile.top import top
+from asc_notebook.analysis.profile.verdict import verdict
+from asc_notebook.common.plain_values import plain_value, with_none
+from asc_notebook.tables.digest import Digest
+from asc_notebook.tables.profile_data import ProfileData
+
+_MOST_ROWS = 100
+_GROUPINGS = ("type", "op", "module", "line")
+_REST = "(others)"
+# An update that is written by hand or compiled has no optimizer's range around it.
+_MAY_UPDATE = r"aten::(?:add|sub|mul|copy|addcdiv|lerp)_$|aten::_f|npu::|.*Compiled"
+
+
+def digest(data: ProfileData) -> dict[str, Any]:
+    """Plain data, with None for what is unknown. docs/comparing.md describes it."""
+    rankings = {by: _rows(top(data, by)[["name", "count", "total_us"]]) for by in _GROUPINGS}
+    return {"verdict": verdict(data), **_compared(data), "top": rankings}
+
+
+def comparable(data: ProfileData) -> Digest:
+    """The same as reading the profile's summary back."""
+    return msgspec.convert(_compared(data), Digest)
+
+
+def _compared(data: ProfileData) -> dict[str, Any]:
+    everything = pd.Series("", data.kernels.index)
+    content = {
+        "info": {key: value for key, value in data.info.items() if key != "metadata"},
+        "summary": with_none(summarize(data)).to_dict(),
+        "steps": with_none(data.steps.drop(columns=["start_ns", "device_start_ns"])).to_dict(
+            "list"
+        ),
+        "counters": mean_counters(data.kernels, everything).get("", {}),
+        "problems": with_none(data.problems).to_dict("records"),
+        "breakdown": breakdown(data),
+        "updates_weights": _updates_weights(data.ops),
+    }
+    return msgspec.to_builtins(content, enc_hook=plain_value)
+
+
+def _updates_weights(ops: pd.DataFrame) -> bool | None:
+    if ops.name.str.startswith("Optimizer.step#", na=False).any():
+        return True
+    backward = ops[ops.phase == "backward"]
+    last_start_ns = ops.step.map(backward.start_ns.groupby(backward.step).max())
+    afterwards = ops.name[(ops.start_ns > last_start_ns).fillna(False)]
+    is_unknown = last_start_ns.isna().all() or afterwards.str.match(_MAY_UPDATE, na=False).any()
+    return None if is_unknown else False
+
+
+def _rows(table: pd.DataFrame) -> list[dict[str, Any]]:
+    rows, rest = with_none(table[:_MOST_ROWS].round(3)).to_dict("records"), table[_MOST_ROWS:]
+    if len(rest):
+        total_us = round(float(rest.total_us.sum()), 3)
+        rows.append({"name": _REST, "count": int(rest["count"].sum()), "total_us": total_us})
+    return rows

@@ -1,0 +1,150 @@
+"""Whether two sets of step times differ by more than their spread and the machine explain."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from asc_notebook.analysis.compare.cpu_noise import Undisturbed
+
+Verdict = Literal["slower", "faster", "same", "inconclusive"]
+# Why the verdict is inconclusive, or what it had to look past.
+Doubt = Literal["one step", "noise", "stalls", "machine", "bad data", "other work"]
+CONFIDENCE = 0.95
+MIN_EFFECT = 0.05
+# So much of a change must remain once interruptions are taken out.
+_UNDISTURBED_SHARE = 0.25
+# Fewer steps say nothing about a trend, nor about which of them are outliers.
+_MANY_STEPS = 8
+_TRIMMED_SHARE = 0.2
+_STEADY = 0.05
+
+
+class Estimate(NamedTuple):
+    change: float
+    low: float
+    high: float
+    p_value: float
+
+    def passes(self, direction: float, min_effect: float) -> bool:
+        # An interval that merely excludes zero would raise a false alarm once in twenty runs.
+        nearest = min(self.low * direction, self.high * direction)
+        return self.change * direction >= min_effect and nearest > min_effect / 2
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict
+    # These three are shares of the baseline's mean. With one step on a side, the bounds are NaN.
+    change: float
+    low: float
+    high: float
+    p_value: float
+    doubt: Doubt | None = None
+    # The change without the slowest and quickest steps, if only that stands out from the noise.
+    typical: Estimate | None = None
+    # The change with each call at its quickest, if only that does.
+    quickest_change: float | None = None
+
+    @property
+    def typical_change(self) -> float | None:
+        return self.typical.change if self.typical else None
+
+    @property
+    def basis(self) -> str:
+        """What the verdict rests on. The interval and the p-value are always the mean's."""
+        if self.quickest_change is not None:
+            return "quickest calls"
+        return "typical steps" if self.typical else "mean"
+
+
+def judge(
+    baseline: Sequence[float],
+    current: Sequence[float],
+    min_effect: float,
+    undisturbed: Undisturbed | None = None,
+) -> Judgement:
+    before, after = np.asarray(baseline, "float64"), np.asarray(current, "float64")
+    if min(len(before), len(after)) < 2:
+        change = _change(before.mean(), after.mean())
+        return Judgement("inconclusive", change, math.nan, math.nan, math.nan, "one step")
+    mean = _welch(before, after, trimmed_share=0)
+    direction, size = float(np.sign(mean.change)), abs(mean.change)
+    typical = quickest_change = None
+    if not mean.passes(direction, min_effect):
+        if max(-mean.low, mean.high) <= min_effect or np.array_equal(before, after):
+            return Judgement("same", *mean)
+        if size < min_effect or min(len(before), len(after)) < _MANY_STEPS:
+            return Judgement("inconclusive", *mean, "noise")
+        # One stall widens the interval enough to hide that every other step has moved.
+        trimmed = _welch(before, after, _TRIMMED_SHARE)
+        if trimmed.passes(direction, min_effect):
+            typical = trimmed
+        elif undisturbed and _shows_in_calls(before, after, undisturbed, direction, min_effect):
+            quickest_change = undisturbed.change
+        else:
+            return Judgement("inconclusive", *mean, "noise")
+
+    # Other work on the machine slows some steps. A change in the code moves the quick ones too.
+    least = min_effect / 2
+    if undisturbed is None:
+        undisturbed = Undisturbed(_change(np.quantile(before, 0.25), np.quantile(after, 0.25)))
+    else:
+        least = max(least, size * _UNDISTURBED_SHARE)
+    if undisturbed.change * direction < least:
+        return Judgement("inconclusive", *mean, "stalls")
+    from_machine = undisturbed.from_machine * direction
+    if undisturbed.change * direction - from_machine < max(least, min(from_machine, min_effect)):
+        return Judgement("inconclusive", *mean, "machine")
+    verdict: Verdict = "slower" if direction > 0 else "faster"
+    return Judgement(verdict, *mean, None, typical, quickest_change)
+
+
+def _shows_in_calls(
+    before: np.ndarray, after: np.ndarray, calls: Undisturbed, direction: float, min_effect: float
+) -> bool:
+    """One steady side shows that each step does the same work, so the other was disturbed."""
+    is_steady = any(times.std() <= _STEADY * times.mean() for times in (before, after))
+    own_change = (calls.change - calls.from_machine) * direction
+    has_controls = calls.of_controls is not None
+    return is_steady and has_controls and own_change >= 2 * max(min_effect, MIN_EFFECT)
+
+
+def _change(before: float, after: float) -> float:
+    # Rounded, so that exactly 5% does not pass a threshold of 5%.
+    return round(float(after / before - 1), 12) if before else 0.0
+
+
+def _welch(before: np.ndarray, after: np.ndarray, trimmed_share: float) -> Estimate:
+    """Welch's test, which is Yuen's when a share is trimmed from each end."""
+    from scipy.special import stdtr, stdtrit
+
+    sides = [_mean_and_error(times, trimmed_share) for times in (before, after)]
+    means, variances, counts = np.array(sides).T
+    change, difference = _change(*means), abs(means[1] - means[0])
+    if not variances.sum() or not means[0]:
+        return Estimate(change, change, change, 0.0 if difference else 1.0)
+    error = math.sqrt(variances.sum())
+    freedom = variances.sum() ** 2 / (variances**2 / (counts - 1)).sum()
+    margin = float(stdtrit(freedom, (1 + CONFIDENCE) / 2) * error / means[0])
+    p_value = float(2 * stdtr(freedom, -difference / error))
+    return Estimate(change, max(change - margin, -1), change + margin, p_value)
+
+
+def _mean_and_error(times: np.ndarray, trimmed_share: float) -> tuple[float, float, float]:
+    """The trimmed mean, its variance, and how many independent steps it rests on."""
+    cut = int(len(times) * trimmed_share)
+    kept = np.sort(times)[cut : len(times) - cut]
+    clipped = times.clip(kept[0], kept[-1])
+    count = max(len(kept) * _independent_share(clipped), min(len(kept), 3))
+    variance = clipped.var() * len(times) / (len(kept) - 1)
+    return float(kept.mean()), float(variance / count), count
+
+
+def _independent_share(times: np.ndarray) -> float:
+    """Steps that follow a trend tell less than as many independent ones."""
+    centred = times - times.mean()
+    if len(times) < _MANY_STEPS or not centred.any():
+        return 1
+    correlation = max(float(centred[1:] @ centred[:-1] / (centred @ centred)), 0)
+    return (1 - correlation) / (1 + correlation)

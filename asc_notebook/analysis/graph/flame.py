@@ -1,0 +1,118 @@
+"""Time summed by call path: phase, modules, operators and, on the device, kernels."""
+
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.algorithms import forest
+from asc_notebook.analysis.graph.module_paths import AUTOGRAD, module_chains, short_name
+from asc_notebook.analysis.profile.top import COLLECTIVES, UNATTRIBUTED
+from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.tables.schema import STEP_RANGE
+
+ROOT, SCOPE, CALL = "root", "scope", "call"
+
+
+@dataclass(eq=False)
+class _Frame:
+    name: str
+    kind: str
+    # The phase and module path that its own path already names.
+    scope: tuple[str, ...] = ()
+    # Its own time, until its children's is added at the end.
+    total_ns: int = 0
+    count: int = 0
+    children: dict[tuple[str, str], "_Frame"] = field(default_factory=dict)
+
+    def child(self, name: str, kind: str, scope: tuple[str, ...]) -> "_Frame":
+        if (name, kind) not in self.children:
+            self.children[name, kind] = _Frame(name, kind, scope)
+        return self.children[name, kind]
+
+    def inside(self, scope: tuple[str, ...]) -> "_Frame":
+        frame, shared = self, 0
+        while shared < min(len(scope), len(self.scope)) and scope[shared] == self.scope[shared]:
+            shared += 1
+        for end in range(shared, len(scope)):
+            frame = frame.child(scope[end], SCOPE, scope[: end + 1])
+        return frame
+
+    def add_up(self) -> None:
+        frames = [self]
+        for frame in frames:
+            frames += frame.children.values()
+        for frame in reversed(frames):
+            frame.total_ns += sum(child.total_ns for child in frame.children.values())
+
+
+def flame(data: ProfileData, on_device: bool) -> pd.DataFrame:
+    """`name, kind, depth, left_ns, total_ns, count`, each frame before its children."""
+    root = _Frame("All device time" if on_device else "All host time in operators", ROOT)
+    frames, frame_of_op = _operator_frames(data, root)
+    if on_device:
+        _add_kernels(data, frames, frame_of_op)
+    else:
+        self_ns = data.ops.self_ns.fillna(0).to_numpy("int64")
+        own = forest.sum_into(frame_of_op, self_ns, len(frames))
+        # The root holds the steps' own time, which is outside all operators.
+        for frame, time_ns in zip(frames[1:], own[1:].tolist(), strict=True):
+            frame.total_ns += time_ns
+    root.add_up()
+    rows, waiting = [], [(root, 0, 0)] if root.total_ns > 0 else []
+    while waiting:
+        frame, depth, left = waiting.pop()
+        rows.append((frame.name, frame.kind, depth, left, frame.total_ns, frame.count))
+        for child in sorted(frame.children.values(), key=lambda child: -child.total_ns):
+            if child.total_ns > 0:
+                waiting.append((child, depth + 1, left))
+                left += child.total_ns
+    return pd.DataFrame(rows, columns=["name", "kind", "depth", "left_ns", "total_ns", "count"])
+
+
+def _operator_frames(data: ProfileData, root: _Frame) -> tuple[list[_Frame], forest.Integers]:
+    """Level by level, so that Python sees each distinct path once, however often it ran."""
+    ops, callers = data.ops, data.module_parents
+    parent = forest.positions(ops.parent, ops.index)
+    groups = ops.groupby(["name", "phase", "module"], dropna=False, sort=False)
+    kind = groups.ngroup().to_numpy("int64")
+    firsts = ops[["name", "phase", "module"]].iloc[np.unique(kind, return_index=True)[1]]
+    kinds = firsts.fillna("").to_numpy(object).tolist()
+    chains = module_chains((module for _, _, module in kinds), callers)
+    short = {module: short_name(module, callers) for module in chains}
+
+    @cache
+    def scope_of(phase: str, module: str) -> tuple[str, ...]:
+        return tuple(filter(None, (phase, *map(short.get, chains[module]))))
+
+    frames, frame_of = [root], np.zeros(len(ops) + 1, dtype="int64")
+    for level in forest.levels(parent):
+        codes, keys = pd.factorize(frame_of[parent[level]] * len(kinds) + kind[level])
+        numbers = []
+        for key, count in zip(keys.tolist(), np.bincount(codes).tolist(), strict=True):
+            above, (name, phase, module) = key // len(kinds), kinds[key % len(kinds)]
+            if name.startswith(STEP_RANGE):
+                numbers.append(above)
+                continue
+            outer = frames[above].inside(scope_of(phase, module))
+            frames.append(outer.child(name.removeprefix(AUTOGRAD), CALL, outer.scope))
+            frames[-1].count += count
+            numbers.append(len(frames) - 1)
+        frame_of[level] = np.array(numbers, dtype="int64")[codes]
+    return frames, frame_of[:-1]
+
+
+def _add_kernels(data: ProfileData, frames: list[_Frame], frame_of_op: forest.Integers) -> None:
+    kernels = data.kernels
+    above = np.append(frame_of_op, 0)[forest.positions(kernels.op, data.ops.index)]
+    kind = kernels.type.fillna(kernels["name"]).fillna("(unnamed)")
+    # Without operators, the core that ran a kernel is the one level that is known above it.
+    holder = pd.Series(UNATTRIBUTED, kernels.index) if len(data.ops) else kernels.core
+    holder = holder.fillna(UNATTRIBUTED).mask(kernels.is_communication, COLLECTIVES)
+    groups = kernels.duration_ns.groupby([above, holder.where(above == 0, ""), kind])
+    for (number, outer, name), total_ns, count in groups.agg(["sum", "size"]).itertuples():
+        frame = frames[number].child(outer, SCOPE, ()) if outer else frames[number]
+        frame = frame.child(name, CALL, ())
+        frame.count += count
+        frame.total_ns += int(total_ns)

@@ -1,0 +1,1 @@
+"""Peaks, lifetimes, holders and leaks of memory."""

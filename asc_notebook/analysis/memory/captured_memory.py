@@ -1,0 +1,89 @@
+"""The memory of a capture, from one allocator's samples and blocks."""
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.common.units import format_bytes
+from asc_notebook.tables.memory import use
+from asc_notebook.tables.memory.use import BLOCKS, MemoryUse
+from asc_notebook.tables.problems import Problems
+from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.tables.remedies import remedy
+from asc_notebook.tables.schema import GRAPH_ENGINE_PREFIX, TENSOR_COMPONENTS
+
+_GRAPH_ENGINE = "GE"
+
+
+def captured_memory(data: ProfileData) -> MemoryUse:
+    problems = Problems()
+    problems.extend_from(data.problems)
+    sampled = data.memory[data.memory.allocated_bytes.notna() & data.memory.time_ns.notna()]
+    present = set(sampled.component)
+    component = next((c for c in (*TENSOR_COMPONENTS, _GRAPH_ENGINE) if c in present), None)
+    curve = sampled[sampled.component == component].sort_values("time_ns", kind="stable")
+    _note_other_components(data.memory, component, problems)
+    blocks, doubt = _blocks(data, component), data.doubt("memory")
+    if curve.empty:
+        if not doubt:
+            problems.error(f"No allocator was sampled: {remedy('memory', data.info)}.")
+        return MemoryUse(data.info, blocks, curve, None, None, None, problems.table(), doubt=doubt)
+    if blocks.empty:
+        problems.warning("The capture lists no blocks, so what was alive at the peak is unknown.")
+    elif blocks.file.isna().all():
+        problems.info(f"Blocks go by operator. For their lines, {remedy('lines', data.info)}.")
+    if data.on_cpu:
+        problems.info("On the CPU only what is allocated while recording counts.")
+    time, allocated = curve.time_ns.to_numpy("int64"), curve.allocated_bytes.to_numpy("int64")
+    blocks = _within(blocks, time[0], time[-1])
+    # The first sample comes after the first change.
+    size, at_first = blocks.size_bytes, allocated[time.searchsorted(time[0], "right") - 1]
+    first_change = size[blocks.start_ns <= time[0]].sum() - size[blocks.end_ns <= time[0]].sum()
+    return MemoryUse(
+        info=data.info,
+        blocks=blocks,
+        curve=curve,
+        baseline_bytes=max(0, int(at_first - first_change)),
+        peak_bytes=int(allocated.max()),
+        peak_ns=int(time[allocated.argmax()]),
+        problems=problems.table(),
+        sources=data.sources,
+        doubt=doubt,
+    )
+
+
+def _note_other_components(memory: pd.DataFrame, chosen: str | None, problems: Problems) -> None:
+    peaks = memory[memory.component != chosen].groupby("component").max()
+    figures = [
+        f"{name} {format_bytes(reserved)} reserved"
+        if pd.isna(allocated)
+        else f"{name} {format_bytes(allocated)}"
+        for name, allocated, reserved in peaks[["allocated_bytes", "reserved_bytes"]].itertuples()
+    ]
+    if figures:
+        problems.info(f"Peaks of other components, which are never added: {', '.join(figures)}.")
+
+
+def _blocks(data: ProfileData, component: str | None) -> pd.DataFrame:
+    blocks = data.allocations[data.allocations.size_bytes.notna()]
+    is_engine = blocks.name.str.startswith(GRAPH_ENGINE_PREFIX, na=False)
+    blocks = blocks[is_engine == (component == _GRAPH_ENGINE)]
+    ops = data.ops[["phase", "module", "file", "line"]].reindex(blocks.op.fillna(-1).astype(int))
+    ops = ops.set_axis(blocks.index)
+    # A capture does not say what a tensor is for, so the phase that made it stands in.
+    kinds = {
+        use.ACTIVATIONS: ops.phase == "forward",
+        use.GRADIENTS: ops.phase == "backward",
+        use.OPTIMIZER_STATE: (ops.phase == "optimizer") & blocks.end_ns.isna(),
+    }
+    kind = np.select([*kinds.values()], [*kinds], use.OTHER)
+    return BLOCKS.conform(blocks.assign(op=blocks.name, kind=kind).join(ops))
+
+
+def _within(blocks: pd.DataFrame, first: int, last: int) -> pd.DataFrame:
+    """In a selection, a block may have come before the samples or gone after them."""
+    start, end = blocks.start_ns, blocks.end_ns
+    blocks = blocks[(start <= last).fillna(True) & (end >= first).fillna(True)]
+    return blocks.assign(
+        start_ns=start.where((start >= first).fillna(False)),
+        end_ns=end.where((end <= last).fillna(False)),
+    ).reindex(blocks.index)

@@ -1,0 +1,105 @@
+"""What was alive at the peak, what was left at the end, and how long blocks lived."""
+
+import pandas as pd
+
+from asc_notebook.tables.memory.use import MemoryUse
+from asc_notebook.tables.schema import TEXT
+
+GROUPINGS = ("line", "kind", "module", "op")
+_OLDER, _UNKNOWN = "(there at the start)", "(unknown)"
+_UNLISTED = "(blocks that the capture does not list)"
+_BEYOND_TENSORS = "(workspace, padding and tensors of C++ code)"
+
+
+def at_peak(memory: MemoryUse, by: str) -> pd.DataFrame:
+    """The rows add up to the allocator's figure, so one stands for what no block explains."""
+    if by not in GROUPINGS:
+        raise ValueError(f"by must be one of {', '.join(GROUPINGS)}, not {by!r}.")
+    blocks, moment = memory.blocks, memory.peak_ns
+    if moment is None:
+        return _shares(_grouped(blocks[:0], by))
+    has_begun, has_ended = blocks.start_ns <= moment, blocks.end_ns <= moment
+    alive = blocks[has_begun.fillna(True) & ~has_ended.fillna(False)]
+    if not memory.knows_holders:
+        # A capture lists an older block only if it is freed, so the remainder stands for them all.
+        alive = alive[alive.start_ns.notna()]
+    table = _grouped(alive, by)
+    rest = max(0, filled_bytes(memory) - int(table.size_bytes.sum()))
+    older = min(rest, memory.baseline_bytes or 0)
+    sizes = {_OLDER: older, _UNLISTED: rest - older}
+    if memory.knows_holders:
+        sizes = {_BEYOND_TENSORS: rest}
+    if rest:
+        rows = pd.DataFrame(
+            [row for row in sizes.items() if row[1]], columns=["name", "size_bytes"]
+        )
+        table = pd.concat([*([table] if len(table) else []), rows.astype({"name": TEXT})])
+    return _shares(table.reindex(columns=_grouped(blocks[:0], by).columns))
+
+
+def filled_bytes(memory: MemoryUse) -> int:
+    """Allocated at the moment that `at_peak` describes."""
+    if memory.exhaustion is None:
+        return memory.peak_bytes or 0
+    earlier = memory.curve.allocated_bytes[memory.curve.time_ns <= memory.peak_ns]
+    return int(earlier.iloc[-1])
+
+
+def lifetimes(memory: MemoryUse) -> pd.DataFrame:
+    made = memory.blocks[memory.blocks.start_ns.notna()]
+    life_us = (made.end_ns - made.start_ns).astype("float64") / 1000
+    left = made.size_bytes.where(made.end_ns.isna(), 0)
+    groups = made.assign(name=_names(made, "line"), life_us=life_us, left=left).groupby("name")
+    table = groups.agg(
+        blocks=("size_bytes", "size"),
+        size_bytes=("size_bytes", "sum"),
+        left_bytes=("left", "sum"),
+        median_life_us=("life_us", "median"),
+        longest_life_us=("life_us", "max"),
+    )
+    return table.sort_values("size_bytes", ascending=False, kind="stable").reset_index()
+
+
+def totals(memory: MemoryUse) -> dict[str, int]:
+    """Older blocks that were freed stand apart, so that no figure is a negative difference."""
+    if memory.blocks.empty and not memory.knows_holders:
+        return {}
+    size = memory.blocks.size_bytes
+    is_new, is_freed = memory.blocks.start_ns.notna(), memory.blocks.end_ns.notna()
+    left, freed = int(size[is_new & ~is_freed].sum()), int(size[~is_new & is_freed].sum())
+    if not memory.knows_holders and memory.baseline_bytes is not None:
+        # torch_npu's table omits most older blocks, but their release shows in the curve.
+        unexplained = memory.baseline_bytes + left - int(memory.curve.allocated_bytes.iloc[-1])
+        freed = min(max(freed, unexplained), memory.baseline_bytes)
+    allocated = int(size[is_new].sum()) + memory.unlisted_bytes
+    return {"allocated": allocated, "left": left, "freed": freed}
+
+
+def _names(blocks: pd.DataFrame, by: str) -> pd.Series:
+    if by == "kind":
+        return blocks.kind
+    names = blocks.op if by == "line" else blocks[by]
+    if by == "line":
+        lines = blocks.file + ":" + blocks.line.astype("string").astype(TEXT)
+        names = lines.fillna(names)
+    older = (blocks.holder + f" {_OLDER}").fillna(_OLDER) if by == "line" else _OLDER
+    return names.fillna(_UNKNOWN).mask(blocks.start_ns.isna(), older)
+
+
+def _grouped(blocks: pd.DataFrame, by: str) -> pd.DataFrame:
+    """Each row also describes its largest block."""
+    blocks = blocks.assign(name=_names(blocks, by))
+    if by == "line":
+        is_new = blocks.start_ns.notna()
+        blocks = blocks.assign(file=blocks.file.where(is_new), line=blocks.line.where(is_new))
+    sums = blocks.groupby("name").size_bytes.agg(size_bytes="sum", blocks="size")
+    largest = blocks.sort_values("size_bytes", ascending=False, kind="stable")
+    details = ["file", "line", "kind", "op", "shape", "dtype"] if by == "line" else []
+    return sums.join(largest.drop_duplicates("name").set_index("name")[details]).reset_index()
+
+
+def _shares(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.sort_values("size_bytes", ascending=False, kind="stable", ignore_index=True)
+    table = table.astype({"size_bytes": "int64", "blocks": "Int64"})
+    table.insert(2, "share", table.size_bytes / max(1, table.size_bytes.sum()))
+    return table

@@ -1,0 +1,55 @@
+"""An allocator snapshot's curve, and its live blocks by stack."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from asc_notebook.tables.memory.snapshot import EVENTS, LIVE, SnapshotData
+from asc_notebook.tables.problems import Problems
+from asc_notebook.tables.schema import as_text
+
+_RESERVES = {"segment_alloc": 1, "segment_map": 1, "segment_free": -1, "segment_unmap": -1}
+_FREES = ("free_requested", "free")
+
+
+def with_curves(data: SnapshotData) -> SnapshotData:
+    """The history may start at any time, so each curve is counted back from the final state."""
+    events, problems = data.events, Problems()
+    problems.extend_from(data.problems)
+    frees = _FREES if events.action.isin(_FREES).any() else ("free_completed",)
+    signs = {
+        "requested_bytes": {"alloc": 1, **dict.fromkeys(frees, -1)},
+        "reserved_bytes": _RESERVES,
+    }
+    curves = {}
+    for column, sign in signs.items():
+        change = (
+            events.action.astype(object).map(sign).fillna(0).astype("int64") * events.size_bytes
+        )
+        by_device = change.groupby(events.device)
+        final = data.segments.groupby("device")[column].sum().reindex(events.device, fill_value=0)
+        level = final.to_numpy() + by_device.cumsum() - by_device.transform("sum")
+        if (level < 0).any():
+            problems.warning(
+                "The history does not lead to the final state, as when recording stopped before "
+                "the snapshot was taken. The curve has the right shape but may be too low.",
+                data.file,
+            )
+            level -= level.groupby(events.device).transform("min").clip(upper=0)
+        curves[column] = level
+    return replace(data, events=EVENTS.conform(events.assign(**curves)), problems=problems.table())
+
+
+def live_by_stack(blocks: pd.DataFrame) -> pd.DataFrame:
+    live = blocks[blocks.state == LIVE]
+    groups = live.groupby(["device", "stack"], dropna=False, observed=True)
+    table = groups.agg(
+        file=("file", "first"),
+        line=("line", "first"),
+        size_bytes=("size_bytes", "sum"),
+        blocks=("size_bytes", "size"),
+    ).reset_index()
+    table = table.assign(stack=as_text(table["stack"])).sort_values(
+        ["size_bytes", "device", "stack"], ascending=[False, True, True], ignore_index=True
+    )
+    return table[["device", "file", "line", "size_bytes", "blocks", "stack"]]

@@ -1,0 +1,95 @@
+"""What each line of the user's code cost."""
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.algorithms import forest
+from asc_notebook.algorithms.intervals import bounds, timed
+from asc_notebook.algorithms.nesting import Nesting
+from asc_notebook.algorithms.time_sets import TimeSet
+from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.tables.schema import STEP_RANGE, TEXT, Category, as_text
+
+
+def line_costs(data: ProfileData) -> pd.DataFrame:
+    """`file, line, host_ns, device_ns, backward_ns, allocated_bytes, python_ns`.
+
+    `file` is NA for the rest. Backward time is on the device if there is one, and is no part
+    of the other times.
+    """
+    ops, kernels, blocks = data.ops, data.kernels, data.allocations
+
+    def per_op(owners: pd.Series, amounts: pd.Series) -> forest.Integers:
+        at = forest.positions(owners, ops.index)
+        return forest.sum_into(at, amounts.fillna(0).to_numpy("int64"), len(ops))
+
+    is_step = ops["name"].str.startswith(STEP_RANGE).fillna(False).to_numpy(bool)
+    host = np.where(is_step, 0, ops.self_ns.fillna(0).to_numpy("int64"))
+    in_ranges = pauses_in_ranges(data)
+    host -= forest.sum_into(in_ranges.op.to_numpy(), in_ranges.duration_ns.to_numpy(), len(ops))
+    device = per_op(kernels.op, kernels.duration_ns)
+    is_backward = (ops.phase == "backward").to_numpy(bool)
+    costs = {
+        "file": ops.file,
+        "line": ops.line,
+        "host_ns": host * ~is_backward,
+        "device_ns": device * ~is_backward,
+        "backward_ns": (host if kernels.empty else device) * is_backward,
+        "allocated_bytes": per_op(blocks.op, blocks.size_bytes),
+        "python_ns": 0,
+    }
+    table = pd.DataFrame(costs)
+    # What no operator accounts for is listed too, so that the columns add up.
+    rest = pd.DataFrame(0, [-1], table.columns[2:])
+    rest["device_ns"] = int(kernels.duration_ns.sum()) - device.sum()
+    rest["allocated_bytes"] = int(
+        blocks.size_bytes[blocks.start_ns.notna() & ~blocks.op.isin(ops.index)].sum()
+    )
+    table = pd.concat([table, rest]) if len(table) and rest.any(axis=None) else table
+    if len(pauses := data.events[data.events.category == Category.LINE]):
+        table = pd.concat([table, _of_pauses(pauses).reindex(columns=table.columns, fill_value=0)])
+    return table.groupby(["file", "line"], dropna=False).sum().reset_index()
+
+
+def pauses_in_ranges(data: ProfileData) -> pd.DataFrame:
+    """`name, start_ns, duration_ns, op`: the Python lines that a range counts in its own time too.
+
+    `op` is the range's position in `ops`. A step is not such a range.
+    """
+    events, ops = data.events, data.ops
+    pauses = timed(events[events.category == Category.LINE])
+    ranges = timed(events[events.op.notna() & events.thread.isin(pauses.thread.unique())])
+    lane = [rows.thread.cat.codes.to_numpy("int64") for rows in (ranges, pauses)]
+    around = Nesting(lane[0], *bounds(ranges)).innermost(lane[1], *bounds(pauses))
+    op = forest.follow(forest.positions(ranges.op, ops.index), around)
+    is_range = ~ops["name"].str.startswith(STEP_RANGE).fillna(False).to_numpy(bool)
+    table = pauses[["start_ns", "duration_ns"]].astype("int64")
+    return table.assign(name=as_text(pauses["name"]), op=op)[np.append(is_range, False)[op]]
+
+
+def with_pauses_moved(
+    data: ProfileData, lines: pd.Series, self_ns: pd.Series
+) -> tuple[pd.Series, pd.Series]:
+    """Rows of `ops`, and more that take the Python time inside ranges to the lines that ran."""
+    pauses = pauses_in_ranges(data)
+    taken = pauses.duration_ns.groupby(data.ops.index[pauses.op]).sum()
+    self_ns = self_ns - taken.reindex(self_ns.index, fill_value=0)
+    return (
+        pd.concat([lines, pauses["name"]], ignore_index=True),
+        pd.concat([self_ns, pauses.duration_ns], ignore_index=True),
+    )
+
+
+def moves_from_ranges(data: ProfileData, idle: TimeSet) -> pd.DataFrame:
+    """`name, host_ns`, adding up to nothing: the same move, for the time within `idle`."""
+    pauses = pauses_in_ranges(data)
+    ranges, moved_ns = data.ops.iloc[pauses.op], idle.during(pauses)
+    homes = as_text(ranges.file) + ":" + ranges.line.astype(TEXT)
+    names = pd.concat([pauses["name"], homes], ignore_index=True)
+    return pd.DataFrame({"name": names, "host_ns": np.append(moved_ns, -moved_ns)})
+
+
+def _of_pauses(pauses: pd.DataFrame) -> pd.DataFrame:
+    place = as_text(pauses["name"]).str.extract(r"(?s)(.*):(\d{1,9})$")
+    columns = {"file": place[0], "line": place[1].astype("Int64")}
+    return pd.DataFrame({**columns, "python_ns": pauses.duration_ns.fillna(0).astype("int64")})

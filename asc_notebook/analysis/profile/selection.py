@@ -1,0 +1,135 @@
+"""A part of a profile: some of its steps, or a window of time."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from asc_notebook.algorithms import categoricals
+from asc_notebook.algorithms.forest import Integers
+from asc_notebook.algorithms.intervals import Coverage, split_device_time
+from asc_notebook.common.units import listed
+from asc_notebook.tables import schema
+from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.tables.schema import Category
+
+Mask = NDArray[np.bool_]
+_EARLIEST, _LATEST = -(2**62), 2**62
+
+
+def select(
+    data: ProfileData,
+    step: int | Iterable[int] | None = None,
+    start_ns: float | None = None,
+    end_ns: float | None = None,
+) -> ProfileData:
+    if start_ns is not None and end_ns is not None and start_ns > end_ns:
+        raise ValueError(f"start_ns ({start_ns}) is after end_ns ({end_ns})")
+    if step is not None:
+        data = _select_steps(data, [*step] if isinstance(step, Iterable) else [step])
+    if start_ns is not None or end_ns is not None:
+        start, end = (
+            default if edge is None else int(min(max(edge, _EARLIEST), _LATEST))
+            for edge, default in ((start_ns, _EARLIEST), (end_ns, _LATEST))
+        )
+        data = _select_window(data, start, end)
+    return data
+
+
+def _select_steps(data: ProfileData, ids: list[int]) -> ProfileData:
+    recorded = data.steps.step.tolist()
+    if unknown := [step for step in ids if step not in recorded]:
+        raise ValueError(f"There is no step {unknown[0]!r}. The steps are: {listed(recorded)}.")
+    steps = data.steps[data.steps.step.isin(ids)]
+    ops, kernels = (table[table.step.isin(ids)] for table in (data.ops, data.kernels))
+    host = Coverage.of(steps)
+    device = Coverage.of(
+        pd.DataFrame({"start_ns": steps.device_start_ns, "duration_ns": steps.device_span_ns})
+    )
+    events = data.events
+    on_host = events.category.isin(Category.HOST).to_numpy()
+    in_host, in_device = _inside(events.start_ns, host), _inside(events.start_ns, device)
+    kept = np.where(on_host, in_host, in_device)
+    for column, rows in (("launched_by", ops), ("op", ops), ("kernel", kernels)):
+        linked = events[column].notna().to_numpy()
+        kept = np.where(linked, events[column].isin(rows.index), kept)
+    either = Coverage(np.append(host.start, device.start), np.append(host.end, device.end))
+    # These totals are of the whole capture.
+    totals = data.type_totals if len(steps) == len(data.steps) else data.type_totals[:0]
+    return _subset(
+        data,
+        host,
+        type_totals=totals,
+        events=events[kept],
+        ops=ops,
+        kernels=kernels,
+        steps=steps,
+        collectives=data.collectives[data.collectives.step.isin(ids)],
+        counters=data.counters[_inside(data.counters.time_ns, either)],
+    )
+
+
+def _select_window(data: ProfileData, start: int, end: int) -> ProfileData:
+    window = Coverage(np.array([start]), np.array([end]))
+
+    def overlapping(table: pd.DataFrame) -> pd.DataFrame:
+        finish = table.start_ns + table.duration_ns.fillna(0).clip(lower=1)
+        return table[((table.start_ns < end) & (finish > start)).fillna(False).astype(bool)]
+
+    return _subset(
+        data,
+        window,
+        events=overlapping(data.events),
+        ops=overlapping(data.ops),
+        kernels=overlapping(data.kernels),
+        collectives=overlapping(data.collectives),
+        steps=_clipped_steps(data, start, end),
+        type_totals=data.type_totals[:0],
+        counters=data.counters[_inside(data.counters.time_ns, window)],
+    )
+
+
+def _clipped_steps(data: ProfileData, start: int, end: int) -> pd.DataFrame:
+    """The part of each step that lies in the window, split anew."""
+
+    def clipped(first: pd.Series, length: pd.Series) -> tuple[Integers, Integers]:
+        edges = (first.astype("Int64"), first.astype("Int64") + length)
+        low, high = (edge.fillna(start).to_numpy("int64").clip(start, end) for edge in edges)
+        return low, np.maximum(low, high)
+
+    steps = data.steps
+    host_start, host_end = clipped(steps.start_ns, steps.duration_ns)
+    device_start, device_end = clipped(steps.device_start_ns, steps.device_span_ns)
+    split = pd.DataFrame(split_device_time(data.kernels, device_start, device_end), steps.index)
+    split = split.astype("Int64")[device_end > device_start].reindex(steps.index)
+    # A step that is in the window only on the device lasts as long as it is there.
+    on_host = host_end > host_start
+    split = split.assign(
+        step=steps.step,
+        start_ns=np.where(on_host, host_start, device_start),
+        duration_ns=np.where(on_host, host_end - host_start, device_end - device_start),
+    )
+    return schema.STEPS.conform(split[split.duration_ns > 0])
+
+
+def _subset(data: ProfileData, host: Coverage, **tables: pd.DataFrame) -> ProfileData:
+    blocks = data.allocations
+    born = blocks.start_ns.fillna(_EARLIEST).to_numpy("int64")
+    freed = np.maximum(blocks.end_ns.fillna(_LATEST).to_numpy("int64"), born + 1)
+    tables["allocations"] = blocks[host.within(born, freed) > 0]
+    tables["memory"] = data.memory[_inside(data.memory.time_ns, host)]
+    flows, kept = data.dataflow, tables["ops"].index
+    tables["dataflow"] = flows[
+        flows.target.isin(kept) & (flows.source.isna() | flows.source.isin(kept))
+    ]
+    # These totals are of the whole capture.
+    if len(tables["kernels"]) < len(data.kernels):
+        tables["api_totals"] = schema.API_TOTALS.empty()
+    return replace(data, **{name: categoricals.pruned(table) for name, table in tables.items()})
+
+
+def _inside(time_ns: pd.Series, coverage: Coverage) -> Mask:
+    time = time_ns.fillna(0).to_numpy("int64")
+    return (coverage.within(time, time + 1) > 0) & time_ns.notna().to_numpy()

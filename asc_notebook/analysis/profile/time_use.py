@@ -1,0 +1,147 @@
+"""Where the steps' time goes. The card's split, its verdict and the advice all start from this."""
+
+import re
+from enum import Enum
+from functools import cached_property
+
+import pandas as pd
+
+from asc_notebook.algorithms import categoricals, forest
+from asc_notebook.algorithms.time_sets import TimeSet
+from asc_notebook.analysis.profile.operation_names import EXCHANGE
+from asc_notebook.analysis.profile.workload import Workload
+from asc_notebook.tables.schema import STEP_RANGE, Category
+
+# A device that computes for less than this share is partly bound by something else.
+_BOUND_BY_COMPUTE = 2 / 3
+_multiplies = re.compile("matmul|gmm|ffn", re.IGNORECASE).search
+
+
+class Use(Enum):
+    """The values are the labels on the card."""
+
+    COMPUTE = "Compute"
+    # The profiler, and so the `steps` table, counts this as compute.
+    EXCHANGE = "Exchange in kernels"
+    COMMUNICATION = "Exposed communication"
+    IDLE = "Idle"
+    HOST_ONLY = "Host only"
+    EARLIER = "Earlier work"
+    IN_OPERATORS = "In operators"
+    IN_PYTHON = "Outside operators"
+
+
+class Bound(Enum):
+    """What a step can be waiting for."""
+
+    COMPUTE = (Use.COMPUTE, Use.EARLIER)
+    COMMUNICATION = (Use.COMMUNICATION, Use.EXCHANGE)
+    HOST = (Use.IDLE, Use.HOST_ONLY)
+
+
+class TimeUse:
+    """Times are over all measured steps together."""
+
+    def __init__(self, work: Workload) -> None:
+        self._work = work
+
+    @cached_property
+    def parts(self) -> dict[Use, float]:
+        """Empty where the times are in doubt, or the device's side is unknown."""
+        if self._work.data.doubt("time"):
+            return {}
+        parts = self._on_cpu() if self._work.data.on_cpu else self._on_device()
+        return parts if sum(parts.values()) > 0 else {}
+
+    @property
+    def whole_ns(self) -> float:
+        """The longer of the steps on the host and on the device."""
+        return sum(self.parts.values())
+
+    def total_ns(self, *uses: Use) -> float:
+        return sum(self.parts.get(use, 0) for use in uses)
+
+    def share(self, *uses: Use) -> float:
+        return self.total_ns(*uses) / self.whole_ns
+
+    def limit_ns(self, bound: Bound) -> float:
+        """The most that advice on this can save."""
+        is_known = self.parts and not self._work.data.on_cpu
+        return self.total_ns(*bound.value) if is_known else float("inf")
+
+    @property
+    def bound(self) -> Bound:
+        if self.share(*Bound.COMPUTE.value) >= _BOUND_BY_COMPUTE:
+            return Bound.COMPUTE
+        return max(Bound.HOST, Bound.COMMUNICATION, key=self.limit_ns)
+
+    @property
+    def is_partly_bound(self) -> bool:
+        return self.limit_ns(self.bound) < self.limit_ns(Bound.COMPUTE)
+
+    @cached_property
+    def exchanges(self) -> pd.DataFrame:
+        """Kernels that exchange data, with `quickest_ns`, `multiplies` and `exchange_ns`."""
+        tasks = self._work.tasks
+        is_exchange = tasks.operation.isin([EXCHANGE]) & (not self._work.data.on_cpu)
+        rows = tasks[is_exchange]
+        peers = rows.duration_ns.groupby([rows.type, rows.input_shapes], dropna=False)
+        rows = rows.assign(
+            quickest_ns=peers.transform("min"),
+            multiplies=categoricals.where(rows.type, _multiplies),
+        )
+        # No transit time is recorded. Where one also multiplies, its quickest call stands for that.
+        needed_ns = rows.quickest_ns.where(rows.multiplies, 0)
+        if len(rows):
+            needed_ns = needed_ns.clip(lower=TimeSet.of(tasks[~is_exchange]).during(rows))
+        return rows.assign(exchange_ns=rows.duration_ns - needed_ns)
+
+    @cached_property
+    def exchange_ns(self) -> int:
+        """Exchanges on several streams may overlap."""
+        rows = self.exchanges
+        covered_ns = TimeSet.of(rows).total_ns + rows.duration_ns[rows.start_ns.isna()].sum()
+        return int(min(rows.exchange_ns.sum(), covered_ns))
+
+    @cached_property
+    def operators_ns(self) -> pd.Series:
+        """Self time by name. That of a range, such as an optimizer's, is Python's."""
+        work, events = self._work, self._work.data.events
+        op = forest.positions(events.op[events.category == Category.OP], work.data.ops.index)
+        op = op[op >= 0]
+        ops = work.ops.iloc[op[~work.is_traced[op]]]
+        ops = ops[ops.step.notna() & ~ops.name.str.startswith(STEP_RANGE)]
+        return ops.self_ns.groupby(ops.name).sum().astype("float64")
+
+    def _summed(self, column: str) -> float:
+        steps = self._work.steps
+        return float(steps[column].astype("float64").mean()) * len(steps)
+
+    def _on_cpu(self) -> dict[Use, float]:
+        steps_ns = self._summed("duration_ns")
+        busy_ns = min(float(self.operators_ns.sum()), steps_ns)
+        return {Use.IN_OPERATORS: busy_ns, Use.IN_PYTHON: steps_ns - busy_ns}
+
+    def _on_device(self) -> dict[Use, float]:
+        compute_ns, idle_ns = self._summed("compute_ns"), self._summed("idle_ns")
+        exposed_ns = self._summed("exposed_communication_ns")
+        exchange_ns = min(self.exchange_ns, compute_ns)
+        # Before a step's first kernel and after its last, the device is idle or still behind.
+        rest_ns = max(self._summed("duration_ns") - compute_ns - exposed_ns - idle_ns, 0)
+        earlier_ns = min(self._busy_outside_spans_ns(), rest_ns)
+        return {
+            Use.COMPUTE: compute_ns - exchange_ns,
+            Use.EXCHANGE: exchange_ns,
+            Use.COMMUNICATION: exposed_ns,
+            Use.EARLIER: earlier_ns,
+            Use.IDLE: idle_ns,
+            Use.HOST_ONLY: rest_ns - earlier_ns,
+        }
+
+    def _busy_outside_spans_ns(self) -> int:
+        steps, kernels = self._work.steps, self._work.data.kernels
+        spans = pd.DataFrame(
+            {"start_ns": steps.device_start_ns, "duration_ns": steps.device_span_ns}
+        )
+        others = TimeSet.of(kernels[~self._work.measured(kernels)])
+        return ((TimeSet.of(steps) - TimeSet.of(spans)) & others).total_ns

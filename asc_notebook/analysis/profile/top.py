@@ -1,0 +1,183 @@
+"""Time grouped by type, name, core, shape, operator, module, line or runtime call."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.algorithms import categoricals, forest
+from asc_notebook.analysis.profile.line_costs import with_pauses_moved
+from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.tables.remedies import remedy
+from asc_notebook.tables.schema import STEP_RANGE, TEXT, Category, as_text
+from asc_notebook.tables.source_text import code_of
+
+COLLECTIVES = "(collectives)"
+UNATTRIBUTED = "(unattributed)"
+
+
+class Work:
+    """The timed rows of a profile: its kernels, or on the CPU its operators' self times."""
+
+    def __init__(self, data: ProfileData) -> None:
+        self.data = data
+        # A capture whose device side is lost still has host times worth ranking.
+        self.on_host = data.kernels.empty
+        if self.on_host:
+            self.op = np.flatnonzero(~data.ops.name.str.startswith(STEP_RANGE).to_numpy(bool))
+            self.rows = data.ops.iloc[self.op]
+            self.duration_ns = self.rows.self_ns
+        else:
+            self.rows = data.kernels
+            self.op = forest.positions(data.kernels.op, data.ops.index)
+            self.duration_ns = self.rows.duration_ns
+
+    def of_op(self, column: pd.Series, op: forest.Integers | None = None) -> pd.Series:
+        values = column.array.take(self.op if op is None else op, allow_fill=True)
+        return pd.Series(values, index=self.rows.index)
+
+    def framework_op(self) -> forest.Integers:
+        """Climb from a vendor call such as `aclnnMm` to the `aten::mm` that made it."""
+        if self.on_host:
+            return self.op
+        ops = self.data.ops
+        is_operator = ops.name.str.contains(r"^[\w.]+::[\w:]+$").to_numpy(bool)
+        above = forest.nearest(forest.positions(ops.parent, ops.index), is_operator)
+        operator = forest.follow(above, self.op)
+        # A kernel launched straight from a step, such as Triton's, has no operator.
+        in_step = self.of_op(ops.name).str.startswith(STEP_RANGE, na=False).to_numpy(bool)
+        return np.where(operator >= 0, operator, np.where(in_step, -1, self.op))
+
+    def filled(self, labels: pd.Series, missing: str | None = None) -> pd.Series:
+        """Give the rest a row each, naming the option that records what is wholly missing."""
+        rest = UNATTRIBUTED
+        is_collective = np.zeros(len(labels), bool) if self.on_host else self.rows.is_communication
+        if missing and labels[~is_collective].isna().all():
+            rest = f"(unattributed: {remedy(missing, self.data.info)})"
+        labels = as_text(labels)
+        return labels.mask(labels.isna() & is_collective, COLLECTIVES).fillna(rest)
+
+
+def _by_type(work: Work) -> pd.Series:
+    return work.rows.name if work.on_host else work.rows.type.fillna(work.rows.name)
+
+
+def _by_core(work: Work) -> pd.Series:
+    backend = work.data.info["backend"]
+    if work.on_host:
+        return pd.Series("CPU", work.rows.index, dtype=TEXT)
+    if backend == "cuda":
+        return work.filled(pd.Series("CUDA", work.rows.index).mask(work.rows.is_communication))
+    return work.filled(work.rows.core, "types")
+
+
+def _by_shape(work: Work) -> pd.Series:
+    ops, operator = work.data.ops, work.framework_op()
+    own = _by_type(work) + " [" + work.rows.input_shapes + "]"
+    of_op = work.of_op(ops.name, operator) + " [" + work.of_op(ops.input_shapes, operator) + "]"
+    labels = own.fillna(of_op)
+    if labels.notna().any():
+        return labels.fillna(_by_type(work))
+    return work.filled(labels, "shapes" if len(ops) else "types")
+
+
+def _by_op(work: Work) -> pd.Series:
+    labels = work.of_op(work.data.ops.name, work.framework_op())
+    return work.filled(labels)
+
+
+def _by_module(work: Work) -> pd.Series:
+    ops, options = work.data.ops, work.data.info["options"]
+    recorded = options.get("modules") or options.get("lines")
+    return work.filled(work.of_op(ops.module), None if recorded else "modules")
+
+
+def _by_line(work: Work) -> pd.Series:
+    ops = work.data.ops
+    labels = work.of_op(ops.file) + ":" + work.of_op(ops.line).astype(TEXT)
+    recorded = work.data.info["options"].get("lines") or ops["stack"].notna().any()
+    return work.filled(labels, None if recorded else "lines")
+
+
+LABELS: dict[str, Callable[[Work], pd.Series]] = {
+    "type": _by_type,
+    "name": lambda work: work.rows.name,
+    "core": _by_core,
+    "shape": _by_shape,
+    "op": _by_op,
+    "module": _by_module,
+    "line": _by_line,
+}
+GROUPINGS = (*LABELS, "api")
+
+
+def top(data: ProfileData, by: str = "type", n: int | None = None) -> pd.DataFrame:
+    if by not in GROUPINGS:
+        raise ValueError(f"by must be one of {', '.join(GROUPINGS)}, not {by!r}")
+    if n is not None and n < 0:
+        raise ValueError(f"n must not be negative, not {n}")
+    if by == "api":
+        totals = _api_totals(data)
+    elif len(data.type_totals) and by in ("type", "core"):
+        totals = _listed_totals(data.type_totals, "name" if by == "type" else "core")
+    else:
+        work = Work(data)
+        labels, duration_ns = LABELS[by](work), work.duration_ns
+        if by == "line" and work.on_host:
+            labels, duration_ns = with_pauses_moved(data, labels, duration_ns)
+        totals = _totals(labels, duration_ns)
+    table = _ranked(totals)
+    if by == "line" and data.sources:
+        table["code"] = pd.array([code_of(data.sources, name) for name in table["name"]], TEXT)
+    if table.empty:
+        table.attrs["note"] = _why_empty(data, by)
+    return table if n is None else table.head(n)
+
+
+def _totals(labels: pd.Series, duration_ns: pd.Series) -> pd.DataFrame:
+    groups = duration_ns.groupby(labels.rename("name"), observed=True)
+    totals = groups.agg(count="size", known="count", total_ns="sum", min_ns="min", max_ns="max")
+    return totals.reset_index()
+
+
+def _api_totals(data: ProfileData) -> pd.DataFrame:
+    calls = data.events[data.events.category == Category.API]
+    if calls.empty:
+        return data.api_totals.assign(known=data.api_totals["count"])
+    # The trace puts the layer before the name, as in `AscendCL@aclnnMm`.
+    names = categoricals.rewrite(calls.name, lambda name: name.partition("@")[2] or name)
+    return _totals(names, calls.duration_ns)
+
+
+def _listed_totals(rows: pd.DataFrame, column: str) -> pd.DataFrame:
+    rows = rows.assign(known=rows["count"].where(rows.total_ns.notna(), 0))
+    ways = {"count": "sum", "known": "sum", "total_ns": "sum", "min_ns": "min", "max_ns": "max"}
+    return rows.groupby(rows[column].fillna(UNATTRIBUTED).rename("name")).agg(ways).reset_index()
+
+
+def _ranked(totals: pd.DataFrame) -> pd.DataFrame:
+    known = totals.known.astype("float64")
+    total_us = totals.total_ns.astype("float64").where(known > 0) / 1000
+    columns = {
+        "name": as_text(totals["name"]),
+        "count": totals["count"].fillna(0).astype("int64"),
+        "total_us": total_us,
+        "mean_us": total_us / known,
+        "min_us": totals.min_ns.astype("float64") / 1000,
+        "max_us": totals.max_ns.astype("float64") / 1000,
+        "share": total_us / total_us.sum(),
+    }
+    table = pd.DataFrame(columns)
+    return table.sort_values(["total_us", "name"], ascending=[False, True], ignore_index=True)
+
+
+def _why_empty(data: ProfileData, by: str) -> str:
+    if by != "api" and len(data.type_totals):
+        return "The capture holds only totals by kernel type and core."
+    if by != "api":
+        return "The profile holds no kernels and no operators."
+    if data.on_cpu:
+        return "A CPU profile has no device runtime calls."
+    if data.info["backend"] == "cuda":
+        return "No CUDA runtime calls were recorded: record with the CUDA activity."
+    return f"No CANN calls were recorded: {remedy('types', data.info)}."

@@ -1,0 +1,163 @@
+"""The work of a profile's measured steps, in the form that rules and the roofline both read."""
+
+import re
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from asc_notebook.algorithms import categoricals, forest
+from asc_notebook.algorithms.forest import Integers
+from asc_notebook.algorithms.time_sets import TimeSet
+from asc_notebook.analysis.profile.operation_names import EXCHANGE, operation, type_in_name
+from asc_notebook.analysis.profile.summary import measured_steps
+from asc_notebook.analysis.profile.top import Work
+from asc_notebook.tables.counters import without_broken_counters
+from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.tables.schema import TEXT, as_text
+
+Mask = NDArray[np.bool_]
+_TENSOR_OPERATOR = r"(aten|npu|quantized|mkldnn)::"
+_GLOO = "gloo:"
+LOADER = r"enumerate\(DataLoader\)|enumerate\(DataPipe\)"
+COMPILING_RANGE = r".*\(dynamo_timed\)$|(_compile\.)?compile_inner|entire_frame_compile"
+# vLLM's, DeepEP's and TensorRT's own collectives, which are not NCCL's and so count as compute.
+_exchanges_on_cuda = re.compile(
+    r"cross_device_reduce|deep_ep::.*(dispatch|combine)|(one|two)_?shot_?all_?reduce", re.IGNORECASE
+).search
+# These only describe a tensor anew, or ask about it.
+_VIEW = (
+    r"aten::(t|transpose|permute|view|view_as|_unsafe_view|as_strided|expand|expand_as|select|slice"
+    r"|narrow|(un)?squeeze|detach|alias|split|split_with_sizes|chunk|unbind|flatten|unflatten"
+    r"|reshape|empty\w*|size|result_type|lift_fresh|resolve_\w+|is_\w+|item|to|contiguous|type_as"
+    r"|dropout)_?$"
+)
+_COPYING = r"aten::(copy_|clone|_to_copy|bernoulli_|native_dropout)$"
+
+
+class Workload:
+    """Operators are addressed by position here, with -1 for none."""
+
+    def __init__(self, data: ProfileData) -> None:
+        self.data = data
+        self.backend: str = data.info["backend"]
+        self.steps = measured_steps(data)
+        self.ops = data.ops.reset_index(drop=True)
+        self.parent = forest.positions(data.ops.parent, data.ops.index)
+        self.op_names = self.ops.name.astype("category")
+        self.op_is_measured = self.measured(self.ops)
+
+    def measured(self, table: pd.DataFrame) -> Mask:
+        """Which rows belong to the measured steps. All do, if none has a step."""
+        if table.step.isna().all():
+            return np.ones(len(table), dtype=bool)
+        return table.step.isin(self.steps.step).to_numpy(bool)
+
+    def named(self, pattern: str) -> Mask:
+        return categoricals.where(self.op_names, re.compile(pattern).match)
+
+    def owner(self, wanted: Mask) -> Integers:
+        """For each operator, the outermost wanted one among itself and its ancestors."""
+        inside_another = forest.follow(forest.nearest(self.parent, wanted), self.parent) >= 0
+        return forest.nearest(self.parent, wanted & ~inside_another)
+
+    def outermost(self, wanted: Mask) -> Integers:
+        """The wanted operators of the measured steps that lie in no other wanted one."""
+        return np.flatnonzero((self.owner(wanted) == np.arange(len(wanted))) & self.op_is_measured)
+
+    def of_op(self, column: str, op: Integers | pd.Series) -> pd.Series:
+        values = self.ops[column].array.take(np.asarray(op), allow_fill=True)
+        return pd.Series(values, index=op.index if isinstance(op, pd.Series) else None)
+
+    def calls(self, op: Integers) -> pd.DataFrame:
+        rows = self.ops[["name", "step", "start_ns", "duration_ns"]].iloc[op]
+        return rows.assign(op=op).reset_index(drop=True)
+
+    @cached_property
+    def op_thread(self) -> Integers:
+        """Codes of `events.thread`."""
+        events = self.data.events
+        op = forest.positions(events.op, self.data.ops.index)
+        threads = np.full(len(self.ops) + 1, -1)
+        threads[op] = events.thread.cat.codes.to_numpy()
+        return threads[:-1]
+
+    @cached_property
+    def tensor_op(self) -> Integers:
+        """For each operator, the one that the user's code or autograd called: `aten::linear`."""
+        return self.owner(self.named(_TENSOR_OPERATOR))
+
+    @cached_property
+    def is_traced(self) -> Mask:
+        """Which operators ran inside torch.compile, which calls them on tensors without data."""
+        return self.owner(self.named(COMPILING_RANGE)) >= 0
+
+    @cached_property
+    def tasks(self) -> pd.DataFrame:
+        """The kernels that compute, or on the CPU the operators that do.
+
+        Besides the columns of `kernels`, each has the `operation` that its `type` stands for.
+        """
+        rows = self._cpu_operators() if self.data.on_cpu else self._kernels()
+        rows = rows[rows.duration_ns.notna()].reset_index(drop=True)
+        rows["duration_ns"] = rows.duration_ns.astype("int64")
+        if self.backend != "cuda":
+            return rows.assign(operation=categoricals.rewrite(rows.type, operation))
+        # CUDA's kernel names say little, so there the operator speaks for them. But an operator
+        # that is named after a collective also launches copies.
+        names = self.of_op("name", rows.op).fillna(rows.type)
+        words = as_text(categoricals.rewrite(names, operation)).replace(EXCHANGE, "other")
+        words = words.mask(categoricals.where(rows["name"], _exchanges_on_cuda), EXCHANGE)
+        return rows.assign(operation=words.astype("category"))
+
+    def _kernels(self) -> pd.DataFrame:
+        kernels = self.data.kernels
+        op = Work(self.data).framework_op() if len(kernels) else np.zeros(0, "int64")
+        named = (
+            kernels.name
+            if self.backend == "cuda"
+            else categoricals.rewrite(kernels.name, type_in_name)
+        )
+        rows = without_broken_counters(kernels)
+        rows = rows.assign(op=op, type=kernels.type.fillna(as_text(named)))
+        return rows[self.measured(kernels) & ~kernels.is_communication.to_numpy(bool)]
+
+    def _cpu_operators(self) -> pd.DataFrame:
+        copies = forest.sum_into(
+            self.tensor_op, self.named(_COPYING).astype("int64"), len(self.ops)
+        )
+        op = self.outermost(self.named(_TENSOR_OPERATOR))
+        op = op[(~self.named(_VIEW)[op] | (copies[op] > 0)) & ~self.is_traced[op]]
+        rows = self.calls(op)
+        shapes = {name: self.of_op(name, op) for name in ("input_shapes", "input_types")}
+        return self.data.kernels[:0].reindex(rows.index).assign(**rows, **shapes, type=rows.name)
+
+    @cached_property
+    def computing(self) -> TimeSet:
+        kernels = self.data.kernels
+        return TimeSet.of(self.tasks if self.data.on_cpu else kernels[~kernels.is_communication])
+
+    @cached_property
+    def collectives(self) -> pd.DataFrame:
+        """Those of the measured steps; on the CPU, Gloo's calls."""
+        rows = self.data.collectives
+        if self.data.on_cpu:
+            calls = self.calls(self.outermost(self.named(_GLOO)))
+            return rows[:0].reindex(calls.index).assign(**calls)
+        launchers = self.data.kernels.op.reindex(rows.kernel.fillna(-1).to_numpy("int64"))
+        # No link moves data in no time, so that transit time was not measured.
+        unmeasured = ((rows.transfer_ns == 0) & (rows.transit_bytes > 2**16)).fillna(False)
+        rows = rows.assign(
+            op=forest.positions(launchers, self.data.ops.index),
+            transfer_ns=rows.transfer_ns.mask(unmeasured),
+            waiting_ns=rows.waiting_ns.mask(unmeasured),
+        )
+        return rows[self.measured(rows) & rows.duration_ns.notna()].reset_index(drop=True)
+
+    def lines(self, op: pd.Series) -> pd.Series:
+        return self.of_op("file", op) + ":" + self.of_op("line", op).astype(TEXT)
+
+
+def is_point_to_point(names: pd.Series) -> Mask:
+    return categoricals.where(names, re.compile(r"send|recv|receive", re.IGNORECASE).search)

@@ -1,0 +1,1 @@
+"""Removes personal data from a result before it is shared."""

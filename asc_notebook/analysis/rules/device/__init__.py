@@ -1,0 +1,1 @@
+"""Rules about the kernels and collectives that run on the device."""

@@ -1,0 +1,331 @@
+"""Kernels that take longer than their work needs."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.algorithms import categoricals
+from asc_notebook.algorithms.intervals import bounds, timed
+from asc_notebook.analysis.profile.operation_names import EXCHANGE, LAYOUT_CHANGES, PRODUCTS
+from asc_notebook.analysis.roofline import SATURATED, SHORT_NS, UNDERUSED, bounds_of, roof_ns
+from asc_notebook.analysis.roofline.calls import busiest_pipe, pipe_ratios, recorded_pipes
+from asc_notebook.analysis.roofline.peaks import HOW_TO_GIVE
+from asc_notebook.analysis.roofline.tensors import element_type, parse_tensors
+from asc_notebook.analysis.rules.case import Case
+from asc_notebook.analysis.rules.evidence import blame, with_shapes
+from asc_notebook.common.units import format_ns, format_share
+from asc_notebook.tables.findings import Finding, UncheckedError
+
+_FEWEST_PEERS = 5
+# The host's scheduler alone can double an operator's time.
+_PEER_FACTOR, _PEER_FACTOR_ON_CPU = 2, 4
+_FAR_FROM_ROOF = 0.3
+# A longer call has enough work to fill the device.
+_BRIEF_NS = 1_000_000
+_LOW_HIT_RATIO = 0.5
+_LEAST_WASTED_CORES = 0.1
+_THROTTLED = 0.95
+_CLOCK = "AI Core Freq"
+
+
+def _sizeable(rows: pd.DataFrame) -> pd.DataFrame:
+    """Conversions and exchanges have rules of their own."""
+    return rows[(rows.duration_ns >= SHORT_NS) & ~rows.operation.isin({*LAYOUT_CHANGES, EXCHANGE})]
+
+
+def slow_kernel(case: Case) -> Iterator[Finding]:
+    tasks = case.need_tasks()
+    on_scalar = list(_on_the_scalar_unit(case))
+    has_shapes = tasks.input_shapes.notna().any() or case.ops.input_shapes.notna().any()
+    if len(tasks) and not (has_shapes or on_scalar):
+        raise case.lacks("shapes", case.choose("types", "shapes"))
+    yield from on_scalar
+    yield from _slower_than_peers(case)
+    yield from _far_from_roof(case)
+
+
+def _ratios(calls: pd.DataFrame, *, scalar: bool) -> pd.DataFrame:
+    pipes = [pipe for pipe in recorded_pipes(calls) if ("scalar" in pipe) == scalar]
+    return calls[pipes].astype("float64").clip(upper=1)
+
+
+def _is_scalar_bound(calls: pd.DataFrame) -> pd.Series:
+    """A cube core that waits for busy vector cores also shows as scalar, so both must be idle."""
+    scalar = _ratios(calls, scalar=True).max(axis=1)
+    others = _ratios(calls, scalar=False).max(axis=1).fillna(0)
+    computing = pipe_ratios(calls).compute_ratio.fillna(0)
+    return (scalar >= SATURATED) & (scalar >= others) & (computing < UNDERUSED)
+
+
+def _on_the_scalar_unit(case: Case) -> Iterator[Finding]:
+    calls = _sizeable(case.tasks)
+    rows = calls[_is_scalar_bound(calls)]
+    if rows.empty:
+        return
+    others = _ratios(rows, scalar=False).max(axis=1).fillna(0)
+    waste = rows.duration_ns * (1 - others)
+    worst = waste.idxmax()
+    scalar = _ratios(rows, scalar=True).loc[worst].max()
+    first = "Use static, aligned shapes and contiguous inputs."
+    if rows.operation[worst] in PRODUCTS:
+        first = "Give it a type and a layout that the cube has, such as contiguous float16."
+    yield blame(
+        case,
+        rows,
+        waste,
+        labels=with_shapes(rows),
+        title="Kernels are bound by the scalar unit",
+        lead=f"{case.times(len(rows), 'call', 'take')} {case.per_step(rows.duration_ns.sum())}; "
+        f"the worst keeps its scalar pipe {format_share(scalar)} busy, and no other above "
+        f"{format_share(others[worst])}.",
+        fix=f"{first}{_padding(case, rows)} In your own kernel, use larger tiles, and vector "
+        "instructions in place of loops over single elements.",
+    )
+
+
+def _slower_than_peers(case: Case) -> Iterator[Finding]:
+    tasks = case.tasks
+    keys = tasks[["type", "input_shapes", "input_types", "input_formats", "output_shapes"]]
+    if keys.input_shapes.isna().all():
+        # An operator may launch one kernel several times, on parts of different sizes.
+        keys = keys.assign(
+            **{
+                name: case.of_op(name, tasks.op) for name in ("name", "input_shapes", "input_types")
+            },
+            turn=tasks.groupby(["op", "type"]).cumcount(),
+        )
+    # One line's calls share strides and other arguments that shapes do not show.
+    keys = keys.assign(**{name: case.of_op(name, tasks.op) for name in ("module", "line")})
+    has_shapes = keys.input_shapes.str.contains(r"\d", na=False).astype(bool)
+    peers = tasks.duration_ns.groupby([keys[name] for name in keys], dropna=False)
+    usual = peers.transform("median")
+    factor = _PEER_FACTOR_ON_CPU if case.data.on_cpu else _PEER_FACTOR
+    slow = has_shapes & (peers.transform("size") >= _FEWEST_PEERS)
+    slow &= ~tasks.operation.isin([EXCHANGE])
+    slow &= tasks.duration_ns >= np.maximum(factor * usual, usual + SHORT_NS)
+    rows, excess = tasks[slow], (tasks.duration_ns - usual)[slow]
+    if not case.matters(excess.sum()):
+        return
+    worst = excess.idxmax()
+    yield blame(
+        case,
+        rows,
+        excess,
+        labels=with_shapes(rows.assign(input_shapes=keys.input_shapes)),
+        title="Some calls are far slower than others with the same shapes",
+        lead=f"{len(rows):,} of {len(tasks):,} calls take at least {factor} times their usual "
+        f"time; the worst takes {format_ns(rows.duration_ns[worst])} against "
+        f"{format_ns(usual[worst])}.",
+        fix="If it is a first call, warm up. Otherwise look on the timeline for what runs beside "
+        "it: a collective, a copy or another process competes for cores and bandwidth.",
+    )
+
+
+def _far_from_roof(case: Case) -> Iterator[Finding]:
+    calls = _sizeable(case.costed)
+    calls = calls[~_is_scalar_bound(calls)]
+    duration_ns = calls.duration_ns.astype("float64")
+    arithmetic_ns, data_ns = roof_ns(calls, case.peaks)
+    of_roof = np.fmax(arithmetic_ns, data_ns) / duration_ns
+    scalar = _ratios(calls, scalar=True).max(axis=1)
+    busiest = calls[["compute_ratio", "memory_ratio"]].max(axis=1)
+    busiest = busiest.mask(busiest.isna() & (scalar > 0), 0)
+    # A call that waits for memory is at its own roof, and the cube's peak is not for float32.
+    comparable = calls.operation.isin(PRODUCTS) & arithmetic_ns.notna()
+    comparable &= data_ns.notna() | (calls.memory_ratio < SATURATED)
+    if case.peaks.of_cube:
+        comparable &= ~calls["dtype"].isin(["float32"])
+    below_roof = comparable & (of_roof < _FAR_FROM_ROOF)
+    slow = below_roof | (busiest < UNDERUSED)
+    if not slow.any():
+        return
+    rows, used = calls[slow], of_roof.where(below_roof, busiest)[slow]
+    waste = duration_ns[slow] * (1 - used)
+    worst = waste.idxmax()
+    share = format_share(used[worst])
+    if below_roof[worst]:
+        measure = f"reaches {share} of its roofline"
+    elif scalar[worst] > used[worst]:
+        measure = f"keeps its scalar pipe {format_share(scalar[worst])} busy, and no other above "
+        measure += share
+    else:
+        measure = f"keeps its busiest pipe {share} busy"
+    is_brief = rows.duration_ns[worst] < _BRIEF_NS
+    first = "Batch small calls into one, and make" if is_brief else "Try other shapes, and make"
+    yield blame(
+        case,
+        rows,
+        waste,
+        labels=with_shapes(rows),
+        title="Kernels leave most of the hardware unused",
+        lead=f"{case.times(len(rows), 'call', 'take')} {case.per_step(rows.duration_ns.sum())}; "
+        f"the worst {measure}." + _peaks_used(case, below_roof),
+        fix=f"{first} inputs contiguous.{_padding(case, rows)}",
+    )
+
+
+def _peaks_used(case: Case, by_peaks: pd.Series) -> str:
+    return f" {case.peaks.described}" if by_peaks.any() else ""
+
+
+def _padding(case: Case, rows: pd.DataFrame) -> str:
+    """Advice to pad, for the products whose inner dimensions are not round already."""
+    multiples = {"matmul": 256, "attention": 128} if case.backend == "npu" else {"matmul": 64}
+    for kind, multiple in multiples.items():
+        for shapes in rows.input_shapes[rows.operation.isin([kind])].dropna().unique():
+            matrices = [tensor.shape for tensor in parse_tensors(shapes) if len(tensor.shape) > 1]
+            if any(shape[-1] % multiple for shape in matrices[:2]):
+                return f" Pad the inner dimensions of {kind} inputs to multiples of {multiple}."
+    return ""
+
+
+def _is_mostly_wide(rows: pd.DataFrame, dtypes: pd.Series) -> bool:
+    wide_ns = rows.duration_ns[dtypes.isin(("float32", "float64"))].sum()
+    return bool(2 * wide_ns > rows.duration_ns.sum())
+
+
+def memory_bound(case: Case) -> Iterator[Finding]:
+    if case.need_tasks().empty:
+        return
+    calls = _sizeable(case.costed)
+    bound = bounds_of(case.costed, case.peaks)
+    if bound.isna().all():
+        if case.backend == "npu":
+            raise case.lacks("pipe counters", "counters")
+        if case.ops.input_shapes.isna().all():
+            raise case.lacks("shapes", "shapes")
+        if len(calls):
+            raise UncheckedError(f"The device's peaks are unknown: {HOW_TO_GIVE}.")
+    arithmetic_ns, data_ns = roof_ns(calls, case.peaks)
+    memory = calls.memory_ratio.fillna(data_ns / calls.duration_ns.astype("float64"))
+    # No kernel reaches the bandwidth on the data sheet, while a pipe can be always busy.
+    saturated = memory >= np.where(calls.memory_ratio.notna(), SATURATED, UNDERUSED)
+    rows = calls[bound[calls.index].isin(["memory"]) & saturated]
+    rows = rows[~busiest_pipe(rows).str.endswith("scalar", na=False).astype(bool)]
+    if rows.empty:
+        return
+    narrower = "use 16-bit types, and " if _is_mostly_wide(rows, rows["dtype"]) else ""
+    batch = " For the matrix products, raise the batch size so that each weight serves more rows."
+    batch = batch if rows.operation.isin(PRODUCTS).any() else ""
+    needed = (rows.compute_ratio * rows.duration_ns).fillna(arithmetic_ns[rows.index])
+    yield blame(
+        case,
+        rows,
+        rows.duration_ns - needed,
+        labels=with_shapes(rows),
+        title="Kernels wait for memory, not for arithmetic",
+        lead=f"{case.times(len(rows), 'call', 'take')} {case.per_step(rows.duration_ns.sum())}, "
+        f"of which their arithmetic needs {case.per_step(needed.sum())}."
+        + _peaks_used(case, rows.memory_ratio.isna()),
+        fix=f"Move fewer bytes: {narrower}fuse elementwise operators with their neighbours.{batch}",
+    )
+
+
+def low_cache_hit(case: Case) -> Iterator[Finding]:
+    if case.backend != "npu":
+        return
+    tasks = case.need_tasks()
+    hits, misses = (
+        tasks.filter(regex=pattern).astype("float64").sum(axis=1, min_count=1)
+        for pattern in (
+            r"read_(?:cache|local_l2)_hit$",
+            r"read_(?:cache_miss_allocate|local_l2_miss)$",
+        )
+    )
+    ratio = hits / (hits + misses)
+    ratio = ratio.fillna(tasks.l2_hit_ratio) if "l2_hit_ratio" in tasks else ratio
+    if len(tasks) and ratio.isna().all():
+        option = "--metrics L2Cache" if case.data.info["live"] else "aic_metrics=L2Cache"
+        raise UncheckedError(f"No L2 hit rates were recorded: record at level 1 with {option}.")
+    rows = _sizeable(tasks[ratio < _LOW_HIT_RATIO])
+    if rows.empty:
+        return
+    loading = pipe_ratios(rows).memory_ratio.fillna(1)
+    first_types = rows.input_types.str.replace(r";.*", "", regex=True)
+    is_wide = _is_mostly_wide(rows, categoricals.rewrite(first_types, element_type))
+    narrower = ", or use 16-bit types" if is_wide else ""
+    mean = np.average(ratio[rows.index], weights=rows.duration_ns)
+    yield blame(
+        case,
+        rows,
+        rows.duration_ns * loading * (1 - ratio[rows.index]),
+        labels=with_shapes(rows),
+        title="Kernels miss the L2 cache",
+        lead=f"{case.times(len(rows), 'kernel', 'take')} {case.per_step(rows.duration_ns.sum())} "
+        f"with a mean hit rate of {format_share(mean)}.",
+        fix="Split large tensors into chunks that fit the cache and run consecutive operators "
+        f"chunk by chunk{narrower}. Data that is read only once always misses.",
+    )
+
+
+def block_count(case: Case) -> Iterator[Finding]:
+    if case.backend != "npu":
+        return
+    tasks, hardware = case.need_tasks(), case.data.info.get("hardware", {})
+    if len(tasks) and tasks.block_count.isna().all():
+        raise case.lacks("block counts", "types")
+    if not hardware.keys() & {"cube_cores", "vector_cores"}:
+        raise UncheckedError(
+            "The number of cores is unknown: keep the capture's PROF_* folder, whose "
+            "device_N/info.json.N holds it."
+        )
+    cube, vector = hardware.get("cube_cores"), hardware.get("vector_cores")
+    units = {"AI_CORE": cube, "MIX_AIC": cube, "AI_VECTOR_CORE": vector, "MIX_AIV": vector}
+    calls = tasks[(tasks.duration_ns >= SHORT_NS) & ~tasks.operation.isin([EXCHANGE])]
+    cores = calls.core.astype(object).map(units).astype("float64")
+    blocks = calls.block_count.astype("float64")
+    unused = 1 - blocks / (np.ceil(blocks / cores) * cores)
+    rows = calls[unused >= _LEAST_WASTED_CORES]
+    if rows.empty:
+        return
+    waste = rows.duration_ns * unused[rows.index]
+    worst = waste.idxmax()
+    yield blame(
+        case,
+        rows,
+        waste,
+        labels=with_shapes(rows),
+        title="Kernels do not spread over all cores",
+        lead=f"{case.times(len(rows), 'kernel', 'use')} a block count that is not a multiple of "
+        f"the cores; the worst runs {blocks[worst]:.0f} blocks on {cores[worst]:.0f} cores.",
+        fix="Choose a batch size or outer dimension that divides evenly among the cores. In your "
+        "own kernel, set the block count to the number of cores.",
+    )
+
+
+def throttling(case: Case) -> Iterator[Finding]:
+    if case.backend != "npu":
+        return
+    tasks, counters = timed(case.need_tasks()), case.data.counters
+    samples = counters[(counters["name"] == _CLOCK) & (counters.value > 0)].dropna(subset="time_ns")
+    if samples.empty:
+        raise UncheckedError(
+            "The clock was not recorded: record with the NPU activity on an Atlas A2 or later, and "
+            "keep trace_view.json or the database."
+        )
+    time, mhz = samples.time_ns.to_numpy("int64"), samples.value.to_numpy()
+    rated = max(mhz.max(), case.data.info.get("hardware", {}).get("clock_mhz", 0))
+    # An idle chip slows its clock harmlessly, so only the time under a kernel counts.
+    lost_by_sample = np.append(0, np.cumsum(np.diff(time) * (1 - mhz[:-1] / rated)))
+
+    def lost_before(moment: np.ndarray) -> np.ndarray:
+        last = np.maximum(np.searchsorted(time, moment, side="right") - 1, 0)
+        return lost_by_sample[last] + (moment - time[last]) * (1 - mhz[last] / rated)
+
+    start, end = bounds(tasks)
+    lost = lost_before(end) - lost_before(start)
+    speed = 1 - lost.sum() / max(tasks.duration_ns.sum(), 1)
+    if speed > _THROTTLED:
+        return
+    yield blame(
+        case,
+        tasks,
+        lost,
+        labels=tasks.type,
+        title="The NPU lowers its clock under load",
+        lead=f"Kernels run at a mean of {speed * rated:,.0f} MHz, against {rated:,.0f} MHz.",
+        fix="Check temperature and power with `npu-smi info`, then the fans, the air inlet and "
+        "the power limit. If only this card does it, have it serviced.",
+        saving_ns=case.covered_ns(tasks) * (1 - speed),
+    )

@@ -1,0 +1,179 @@
+"""Runs of operators that one fused operator could replace."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.algorithms import categoricals, forest
+from asc_notebook.algorithms.time_sets import TimeSet
+from asc_notebook.analysis.profile.operation_names import ELEMENTWISE, operation
+from asc_notebook.analysis.profile.workload import LOADER
+from asc_notebook.analysis.rules.case import Case
+from asc_notebook.analysis.rules.evidence import blame
+from asc_notebook.analysis.rules.fixes.catalog import FIXES
+from asc_notebook.tables.findings import Finding
+
+
+class Pattern(NamedTuple):
+    name: str
+    # A regular expression over the words of `operation`.
+    sequence: str
+    # Its key in the table of fixes.
+    purpose: str
+
+
+# Earlier patterns have the first claim on an operator.
+_PATTERNS = (
+    Pattern(
+        "Attention",
+        "matmul (mul|div|add|maskedfill|cast|eq){0,4} softmax (cast|dropout|copy){0,3} matmul",
+        "attention",
+    ),
+    Pattern("RMSNorm", "cast? (pow|mul) mean add (rsqrt mul|sqrt div) cast? mul?", "rms norm"),
+    Pattern("Rotary embedding", "mul neg cat mul add", "rotary"),
+    Pattern("GELU", "mul? pow mul add mul tanh add mul{1,2}", "gelu"),
+    Pattern("SwiGLU", "silu matmul? mul", "swiglu"),
+    Pattern("Conv+BN+ReLU", "conv add? batchnorm+ relu", "fold the norm"),
+    Pattern("Conv+BN", "conv add? batchnorm+", "fold the norm"),
+)
+_NOT_READY_MADE = (
+    "No ready-made fusion is known for this chip, framework and release. It would take a kernel of "
+    "your own."
+)
+_FEWEST_REPEATS, _LONGEST_RUN = 6, 10
+# CANN puts these between the kernels of a pattern.
+_FILLERS = ("transdata", "memset", "slice", "stridedslice", "dsagenbitmask")
+_OPTIMIZER = r"Optimizer\.step#(?!.*Fused)"
+_FUSED_STEP = r"aten::_fused_|npu::npu_(apply|bert_apply)_adam|aclnn(Apply|Fused)"
+_HAS_FOREACH = r"SGD|ASGD|[NR]?Adam|AdamW|Ada(max|delta|grad|factor)|RMSprop|Rprop"
+_FEWEST_OPTIMIZER_TASKS = 4
+
+
+def fusion(case: Case) -> Iterator[Finding]:
+    case.need_tasks()
+    yield from _optimizer(case)
+    items = _items(case)
+    # One character per operator, so that a regular expression finds the runs.
+    letters = {word: chr(0x4E00 + code) for code, word in enumerate(items.word.cat.categories)}
+    codes = items.word.cat.codes.to_numpy("uint32") + 0x4E00
+    free = np.ones(len(items), dtype=bool)
+
+    def runs(expression: str) -> pd.DataFrame:
+        spelled = re.sub(r"[a-z]+", lambda word: letters.get(word[0], "#"), expression)
+        text = np.where(free, codes, ord(" ")).astype("<u4").tobytes().decode("utf-32-le")
+        spans = [found.span() for found in re.finditer(spelled.replace(" ", ""), text)]
+        first, last = np.array(spans, dtype="int64").reshape(-1, 2).T
+        run = np.repeat(np.arange(len(first)), last - first)
+        members = np.arange(len(run)) + (last - np.cumsum(last - first))[run]
+        free[members] = False
+        return items.iloc[members].assign(run=run)
+
+    for pattern in _PATTERNS:
+        if len(members := runs(pattern.sequence)):
+            fix = case.fix(pattern.purpose) or _NOT_READY_MADE
+            yield _finding(case, members, f"{pattern.name} runs as separate operators", fix)
+    chain = "|".join(sorted((ELEMENTWISE | {"cast"}) & letters.keys())) or "#"
+    members = runs(f"({chain}){{2,{_LONGEST_RUN}}}")
+    members = members[_labels(members).map(_run_counts(members)) >= _FEWEST_REPEATS]
+    if len(members):
+        first = "Use operators that do several steps at once, such as addcmul or lerp."
+        fix = case.fix("compile", first=first)
+        yield _finding(case, members, "Chains of elementwise operators repeat", fix)
+
+
+def _items(case: Case) -> pd.DataFrame:
+    """What ran, in order: PyTorch's operators where kernels are linked to them, else kernels."""
+    tasks = case.tasks
+    op = forest.follow(case.tensor_op, tasks.op.to_numpy("int64"))
+    if (op >= 0).any():
+        apart = case.owner(case.named(r"Optimizer\.") | case.named(LOADER))
+        linked = tasks.assign(op=op, end_ns=tasks.start_ns + tasks.duration_ns)
+        linked = linked[(op >= 0) & (forest.follow(apart, op) < 0)]
+        items = linked.groupby("op", as_index=False).agg(
+            start_ns=("start_ns", "min"), end_ns=("end_ns", "max"), time_ns=("duration_ns", "sum")
+        )
+        items["name"] = case.of_op("name", items.op)
+        items = items.iloc[np.argsort(case.op_thread[items.op], kind="stable")]
+    else:
+        items = tasks[~tasks.operation.isin(_FILLERS)].sort_values("stream", kind="stable")
+        items = items[["op", "start_ns"]].assign(
+            name=items.type, end_ns=items.start_ns + items.duration_ns, time_ns=items.duration_ns
+        )
+    return items.assign(word=categoricals.rewrite(items["name"], operation)).reset_index(drop=True)
+
+
+def _labels(members: pd.DataFrame) -> pd.Series:
+    """For each member, the names of its run: `aten::conv2d + aten::batch_norm`."""
+    names = members["name"].to_numpy(object)
+    runs = np.split(names, np.flatnonzero(np.diff(members.run)) + 1)
+    labels = np.array([" + ".join(run).replace("aten::", "") for run in runs], dtype=object)
+    return pd.Series(np.repeat(labels, [len(run) for run in runs]), index=members.index)
+
+
+def _run_counts(members: pd.DataFrame) -> pd.Series:
+    return members.run.groupby(_labels(members)).nunique()
+
+
+def _finding(case: Case, members: pd.DataFrame, title: str, fix: str) -> Finding:
+    """A fused operator still does the run's products, or else its longest member's work."""
+    products = members.time_ns.where(members.word.isin(["matmul", "conv"]), 0)
+    runs = members.assign(name=_labels(members), products=products).groupby("run")
+    runs = runs.agg(
+        name=("name", "first"),
+        op=("op", "first"),
+        start_ns=("start_ns", "min"),
+        end_ns=("end_ns", "max"),
+        time_ns=("time_ns", "sum"),
+        longest=("time_ns", "max"),
+        products=("products", "sum"),
+    )
+    runs["duration_ns"] = runs.end_ns - runs.start_ns
+    kept = runs.products.where(runs.products > 0, runs.longest)
+    lead = f"{case.times(len(runs), 'run', 'take')} {case.per_step(runs.time_ns.sum())}."
+    return blame(case, runs, runs.time_ns - kept, title=title, lead=lead, fix=fix)
+
+
+def _optimizer(case: Case) -> Iterator[Finding]:
+    is_step = case.named(_OPTIMIZER)
+    owner, op = case.owner(is_step), case.outermost(is_step)
+    steps = case.calls(op[~np.isin(op, owner[case.named(_FUSED_STEP)])])
+    # A closure runs the model inside the optimizer's step.
+    steps = steps[~steps.op.isin(owner[case.named(r"aten::(linear|conv\dd|matmul)$")])]
+    tasks = case.tasks.assign(op=forest.follow(owner, case.tasks.op.to_numpy("int64")))
+    tasks = tasks[tasks.op.isin(steps.op)]
+    if steps.empty or len(tasks) < _FEWEST_OPTIMIZER_TASKS * len(steps):
+        return
+    kind = steps["name"].iloc[0].partition("#")[2].removesuffix(".step")
+    uses_foreach = bool(steps.op.isin(owner[case.named("aten::_foreach_")]).any())
+    cost, lead = case.idle.left.during(steps), ""
+    saving_ns = case.idle.take(TimeSet.of(steps))
+    if not case.data.on_cpu:
+        if saving_ns:
+            lead = f", and the {case.device} idles for {case.per_step(saving_ns)} between them"
+        cost = cost + steps.op.map(tasks.duration_ns.groupby(tasks.op).sum()).fillna(0)
+        saving_ns += case.covered_ns(tasks)
+    noun = "operator" if case.data.on_cpu else "kernel"
+    yield blame(
+        case,
+        steps,
+        cost,
+        title=f"The {kind} optimizer is not fused",
+        lead=f"Its {case.times(len(tasks), noun, 'take')} "
+        f"{case.per_step(tasks.duration_ns.sum())}{lead}.",
+        fix=_optimizer_fix(case, kind, uses_foreach),
+        saving_ns=saving_ns,
+        cause=f"the {kind} optimizer steps",
+    )
+
+
+def _optimizer_fix(case: Case, kind: str, uses_foreach: bool) -> str:
+    fix = case.fix(f"fused {kind}") if f"fused {kind}" in FIXES else ""
+    if not fix and not uses_foreach and re.fullmatch(_HAS_FOREACH, kind):
+        fix = case.fix("foreach")
+    return fix or (
+        f"No fused {kind} is known to work for this run. Spread its cost over more samples, with "
+        "a larger batch or by accumulating gradients."
+    )

@@ -1,0 +1,196 @@
+"""What a capture tells of its chip, its versions and what the run already does."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from asc_notebook.algorithms import categoricals
+from asc_notebook.analysis.profile.workload import COMPILING_RANGE, LOADER, Workload
+from asc_notebook.hardware import chips
+from asc_notebook.tables.schema import Category
+
+_BEFORE_VOLTA = re.compile(r"\b([KMP]\d{1,4}|GTX (9|10)\d0|TITAN Xp?)\b")
+_BEFORE_AMPERE = re.compile(rf"{_BEFORE_VOLTA.pattern}|\b(V100S?|T4|GTX|TITAN|RTX 20\d0|Quadro)\b")
+_RECENT_GPU = re.compile(r"\b(G?[ABH][1-8]0+G?|L(4|20|40S?)|RTX ([345]0\d0|A\d+)|MI[23]\d\d)")
+_GRAPH_LAUNCH = r"aclmdlRIExecute|(cuda|cu|hip)GraphLaunch"
+_REGION, _LOOKUP = "Torch-Compiled Region", "TorchDynamo Cache Lookup"
+_COMPILED = rf"{_REGION}|{_LOOKUP}|CompiledFunction|{COMPILING_RANGE}"
+_INDUCTOR_KERNEL = r"^triton_(poi|red|per|tem|unk)_"
+_MINDSPORE_KERNEL = r"^(Default|Gradients|recompute_Default)/|^Kernel::KernelLaunch::"
+_BACKWARD_KERNEL = r"Grad|Backward|Backprop"
+
+
+@dataclass(frozen=True)
+class Setup:
+    """None stands for unknown."""
+
+    # `npu`, `cuda` or `cpu` under PyTorch, or `mindspore`.
+    platform: str
+    series: frozenset[str] = frozenset(chips.SERIES)
+    # Whether a GPU has bfloat16 and TF32.
+    gpu_is_recent: bool | None = None
+    # Whether it is too old for Triton, and so for torch.compile.
+    gpu_is_old: bool = False
+    torch: str | None = None
+    torch_npu: str | None = None
+    has_triton: bool | None = None
+    in_notebook: bool = False
+    trains: bool | None = None
+    # Whether DDP or FSDP may be what reduces the gradients.
+    data_parallel: bool | None = None
+    pipelined: bool | None = None
+    has_loader: bool | None = None
+    compiles: bool = False
+    recompiles: bool = False
+    # Whether compiled functions run eagerly, as they do after too many recompilations.
+    misses_compiled: bool = False
+    replays_graph: bool | None = None
+    scales_gradients: bool = False
+    pins_memory: bool | None = None
+    queue_at_level_2: bool | None = None
+    binds_cores: bool | None = None
+    internal_format: bool | None = None
+    jit_compile: bool | None = None
+    matmul_hf32: bool | None = None
+    # The value of PYTORCH_NPU_ALLOC_CONF.
+    allocator: str | None = None
+
+
+def setup_of(work: Workload) -> Setup:
+    info = work.data.info
+    versions, settings = info["versions"], info.get("settings") or {}
+    variables = info["metadata"].get("ENV_VARIABLES")
+    allocator = variables.get("PYTORCH_NPU_ALLOC_CONF") if isinstance(variables, dict) else None
+    series, trains, pipelined = _series(work), _trains(work), _is_pipelined(info)
+    # A live recording of release 0.1.0 has no settings.
+    has_no_queue = info["live"] and not (work.data.events.category == Category.ENQUEUE).any()
+    # The workspace has an allocator of its own only at level 2.
+    has_workspace = (work.data.memory.component == "WORKSPACE").any()
+    return Setup(
+        platform="mindspore" if _is_mindspore(work) else work.backend,
+        series=series,
+        gpu_is_recent=_gpu_is_recent(info["chip"] or ""),
+        gpu_is_old=bool(_BEFORE_VOLTA.search(info["chip"] or "")),
+        torch=versions.get("torch") or versions.get("torch_npu"),
+        torch_npu=versions.get("torch_npu"),
+        has_triton=settings.get("triton_ascend"),
+        in_notebook=bool(settings.get("interactive", has_no_queue)),
+        trains=trains,
+        data_parallel=False if pipelined else trains,
+        pipelined=pipelined,
+        has_loader=bool(work.named(LOADER).any()) if len(work.ops) else None,
+        compiles=bool(work.named(_COMPILED).any())
+        or _mentions(work.data.kernels["name"], _INDUCTOR_KERNEL),
+        recompiles=_recompiles(work),
+        misses_compiled=_misses_compiled(work),
+        replays_graph=_calls(work, _GRAPH_LAUNCH),
+        scales_gradients=bool(work.named("aten::_amp_").any()),
+        pins_memory=_pins_memory(work),
+        queue_at_level_2=_is_set(settings, "TASK_QUEUE_ENABLE", "2", has_workspace or None),
+        binds_cores=_is_set(settings, "CPU_AFFINITY_CONF", "[12].*", None),
+        internal_format=_internal_format(work, series, settings.get("allow_internal_format")),
+        jit_compile=False if series == {"950"} else settings.get("jit_compile"),
+        matmul_hf32=settings.get("matmul_allow_hf32"),
+        allocator=None if allocator is None else str(allocator),
+    )
+
+
+def _mentions(texts: pd.Series, pattern: str) -> bool:
+    return bool(categoricals.where(texts, re.compile(pattern).search).any())
+
+
+def _is_set(settings: dict[str, Any], name: str, pattern: str, guess: object) -> bool | None:
+    if name in settings:
+        return bool(re.fullmatch(pattern, str(settings[name]).strip()))
+    return None if guess is None else bool(guess)
+
+
+def _is_mindspore(work: Workload) -> bool:
+    if work.backend != "npu" or work.named("aten::").any():
+        return False
+    data = work.data
+    return (
+        _mentions(data.kernels["name"], _MINDSPORE_KERNEL)
+        or bool((data.memory.component == "MINDSPORE").any())
+        or "_ascend_ms" in (data.info["source"] or "")
+    )
+
+
+def _series(work: Workload) -> frozenset[str]:
+    """Where no file names the chip, the types that its kernels used still rule some out."""
+    kernels, named = work.data.kernels, chips.series_of(work.data.info)
+    # torch_npu does not run on the first 310.
+    possible = named - {"310"}
+    if _mentions(kernels.input_types, "BF16"):
+        possible &= chips.WITH_BFLOAT16
+    if kernels.hf32.any():
+        possible &= chips.WITH_HF32
+    return possible or named
+
+
+def _gpu_is_recent(name: str) -> bool | None:
+    return False if _BEFORE_AMPERE.search(name) else True if _RECENT_GPU.search(name) else None
+
+
+def _trains(work: Workload) -> bool | None:
+    if work.ops.phase.isin(["backward", "optimizer"]).any():
+        return True
+    if work.named(r"autograd::engine|Optimizer\.step").any():
+        return True
+    if _mentions(work.data.kernels["name"], _BACKWARD_KERNEL):
+        return True
+    return False if work.named("aten::").any() else None
+
+
+def _is_pipelined(info: dict[str, Any]) -> bool | None:
+    layout = info["metadata"].get("distributed_args")
+    stages = layout.get("pipeline_model_parallel_size") if isinstance(layout, dict) else None
+    return stages > 1 if isinstance(stages, int) else None
+
+
+def _recompiles(work: Workload) -> bool:
+    """In `0/2`, the second number counts a frame's earlier compilations. Old releases omit both."""
+    ranges = work.outermost(work.named(COMPILING_RANGE))
+    if not len(ranges):
+        return False
+    if work.named(r".*compile_id=").any():
+        return bool(work.named(r".*compile_id=\d+/[1-9]").any())
+    return work.ops.step.iloc[ranges].nunique() > 1
+
+
+def _misses_compiled(work: Workload) -> bool:
+    """A look-up is followed by a compiled region, unless compiling yields nothing."""
+    lookups, regions = (int(work.named(name).sum()) for name in (_LOOKUP, _REGION))
+    if work.named("CompiledFunction").any() and not regions:
+        return False
+    return lookups > regions + len(work.outermost(work.named(COMPILING_RANGE)))
+
+
+def _calls(work: Workload, pattern: str) -> bool | None:
+    """Whether the runtime got such a call."""
+    events, totals = work.data.events, work.data.api_totals
+    calls = events["name"][events.category == Category.API]
+    if calls.empty and totals.empty:
+        return None
+    return _mentions(calls, pattern) or _mentions(totals["name"], pattern)
+
+
+def _pins_memory(work: Workload) -> bool | None:
+    events = work.data.events
+    copies = events["name"][events.category == Category.COPY]
+    if _mentions(copies, "Pageable -> Device"):
+        return False
+    if _mentions(copies, "Pinned -> Device") or work.named("aten::_?pin_memory").any():
+        return True
+    # With workers, the thread that pins is not recorded.
+    return False if work.named(r"enumerate\(DataLoader\)#_SingleProcess").any() else None
+
+
+def _internal_format(work: Workload, series: frozenset[str], recorded: bool | None) -> bool | None:
+    if recorded is not None:
+        return recorded
+    # It is off by default on these. Switching it on sends convolutions through aclop.
+    is_default = series <= {"A2", "A3", "950"} and not _calls(work, "aclopCompile")
+    return False if is_default or series == {"950"} else None

@@ -1,0 +1,1 @@
+"""Rules about time in which the device waits for the host."""

@@ -1,0 +1,114 @@
+"""The host does something other than launch work, and the device runs dry meanwhile."""
+
+import re
+from collections.abc import Iterator
+
+import pandas as pd
+
+from asc_notebook.algorithms import categoricals
+from asc_notebook.algorithms.time_sets import TimeSet
+from asc_notebook.analysis.profile.workload import LOADER
+from asc_notebook.analysis.rules.case import Case
+from asc_notebook.analysis.rules.evidence import blame, longest
+from asc_notebook.tables.findings import Finding, UncheckedError
+from asc_notebook.tables.schema import Category
+
+_COLLECTION = r"(Python )?GC$|<built-in function collect>"
+_ALLOCATING_CALL = (
+    r"aclrt(Malloc|Free|MapMem|UnmapMem|ReserveMemAddress)"
+    r"|(cuda|hip)(Malloc|Free|HostAlloc|HostMalloc|HostFree|HostRegister)"
+    r"|(cu|hip)Mem(Alloc|Free|Create|Map|Unmap|Release)"
+)
+
+
+def garbage_collection(case: Case) -> Iterator[Finding]:
+    events = case.data.events
+    wanted = (events.category == Category.GC).to_numpy()
+    wanted = wanted | categoricals.where(events.name, re.compile(_COLLECTION).match)
+    if not wanted.any() and not case.data.info["options"].get("gc"):
+        option = case.choose(
+            "gc_detect_threshold=1",
+            "torch.profiler, with_stack=True and _ExperimentalConfig(record_python_gc_info=True)",
+        )
+        option = "--gc" if case.data.info["live"] else option
+        raise UncheckedError(f"No collections were recorded: record with {option}.")
+    yield from pause(
+        case,
+        case.placed(events[wanted]),
+        "collection",
+        "Python's garbage collector stops the step",
+        "Call gc.freeze() once the model is built, or gc.disable() and collect by hand every few "
+        "hundred steps, on all ranks at once.",
+        "Python collects garbage",
+    )
+
+
+def allocation(case: Case) -> Iterator[Finding]:
+    if case.data.on_cpu:
+        return
+    yield from pause(
+        case,
+        runtime_calls(case, _ALLOCATING_CALL),
+        "call",
+        "Memory is requested from the driver during the step",
+        case.fix(
+            "expandable segments",
+            first="Warm up first, and remove any empty_cache() from the loop.",
+            last="If memory is nearly full, the allocator is freeing its cache to retry: use a "
+            "smaller batch.",
+        ),
+        "the driver allocates and frees memory",
+    )
+
+
+def data_loader(case: Case) -> Iterator[Finding]:
+    case.need_operators()
+    op = case.outermost(case.named(LOADER))
+    fetches = case.calls(op[case.on_working_thread(case.op_thread[op])])
+    if fetches.name.str.contains("SingleProcess").any():
+        fix = "The loader runs in the step's own process. Give DataLoader num_workers=4 or more."
+    else:
+        fix = (
+            "The workers do not keep up. Raise num_workers and prefetch_factor, decode and resize "
+            "ahead of time or read from a local disk. If only an epoch's first batch is late, set "
+            "persistent_workers=True."
+        )
+    title = f"The {case.waiter} waits for the data loader"
+    fix = case.fix("pin memory", first=fix)
+    yield from pause(case, fetches, "call", title, fix, "the data loader fetches a batch")
+
+
+def runtime_calls(case: Case, pattern: str, required: bool = True) -> pd.DataFrame:
+    """Single calls, or for a capture without a trace one untimed row per function."""
+    totals = case.data.api_totals
+    if case.has_api_calls or case.data.on_cpu or (totals.empty and not required):
+        return case.api_calls(pattern)
+    if totals.empty:
+        if case.backend == "cuda":
+            raise UncheckedError("No CUDA calls were recorded: record with the CUDA activity.")
+        raise case.lacks("CANN calls", "types")
+    totals = totals[totals["name"].str.match(pattern)]
+    rows = totals[["name", "count"]].assign(duration_ns=totals.total_ns, op=-1)
+    return rows.assign(start_ns=pd.array([None] * len(rows), dtype="Int64"))
+
+
+def pause(
+    case: Case, rows: pd.DataFrame, noun: str, title: str, fix: str, cause: str
+) -> Iterator[Finding]:
+    """Blame the idle time during these rows. Rows without times may all have been idle time."""
+    times, untimed = TimeSet.of(rows), rows.duration_ns.where(rows.start_ns.isna()).fillna(0)
+    possible_ns = min(case.idle.during(times) + untimed.sum(), case.idle.left_ns)
+    if not case.matters(possible_ns):
+        return
+    cost = case.idle.left.during(rows) + untimed
+    saving_ns = case.idle.take(times) + case.idle.take_amount(int(untimed.sum()))
+    count = int(rows["count"].fillna(1).sum()) if "count" in rows else len(rows)
+    calls = case.times(count, noun)
+    lead = f"{case.per_step(case.covered_ns(rows))} in {calls}"
+    if not untimed.any():
+        lead += f", the longest {longest(rows)}"
+        if case.idle.on_device:
+            lead += f"; the {case.device} is idle for {case.per_step(saving_ns)} of that"
+    yield blame(
+        case, rows, cost, title=title, lead=f"{lead}.", fix=fix, saving_ns=saving_ns, cause=cause
+    )

@@ -1,0 +1,166 @@
+"""Values over time: memory and utilization, at the resolution that a window calls for."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from asc_notebook.algorithms import categoricals
+from asc_notebook.algorithms.forest import Integers
+from asc_notebook.algorithms.intervals import Coverage, bounds, timed
+from asc_notebook.tables.counters import without_broken_counters
+from asc_notebook.tables.profile_data import DEVICE_NOUNS, ProfileData
+from asc_notebook.tables.schema import TENSOR_COMPONENTS, Category
+
+Reals = NDArray[np.float64]
+BYTES, SHARE, BANDWIDTH, CLOCK = "bytes", "share", "GB/s", "MHz"
+# msprof's MB is binary.
+_GB_PER_MB = 2**20 / 1e9
+# A share of a very short time is either nothing or everything, which reads as noise.
+_BINS_PER_SHARE = 4
+
+
+class Curve(Protocol):
+    @property
+    def peak(self) -> float: ...
+
+    def points(self, start: int, end: int, bins: int) -> tuple[Integers, Reals]:
+        """Times and values. Each value holds until the next time."""
+
+
+@dataclass(frozen=True)
+class Track:
+    name: str
+    unit: str
+    curves: dict[str, Curve]
+
+
+class Samples:
+    def __init__(self, time: pd.Series, value: pd.Series) -> None:
+        known = (time.notna() & value.notna()).to_numpy()
+        times = time[known].to_numpy("int64")
+        order = np.argsort(times, kind="stable")
+        self.time, self.value = times[order], value[known].to_numpy("float64")[order]
+        self.peak = float(self.value.max(initial=0))
+
+    def points(self, start: int, end: int, bins: int) -> tuple[Integers, Reals]:
+        """Real samples only. Each bin keeps its highest and lowest, so no spike is lost."""
+        low = max(int(self.time.searchsorted(start)) - 1, 0)
+        high = int(self.time.searchsorted(end, side="right")) + 1
+        time, value = self.time[low:high], self.value[low:high]
+        if len(time) <= 3 * bins:
+            return time, value
+        firsts = np.unique(np.append(0, time.searchsorted(_edges(start, end, bins))))
+        firsts = firsts[firsts < len(time)]
+        sizes = np.diff(firsts, append=len(time))
+        kept = [np.array([0]), firsts + sizes - 1]
+        for extreme in (np.maximum, np.minimum):
+            reached = np.flatnonzero(value == np.repeat(extreme.reduceat(value, firsts), sizes))
+            kept.append(reached[reached.searchsorted(firsts)])
+        chosen = np.unique(np.concatenate(kept))
+        return time[chosen], value[chosen]
+
+
+@dataclass(frozen=True, eq=False)
+class Share:
+    """The part of the time in which something was busy."""
+
+    busy_within: Callable[[Integers, Integers], np.ndarray]
+    peak: float = 1.0
+
+    def points(self, start: int, end: int, bins: int) -> tuple[Integers, Reals]:
+        edges = np.unique(_edges(start, max(end, start + 1), max(1, bins // _BINS_PER_SHARE)))
+        share = (self.busy_within(edges[:-1], edges[1:]) / np.diff(edges)).clip(0, 1).round(4)
+        return edges, np.append(share, share[-1])
+
+
+def _edges(start: int, end: int, bins: int) -> Integers:
+    return start + np.linspace(0, end - start, bins + 1).astype("int64")
+
+
+def memory_tracks(data: ProfileData) -> list[Track]:
+    """The tensors' allocator, else whichever component was sampled. Components are never added."""
+    recorded = data.memory.component.dropna().unique().tolist()
+    for component in (*(name for name in TENSOR_COMPONENTS if name in recorded), *recorded):
+        rows = data.memory[data.memory.component == component]
+        curves = {
+            name: Samples(rows.time_ns, rows[f"{name.lower()}_bytes"])
+            for name in ("Allocated", "Reserved")
+        }
+        if known := {name: curve for name, curve in curves.items() if len(curve.time)}:
+            name = "Memory" if component in TENSOR_COMPONENTS else f"Memory ({component})"
+            return [Track(name, BYTES, {**known})]
+    return []
+
+
+def utilization_tracks(data: ProfileData) -> list[Track]:
+    tracks = [
+        Track(f"{DEVICE_NOUNS[data.info['backend']]} busy", SHARE, _busy(data)),
+        Track("Cube and vector", SHARE, _pipes(without_broken_counters(data.kernels))),
+        Track("HBM bandwidth", BANDWIDTH, _bandwidth(data.counters)),
+        Track("Clock", CLOCK, _clock(data.counters)),
+    ]
+    return [track for track in tracks if track.curves]
+
+
+def _busy(data: ProfileData) -> dict[str, Curve]:
+    times = ["start_ns", "duration_ns"]
+    if data.on_cpu:
+        parts = {"In operators": data.events.loc[data.events.category == Category.OP, times]}
+    else:
+        communicates = data.kernels.is_communication
+        parts = {
+            "Compute": data.kernels.loc[~communicates, times],
+            "Communication": data.kernels.loc[communicates, times],
+        }
+    return {
+        name: Share(Coverage.of(rows).within) for name, rows in parts.items() if len(timed(rows))
+    }
+
+
+def _pipes(kernels: pd.DataFrame) -> dict[str, Curve]:
+    curves: dict[str, Curve] = {}
+    for name, pipe in (("Cube", "aic_mac"), ("Vector", "aiv_vec")):
+        rows = timed(kernels.filter(["start_ns", "duration_ns", f"{pipe}_ns", f"{pipe}_ratio"]))
+        rows = rows[rows.duration_ns > 0]
+        unknown = pd.Series(np.nan, rows.index)
+        share = rows.get(f"{pipe}_ns", unknown) / rows.duration_ns.astype("float64")
+        share = share.fillna(rows.get(f"{pipe}_ratio", unknown))
+        if share.notna().any():
+            curves[name] = _spread(*bounds(rows), share.fillna(0).to_numpy("float64"))
+    return curves
+
+
+def _spread(start: Integers, end: Integers, share: Reals) -> Share:
+    """Counters say how long a pipe worked in a kernel but not when, so it is spread evenly."""
+    times = np.concatenate([start, end])
+    order = np.argsort(times, kind="stable")
+    moments = times[order].astype("float64")
+    rate = np.cumsum(np.concatenate([share, -share])[order])
+    total = np.append(0, np.cumsum(rate[:-1] * np.diff(moments)))
+    return Share(lambda low, high: np.interp(high, moments, total) - np.interp(low, moments, total))
+
+
+def _bandwidth(counters: pd.DataFrame) -> dict[str, Curve]:
+    """The sum over the HBM stacks, at the times at which the first was sampled."""
+    curves: dict[str, Curve] = {}
+    for way in ("Read", "Write"):
+        rows = counters[categoricals.where(counters["name"], re.compile(rf"HBM \d+/{way}$").match)]
+        stacks = [Samples(s.time_ns, s.value) for _, s in rows.groupby("name", observed=True)]
+        if stacks := [stack for stack in stacks if len(stack.time)]:
+            time = stacks[0].time
+            total = sum(np.interp(time, stack.time, stack.value) for stack in stacks)
+            curves[way] = Samples(pd.Series(time), pd.Series(total * _GB_PER_MB))
+    return curves
+
+
+def _clock(counters: pd.DataFrame) -> dict[str, Curve]:
+    rows = counters[
+        categoricals.where(counters["name"], lambda name: name.startswith("AI Core Freq"))
+    ]
+    clock = Samples(rows.time_ns, rows.value)
+    return {"AI Core": clock} if len(clock.time) else {}

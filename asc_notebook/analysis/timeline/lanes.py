@@ -1,0 +1,172 @@
+"""Lays spans out in groups, lanes and rows. A span's `position` is its place in that order."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.algorithms.forest import Integers, depths
+from asc_notebook.algorithms.intervals import bounds
+from asc_notebook.algorithms.nesting import Nesting
+from asc_notebook.analysis.timeline.scopes import SCOPE
+from asc_notebook.analysis.timeline.spans import COMMUNICATION, drawn_spans
+from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.tables.schema import Category
+
+# The kinds of group, from top to bottom.
+SCOPES, OPERATORS, FRAMES, RUNTIME, DEVICE, COLLECTIVES, TRANSFERS, OVERLAP, OTHER = range(9)
+_KINDS = {
+    **dict.fromkeys(Category.HOST, OPERATORS),
+    **dict.fromkeys((*Category.DEVICE_WORK, Category.DEVICE_TASK, Category.DEVICE_RANGE), DEVICE),
+    SCOPE: SCOPES,
+    Category.PYTHON: FRAMES,
+    Category.API: RUNTIME,
+    Category.COMMUNICATION_TASK: TRANSFERS,
+    Category.OVERLAP: OVERLAP,
+}
+# These would bury the spans that they share a thread or a process with.
+_SET_APART = {FRAMES: "frames", TRANSFERS: "tasks"}
+_OVERLAP_ORDER = ["Computing", "Communication", "Communication(Not Overlapped)", "Free"]
+_MOST_LANES = 400
+_LAUNCHES_SHOWN = 60
+
+
+@dataclass(frozen=True)
+class Lane:
+    group: str
+    kind: int
+    name: str
+    first_row: int
+    row_count: int
+    # It holds neither operators nor kernels nor copies.
+    is_auxiliary: bool
+
+
+class Lanes:
+    """Within a row no span contains another, so both starts and ends are in order."""
+
+    def __init__(self, data: ProfileData) -> None:
+        self.spans = spans = drawn_spans(data)
+        start, end = bounds(spans)
+        end = np.maximum(start, end)
+        lane, facts = _lanes_of(spans, start)
+        depth = depths(Nesting(lane, start, end).parent)
+        row_counts = np.zeros(len(facts), dtype="int64")
+        np.maximum.at(row_counts, lane, depth + 1)
+        first_rows = np.cumsum(row_counts) - row_counts
+        self.lanes = [
+            Lane(group, kind, name, int(first), int(count), is_idle)
+            for (group, kind, name, is_idle), first, count in zip(
+                facts, first_rows, row_counts, strict=True
+            )
+        ]
+        self.row_count = int(row_counts.sum())
+        row = first_rows[lane] + depth
+        self.order = np.lexsort((start, row))
+        self.start, self.end = start[self.order], end[self.order]
+        self.busy_before = np.concatenate([[0], np.cumsum(self.end - self.start)])
+        self.row_bounds = np.concatenate([[0], np.cumsum(np.bincount(row))])
+        self.name_codes = spans["name"].cat.codes.to_numpy()[self.order]
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def visible(self, row: int, start: int, end: int) -> tuple[int, int]:
+        """The range of positions in a row that touch a window."""
+        low, high = self.row_bounds[row : row + 2]
+        first = int(low + self.end[low:high].searchsorted(start))
+        return first, max(first, int(low + self.start[low:high].searchsorted(end, side="right")))
+
+    def rows_of(self, positions: Integers) -> Integers:
+        return np.searchsorted(self.row_bounds, positions, side="right") - 1
+
+    def lane_of(self, position: int) -> Lane:
+        row = self.rows_of(np.array([position]))[0]
+        return next(lane for lane in self.lanes if row < lane.first_row + lane.row_count)
+
+    def labels(self, column: str, positions: Integers) -> Integers:
+        """`op`, `kernel` or `launched_by` of some spans, with -1 for none."""
+        return self.spans[column].array.take(self.order[positions]).to_numpy("int64", na_value=-1)
+
+    def having(self, column: str, labels: Integers) -> Integers:
+        """The positions, in order, of the spans whose `column` is one of the labels."""
+        positions, known = self._labelled[column]
+        return positions[np.isin(known, labels)]
+
+    def named(self, wanted: np.ndarray) -> Integers:
+        """The positions of the spans whose name is wanted, given a flag for each distinct name."""
+        return np.flatnonzero(np.append(wanted, False)[self.name_codes])
+
+    def launcher(self, position: int) -> Integers:
+        return self.having("op", self.labels("launched_by", np.array([position])))
+
+    def launched(self, position: int) -> tuple[Integers, int]:
+        """The first device tasks that an operator or its children launched, and their number."""
+        lane, start, end = self.lane_of(position), self.start[position], self.end[position]
+        below = range(self.rows_of(np.array([position]))[0] + 1, lane.first_row + lane.row_count)
+        inside = np.concatenate(
+            [[position], *(np.arange(*self.visible(r, start, end)) for r in below)]
+        )
+        inside = inside[(self.start[inside] >= start) & (self.end[inside] <= end)]
+        tasks = self.having("launched_by", self.labels("op", inside))
+        return tasks[np.argsort(self.start[tasks], kind="stable")][:_LAUNCHES_SHOWN], len(tasks)
+
+    @cached_property
+    def _labelled(self) -> dict[str, tuple[Integers, Integers]]:
+        found = {}
+        for column in ("op", "kernel", "launched_by"):
+            positions = np.flatnonzero(self.spans[column].notna().to_numpy()[self.order])
+            found[column] = positions, self.labels(column, positions)
+        return found
+
+
+def _lanes_of(spans: pd.DataFrame, start: Integers) -> tuple[Integers, list[Any]]:
+    """Each span's lane, and each lane's group, kind, name and idleness, from the top."""
+    categories = spans.category.cat
+    kinds = np.array([*(_KINDS.get(name, OTHER) for name in categories.categories), OTHER], "int8")
+    kind = kinds[categories.codes.to_numpy()]
+    columns = {
+        "process": spans.process.cat.codes.to_numpy(),
+        "thread": spans.thread.cat.codes.to_numpy(),
+        "apart": np.where(np.isin(kind, list(_SET_APART)), kind, 0),
+        "kind": kind,
+        "start": start,
+        "idle": ~spans.category.isin((*Category.OPERATORS, *Category.DEVICE_WORK)).to_numpy(),
+    }
+    grouped = pd.DataFrame(columns, copy=False).groupby(["process", "thread", "apart"])
+    facts = grouped.min().reset_index()
+    if facts.empty:
+        return np.zeros(0, "int64"), []
+    for column in ("process", "thread"):
+        names = np.array([*map(str, spans[column].cat.categories), "(unnamed)"], dtype=object)
+        facts[column] = names[facts[column]]
+    facts.loc[(facts.process == COMMUNICATION) & (facts.apart == 0), "kind"] = COLLECTIVES
+    facts["group"] = [
+        f"{process} {_SET_APART.get(apart, '')}".strip()
+        for process, apart in zip(facts.process, facts.apart, strict=True)
+    ]
+    facts["kind"] = facts.groupby("group").kind.transform("min")
+    number = facts.thread.str.extract(r"(\d{1,15})")[0].astype("float64")
+    overlap = facts.thread.map({name: place for place, name in enumerate(_OVERLAP_ORDER)})
+    facts["place"] = overlap.fillna(number).where(facts.kind >= DEVICE, facts.start)
+    facts = facts.sort_values(["kind", "group", "idle", "place", "thread"])
+    if len(facts) > _MOST_LANES:
+        facts = _pooled(facts)
+    keys = ["kind", "group", "thread"]
+    lane = facts.groupby(keys, sort=False).ngroup().sort_index().to_numpy("int64")
+    listed = facts.drop_duplicates(keys)[["group", "kind", "thread", "idle"]].to_numpy(object)
+    return lane[grouped.ngroup().to_numpy()], listed.tolist()
+
+
+def _pooled(facts: pd.DataFrame) -> pd.DataFrame:
+    """Thousands of threads share lanes, so that every span keeps a place."""
+    groups = facts.groupby("group", sort=False)
+    surplus_group = groups.ngroup() >= _MOST_LANES // 8
+    each = _MOST_LANES // min(groups.ngroups, _MOST_LANES // 8) - 2
+    return facts.assign(
+        thread=facts.thread.mask((groups.cumcount() >= each) | surplus_group, "Other threads"),
+        group=facts.group.mask(surplus_group, "Other processes"),
+        kind=facts.kind.mask(surplus_group, OTHER),
+    )

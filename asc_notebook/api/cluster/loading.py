@@ -1,0 +1,204 @@
+"""Opens the captures of all ranks of one job."""
+
+import os
+import re
+from collections import Counter
+from concurrent.futures import Executor
+from pathlib import Path
+
+from asc_notebook.algorithms.intervals import bounds, timed
+from asc_notebook.analysis.cluster import Doubt, combine
+from asc_notebook.api.arguments import checked
+from asc_notebook.api.cluster.cluster import Cluster
+from asc_notebook.api.cluster.ranks import RankSource, reduce_all
+from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.limits import Limits
+from asc_notebook.common.paths import printable
+from asc_notebook.common.units import listed
+from asc_notebook.read.archives import Source, unpacked
+from asc_notebook.read.layouts.run import Run, children
+from asc_notebook.read.locate import find_runs, not_read, with_older_run
+from asc_notebook.store.npuprof import is_saved_profile
+from asc_notebook.tables.cluster import RankData, rank_ranges
+
+_RANK_IN_NAME = re.compile(r"rank[-_]?(\d{1,6})(?!\d)", re.IGNORECASE)
+# Earlier times count from a boot, and so differ between hosts.
+_YEAR_2001_NS = 10**18
+_CLOCK_SKEW_NS = 2 * 10**9
+
+
+@checked
+def load_cluster(
+    path: str | os.PathLike[str], executor: Executor | None = None, *, limits: Limits | None = None
+) -> Cluster:
+    """Open every rank's capture under the folder or archive at `path`.
+
+    Each rank is reduced to a few small tables by one call on `executor`: local processes by
+    default, or any `concurrent.futures.Executor`, such as dask's `client.get_executor()`, whose
+    workers see the same path. Ranks that are broken or missing are named in `problems`. Raises
+    CaptureError if no rank is usable.
+    """
+    if executor is not None and not isinstance(executor, Executor):
+        hint = " For a dask client, pass client.get_executor()." * hasattr(executor, "get_executor")
+        raise TypeError(
+            f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}.{hint}"
+        )
+    limits, path = limits or Limits(), Path(path).expanduser().absolute()
+    with unpacked(path, limits, keep_packed=is_saved_profile) as source:
+        doubts: list[Doubt] = [(*problem, None) for problem in source.problems]
+        found = _runs(source.path, doubts)
+        runs = _newest(found, doubts)
+        shared = Counter(run.root for run in runs)
+        sources = [
+            RankSource(run, run.devices[0] if shared[run.root] > 1 else None, limits)
+            for run in runs
+        ]
+        outcomes = list(reduce_all(sources, executor))
+        older = list({*found} - {*runs})
+        for at, (origin, outcome) in enumerate(outcomes):
+            if isinstance(outcome, str) and origin.run.rank is not None:
+                outcomes[at] = origin, with_older_run(outcome, origin.run, older)
+        ranks, origins = _numbered(source, outcomes, doubts)
+    doubts = [
+        (level, file and printable(file), printable(text), rank)
+        for level, file, text, rank in doubts
+    ]
+    return Cluster(combine(ranks, doubts), path, origins)
+
+
+def _runs(path: Path, doubts: list[Doubt]) -> list[Run]:
+    """Saved profiles count as ranks, and so do capture folders that were left empty."""
+    try:
+        if not (path.is_file() or path.is_dir()):
+            raise CaptureError(
+                f"{path} does not exist, or is neither a file nor a folder. Give the folder that "
+                "holds every rank's capture."
+            )
+        entries = children(path) if path.is_dir() else [path]
+        saved = [Run(file, {}) for file in entries if file.suffix == ".npuprof"]
+        try:
+            runs = saved if saved and path.is_file() else find_runs(path)
+        except CaptureError:
+            if not saved:
+                raise
+            runs = []
+        if saved and all(run.fault or run.is_incidental for run in runs):
+            runs += saved
+        if proper := [run for run in runs if not run.fault and not run.is_incidental]:
+            above = {parent for run in proper if run.root.is_dir() for parent in run.root.parents}
+            unread = [
+                run
+                for run in runs
+                if (run.is_incidental or run.root in above) and _rank_of(run, None) is None
+            ]
+            runs = [run for run in runs if run not in unread]
+            if files := [f.relative_to(path) for r in unread for f in r.all_files + r.unclaimed]:
+                doubts.append(("info", None, not_read(files, most=len(files)), None))
+        if files := [file.relative_to(path) for run in runs for file in run.unclaimed]:
+            message = (
+                f"Not read: {listed(files, most=len(files))}. Files that lie side by side are not "
+                "joined into ranks; put each rank's files into a folder of its own, such as rank0."
+            )
+            doubts.append(("warning", None, message, None))
+        return runs
+    except OSError as error:
+        file = error.filename or path
+        raise CaptureError(f"{file} cannot be read: {error.strerror or error}.") from None
+
+
+def _newest(runs: list[Run], doubts: list[Doubt]) -> list[Run]:
+    """Newest first. A profiler whose schedule repeats leaves several runs of each rank."""
+    kept, seen, repeated = [], set(), set()
+    for run in sorted(runs, key=lambda run: -run.recorded_at):
+        if run.rank is not None and run.rank in seen:
+            repeated.add(run.rank)
+        else:
+            kept.append(run)
+            seen.add(run.rank)
+    if repeated:
+        message = f"There are several runs of {rank_ranges([*repeated])}; the newest was used."
+        doubts.append(("warning", None, message, None))
+    return kept
+
+
+def _numbered(
+    source: Source, outcomes: list[tuple[RankSource, RankData | str]], doubts: list[Doubt]
+) -> tuple[dict[int, RankData], dict[int, RankSource]]:
+    """Give each capture its rank, with its path as seen from the folder or archive."""
+    ranks: dict[int, RankData] = {}
+    origins: dict[int, RankSource] = {}
+    unnumbered: list[tuple[RankSource, RankData]] = []
+    failures = []
+    read = [(origin.run, outcome) for origin, outcome in outcomes if not isinstance(outcome, str)]
+    # A server's front end, or a launcher, is recorded along with its workers.
+    has_workers = any(_uses_device(data) or _rank_of(run, data) is not None for run, data in read)
+    for origin, outcome in sorted(outcomes, key=lambda pair: -pair[0].run.recorded_at):
+        name = origin.run.root.name
+        rank = _rank_of(origin.run, None if isinstance(outcome, str) else outcome)
+        if isinstance(outcome, str):
+            failures.append((rank, name, source.reworded(outcome), origin.run.recorded_at))
+        elif rank is None and has_workers and not _uses_device(outcome):
+            message = (
+                "Left out: it records no rank and no work on a device, as a server's front end "
+                "does. If it is a rank, put the number in its name, as in rank0."
+            )
+            # A process that asked for no device is surely no worker; one that did may have failed.
+            is_sure = outcome.info["backend"] == "cpu" and any(_uses_device(d) for _, d in read)
+            doubts.append(("info" if is_sure else "warning", name, message, None))
+        elif rank is None and any(_ran_apart(outcome, newer) for _, newer in unnumbered):
+            message = (
+                "Left out: it records no rank, and a newer run used its device at another time. "
+                "Use an.compare() for two runs. If they are ranks, name them rank0 and rank1."
+            )
+            doubts.append(("warning", name, message, None))
+        elif rank is None:
+            unnumbered.append((origin, outcome))
+        elif rank in ranks:
+            doubts.append(("warning", name, f"Left out: a newer run is also rank {rank}.", rank))
+        else:
+            ranks[rank], origins[rank] = outcome, origin
+    failures.sort(key=lambda failure: (failure[0] or 0, failure[1]))
+    if not ranks and not unnumbered:
+        raise CaptureError(f"No rank under {source.path} is usable. {failures[0][2]}")
+    for rank, name, cause, recorded_at in failures:
+        used = [origins[rank].run] if rank in origins else []
+        if used and recorded_at >= used[0].recorded_at:
+            what = f"Rank {rank} is from an older run, as its newest cannot be read."
+        elif used:
+            what = f"An older run of rank {rank} cannot be read."
+        else:
+            what = f"{name if rank is None else f'Rank {rank}'} was left out."
+        doubts.append(("warning" if used else "error", name, f"{what} {cause}", rank))
+    taken = {*ranks, *(failure[0] for failure in failures)}
+    free = (rank for rank in range(len(outcomes) + 1) if rank not in taken)
+    unnumbered.sort(key=lambda pair: (pair[1].info["device"] or 0, pair[0].run.root))
+    for (origin, outcome), rank in zip(unnumbered, free, strict=False):
+        ranks[rank], origins[rank] = outcome, origin
+        message = "It records no rank, and was numbered in order of device and name."
+        doubts.append(("warning", origin.run.root.name, message, rank))
+    return ranks, {rank: origin.within(source.path) for rank, origin in origins.items()}
+
+
+def _ran_apart(one: RankData, other: RankData) -> bool:
+    """Ranks on several hosts may share a device number, but then they run at the same time."""
+    if one.info["device"] != other.info["device"]:
+        return False
+    starts, ends = [], []
+    for run in (one, other):
+        start, end = bounds(timed(run.steps))
+        if run.origin_ns < _YEAR_2001_NS or not len(start):
+            return False
+        starts.append(run.origin_ns + start.min())
+        ends.append(run.origin_ns + end.max())
+    return bool(max(starts) - min(ends) > _CLOCK_SKEW_NS)
+
+
+def _uses_device(data: RankData) -> bool:
+    has_work = len(data.kernel_totals) or data.steps.device_span_ns.notna().any()
+    return data.info["backend"] != "cpu" and bool(has_work or len(data.collectives))
+
+
+def _rank_of(run: Run, data: RankData | None) -> int | None:
+    named = _RANK_IN_NAME.search(run.root.name)
+    candidates = (run.rank, data.info["rank"] if data else None, named and int(named[1]))
+    return next((rank for rank in candidates if isinstance(rank, int) and rank >= 0), None)

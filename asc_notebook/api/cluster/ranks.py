@@ -1,0 +1,132 @@
+"""Finds the ranks of a job, and reduces each one in a worker."""
+
+import math
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor, Executor, as_completed
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import psutil
+
+from asc_notebook.analysis.cluster.reduction import reduced
+from asc_notebook.api.loading import load
+from asc_notebook.common import progress
+from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.limits import Limits
+from asc_notebook.read.ascend.link_traffic import read_links
+from asc_notebook.read.layouts.run import Run
+from asc_notebook.read.reading import Reading
+from asc_notebook.tables.cluster import RankData
+
+_MOST_WORKERS = 32
+# A generous guess at a worker's memory: the libraries, and so much per byte that it reads.
+_WORKER_BYTES, _BYTES_PER_BYTE = 300 * 2**20, 4
+
+
+@dataclass(frozen=True)
+class RankSource:
+    run: Run
+    # Set where one folder holds several devices, each of them a rank.
+    device: int | None
+    limits: Limits
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(file.stat().st_size for file in self.run.all_files if file.is_file())
+
+    def within(self, folder: Path) -> "RankSource":
+        """With its path relative to `folder`, to be found again when an archive is reopened."""
+        return replace(self, run=Run(self.run.root.relative_to(folder), {}))
+
+
+# A rank's tables, or why there are none.
+Outcome = tuple[RankSource, RankData | str]
+
+
+def reduce_rank(source: RankSource) -> RankData | str:
+    """Runs in a worker, which may be on another machine."""
+    root = source.run.root
+    if source.run.fault:
+        return source.run.fault
+    if not root.exists():
+        return f"{root} does not exist where the worker runs. All workers must see the same folder."
+    try:
+        data = load(root, device=source.device, limits=source.limits)._data
+        reading = Reading(source.limits)
+        links = read_links(source.run, reading)
+    except (CaptureError, OSError) as error:
+        return str(error)
+    reading.problems.extend_from(data.problems)
+    return reduced(replace(data, problems=reading.problems.table()), links)
+
+
+def reduce_all(sources: list[RankSource], executor: Executor | None) -> Iterator[Outcome]:
+    sizes = {id(source): source.size_bytes for source in sources}
+    outcomes = _on(executor, sources) if executor else _locally(sources, max(sizes.values()))
+    with progress.progress_bar(f"Reading {len(sources):,} ranks", sum(sizes.values())) as bar:
+        for source, outcome in outcomes:
+            bar.update(sizes[id(source)])
+            if isinstance(outcome, Exception):
+                cause = f"{type(outcome).__name__}: {str(outcome).strip()[:300]}"
+                outcome = f"The worker that read {source.run.root} failed ({cause})."
+            yield source, outcome
+
+
+def _on(
+    executor: Executor, sources: list[RankSource]
+) -> Iterator[tuple[RankSource, RankData | str | Exception]]:
+    futures = {}
+    try:
+        for source in sources:
+            try:
+                futures[executor.submit(reduce_rank, source)] = source
+            except BrokenExecutor as error:
+                yield source, error
+        for future in as_completed(futures):
+            try:
+                outcome: RankData | str | Exception = future.result()
+            except Exception as error:
+                outcome = error
+            yield futures[future], outcome
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+def _locally(
+    sources: list[RankSource], largest_bytes: int
+) -> Iterator[tuple[RankSource, RankData | str | Exception]]:
+    """A worker that dies takes its pool along, so then the rest are read one at a time."""
+    # Unlike the standard library's, these workers neither fork nor run the user's script again.
+    from loky import ProcessPoolExecutor, cpu_count
+
+    room = psutil.virtual_memory().available // (_WORKER_BYTES + _BYTES_PER_BYTE * largest_bytes)
+    workers = max(min(cpu_count(), len(sources), room, _MOST_WORKERS), 1)
+    # The pool supplies the parallelism.
+    options = {"env": {"OMP_NUM_THREADS": "1"}, "initializer": _leave_progress_to_parent}
+    pending = sources
+    while pending:
+        pool, lost = ProcessPoolExecutor(workers, **options), []
+        try:
+            if workers > 1:
+                for source, outcome in _on(pool, pending):
+                    if isinstance(outcome, BrokenExecutor):
+                        lost.append(source)
+                    else:
+                        yield source, outcome
+            else:
+                for done, source in enumerate(pending, start=1):
+                    ((_, outcome),) = _on(pool, [source])
+                    yield source, outcome
+                    if isinstance(outcome, BrokenExecutor):
+                        lost = pending[done:]
+                        break
+        except BaseException:
+            pool.shutdown(kill_workers=True)
+            raise
+        pool.shutdown()
+        pending, workers = lost, 1
+
+
+def _leave_progress_to_parent() -> None:
+    progress.DELAY_S = math.inf

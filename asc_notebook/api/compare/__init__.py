@@ -1,0 +1,1 @@
+"""Comparisons of two runs, and benchmarks of many settings."""

@@ -1,0 +1,200 @@
+"""`compare()` and its result."""
+
+import os
+import sys
+from dataclasses import replace
+from numbers import Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import pandas as pd
+
+from asc_notebook.analysis.compare.changes import GROUPINGS
+from asc_notebook.analysis.compare.comparison import ComparisonData, compared
+from asc_notebook.analysis.compare.digest import comparable
+from asc_notebook.analysis.compare.significance import CONFIDENCE, MIN_EFFECT
+from asc_notebook.api.arguments import checked
+from asc_notebook.api.compare.run_names import run_names, source_of
+from asc_notebook.api.loading import load
+from asc_notebook.api.profile import Profile
+from asc_notebook.api.recording.context_manager import Recording
+from asc_notebook.common.limits import Limits
+from asc_notebook.read.exported.summary import is_exported_json, read_summary
+from asc_notebook.tables.digest import Digest
+from asc_notebook.views.compare import comparison as words
+from asc_notebook.views.core.wording import notices_of
+
+if TYPE_CHECKING:
+    from asc_notebook.views.core.view import View
+
+Side = Profile | Recording | str | os.PathLike[str]
+_FORMAT = {"format": "asc_notebook comparison", "format_version": 1}
+
+
+@checked
+class Comparison:
+    """What changed between two profiles. Times are microseconds per step."""
+
+    def __init__(self, data: ComparisonData, sources: tuple[Path | None, ...] = ()) -> None:
+        self._data, self._sources = data, sources
+
+    @property
+    def verdict(self) -> str:
+        """`slower`, `faster`, `same`, or `inconclusive` where the steps cannot tell.
+
+        A step that does other work is never `faster` or `same`.
+        """
+        return self._data.judgement.verdict
+
+    @property
+    def change(self) -> float:
+        """The change in the mean step: 0.05 is 5% slower."""
+        return self._data.judgement.change
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% confidence interval of `change`. NaN with one step on a side."""
+        return self._data.judgement.low, self._data.judgement.high
+
+    @property
+    def p_value(self) -> float:
+        """Of Welch's test on the step times. NaN with one step on a side."""
+        return self._data.judgement.p_value
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Operators by their share of the change; kernel types if a side has no operators."""
+        return self._data.changes()
+
+    @property
+    def counters(self) -> pd.DataFrame:
+        """Hardware counters side by side, over all kernels and for each type."""
+        return self._data.counters()
+
+    @property
+    def problems(self) -> pd.DataFrame:
+        """Reasons to doubt the comparison, such as differing capture options."""
+        return self._data.problems
+
+    def summary(self) -> pd.DataFrame:
+        """The figures of `Profile.summary()` on each side, with their difference and change."""
+        return self._data.figures()
+
+    def top(self, by: str | None = None, n: int | None = None) -> pd.DataFrame:
+        """`table` by `op`, `type`, `line`, `module` or `shape`. `n` keeps the first rows only."""
+        if n is not None and n < 0:
+            raise ValueError(f"n must not be negative, not {n}")
+        return self._data.changes(by)[:n]
+
+    def waterfall(self, by: str | None = None) -> "View":
+        """From the baseline's step to the current one, a bar for each of the largest changes."""
+        from asc_notebook.views.compare.waterfall import waterfall_view
+
+        return waterfall_view(self._data, by)
+
+    def export(
+        self, path: str | os.PathLike[str], *, redact: bool = False, overwrite: bool = False
+    ) -> Path:
+        """Write `.html`, `.json` or `.csv`. `redact` leaves out names, home folders and code.
+
+        `overwrite` replaces a file that asc_notebook did not write.
+        """
+        data = replace(self._data, shows_code=False, names=("", "")) if redact else self._data
+        result = Comparison(data, self._sources)
+        return result._write(path, redact, result._document(), overwrite)
+
+    def _write(
+        self, path: str | os.PathLike[str], redact: bool, document: object, overwrite: bool
+    ) -> Path:
+        from asc_notebook.api.exporting import export_result
+
+        infos = [self._data.baseline.info, self._data.current.info]
+        return export_result(
+            self,
+            path,
+            redact,
+            table=self._rows(),
+            document=document,
+            sources=[*self._sources, *(info.source for info in infos)],
+            known=msgspec.to_builtins(infos),
+            overwrite=overwrite,
+        )
+
+    def _rows(self) -> pd.DataFrame:
+        tables = {by: table for by in GROUPINGS if len(table := self.top(by))}
+        rows = pd.concat(tables or {"op": self.table}, names=["by"])
+        return rows.reset_index("by").reset_index(drop=True)
+
+    def _document(self) -> dict[str, Any]:
+        data = self._data
+        return {
+            **_FORMAT,
+            "verdict": self.verdict,
+            "text": words.sentence(data),
+            "change": self.change,
+            "interval": self.interval,
+            "confidence": CONFIDENCE,
+            "p_value": self.p_value,
+            "basis": data.judgement.basis,
+            "min_effect": data.min_effect,
+            "different_work": [difference.subject for difference in data.work_differences],
+            "baseline": _side_document(data.baseline, data.names[0]),
+            "current": _side_document(data.current, data.names[1]),
+            "summary": self.summary().to_dict("index"),
+            "top": {by: self.top(by).to_dict("records") for by in GROUPINGS},
+            "counters": self.counters.to_dict("records"),
+            "problems": self.problems[["severity", "message"]].to_dict("records"),
+        }
+
+    def __repr__(self) -> str:
+        if self._data.doubts("time"):
+            return f"<Comparison: {self.verdict}, times in doubt>"
+        work = "different work, " * bool(self._data.work_differences)
+        return f"<Comparison: {self.verdict}, {work}{words.signed(self.change)} per step>"
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
+        from asc_notebook.views.core.report import report_bundle
+
+        data = self._data
+        figures, *others = words.tables(data)
+        parts: list[Any] = [figures, self.waterfall(), *others]
+        notices = notices_of(data.problems)
+        return report_bundle(words.heading(data), words.sentence(data), notices, parts)
+
+
+def _side_document(side: Digest, name: str) -> dict[str, Any]:
+    info = {key: value for key, value in msgspec.to_builtins(side.info).items() if key != "source"}
+    return {"name": name or None, "info": info, "step_us": side.step_us}
+
+
+@checked
+def compare(baseline: Side, current: Side, *, min_effect: float = MIN_EFFECT) -> Comparison:
+    """Say whether a step got slower or faster, and which operators, lines and modules did it.
+
+    Each side is a Profile, or the path of a capture, a `.npuprof` file or an exported `.json`
+    summary. A change below `min_effect` is never called slower or faster. Raises CaptureError if
+    a side is unusable.
+    """
+    if isinstance(min_effect, bool) or not isinstance(min_effect, Real) or not 0 <= min_effect < 1:
+        raise ValueError(f"min_effect must be a share below 1, such as 0.05, not {min_effect!r}")
+    digests = digest_of(baseline), digest_of(current)
+    # The caller's frame lies above that of `checked`.
+    caller = sys._getframe(1).f_back
+    variables = {**caller.f_globals, **caller.f_locals} if caller else {}
+    data = compared(*digests, float(min_effect), run_names(baseline, current, variables))
+    return Comparison(data, (source_of(baseline), source_of(current)))
+
+
+def digest_of(
+    side: Side, rank: int | None = None, device: int | None = None, limits: Limits | None = None
+) -> Digest:
+    if isinstance(side, Recording):
+        side = side.profile
+    if isinstance(side, str | os.PathLike):
+        if is_exported_json(path := Path(side).expanduser()):
+            return read_summary(path)
+        side = load(side, rank=rank, device=device, limits=limits)
+    if not isinstance(side, Profile):
+        raise TypeError(f"A Profile or a path is needed, not a {type(side).__name__}.")
+    return comparable(side._data)

@@ -1,0 +1,1 @@
+"""The chips of this host, and its self-test."""

@@ -1,0 +1,119 @@
+"""Takes live memory from the probes, through the analyses, to a result."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from asc_notebook.analysis.memory.cell_memory import cell_memory
+from asc_notebook.analysis.memory.holders import holders_table
+from asc_notebook.api.memory.reports import MemoryReport, MemoryState
+from asc_notebook.common.gc_pause import collector_paused
+from asc_notebook.common.interrupts import breakable, pass_on
+from asc_notebook.common.units import format_bytes
+from asc_notebook.record.options import RecordOptions
+from asc_notebook.record.target import choose_target
+from asc_notebook.tables.memory.use import Block, Form, Holder
+from asc_notebook.tables.problems import Problems
+from asc_notebook.tables.profile_data import new_info
+
+# Searching every library for a holder takes a while, and a few constants are not worth it.
+_NOTABLE_BYTES = 2**16
+
+
+class MemoryProbe:
+    """Creating one checks everything that can be checked before any code runs."""
+
+    def __init__(
+        self, options: RecordOptions, shell: Any, local_names: Mapping[str, Any] | None
+    ) -> None:
+        self._problems, self._repeats = Problems(), options.repeat or 1
+        self._target = choose_target(options.device, self._problems)
+        self._info = new_info(**self._target.described(), live=True)
+        if options.repeat == 1:
+            self._problems.info("One repeat shows no growth. For a leak verdict, use --repeat 5.")
+        self.result: MemoryReport | None = None
+        from asc_notebook.probe.memory.holders.roots import Scope
+
+        self._scope = Scope(shell, local_names)
+
+    def state(self) -> MemoryState:
+        with collector_paused():
+            return breakable(self._state)()
+
+    def _state(self) -> MemoryState:
+        from asc_notebook.probe.memory.allocator import allocator_state
+        from asc_notebook.probe.memory.holders.census import take_census
+
+        device = str(self._target)
+
+        def is_notable(strays: dict[int, Block]) -> bool:
+            return (
+                sum(b.size_bytes for b in strays.values() if b.device == device) >= _NOTABLE_BYTES
+            )
+
+        allocator = allocator_state(self._target)
+        blocks = take_census(self._scope, is_notable).blocks.values()
+        elsewhere: Counter[str] = Counter()
+        for block in blocks:
+            if block.device != device:
+                elsewhere[block.device] += block.size_bytes
+        for other, size in elsewhere.items():
+            if size >= _NOTABLE_BYTES:
+                self._problems.info(
+                    f"Another {format_bytes(size)} of tensors is on {other}; "
+                    f"`%npumem --device {other}` lists them."
+                )
+        holders = holders_table(block for block in blocks if block.device == device)
+        return MemoryState(self._info, allocator, holders, self._problems.table())
+
+    def run(self, code: Callable[[], Any], text: str, keeps_value: bool, is_output: bool) -> Any:
+        """Run the code as often as asked. `is_output` says that its last value will go to `Out`."""
+        __tracebackhide__ = True
+        from asc_notebook.probe.memory.memory_watch import MemoryWatch
+
+        watch = MemoryWatch(self._target, self._scope)
+        # An empty report must not take the place of the last one.
+        pass_on()
+        try:
+            with watch.running():
+                for repeat in range(1, self._repeats + 1):
+                    watch.begin_repeat(repeat)
+                    value = code()
+                    if repeat < self._repeats or not keeps_value:
+                        value = None
+                    watch.end_repeat()
+        except BaseException as error:
+            self._problems.warning(
+                f"The code ended early with {type(error).__name__}; the report is partial."
+            )
+            try:
+                self._report(watch, text, error)
+            except Exception as failure:
+                print(f"The memory report is lost: {failure}", file=sys.stderr)
+            raise
+        self._report(watch, text, None, value, is_output)
+        return value
+
+    def _report(
+        self,
+        watch: Any,
+        text: str,
+        error: BaseException | None,
+        value: Any = None,
+        is_output: bool = False,
+    ) -> None:
+        typed = self._scope.shell.history_manager.input_hist_raw
+        count = len(typed) - 1
+        output = Holder(f"Out[{count}]", Form.OUTPUT, f"%xdel _{count}")
+        holder = output if is_output else Holder("the value of the code", Form.OUTPUT, "")
+        run = watch.finish(error, None if value is None else (value, holder))
+        if size := sum(b.size_bytes for b in run.blocks if b.holds and b.holds[0].holder == output):
+            self._problems.warning(
+                f"{output.name} keeps the value of this cell, {format_bytes(size)}, and each run "
+                "of the cell keeps another. End the last line with `;` to keep none."
+            )
+        earlier = {f"In [{at}]": cell for at, cell in enumerate(typed[:-1])}
+        cells: list[Mapping[str, str]] = [{f"In [{count}]": text}, earlier]
+        memory = cell_memory(run, self._info, self._problems, cells, is_whole=error is None)
+        self.result = MemoryReport(memory)

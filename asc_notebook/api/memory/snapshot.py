@@ -1,0 +1,84 @@
+"""`load_snapshot` and its result."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from asc_notebook.analysis.memory.snapshots import live_by_stack, with_curves
+from asc_notebook.api.arguments import checked
+from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.limits import Limits
+from asc_notebook.common.units import counted, listed
+from asc_notebook.read.archives import unpacked
+from asc_notebook.read.memory_snapshot import read_snapshot
+from asc_notebook.tables.memory.snapshot import SnapshotData
+
+
+@checked
+class Snapshot:
+    """The state and the history of a caching allocator. Every table has a `device` column."""
+
+    def __init__(self, data: SnapshotData) -> None:
+        self._data = data
+
+    @property
+    def segments(self) -> pd.DataFrame:
+        """What the allocator got from the device, with the use and fragmentation of each part."""
+        return self._data.segments
+
+    @property
+    def blocks(self) -> pd.DataFrame:
+        """The live and free blocks of the segments."""
+        return self._data.blocks
+
+    @property
+    def events(self) -> pd.DataFrame:
+        """The history in order, with the bytes requested and reserved after each event."""
+        return self._data.events
+
+    @property
+    def problems(self) -> pd.DataFrame:
+        """Doubts about the file."""
+        return self._data.problems
+
+    def by_stack(self) -> pd.DataFrame:
+        """Live blocks, grouped by the stack that allocated them and largest first."""
+        return live_by_stack(self.blocks)
+
+    def __repr__(self) -> str:
+        sizes = ((self.segments, "segment"), (self.blocks, "block"), (self.events, "event"))
+        return f"<Snapshot: {', '.join(counted(len(table), noun) for table, noun in sizes)}>"
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
+        from asc_notebook.views.memory.snapshot import snapshot_bundle
+
+        return snapshot_bundle(self._data)
+
+
+@checked
+def load_snapshot(
+    path: str | os.PathLike[str], *, device: int | None = None, limits: Limits | None = None
+) -> Snapshot:
+    """Open a pickled snapshot of torch_npu's or CUDA's allocator. `device` keeps one device.
+
+    It may be compressed, or alone in an archive. Only plain data is unpickled.
+    Anything else raises CaptureError, and no code in it runs.
+    """
+    file, limits = Path(path).expanduser(), limits or Limits()
+    with unpacked(file, limits, keep_packed=Path.is_dir) as source:
+        if source.archive and source.path.is_dir():
+            raise CaptureError(f"{file} is an archive, but not of one snapshot. Unpack it first.")
+        data = with_curves(replace(read_snapshot(source.path, limits), file=file))
+    if device is None:
+        return Snapshot(data)
+    if device not in data.devices:
+        raise CaptureError(
+            f"{data.file} has no device {device!r}. It has: {listed([*data.devices]) or 'none'}."
+        )
+    segments, blocks, events = (
+        table[table.device == device] for table in (data.segments, data.blocks, data.events)
+    )
+    return Snapshot(replace(data, segments=segments, blocks=blocks, events=events))

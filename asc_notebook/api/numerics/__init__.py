@@ -1,0 +1,1 @@
+"""Checks for NaN and Inf, and for layers whose results differ."""

@@ -1,0 +1,134 @@
+"""Runs code under the check for NaN and Inf, and holds the result."""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from asc_notebook.common.units import counted, listed
+from asc_notebook.record.options import RecordOptions
+from asc_notebook.record.target import choose_target
+from asc_notebook.record.torch_import import import_torch
+from asc_notebook.tables.bad_numbers import INF, NAN, Arrival, BadNumber, CheckedNumbers
+from asc_notebook.tables.problems import Problems
+from asc_notebook.tables.source_text import report_outdated
+
+
+class NumberCheck:
+    """The result of `%%npucheck`. It holds no tensor."""
+
+    def __init__(self, checked: CheckedNumbers) -> None:
+        self._checked = checked
+
+    @property
+    def first(self) -> BadNumber | None:
+        """The first operator that made a NaN or an Inf: `op`, `module`, `file`, `line` and more."""
+        return next(iter(self._checked.findings.found), None)
+
+    @property
+    def first_nan(self) -> BadNumber | None:
+        """The first that made a NaN, which may come after an Inf."""
+        return next((number for number in self._checked.findings.found if number.kind == NAN), None)
+
+    @property
+    def problems(self) -> pd.DataFrame:
+        """Doubts and hints, gravest first."""
+        return self._checked.problems
+
+    def __repr__(self) -> str:
+        if first := self.first:
+            return f"<NumberCheck: {first.kind} from {first.op}>"
+        if came := next(iter(self._checked.findings.arrivals), None):
+            return f"<NumberCheck: {came.kind} came in with {came.values.name or 'the value'}>"
+        return "<NumberCheck: none made>"
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
+        from asc_notebook.views.numerics.bad_numbers import check_bundle
+
+        return check_bundle(self._checked)
+
+
+class NumberProbe:
+    """Creating one checks everything that can be checked before the code runs."""
+
+    def __init__(self, options: RecordOptions) -> None:
+        import_torch()
+        self._problems = Problems()
+        # A bad number crosses devices, so all are checked unless one is asked for.
+        self._device = None
+        if options.device != "auto":
+            self._device = str(choose_target(options.device, self._problems))
+        self.result: NumberCheck | None = None
+
+    def run(self, code: Callable[[], Any], namespaces: list[Mapping[str, Any]]) -> Any:
+        __tracebackhide__ = True
+        from asc_notebook.probe.numerics.number_watch import NumberWatch
+        from asc_notebook.probe.operator_hooks import watching
+
+        watch, value = NumberWatch(self._device, namespaces), None
+        try:
+            with watching(watch.around):
+                value = code()
+            return value
+        except BaseException as error:
+            self._problems.warning(
+                f"The code ended early with {type(error).__name__}; only what ran was checked."
+            )
+            raise
+        finally:
+            self._collect(watch, value)
+
+    def _collect(self, watch: Any, value: Any) -> None:
+        findings, sources = watch.finish(value)
+        problems, found = self._problems, findings.found
+        for arrival in findings.arrivals:
+            problems.warning(_came_in(arrival))
+        if findings.more_arrivals:
+            more = counted(findings.more_arrivals, "more tensor")
+            problems.warning(f"{more} came in with a NaN or an Inf.")
+        report_outdated(sources.outdated, problems)
+        if watch.from_garbage:
+            problems.info(
+                f"{counted(watch.from_garbage, 'operator')} gave a NaN or an Inf from an `empty` "
+                "tensor that was not yet filled. That is a fault only if the result is used."
+            )
+        if watch.unchecked:
+            problems.warning(
+                f"Some tensors could not be read, in {listed(sorted(watch.unchecked))}."
+            )
+        if watch.scales_gradients and found and found[0].phase == "backward":
+            problems.info(
+                "A gradient scaler ran. It expects some overflows, and skips those steps."
+            )
+        if any(device.startswith("npu") for device in watch.devices) and _saturates():
+            problems.warning(
+                "This NPU saturates: an overflow gives the largest finite number and no Inf, so it "
+                "is not seen here. Chips since Atlas A2 give Inf with INF_NAN_MODE_ENABLE=1."
+            )
+        devices = sorted(watch.devices)
+        self.result = NumberCheck(
+            CheckedNumbers(findings, watch.checked, devices, sources.texts, problems.table())
+        )
+
+
+def _came_in(arrival: Arrival) -> str:
+    values, reader = arrival.values, arrival.reader
+    name = f"`{values.name}`"
+    if not arrival.is_named:
+        name = f"The argument {name} of {reader.op}" if reader else "The cell's value"
+    held = [
+        f"{count:,} {kind}" for kind, count in ((NAN, values.nans), (INF, values.infs)) if count
+    ]
+    advice = "Check the code that made it."
+    if values.infs and values.dtype == "float16":
+        advice = (
+            "float16 ends at 65,504, so an earlier `.half()` may have overflowed. Check the code "
+            "that made it, and keep it in float32 or bfloat16."
+        )
+    return f"{name} came in with {' and '.join(held)}. {advice}"
+
+
+def _saturates() -> bool:
+    utils = getattr(getattr(sys.modules.get("torch_npu"), "npu", None), "utils", None)
+    return not getattr(utils, "is_support_inf_nan", lambda: True)()

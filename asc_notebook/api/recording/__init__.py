@@ -1,0 +1,1 @@
+"""Records code, and returns its Profile."""

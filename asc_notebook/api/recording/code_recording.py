@@ -1,0 +1,222 @@
+"""Takes a recording from the recorder, through the readers, to a Profile."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import pandas as pd
+
+from asc_notebook.analysis.profile.recording_overhead import inflated_peak, slowdown
+from asc_notebook.api.loading import load
+from asc_notebook.api.profile import Profile
+from asc_notebook.common import interrupts
+from asc_notebook.common.errors import CaptureError, RecordingError, RefusalError
+from asc_notebook.export.targets import check_target
+from asc_notebook.hardware.known_errors import add_hint
+from asc_notebook.record.ascend.backend import AscendBackend
+from asc_notebook.record.ascend.outcome import measured_device, parse_recording
+from asc_notebook.record.options import OptionError, RecordOptions
+from asc_notebook.record.recorder import Recorder
+from asc_notebook.store.npuprof import checked_path
+from asc_notebook.tables.problems import Problems
+from asc_notebook.tables.profile_data import ProfileData, new_info
+from asc_notebook.tables.schema import STEP_RANGE
+
+# A capture up to this size is read in about a second, which one interrupt may wait for.
+_QUICK_BYTES = 20 * 2**20
+
+
+class CodeRecording:
+    """Creating one checks everything that can be checked before the code runs.
+
+    Call its methods from an `uninterrupted` function that also takes the result.
+    """
+
+    def __init__(self, options: RecordOptions) -> None:
+        self._options = options
+        self.result: Profile | None = None
+        # Tells the code's own errors from the recording's.
+        self.code_failed = False
+        if options.save:
+            try:
+                check_target(checked_path(options.save), [], options.overwrite)
+            except (ValueError, OSError) as error:
+                raise OptionError(str(error).rstrip(".")) from None
+        if options.keep_raw:
+            _make_writable_folder(options.keep_raw)
+        self._recorder = Recorder(options)
+
+    @interrupts.uninterrupted
+    def run(self, code: Callable[[], Any], warmup: int) -> Any:
+        """Run the code as often as asked, and return its last value."""
+        __tracebackhide__ = True
+        code = interrupts.users_code(code)
+        try:
+            for _ in range(warmup):
+                code()
+        except BaseException as error:
+            self.code_failed = True
+            add_hint(error)
+            self._recorder.discard()
+            raise
+        self.begin(sys._getframe())
+        try:
+            # An empty profile must not take the place of the last one.
+            interrupts.pass_on()
+        except BaseException:
+            self.abandon()
+            raise
+        try:
+            for _ in range((self._options.repeat or 1) - 1):
+                code()
+                self._recorder.end_repeat()
+            value = code()
+            if self._options.repeat:
+                self._recorder.end_repeat()
+        except BaseException as error:
+            self.code_failed = True
+            self.finish(error)
+            raise
+        self.finish(None)
+        return value
+
+    def begin(self, outermost: FrameType | None) -> None:
+        self._recorder.begin(outermost)
+
+    def abandon(self) -> None:
+        """End a recording in which none of the code has run."""
+        try:
+            _end(self._recorder)
+        finally:
+            self._recorder.discard()
+
+    @interrupts.uninterrupted
+    def finish(self, error: BaseException | None) -> None:
+        """`error` is what the code raised, which no failure here may bury."""
+        if error is not None:
+            add_hint(error)
+        try:
+            self._collect(error)
+        except Exception as failure:
+            if error is None:
+                raise
+            print(f"The profile is lost: {failure}", file=sys.stderr)
+
+    def _collect(self, error: BaseException | None) -> None:
+        recorder = self._recorder
+        del self._recorder
+        try:
+            _end(recorder)
+            if error is not None:
+                recorder.problems.warning(
+                    f"The code ended early with {type(error).__name__}; the profile is partial."
+                )
+            capture = recorder.write_files(isinstance(error, KeyboardInterrupt))
+            late = Problems()
+            is_quick = recorder.target.backend != "npu" and _size(recorder.folder) < _QUICK_BYTES
+            if interrupts.is_waiting() and not is_quick:
+                print(
+                    "The profile is read first. Interrupt again to keep only its files.",
+                    file=sys.stderr,
+                    flush=True,
+                )
+            if capture and recorder.target.backend == "npu":
+                capture = parse_recording(capture, self._options.keep_raw, late)
+            if capture:
+                reading = interrupts.patient if is_quick else interrupts.breakable
+                data = reading(_read)(capture, recorder, late)
+                self.result = _with_distortions(data, recorder)
+            else:
+                self.result = _without_events(recorder)
+            if capture and self._options.keep_raw:
+                self.result.info["source"] = str(shutil.move(capture, self._options.keep_raw))
+        except BaseException as failure:
+            if not any(path.is_file() for path in recorder.folder.rglob("*")):
+                recorder.discard()
+                raise
+            kept = f"The raw data is kept in {recorder.folder}."
+            if isinstance(failure, RecordingError | CaptureError | OSError):
+                raise RecordingError(f"{failure} {kept}") from None
+            print(f"{kept} asc_notebook.load opens that folder.", file=sys.stderr)
+            raise
+        recorder.discard()
+        if not (file := self._options.save):
+            return
+        has_failed = error is not None or (self.result.problems.severity == "error").any()
+        if has_failed and not has_work(self.result) and file.exists():
+            print(f"Nothing was recorded, so {file} stays as it is.", file=sys.stderr)
+        else:
+            self.result.save(file, overwrite=self._options.overwrite)
+
+
+def has_work(profile: Profile) -> bool:
+    return not (profile.kernels.empty and profile.ops.name.str.startswith(STEP_RANGE).all())
+
+
+def _end(recorder: Recorder) -> None:
+    try:
+        recorder.end()
+    finally:
+        AscendBackend.close_abandoned()
+
+
+def _size(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*"))
+
+
+def _make_writable_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise OptionError(f"Raw data cannot be kept in {folder}: {error.strerror}") from None
+
+
+def _read(capture: Path, recorder: Recorder, late: Problems) -> ProfileData:
+    """`late` holds the problems that arose after the notes were written."""
+    target = recorder.target
+    device = measured_device(capture, target, late) if target.backend == "npu" else target.index
+    try:
+        data = load(capture, device=device)._data
+    except RefusalError:
+        data = load(capture)._data
+        late.warning(
+            f"Nothing ran on {target}, so this is device {data.info['device']}, where the work was."
+        )
+    if data.ops.empty and recorder.notes.steps:
+        late.warning("The code ran no PyTorch operator on this thread, so the profile is empty.")
+    late.extend_from(data.problems)
+    data.info["source"] = None
+    return replace(data, problems=late.table())
+
+
+def _with_distortions(data: ProfileData, recorder: Recorder) -> Profile:
+    problems = Problems()
+    problems.extend_from(data.problems)
+    if slower := slowdown(data, recorder.tracing, recorder.addition_ns):
+        problems.warning(slower)
+    if larger := inflated_peak(data, recorder.held_bytes):
+        problems.warning(larger)
+        data.info.setdefault("doubts", {}).setdefault("memory", larger)
+    if recorder.stepper.was_cut and not recorder.notes.steps:
+        data = _without_steps(data)
+    return Profile(replace(data, problems=problems.table()))
+
+
+def _without_steps(data: ProfileData) -> ProfileData:
+    """A capture that marks no step is read as one step, which a cut one is not."""
+    tables = {"ops": data.ops, "kernels": data.kernels, "collectives": data.collectives}
+    unplaced: dict[str, Any] = {
+        name: table.assign(step=pd.Series(pd.NA, table.index, table.step.dtype))
+        for name, table in tables.items()
+    }
+    return replace(data, steps=data.steps[:0], **unplaced)
+
+
+def _without_events(recorder: Recorder) -> Profile:
+    return Profile(ProfileData(new_info(**recorder.notes.info), problems=recorder.problems.table()))

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, messages, limits, units, progress and interrupts."""

@@ -1,0 +1,30 @@
+"""A profile as an HTML report: the notebook's card, with the detail that a file has room for."""
+
+from collections.abc import Collection
+from typing import BinaryIO
+
+from asc_notebook.export.html.call_tables import calls_panel
+from asc_notebook.export.html.page import write_page
+from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.views.core.overview import Notice
+from asc_notebook.views.core.plain_text import overview_text
+from asc_notebook.views.core.report import bounded
+from asc_notebook.views.profile.advice import advised_overview
+from asc_notebook.views.profile.card import card_payload
+from asc_notebook.views.profile.indexes import Indexes
+from asc_notebook.views.timeline.lanes import timeline_view
+
+# No kernel stands behind a report, so it carries this many times an output's bars and frames.
+_DETAIL = 20
+
+
+def write_report(data: ProfileData, file: BinaryIO, without: Collection[str] = ()) -> None:
+    """`without` has the titles of tabs to leave out."""
+    indexes, content = Indexes(data), bounded(advised_overview(data))
+    if data.info.get("redacted"):
+        text = "Home folders, user and host names and source text were left out of this report."
+        content.notices.append(Notice("info", text))
+    describe = card_payload(indexes, content, timeline_view(indexes), calls_panel)
+    payload = describe(_DETAIL)
+    payload["panels"] = [panel for panel in payload["panels"] if panel["title"] not in without]
+    write_page(payload, overview_text(content), file)

@@ -1,0 +1,1 @@
+"""Follows the memory of live tensors."""

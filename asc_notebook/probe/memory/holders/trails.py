@@ -1,0 +1,210 @@
+"""Turns a chain of references into a name that the user knows, and a way to break it."""
+
+import dis
+import functools
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from types import (
+    CellType,
+    FrameType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    TracebackType,
+)
+from typing import Any, NamedTuple
+
+import torch
+
+from asc_notebook.probe.memory.holders.autograd import gradient_of
+from asc_notebook.record.lines.frames import variables_of
+from asc_notebook.tables.memory.use import Form, Holder
+
+# A few named lists, as in `logs["outputs"]`, are told apart. More are entries of one container.
+_MOST_NAMED_ENTRIES = 8
+_MUTABLE = (list, dict, set, deque)
+_NAMEABLE = (list, deque, torch.nn.Module, torch.optim.Optimizer)
+_CACHED_FUNCTION: type = type(functools.lru_cache(print))
+
+
+class Trail(NamedTuple):
+    """The way to an object. Once it has a holder, the rest of the way adds nothing to the name."""
+
+    name: str = ""
+    # The same as Python; it differs from the name inside a closure.
+    code: str = ""
+    # Drops the reference that leads here.
+    release: str = ""
+    holder: Holder | None = None
+    # The outermost model or the optimizer that this is a part of.
+    owner: Holder | None = None
+    outer: Holder | None = None
+    # What this dict or tuple is to its parent, such as `__dict__` or `_modules`.
+    role: str | None = None
+    # Inside a library's object, which would break if it lost a part. So all of it is dropped.
+    is_sealed: bool = False
+
+    @classmethod
+    def of(cls, variable: str, holder: Holder | None) -> "Trail":
+        return cls(variable, variable, f"del {variable}", holder)
+
+    def ended(self, form: str = Form.VARIABLE) -> Holder:
+        return self.holder or Holder(self.name, form, self.release, outer=self.outer)
+
+    def attribute(self, name: str) -> "Trail":
+        return self._extended(f".{name}", f"{self.code}.{name} = None")
+
+    def item(self, key: object) -> "Trail":
+        return self._extended(f"[{key!r}]", f"del {self.code}[{key!r}]")
+
+    def unless_sealed(self, release: str) -> str:
+        return self.release if self.is_sealed else release
+
+    def _extended(self, part: str, release: str) -> "Trail":
+        name, code, release = self.name + part, self.code + part, self.unless_sealed(release)
+        return Trail(name, code, release, None, self.owner, self.outer, None, self.is_sealed)
+
+
+Onward = Callable[[Any], Trail]
+
+
+def onward(trail: Trail, parent: Any) -> Onward:
+    """Gives the trail to each child of the object at the end of `trail`."""
+    kind = type(parent)
+    if issubclass(kind, torch.Tensor):
+        return _from_tensor(trail, parent)
+    if trail.holder:
+        return lambda child: trail
+    if trail.role:
+        return _from_part(trail, parent)
+    if issubclass(kind, (*_MUTABLE, tuple, frozenset)):
+        return _from_container(trail, parent)
+    if kind is _CACHED_FUNCTION:
+        capacity = parent.cache_info().maxsize
+        release = f"{trail.code}.cache_clear()"
+        return _always(Holder(f"{trail.name} (cache)", Form.CONTAINER, release, capacity))
+    if issubclass(kind, (BaseException, TracebackType, FrameType)):
+        return _always(trail.ended()._replace(release=f"{trail.release}; import gc; gc.collect();"))
+    if issubclass(kind, torch.nn.Module) and not trail.owner:
+        trail = trail._replace(owner=trail.ended(Form.MODEL))
+    elif issubclass(kind, torch.optim.Optimizer):
+        trail = trail._replace(owner=trail.ended(Form.OPTIMIZER))
+    return _from_object(trail, parent)
+
+
+def _always(holder: Holder) -> Onward:
+    closed = Trail(holder=holder)
+    return lambda child: closed
+
+
+def _from_tensor(trail: Trail, tensor: Any) -> Onward:
+    closed = trail if trail.holder else Trail(holder=trail.ended())
+    gradient = gradient_of(tensor)
+    if gradient is None:
+        return lambda child: closed
+    holder = closed.ended()
+    release = f"{trail.code}.grad = None" if trail.code else holder.release
+    if holder.form in (Form.MODEL, Form.OPTIMIZER):
+        release = f"{holder.name}.zero_grad()"
+    of_gradient = Trail(holder=Holder(f"{holder.name} (gradients)", Form.GRADIENTS, release))
+    return lambda child: of_gradient if child is gradient else closed
+
+
+def _from_container(trail: Trail, container: Any) -> Onward:
+    kind = type(container)
+    # A dict's subclass may forbid `clear`, as the outputs of Hugging Face models forbid deleting.
+    is_clearable = issubclass(kind, _MUTABLE) and kind.__module__ in ("builtins", "collections")
+    whole = Holder(
+        f"{trail.name}[…]",
+        Form.HOOK if trail.name.endswith("_hooks") else Form.CONTAINER,
+        trail.unless_sealed(f"{trail.code}.clear()") if is_clearable else trail.release,
+        container.maxlen if issubclass(kind, deque) else None,
+        trail.outer,
+    )
+    entries: list[tuple[Any, Any]] = []
+    if issubclass(kind, dict) and dict.__len__(container) <= _MOST_NAMED_ENTRIES:
+        entries = [entry for entry in dict.items(container) if type(entry[0]) is str]
+    elif kind is tuple and len(container) <= _MOST_NAMED_ENTRIES:
+        entries = list(enumerate(container))
+    inside, closed = trail._replace(outer=whole, owner=None), Trail(holder=whole)
+    named = {}
+    for key, value in entries:
+        if issubclass(type(value), _NAMEABLE) or trail.name.endswith("defaults__"):
+            entry = inside.item(key)
+            named[id(value)] = entry._replace(release=trail.release) if kind is tuple else entry
+    return lambda child: named.get(id(child), closed)
+
+
+def _from_object(trail: Trail, parent: Any) -> Onward:
+    kind, closed = type(parent), Trail(holder=trail.ended())
+    named = {}
+    if kind is CellType:
+        return lambda child: trail
+    if kind is FunctionType:
+        named[id(parent.__closure__)] = trail._replace(role=" ".join(parent.__code__.co_freevars))
+        for name in ("__defaults__", "__kwdefaults__"):
+            named[id(getattr(parent, name))] = trail.attribute(name)
+    elif kind is MethodType:
+        named[id(parent.__self__)] = trail.attribute("__self__")._replace(release=trail.release)
+    if issubclass(kind, type):
+        inside = trail._replace(role="__dict__")
+        return lambda child: inside if type(child) is dict else closed
+    for base in kind.__mro__:
+        for name, slot in vars(base).items():
+            if type(slot) is MemberDescriptorType and "__slots__" in vars(base):
+                with suppress(AttributeError):
+                    named[id(slot.__get__(parent))] = trail.attribute(name)
+    with suppress(AttributeError):
+        attributes = object.__getattribute__(parent, "__dict__")
+        named |= _attributes(trail, attributes)
+        named[id(attributes)] = trail._replace(role="__dict__")
+    return lambda child: named.get(id(child), closed)
+
+
+def _attributes(trail: Trail, attributes: dict[str, Any]) -> dict[int, Trail]:
+    owner, named = trail.owner, {}
+    for name, value in attributes.items():
+        if owner and name in ("_parameters", "_buffers", "param_groups"):
+            named[id(value)] = Trail(holder=owner)
+        elif owner and (name == "_modules" or (name == "state" and owner.form == Form.OPTIMIZER)):
+            named[id(value)] = trail._replace(role=name)
+        elif type(value) not in (bool, int, str) and value is not None:
+            named[id(value)] = trail.attribute(name)
+    return named
+
+
+def _from_part(trail: Trail, part: Any) -> Onward:
+    role, whole = trail.role or "", trail._replace(role=None)
+    other = Trail(holder=whole.ended())
+    if type(part) is tuple:
+        named = {}
+        for at, (name, cell) in enumerate(zip(role.split(), part, strict=False)):
+            inside = whole.attribute(f"__closure__[{at}].cell_contents")
+            named[id(cell)] = inside._replace(name=f"{whole.name}.<closure {name}>")
+    elif role == "state":
+        # Its keys are the parameters.
+        named = dict.fromkeys(map(id, part), Trail(holder=trail.owner))
+        release = trail.unless_sealed(f"{trail.code}.state.clear()")
+        other = Trail(holder=Holder(f"{trail.name}.state", Form.OPTIMIZER, release))
+    elif role == "_modules":
+        named = {
+            id(module): whole.item(int(name)) if name.isdecimal() else whole.attribute(name)
+            for name, module in part.items()
+        }
+    else:
+        named = _attributes(whole, part)
+    return lambda child: named.get(id(child), other)
+
+
+def assigning_lines(frame: FrameType) -> dict[int, int]:
+    """By the id of each variable's value in a frame that has stopped, the line that set it."""
+    starts, line, lines = dict(dis.findlinestarts(frame.f_code)), frame.f_lineno, {}
+    for instruction in dis.get_instructions(frame.f_code):
+        if instruction.offset > frame.f_lasti:
+            break
+        line = starts.get(instruction.offset) or line
+        if instruction.opname.startswith(("STORE_FAST", "STORE_DEREF")):
+            names = instruction.argval
+            lines[names if isinstance(names, str) else names[0]] = line
+    return {id(value): lines[name] for name, value in variables_of(frame).items() if name in lines}

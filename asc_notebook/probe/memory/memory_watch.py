@@ -1,0 +1,126 @@
+"""Follows the memory of running code, from a census before it to a census after it."""
+
+import gc
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from asc_notebook.probe.call_sites import Locator, Spot
+from asc_notebook.probe.memory.allocator import allocator_state, reset_peak
+from asc_notebook.probe.memory.holders.census import take_census
+from asc_notebook.probe.memory.holders.roots import Scope
+from asc_notebook.probe.memory.ledger import Ledger
+from asc_notebook.probe.operator_hooks import watching
+from asc_notebook.probe.storages import tensors_in
+from asc_notebook.record.target import Target
+from asc_notebook.tables.memory import use
+from asc_notebook.tables.memory.run import MemoryRun
+from asc_notebook.tables.memory.use import Block, Holder
+
+_EXHAUSTED = re.compile(r"out of memory|can't allocate memory|not enough memory", re.IGNORECASE)
+_REQUEST = re.compile(r"tried to allocate ([\d.]+ \w+)", re.IGNORECASE)
+
+
+class MemoryWatch:
+    def __init__(self, target: Target, scope: Scope) -> None:
+        self._target, self._scope = target, scope
+        self._locator = Locator(scope.namespaces)
+        self._ledger = Ledger(target, self._locator)
+        self._repeat_ends: list[int] = []
+        self._node_counts: list[int] = []
+        # Garbage from earlier cells would count as baseline, and then as freed by this code.
+        gc.collect()
+        self._ledger.adopt(take_census(scope, lambda strays: False))
+        reset_peak(target)
+        self._ledger.begin()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        __tracebackhide__ = True
+        self._node_counts.append(torch.autograd._get_sequence_nr())
+        with ExitStack() as stack:
+            stack.callback(register_optimizer_step_post_hook(self._stepped).remove)
+            stack.enter_context(self._noticing_collections())
+            stack.enter_context(watching(self._ledger.around))
+            yield
+
+    def begin_repeat(self, repeat: int) -> None:
+        self._ledger.repeat = repeat
+
+    def end_repeat(self) -> None:
+        self._ledger.sample()
+        self._repeat_ends.append(self._ledger.now())
+        self._node_counts.append(torch.autograd._get_sequence_nr())
+
+    def finish(self, error: BaseException | None, shown: tuple[Any, Holder] | None) -> MemoryRun:
+        """`shown` is the code's value, and the holder that it is about to get."""
+        ledger = self._ledger
+        ledger.stop_clock()
+        try:
+            with self._noticing_collections():
+                gc.collect()
+            ledger.sample()
+            census = take_census(self._scope, self._has_new, shown)
+            ledger.discover(census)
+            alive = dict(ledger.alive)
+        finally:
+            ledger.close()
+        failure = ledger.failure if ledger.failure and ledger.failure[3] == id(error) else None
+        spots = [spot for _, spot in ledger.made.values()]
+        sites = self._locator.named([*spots, failure[2] if failure else Spot()])
+        for block, spot in ledger.made.values():
+            block.site = sites[spot]
+        for key, block in alive.items():
+            if found := census.blocks.get(key):
+                block.holds = found.holds
+                if found.kind not in (use.OTHER, use.ACTIVATIONS):
+                    block.kind = found.kind
+        run = MemoryRun(
+            blocks=[*ledger.older, *(block for block, _ in ledger.made.values())],
+            changes=np.column_stack([ledger.times, ledger.changes]).astype("int64"),
+            samples=np.array(ledger.allocator_samples, dtype="int64").reshape(-1, 3),
+            allocator_peak=allocator_state(self._target).peak,
+            end_ns=ledger.now(),
+            repeat_ends_ns=tuple(self._repeat_ends),
+            graphs={
+                holder: np.histogram(numbers, np.array(self._node_counts) - 0.5)[0].tolist()
+                for holder, numbers in census.graphs.items()
+                if len(self._repeat_ends) > 1
+            },
+            elsewhere=dict(ledger.elsewhere),
+            unlisted=(ledger.unlisted_count, ledger.unlisted_bytes),
+            sources=self._locator.sources.texts,
+            outdated=self._locator.sources.outdated,
+        )
+        if isinstance(error, MemoryError) or (
+            isinstance(error, RuntimeError) and _EXHAUSTED.search(str(error))
+        ):
+            request = _REQUEST.search(str(error))
+            run.request = request[1] if request else ""
+            if failure:
+                run.failure = failure[0], failure[1], sites[failure[2]]
+        return run
+
+    def _has_new(self, strays: dict[int, Block]) -> bool:
+        return any(self._ledger.is_new(key, block) for key, block in strays.items())
+
+    def _stepped(self, optimizer: Any, *arguments: Any) -> None:
+        for state in optimizer.state.values():
+            for tensor in tensors_in(state.values() if isinstance(state, dict) else [state]):
+                self._ledger.mark(tensor, use.OPTIMIZER_STATE)
+
+    @contextmanager
+    def _noticing_collections(self) -> Iterator[None]:
+        def notice(phase: str, details: object) -> None:
+            self._ledger.in_collection = phase == "start"
+
+        gc.callbacks.append(notice)
+        try:
+            yield
+        finally:
+            gc.callbacks.remove(notice)

@@ -1,0 +1,157 @@
+"""Runs two models on the same inputs, and measures how far each module's outputs differ."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_map
+
+from asc_notebook.probe.numerics.inference import evaluating, home_of
+from asc_notebook.probe.operator_hooks import eagerly
+from asc_notebook.probe.storages import type_name
+from asc_notebook.tables.memory.use import shape_text
+
+_WRAPPERS = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
+# Comparing takes several copies in double precision.
+_CHUNK = 2**22
+Row = dict[str, Any]
+
+
+def checked(model: Any, role: str) -> Any:
+    """The model inside any wrapper for compiling or for data parallelism."""
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"The {role} must be a torch.nn.Module, not {type(model).__name__}.")
+    if isinstance(model, torch.jit.ScriptModule):
+        raise TypeError(f"The {role} is TorchScript, whose layers cannot be observed.")
+    if any(map(torch.nn.parameter.is_lazy, model.parameters())):
+        raise ValueError(
+            f"The {role} has lazy modules, which a run would change. Run it once first."
+        )
+    if any(parameter.is_meta for parameter in model.parameters()):
+        raise ValueError(f"The {role} is on the meta device, so it has no values to compare.")
+    inner = model.module if isinstance(model, _WRAPPERS) else model._modules.get("_orig_mod")
+    return model if inner is None else checked(inner, role)
+
+
+def describe(model: Any) -> str:
+    device, dtype = home_of(model)
+    words = [str(part).removeprefix("torch.") for part in (device, dtype) if part is not None]
+    return " ".join(words) or "no parameters"
+
+
+def compare(
+    model: Any, reference: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[list[Row], list[str], list[str]]:
+    """Rows in the order that the model's modules finish; then those that ran in only one model."""
+    expected: dict[tuple[str, int], dict[str, Any]] = {}
+    rows: list[Row] = []
+    unmatched: list[str] = []
+
+    def keep(name: str, call: int, module: Any, outputs: dict[str, Any]) -> None:
+        # A copy, since a later in-place operator may change it.
+        expected[name, call] = {key: out.to("cpu", copy=True) for key, out in outputs.items()}
+
+    def measure(name: str, call: int, module: Any, outputs: dict[str, Any]) -> None:
+        if (theirs := expected.pop((name, call), None)) is None:
+            unmatched.append(name or type(module).__name__)
+        elif shared := [key for key in outputs if key in theirs]:
+            errors = [difference(outputs[key], theirs[key]) for key in shared]
+            worst = max(errors, key=lambda row: row["relative_error"])
+            kind = type(module).__name__
+            rows.append({"module": name or kind, "type": kind, "call": call, **worst})
+
+    _run(reference, "reference", args, kwargs, keep)
+    _run(model, "model", args, kwargs, measure)
+    return rows, list(dict.fromkeys(unmatched)), list(dict.fromkeys(name for name, _ in expected))
+
+
+def _run(
+    model: Any,
+    role: str,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    on_output: Callable[[str, int, Any, dict[str, Any]], None],
+) -> None:
+    device, dtype = home_of(model)
+    names = {
+        id(module): ".".join(part for part in name.split(".") if part != "_orig_mod")
+        for name, module in model.named_modules()
+        if "_orig_mod" not in module._modules and not isinstance(module, torch.jit.ScriptModule)
+    }
+    calls: Counter[str] = Counter()
+
+    def moved(value: Any) -> Any:
+        if not isinstance(value, torch.Tensor):
+            return value
+        wanted = dtype if value.is_floating_point() else None
+        return value.detach().to(device=device, dtype=wanted, copy=True)
+
+    def hook(module: Any, inputs: Any, output: Any) -> None:
+        name = names[id(module)]
+        calls[name] += 1
+        if outputs := _tensors(output, ""):
+            on_output(name, calls[name], module, outputs)
+
+    with evaluating(model), eagerly():
+        for module in model.modules():
+            if id(module) in names:
+                module.register_forward_hook(hook)
+        try:
+            model(*tree_map(moved, args), **tree_map(moved, kwargs))
+        except Exception as error:
+            if hasattr(error, "add_note"):
+                error.add_note(f"This came from the {role} ({describe(model)}).")
+            raise
+
+
+def _tensors(output: Any, key: str) -> dict[str, Any]:
+    """By their place in the output. A first result goes by the same key as an only one."""
+    if isinstance(output, torch.Tensor):
+        if output.is_nested:
+            output = torch.nested.to_padded_tensor(output, 0)
+        return {key: output.dequantize() if output.is_quantized else output.to_dense()}
+    if hasattr(output, "__dataclass_fields__") and not isinstance(output, Mapping):
+        output = {name: getattr(output, name) for name in output.__dataclass_fields__}
+    parts: list[tuple[str, Any]] = []
+    if isinstance(output, Mapping):
+        parts = [(f"{key}.{name}", part) for name, part in output.items()]
+    elif isinstance(output, list | tuple):
+        parts = [(f"{key}[{at}]" if at else key, part) for at, part in enumerate(output)]
+    return {place: out for inner, part in parts for place, out in _tensors(part, inner).items()}
+
+
+def difference(ours: Any, theirs: Any) -> Row:
+    row: Row = {"shape": shape_text(ours.shape), "dtype": type_name(ours)}
+    if ours.shape != theirs.shape:
+        note = f"the reference has shape {shape_text(theirs.shape)}"
+        return {**row, "relative_error": math.inf, "note": note}
+    sums, largest, broken = torch.zeros(5, dtype=torch.float64, device="cpu"), 0.0, 0
+    for a, b in zip(_chunks(ours), _chunks(theirs), strict=False):
+        # The same infinity in both, as in a mask, is no error.
+        finite = a.isfinite() & b.isfinite()
+        broken += int((~finite & (a != b)).sum())
+        a, b = a.where(finite, 0), b.where(finite, 0)
+        error = (a - b).abs()
+        sums += torch.stack([a @ b, a @ a, b @ b, error @ error, error.sum()])
+        largest = max(largest, float(error.max()) if error.numel() else 0)
+    if broken:
+        errors = dict.fromkeys(("max_abs_error", "mean_abs_error", "relative_error"), math.inf)
+        return {**row, **errors, "note": f"NaN or Inf in {broken:,} of {ours.numel():,} values"}
+    both, own, reference, squared, absolute = sums.tolist()
+    scale = math.sqrt(own) * math.sqrt(reference)
+    relative = math.sqrt(squared / reference) if reference else math.inf if squared else 0.0
+    return {
+        **row,
+        "cosine": max(-1.0, min(1.0, both / scale)) if scale else float(not squared),
+        "max_abs_error": largest,
+        "mean_abs_error": absolute / max(1, ours.numel()),
+        "relative_error": relative,
+    }
+
+
+def _chunks(tensor: Any) -> Any:
+    tensor = tensor.detach().cpu()
+    tensor = torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+    return (part.double() for part in tensor.reshape(-1).split(_CHUNK))

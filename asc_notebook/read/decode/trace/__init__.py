@@ -1,0 +1,1 @@
+"""Chrome traces from any producer, as columns."""

@@ -1,0 +1,275 @@
+"""Chrome traces as columns. What the lanes mean is left to the reader of each producer."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import Raw
+
+from asc_notebook.algorithms.forest import Integers
+from asc_notebook.common.gc_pause import collector_paused
+from asc_notebook.common.units import counted
+from asc_notebook.read.decode.json_document import as_object
+from asc_notebook.read.decode.numbers import (
+    LARGEST_NS,
+    LOST,
+    microseconds_to_ns,
+    scaled_to_integers,
+    whole_number,
+)
+from asc_notebook.read.decode.trace.arguments import (
+    MemoryArgs,
+    OpArgs,
+    TaskArgs,
+    decode_args,
+    decode_value,
+)
+from asc_notebook.read.decode.trace.event import Event
+from asc_notebook.read.decode.trace.stream import TraceStream
+from asc_notebook.read.decode.trace.unescaped import with_its_backslashes
+from asc_notebook.read.reading import Reading
+
+OP_CATEGORIES = frozenset({"cpu_op", "user_annotation", "Operator"})
+LAUNCH_FLOWS = frozenset({"async_npu", "HostToDevice", "MsTx"})
+_WITH_OWN_ARGS = OP_CATEGORIES | {"python_function", "enqueue", "dequeue"}
+
+
+class Lane(NamedTuple):
+    pid: str
+    tid: str
+    cat: str | None
+
+
+@dataclass
+class Trace:
+    """Text columns hold codes into the lists here. Unknown integers are LOST."""
+
+    file: Path
+    header: dict[str, Any] | None
+    # Keyed by (event name, pid, tid), with an empty tid for what describes a process.
+    labels: dict[tuple[str, str, str], str]
+    names: list[str]
+    lanes: list[Lane]
+    op_values: list[bytes]
+    task_kinds: list[tuple[str | None, str | None, str | None]]
+    samples: list[tuple[int | str | None, str, bytes]]
+    spans: pd.DataFrame  # name, lane, start_ns, duration_ns
+    op_args: pd.DataFrame  # span, input_shapes, input_types, stack, sequence, forward_thread
+    # span, kind (task type, element type, group), op_type (a name), correlation, count
+    task_args: pd.DataFrame
+    flows: pd.DataFrame  # lane, is_start, id, time_ns
+    counters: pd.DataFrame  # sample, time_ns
+    memory: pd.DataFrame  # lane, time_ns, and the fields of MemoryArgs
+
+    def process_name(self, pid: object) -> str | None:
+        return self.labels.get(("process_name", str(pid), ""))
+
+    def process_label(self, pid: object) -> str | None:
+        return self.labels.get(("process_labels", str(pid), ""))
+
+    def thread_name(self, lane: Lane) -> str | None:
+        return self.labels.get(("thread_name", lane.pid, lane.tid))
+
+
+def read_trace(files: list[Path], reading: Reading) -> Trace:
+    """Read one trace, or several that are slices of one."""
+    builder, header = _Builder(), None
+    for file in files:
+        stream = TraceStream(file, reading)
+        with collector_paused():
+            for events in stream:
+                builder.add(events)
+        header = stream.header
+    trace = builder.finish(files[0], header)
+    longest = max(map(len, [*trace.names, *trace.op_values]), default=0)
+    reading.limits.check("field_bytes", longest, files[0])
+    for fault, count in builder.faults.items():
+        if count:
+            reading.problems.warning(fault.format(counted(count, "event")), files[0])
+    return trace
+
+
+class _Codes(dict[Any, int]):
+    def __missing__(self, key: Hashable) -> int:
+        code = self[key] = len(self)
+        return code
+
+    def of(self, keys: list[Any]) -> np.ndarray:
+        return np.fromiter(map(self.__getitem__, keys), dtype="int32", count=len(keys))
+
+    def of_rows(self, *columns: list[Any]) -> np.ndarray:
+        """Faster than a list of tuples, since `zip` uses one tuple again for a known row."""
+        codes = map(self.__getitem__, zip(*columns, strict=True))
+        return np.fromiter(codes, dtype="int32", count=len(columns[0]))
+
+
+class _Builder:
+    def __init__(self) -> None:
+        self.faults: defaultdict[str, int] = defaultdict(int)
+        self._labels: dict[tuple[str, str, str], str] = {}
+        self._names, self._lanes, self._op_values = _Codes(), _Codes(), _Codes()
+        self._task_kinds, self._samples = _Codes(), _Codes()
+        self._parts: defaultdict[str, defaultdict[str, list[Any]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+        self._span_count = 0
+        self.add([])
+
+    def add(self, events: list[Event]) -> None:
+        by_phase: defaultdict[str, list[Event]] = defaultdict(list)
+        for event in events:
+            by_phase[event.ph].append(event)
+        self._add_labels(by_phase["M"])
+        self._add_spans(by_phase["X"])
+        self._add_flows([e for e in by_phase["s"] + by_phase["f"] if e.cat in LAUNCH_FLOWS])
+        self._add_counters(by_phase["C"])
+        self._add_memory([e for e in by_phase["i"] if e.name == "[memory]"])
+        self.faults["Left out {} of the begin-and-end kind, which profilers do not write."] += len(
+            by_phase["B"]
+        )
+        self.faults["Left out {} of no stated kind."] += len(by_phase[""])
+
+    def finish(self, file: Path, header: dict[str, Any] | None) -> Trace:
+        base_ns = whole_number((header or {}).get("baseTimeNanoseconds")) or 0
+        tables = {name: self._join(name, base_ns) for name in list(self._parts)}
+        return Trace(
+            file=file,
+            header=header,
+            labels=self._labels,
+            names=[*map(with_its_backslashes, self._names)],
+            lanes=[Lane(str(pid), str(tid), cat) for pid, tid, cat in self._lanes],
+            op_values=list(self._op_values),
+            task_kinds=list(self._task_kinds),
+            samples=list(self._samples),
+            **tables,
+        )
+
+    def _join(self, table: str, base_ns: int) -> pd.DataFrame:
+        parts, columns = self._parts.pop(table), {}
+        for name in list(parts):
+            pieces = parts.pop(name)
+            if name == "id":
+                columns[name] = pa.concat_arrays(pieces).dictionary_encode().indices.to_numpy()
+            else:
+                columns[name] = np.concatenate(pieces)
+            if name in ("start_ns", "time_ns"):
+                columns[name] += base_ns
+        return pd.DataFrame(columns, copy=False)
+
+    def _append(self, table: str, **columns: Any) -> None:
+        for name, values in columns.items():
+            self._parts[table][name].append(values)
+
+    def _with_times(self, events: list[Event]) -> tuple[list[Event], Integers]:
+        times = microseconds_to_ns(_texts([event.ts for event in events]))
+        known = times != LOST
+        if known.all():
+            return events, times
+        self.faults["Left out {} whose time is unreadable."] += int((~known).sum())
+        return [event for event, keep in zip(events, known, strict=True) if keep], times[known]
+
+    def _lanes_of(self, events: list[Event]) -> np.ndarray:
+        return self._lanes.of_rows(
+            [e.pid for e in events], [e.tid for e in events], [e.cat for e in events]
+        )
+
+    def _add_labels(self, events: list[Event]) -> None:
+        for event in events:
+            args = as_object(decode_value(event.args))
+            if isinstance(label := args.get("name", args.get("labels")), str):
+                tid = str(event.tid) if event.name == "thread_name" else ""
+                self._labels[event.name, str(event.pid), tid] = label.strip()
+
+    def _add_spans(self, events: list[Event]) -> None:
+        events, start = self._with_times(events)
+        duration = scaled_to_integers(np.array([e.dur for e in events], dtype="float64"), 1000)
+        duration[duration < 0] = LOST
+        self.faults["The duration of {} is unreadable or negative, and is NA."] += int(
+            (duration == LOST).sum()
+        )
+        names = self._names.of([event.name for event in events])
+        lanes = self._lanes_of(events)
+        self._append("spans", name=names, lane=lanes, start_ns=start, duration_ns=duration)
+        self._add_op_args(events, [i for i, e in enumerate(events) if e.cat in OP_CATEGORIES])
+        self._add_task_args(
+            events, [i for i, e in enumerate(events) if e.cat not in _WITH_OWN_ARGS]
+        )
+        self._span_count += len(events)
+
+    def _add_op_args(self, events: list[Event], chosen: list[int]) -> None:
+        args = decode_args([events[i] for i in chosen], OpArgs)
+        self._append(
+            "op_args",
+            span=np.array(chosen, dtype="int64") + self._span_count,
+            input_shapes=self._op_values.of(_as_bytes([a.input_shapes for a in args])),
+            input_types=self._op_values.of(_as_bytes([a.input_types for a in args])),
+            stack=self._op_values.of(_as_bytes([a.stack for a in args])),
+            sequence=_integers([a.sequence for a in args]),
+            forward_thread=_integers([a.forward_thread for a in args]),
+        )
+
+    def _add_task_args(self, events: list[Event], chosen: list[int]) -> None:
+        args = decode_args([events[i] for i in chosen], TaskArgs)
+        kinds = [(a.task_type, a.hccl_type or a.nccl_type, a.group) for a in args]
+        self._append(
+            "task_args",
+            span=np.array(chosen, dtype="int64") + self._span_count,
+            kind=self._task_kinds.of(kinds),
+            op_type=self._names.of([a.op_type or "" for a in args]),
+            correlation=_integers([a.correlation for a in args]),
+            count=_integers([a.hccl_count if a.nccl_count is None else a.nccl_count for a in args]),
+        )
+
+    def _add_flows(self, events: list[Event]) -> None:
+        events, time = self._with_times(events)
+        self._append(
+            "flows",
+            lane=self._lanes_of(events),
+            is_start=np.array([event.ph == "s" for event in events], dtype=bool),
+            id=_texts([event.id for event in events]),
+            time_ns=time,
+        )
+
+    def _add_counters(self, events: list[Event]) -> None:
+        events, time = self._with_times(events)
+        samples = self._samples.of_rows(
+            [e.pid for e in events], [e.name for e in events], _as_bytes([e.args for e in events])
+        )
+        self._append("counters", sample=samples, time_ns=time)
+
+    def _add_memory(self, events: list[Event]) -> None:
+        events, time = self._with_times(events)
+        args = decode_args(events, MemoryArgs)
+        fields = {
+            name: _integers([getattr(a, name) for a in args])
+            for name in MemoryArgs.__struct_fields__
+        }
+        self._append("memory", lane=self._lanes_of(events), time_ns=time, **fields)
+
+
+def _as_bytes(values: list[Raw]) -> list[bytes]:
+    """Twice as fast as `bytes` on each."""
+    return b"\0".join(values).split(b"\0") if values else []
+
+
+def _texts(values: list[Raw]) -> pa.Array:
+    """JSON scalars as their text, without quotes."""
+    if not values:
+        return pa.array([], pa.string())
+    # JSON cannot hold a bare NUL. Latin-1 cannot fail, and digits are the same in it.
+    joined = b"\0".join(values).translate(None, b'"').decode("latin-1")
+    return pc.split_pattern(pa.array([joined], pa.string()), "\0").flatten()
+
+
+def _integers(values: Iterable[int | None]) -> Integers:
+    known = [LOST if value is None else value for value in values]
+    try:
+        return np.array(known, dtype="int64")
+    except OverflowError:
+        return np.array([v if abs(v) < LARGEST_NS else LOST for v in known], dtype="int64")

@@ -1,0 +1,179 @@
+"""The events of a Chrome trace, a block at a time, in bounded memory.
+
+A block is cut at what looks like the end of an event and decoded in one call. A cut in the wrong
+place cannot decode, so success proves it right. On failure the block is read event by event.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.units import counted
+from asc_notebook.read.decode import json_document
+from asc_notebook.read.decode.blocks import text_blocks
+from asc_notebook.read.decode.trace.event import (
+    Event,
+    Repair,
+    decode_events,
+    is_closed,
+    repaired,
+    salvage,
+)
+from asc_notebook.read.decode.trace.unescaped import members, value_at
+from asc_notebook.read.reading import Reading
+
+_EVENT_LIST = re.compile(rb'"traceEvents"\s*:\s*\[')
+_BETWEEN_EVENTS = r'\}\s*,\s*(?=\{\s*"(?:ph|name|cat|pid|tid|ts|args|bp|id|dur)"\s*:)'
+_BOUNDARY, _TEXT_BOUNDARY = re.compile(_BETWEEN_EVENTS.encode()), re.compile(_BETWEEN_EVENTS)
+_SEPARATOR = re.compile(r"[\s,]*")
+# The last event is followed by the end of the list, or by a cut.
+_LAST_END = re.compile(rb"\}(?=\s*(?:,\s*)?(?:[\]{]|\Z))")
+_MOST_ENDS_TRIED = 16
+
+
+class TraceStream:
+    def __init__(self, file: Path, reading: Reading) -> None:
+        self._file, self._reading = file, reading
+        self._blocks = text_blocks(file, reading)
+        self._closed = False
+        self._repairs: Counter[Repair] = Counter()
+        self._skipped = 0
+        # The keys around the event list; None for a bare list. Whole once the events are read.
+        self.header: dict[str, Any] | None = None
+
+    def __iter__(self) -> Iterator[list[Event]]:
+        pending = self._open_list()
+        for block in self._blocks:
+            if not self._closed:
+                events, pending = self._take(pending, final=False)
+                yield events
+            self._check_length(len(pending))
+            pending += block
+        for final in (False, True):
+            if not self._closed:
+                events, pending = self._take(pending, final=final)
+                yield events
+        self._finish(pending)
+
+    def _open_list(self) -> bytes:
+        data = next(self._blocks).lstrip()
+        if data.startswith(b"["):
+            return data[1:]
+        while data.startswith(b"{"):
+            if found := _EVENT_LIST.search(data):
+                self.header = self._read_header(data[: found.end()] + b"]}")
+                return data[found.end() :]
+            json_document.check_nesting(data, self._file, self._reading)
+            block = next(self._blocks, b"")
+            if not block or len(data) > self._reading.limits.field_bytes:
+                break
+            data += block
+        raise CaptureError(
+            f"{self._file} is not a trace: it holds no list of trace events. "
+            "Give a trace_view.json, an msprof timeline or a torch.profiler export."
+        )
+
+    def _read_header(self, data: bytes) -> dict[str, Any]:
+        json_document.check_nesting(data, self._file, self._reading)
+        try:
+            return json_document.as_object(json_document.parse(data))
+        except (ValueError, RecursionError):
+            # On Windows, the path in `traceName` is enough to spoil it.
+            return members(data.decode(errors="replace"))[0]
+
+    def _take(self, data: bytes, *, final: bool) -> tuple[list[Event], bytes]:
+        """Return the whole events at the start of `data`, and the rest of it."""
+        json_document.check_nesting(data, self._file, self._reading)
+        try:
+            if not final and (cut := _last_boundary(data)):
+                try:
+                    body = memoryview(data)[: cut.start() + 1]
+                    return decode_events(b"".join((b"[", body, b"]"))), data[cut.end() :]
+                except (msgspec.DecodeError, UnicodeDecodeError):
+                    pass
+            return self._take_one_by_one(data, final=final)
+        except RecursionError:
+            raise CaptureError(f"{self._file} nests too deeply to be a trace.") from None
+
+    def _take_one_by_one(self, data: bytes, *, final: bool) -> tuple[list[Event], bytes]:
+        # In Latin-1, offsets in the text are offsets in the data.
+        text, position = data.decode("latin-1"), 0
+        events: list[Event] = []
+        while (position := _skip_separator(text, position)) < len(text):
+            if text[position] == "]":
+                self._closed = True
+                return events, data[position + 1 :]
+            try:
+                end = value_at(text, position)[1]
+                self._check_length(end - position)
+                event = salvage(data[position:end])
+            except ValueError:
+                following = _TEXT_BOUNDARY.search(text, position)
+                if following:
+                    end = following.start() + 1
+                elif not final or (end := _repairable_end(data, position)) == position:
+                    break
+                event = self._repair(data[position:end])
+            if event is None:
+                self._skipped += 1
+            else:
+                events.append(event)
+            position = end
+        return events, data[position:]
+
+    def _repair(self, data: bytes) -> Event | None:
+        if not (found := repaired(data)):
+            return None
+        self._repairs[found[1]] += 1
+        return found[0]
+
+    def _check_length(self, length: int) -> None:
+        self._reading.limits.check("field_bytes", length, self._file)
+
+    def _finish(self, rest: bytes) -> None:
+        def warn(message: str) -> None:
+            self._reading.problems.warning(message, self._file)
+
+        rest = rest.strip()
+        if self._closed and self.header is not None:
+            self.header |= self._read_header(b'{"traceEvents":[]' + rest)
+        if not self._closed:
+            self._reading.cut_files.add(self._file)
+        if not self._closed or (self.header is not None and not rest.endswith(b"}")):
+            warn(
+                "The trace was cut short. Every whole event was loaded, but whatever followed is "
+                "missing. Export or copy the capture again for the rest."
+            )
+        elif rest and self.header is None:
+            warn(f"{counted(len(rest), 'byte')} after the end of the trace were ignored.")
+        for repair, count in self._repairs.items():
+            warn(repair.value.format(counted(count, "event")))
+        if count := self._skipped:
+            warn(f"Skipped {counted(count, 'corrupt part')} of the trace; events there are lost.")
+
+
+def _skip_separator(text: str, position: int) -> int:
+    separator = _SEPARATOR.match(text, position)
+    return separator.end() if separator else position
+
+
+def _last_boundary(data: bytes) -> re.Match[bytes] | None:
+    for tail in (4096, 65536):
+        if found := list(_BOUNDARY.finditer(data, max(0, len(data) - tail))):
+            return found[-1]
+    return None
+
+
+def _repairable_end(data: bytes, position: int) -> int:
+    """Where the last event ends, if it is whole and can be repaired; else `position`."""
+    for end in islice(_LAST_END.finditer(data, position), _MOST_ENDS_TRIED):
+        event = data[position : end.end()]
+        if is_closed(event) and repaired(event):
+            return end.end()
+    return position

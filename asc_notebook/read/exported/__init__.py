@@ -1,0 +1,1 @@
+"""The files that this package exports, read back."""

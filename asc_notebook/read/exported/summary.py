@@ -1,0 +1,54 @@
+"""Reads an exported `.json` summary."""
+
+import re
+from pathlib import Path
+
+import msgspec
+
+from asc_notebook.common.errors import CaptureError
+from asc_notebook.read.decode.blocks import text_blocks
+from asc_notebook.read.decode.json_document import read_object
+from asc_notebook.read.reading import Reading
+from asc_notebook.tables.digest import SUMMARY_VERSION, Digest
+from asc_notebook.tables.exported import SUMMARY_FORMAT
+
+_OUR_FORMAT = re.compile(rb'"format"\s*:\s*"asc_notebook \w+"')
+# Far above any summary, so that a large trace is not read twice.
+_LARGEST_BYTES = 32 * 2**20
+
+
+def is_exported_json(path: Path) -> bool:
+    """The mark may stand anywhere, since formatters sort keys."""
+    try:
+        if not path.is_file() or path.stat().st_size > _LARGEST_BYTES:
+            return False
+        text = b""
+        for block in text_blocks(path, Reading()):
+            text += block
+            if len(text) > _LARGEST_BYTES:
+                break
+    except (CaptureError, OSError):
+        return False
+    # An archive may hold a summary beside its capture, and has zeros in its header.
+    return b"\0" not in text[:512] and bool(_OUR_FORMAT.search(text))
+
+
+def read_summary(file: Path) -> Digest:
+    document = read_object(file, Reading())
+    if (kind := document.get("format")) != SUMMARY_FORMAT:
+        raise CaptureError(
+            f"{file} is not the summary of a profile; its format is {kind!r}. "
+            "Export the profile as .json, or give the capture itself."
+        )
+    version = document.get("format_version")
+    if not isinstance(version, int | float) or not version >= 1:
+        raise CaptureError(f"{file} has the format_version {version!r}. Export it again.")
+    if version > SUMMARY_VERSION:
+        raise CaptureError(
+            f"{file} is a summary of format version {version}, and this release reads up to "
+            f"{SUMMARY_VERSION}. Upgrade asc_notebook."
+        )
+    try:
+        return msgspec.convert(document, Digest, strict=False)
+    except msgspec.ValidationError as error:
+        raise CaptureError(f"{file} is a damaged summary: {error}. Export it again.") from None

@@ -1,0 +1,221 @@
+"""Traces from torch.profiler, on the CPU, on CUDA, or on a device that is read as if it were."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.algorithms import categoricals
+from asc_notebook.algorithms.forest import Integers
+from asc_notebook.algorithms.intervals import bounds
+from asc_notebook.common.units import listed
+from asc_notebook.read import trace_tables
+from asc_notebook.read.decode.json_document import as_object
+from asc_notebook.read.decode.numbers import LOST, whole_number
+from asc_notebook.read.decode.trace.columns import Lane, Trace
+from asc_notebook.read.kineto.memory import read_memory
+from asc_notebook.read.reading import Reading
+from asc_notebook.read.trace_tables import LaneMeaning
+from asc_notebook.tables.capture import LAUNCHES, Capture
+from asc_notebook.tables.profile_data import new_info
+from asc_notebook.tables.schema import COLLECTIVES, KERNELS, Category
+
+# Capitalised names are those of 2021.
+_HOST_CATEGORIES = {
+    "cpu_op": Category.OP,
+    "Operator": Category.OP,
+    "user_annotation": Category.RANGE,
+    "python_function": Category.PYTHON,
+    "cuda_runtime": Category.API,
+    "cuda_driver": Category.API,
+    "Runtime": Category.API,
+}
+_DEVICE_CATEGORIES = {
+    "kernel": Category.KERNEL,
+    "Kernel": Category.KERNEL,
+    "gpu_memcpy": Category.COPY,
+    "gpu_memset": Category.COPY,
+    "Memcpy": Category.COPY,
+    "Memset": Category.COPY,
+    "cuda_sync": Category.DEVICE_TASK,
+    "gpu_user_annotation": Category.DEVICE_RANGE,
+}
+# Other accelerators put their own name before these, as in `xpu_runtime` or `mlu_memcpy`.
+_CATEGORIES_BY_ENDING = {
+    "_runtime": Category.API,
+    "_driver": Category.API,
+    "_kernel": Category.KERNEL,
+    "_memcpy": Category.COPY,
+    "_memset": Category.COPY,
+    "_sync": Category.DEVICE_TASK,
+    "_user_annotation": Category.DEVICE_RANGE,
+}
+# The profiler describes itself in these.
+_OWN_CATEGORIES = {"Trace", "overhead", "cuda_event", "cuda_profiler_range", "external_correlation"}
+_names_accelerator = re.compile(
+    r"(xpu|mtia|mlu|musa|hpu|maca|npu|tpu|privateuse1)(_|$)", re.I
+).match
+_is_device_label = re.compile(r"(?!CPU)[A-Za-z]\w* \d+").fullmatch
+_launches_kernel = re.compile(r"Launch(Cooperative)?Kernel").search
+is_nccl = re.compile(r"(void )?([nrm]ccl|cncl|xccl|oneccl)").match
+_MOST_DEVICES = 64
+_HEADER_OPTIONS = {"record_shapes": "shapes", "profile_memory": "memory", "with_stack": "lines"}
+
+
+def recognises(trace: Trace) -> bool:
+    categories = {lane.cat for lane in trace.lanes}
+    return bool(categories & {*_HOST_CATEGORIES, *_DEVICE_CATEGORIES, "Trace"})
+
+
+def read(trace: Trace, reading: Reading) -> Capture:
+    host_pids = {lane.pid for lane in trace.lanes if lane.cat in _HOST_CATEGORIES}
+    meanings = [_meaning(lane, trace, host_pids) for lane in trace.lanes]
+    # The tasks of other devices answer their launches too.
+    answered = _correlations(trace, meanings, Category.DEVICE_WORK).correlation
+    trace_tables.keep_one_device(trace, meanings, reading)
+    on_cuda = any(m.device is not None or m.category == Category.API for m in meanings)
+    spans = trace_tables.spans_table(trace, meanings)
+    kernels = _kernels(spans)
+    calls = _correlations(trace, meanings, (Category.API,))
+    tasks = _correlations(trace, meanings, (*Category.DEVICE_WORK, Category.DEVICE_TASK))
+    capture = Capture(
+        info=_info(trace.header or {}, on_cuda, reading.device),
+        problems=reading.problems,
+        spans=spans,
+        op_details=trace_tables.op_details(trace),
+        launches=_launches(tasks, calls, spans),
+        traced_kernels=kernels,
+        unfamiliar_tasks=_unfamiliar_tasks(trace, spans),
+        # Correlation ids count upwards.
+        launched_earlier=tasks.set_index("span").correlation < calls.correlation.min(),
+        unanswered_launches_ns=_unanswered(spans, calls, answered),
+        payload_bytes=trace_tables.payload_bytes(trace),
+        collectives=_groups(trace, kernels),
+    )
+    capture.memory, capture.allocations = read_memory(trace, capture.info, reading)
+    _report_other_accelerator(trace, meanings, reading)
+    return capture
+
+
+def _meaning(lane: Lane, trace: Trace, host_pids: set[str]) -> LaneMeaning:
+    category = _category(lane, trace, host_pids)
+    if category == Category.OTHER:
+        return LaneMeaning(category, "Profiler", lane.tid)
+    if category in Category.HOST:
+        process = "CUDA" if category == Category.API else "Python"
+        return LaneMeaning(category, process, f"Thread {lane.tid}")
+    device = whole_number(lane.pid) or 0
+    return LaneMeaning(
+        category, f"GPU {device}", f"Stream {lane.tid.removeprefix('stream ')}", device
+    )
+
+
+def _category(lane: Lane, trace: Trace, host_pids: set[str]) -> str:
+    is_named = _names_accelerator(lane.cat or "")
+    known = _known_category(lane)
+    if lane.pid in host_pids and lane.cat not in _HOST_CATEGORIES | _DEVICE_CATEGORIES:
+        return Category.API if is_named or known == Category.API else Category.OTHER
+    if known:
+        return known
+    # Kineto numbers a device's process after the device, and labels it so.
+    label = trace.process_label(lane.pid) or trace.process_name(lane.pid) or ""
+    is_numbered = lane.cat and whole_number(lane.pid) in range(_MOST_DEVICES)
+    is_device = is_named or is_numbered or _is_device_label(label)
+    return Category.DEVICE_TASK if is_device else Category.OTHER
+
+
+def _known_category(lane: Lane) -> str | None:
+    recorded = lane.cat or ""
+    if recorded in _OWN_CATEGORIES:
+        return Category.OTHER
+    by_ending = (kind for end, kind in _CATEGORIES_BY_ENDING.items() if recorded.endswith(end))
+    return (_HOST_CATEGORIES | _DEVICE_CATEGORIES).get(recorded) or next(by_ending, None)
+
+
+def _unfamiliar_tasks(trace: Trace, spans: pd.DataFrame) -> pd.Series:
+    lane = trace.spans.lane[spans.category == Category.DEVICE_TASK]
+    lane = lane[lane.isin([at for at, one in enumerate(trace.lanes) if not _known_category(one)])]
+    return lane.map(dict(enumerate(one.cat for one in trace.lanes))).astype(object)
+
+
+def _report_other_accelerator(trace: Trace, meanings: list[LaneMeaning], reading: Reading) -> None:
+    foreign = {
+        lane.cat or "none"
+        for lane, meaning in zip(trace.lanes, meanings, strict=True)
+        if meaning.category != Category.OTHER
+        and lane.cat not in _HOST_CATEGORIES | _DEVICE_CATEGORIES
+    }
+    if foreign:
+        reading.problems.warning(
+            "This trace has events of an accelerator that asc_notebook does not know, in the "
+            f"categories {listed(sorted(name[:40] for name in foreign))}. They are read as those "
+            "of a CUDA GPU, so check the figures with its maker's tools; fixes that name CUDA may "
+            "not apply.",
+            trace.file,
+        )
+
+
+def _info(header: dict[str, Any], on_cuda: bool, device: int | None) -> dict[str, Any]:
+    info = new_info(
+        "cuda" if on_cuda else "cpu",
+        rank=whole_number(as_object(header.get("distributedInfo")).get("rank")),
+        options={option: True for key, option in _HEADER_OPTIONS.items() if header.get(key)},
+    )
+    if isinstance(host := header.get("host_name"), str):
+        info["metadata"]["host_name"] = host
+    if on_cuda:
+        info["device"] = device
+        chips = header.get("deviceProperties")
+        for chip in map(as_object, chips if isinstance(chips, list) else []):
+            if chip.get("id") == device and isinstance(chip.get("name"), str):
+                info["chip"] = chip["name"]
+        if version := header.get("cuda_runtime_version"):
+            info["versions"]["cuda"] = str(version)
+    return info
+
+
+def _kernels(spans: pd.DataFrame) -> pd.DataFrame:
+    kernels = spans[spans.category == Category.KERNEL]
+    stream = categoricals.rewrite(kernels.thread, lambda thread: thread.removeprefix("Stream "))
+    return KERNELS.conform(
+        kernels[["name", "start_ns", "duration_ns"]].assign(
+            stream=pd.to_numeric(stream.astype(object), errors="coerce"),
+            is_communication=categoricals.where(kernels.name, is_nccl),
+        )
+    )
+
+
+def _correlations(
+    trace: Trace, meanings: list[LaneMeaning], categories: tuple[str, ...]
+) -> pd.DataFrame:
+    args = trace.task_args.loc[trace.task_args.correlation != LOST, ["span", "correlation"]]
+    is_wanted = np.array([meaning.category in categories for meaning in meanings], dtype=bool)
+    return args[is_wanted[trace.spans.lane.to_numpy()[args.span.to_numpy()]]]
+
+
+def _unanswered(spans: pd.DataFrame, calls: pd.DataFrame, answered: pd.Series) -> Integers:
+    """The start of each launch whose kernel is missing."""
+    rows = spans.iloc[calls.span[~calls.correlation.isin(answered)].to_numpy()]
+    # While a graph is captured, launches run nothing.
+    if categoricals.where(rows.name, re.compile("(Begin|End)Capture").search).any():
+        rows = rows[:0]
+    return rows.start_ns[categoricals.where(rows.name, _launches_kernel)].to_numpy("int64")
+
+
+def _launches(tasks: pd.DataFrame, calls: pd.DataFrame, spans: pd.DataFrame) -> pd.DataFrame:
+    """A device task has the correlation id of the runtime call that launched it."""
+    calls = calls.drop_duplicates("correlation")
+    pairs = tasks.merge(calls, on="correlation", suffixes=("", "_of_call"))
+    call_spans = spans.iloc[pairs.span_of_call.to_numpy()]
+    start, end = bounds(call_spans)
+    thread = call_spans.thread_id.to_numpy()
+    columns = {"span": pairs.span, "thread_id": thread, "start_ns": start, "end_ns": end}
+    return LAUNCHES.conform(pd.DataFrame(columns))
+
+
+def _groups(trace: Trace, kernels: pd.DataFrame) -> pd.DataFrame:
+    collectives = kernels[kernels.is_communication]
+    kind = trace.task_args.set_index("span").kind.loc[collectives.index].to_numpy(np.int64)
+    group = categoricals.from_codes(kind, (group for _, _, group in trace.task_kinds))
+    return COLLECTIVES.conform(collectives[["name", "start_ns", "duration_ns"]].assign(group=group))

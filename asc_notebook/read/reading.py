@@ -1,0 +1,69 @@
+"""What every reader is given: the limits, the device asked for, and somewhere to report."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from asc_notebook.common.errors import CaptureError, RefusalError, WrongDeviceError
+from asc_notebook.common.limits import Limits
+from asc_notebook.common.paths import printable
+from asc_notebook.common.units import listed
+from asc_notebook.tables.problems import Problems
+
+
+@dataclass
+class Reading:
+    limits: Limits = field(default_factory=Limits)
+    device: int | None = None
+    problems: Problems = field(default_factory=Problems)
+    advance: Callable[[int], object] = lambda byte_count: None
+    failures: list[CaptureError] = field(default_factory=list)
+    cut_files: set[Path] = field(default_factory=set)
+    _working_devices: set[int] = field(default_factory=set)
+
+    @contextmanager
+    def dispensable(self, file: Path) -> Iterator[None]:
+        """Let the rest of the capture load when this file is unusable."""
+        try:
+            yield
+        except RefusalError:
+            raise
+        except CaptureError as error:
+            self.failures.append(error)
+            cause = str(error).replace(printable(file), file.name)
+            self.problems.warning(f"Left out: {cause}", file)
+
+    def choose_device(self, task_counts: Counter[int], file: Path) -> int | None:
+        """Settle on one device for the whole capture: the one asked for, else the busiest."""
+        devices = sorted(task_counts)
+        self._working_devices.update(devices)
+        if self.device is None and devices:
+            self.device = max(devices, key=task_counts.__getitem__)
+            if len(devices) > 1:
+                self.problems.warning(
+                    f"The capture holds devices {listed([*devices])}. This is device "
+                    f"{self.device}, which ran the most tasks; pick another with device=N."
+                )
+        elif devices and self.device not in devices:
+            raise WrongDeviceError(
+                f"{file} has nothing for device {self.device}. It holds: {listed([*devices])}."
+            )
+        return self.device
+
+    def is_foreign(self, devices: pd.Series, allocators: pd.Series | None = None) -> pd.Series:
+        """Which rows belong to another device. `allocators` tells apart the writers of the rows.
+
+        An allocator counts among the visible devices, or by rank, while CANN counts them all. Both
+        count upwards, so an allocator that names as many devices as worked means those, in order.
+        """
+        is_foreign = ((devices != self.device) & (devices >= 0)).fillna(False).astype(bool)
+        if allocators is None or self.device not in self._working_devices or not is_foreign.any():
+            return is_foreign
+        named = devices.where(devices >= 0).astype("float64").groupby(allocators, dropna=False)
+        is_in_order = named.transform("nunique") == len(self._working_devices)
+        place = sorted(self._working_devices).index(self.device) + 1
+        return is_foreign.mask(is_in_order, named.rank(method="dense").fillna(place) != place)

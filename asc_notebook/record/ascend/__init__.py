@@ -1,0 +1,1 @@
+"""Drives the vendor's profiler and its parsers."""

@@ -1,0 +1,63 @@
+"""Runs any command under msprof."""
+
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from asc_notebook.common.errors import RecordingError
+from asc_notebook.hardware.installation import find_msprof
+from asc_notebook.record.options import OptionError
+
+
+class MsprofProgram:
+    """Creating one raises if msprof or the program is missing."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        """`words` are msprof's own options, as `--name=value` or `--name value`, then a command."""
+        msprof = find_msprof()
+        if not msprof:
+            raise RecordingError(
+                "msprof was not found. It comes with the CANN toolkit: source its set_env.sh first."
+            )
+        self._msprof, self._options = msprof, []
+        command, application = list(words), None
+        while command and command[0].startswith("--"):
+            option = [command.pop(0)]
+            if "=" not in option[0] and command:
+                option.append(command.pop(0))
+            name, _, value = "=".join(option).partition("=")
+            if name == "--application":
+                application = value.split()
+            else:
+                self._options += option
+        self.name = Path(command[0]).stem if command else "msprof"
+        self._command = application or command
+        if self._command and not shutil.which(self._command[0]):
+            hint = ". Put `python` before it" if self._command[0].endswith(".py") else ""
+            raise OptionError(f"{self._command[0]} is not a program that can be run{hint}")
+
+    def run(self, folder: Path) -> tuple[str, int]:
+        """Return who failed, the program or msprof, and its status. Both print to standard error.
+
+        msprof passes no status on: it exits with 0 after a crash, and exports nothing after
+        `exit 1`. So it runs a script that notes the status and succeeds.
+        """
+        with tempfile.TemporaryDirectory(prefix="asc_notebook_") as temporary:
+            script, noted = Path(temporary, "program.sh"), Path(temporary, "status")
+            script.write_text(
+                f"(exec {shlex.join(self._command)})\necho $? > {shlex.quote(str(noted))}\n",
+                errors="surrogateescape",
+            )
+            program = ["sh", str(script)] if self._command else []
+            command = [self._msprof, f"--output={folder}", *self._options, *program]
+            try:
+                status = subprocess.run(command, stdout=2, check=False).returncode
+            except OSError as error:
+                raise RecordingError(f"{self._msprof} cannot be run: {error.strerror}.") from None
+            if noted.exists() and (programs := int(noted.read_text() or 0)):
+                return "The program", programs
+        # As a shell reports a signal.
+        return "msprof", status if status >= 0 else 128 - status

@@ -1,0 +1,68 @@
+"""Parses a user's raw capture as a temporary copy, since the vendor's tools write in place."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from asc_notebook.hardware.installation import find_msprof
+from asc_notebook.record.ascend import parsing
+from asc_notebook.record.ascend.vendor_errors import errors_in, quoted
+from asc_notebook.record.torch_import import is_installed
+
+
+def can_parse(folder: Path) -> bool:
+    is_cann_run = not (folder / "FRAMEWORK").is_dir()
+    has_cann_data = is_cann_run or bool(parsing.cann_runs(folder))
+    return _suits_torch_npu(folder) or (has_cann_data and find_msprof() is not None)
+
+
+@contextmanager
+def parsed_copy(folder: Path) -> Iterator[tuple[Path, str]]:
+    """Yield the copy, however far parsing got, and what the tools said of any failure."""
+    with tempfile.TemporaryDirectory(prefix="asc_notebook_") as temporary:
+        # The tools accept few characters in a path, and know a run by its name.
+        is_cann_run = not (parsing.cann_runs(folder) or (folder / "FRAMEWORK").is_dir())
+        name = "PROF_000001_0_copy" if is_cann_run else "copy_ascend_pt"
+        copy = Path(temporary).resolve() / name
+        shutil.copytree(folder, copy, copy_function=_copy_file, ignore=_unwanted)
+        printed = []
+        if _suits_torch_npu(folder):
+            _ask_for_all_tables(copy)
+            printed += parsing.parse_with_torch_npu(copy)
+        if not parsing.has_trace(copy) and find_msprof():
+            for run in [copy] if is_cann_run else parsing.cann_runs(copy):
+                printed += parsing.parse_with_msprof(run)
+        yield copy, quoted("The parser", errors_in(printed)).replace(str(copy), str(folder))
+
+
+def _suits_torch_npu(folder: Path) -> bool:
+    return (folder / "FRAMEWORK").is_dir() and is_installed("torch_npu")
+
+
+def _copy_file(source: str, target: str) -> None:
+    if Path(source).is_file():
+        shutil.copyfile(source, target)
+
+
+def _unwanted(folder: str, names: list[str]) -> list[str]:
+    """Earlier output would be wiped anyway, and a link to a folder may lead anywhere."""
+    paths = [Path(folder, name) for name in names]
+    return [p.name for p in paths if p.name == parsing.OUTPUT or (p.is_symlink() and p.is_dir())]
+
+
+def _ask_for_all_tables(copy: Path) -> None:
+    """The parser obeys the capture's settings, and in older releases nothing else.
+
+    They may ask for a database alone, or to delete CANN's tables, HBM bandwidth included.
+    """
+    for file in copy.glob("profiler_info*.json"):
+        with suppress(ValueError, KeyError, TypeError, RecursionError):
+            info = json.loads(file.read_bytes())
+            info["config"]["experimental_config"] |= {
+                "_data_simplification": False,
+                "_export_type": "text",
+            }
+            file.write_text(json.dumps(info))

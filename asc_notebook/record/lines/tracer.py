@@ -1,0 +1,149 @@
+"""Traces the lines of the user's own code, and the calls of modules.
+
+Profilers' own stacks name only a function's first line. Module hooks are not used, since they
+change what `torch.compile` builds and turn off some of torch's fast paths.
+"""
+
+import sys
+from collections.abc import Callable
+from itertools import islice
+from traceback import walk_stack
+from types import FrameType
+from typing import Any
+
+from asc_notebook.record.lines.frames import release_snapshot, variables_of
+from asc_notebook.record.lines.journal import NOWHERE, Journal
+from asc_notebook.record.lines.module_names import HELPER, ModuleName, ModuleNames
+from asc_notebook.record.lines.sources import OwnFiles
+from asc_notebook.record.patches.compile_guard import keep_uncompiled
+from asc_notebook.record.torch_import import import_torch
+
+Trace = Callable[[FrameType, str, Any], Any]
+_CALLERS_ASKED = 8
+
+
+class Tracer:
+    """A debugger or coverage tool that was tracing before goes on getting every event."""
+
+    def __init__(self, journal: Journal, include: tuple[str, ...], frames: list[FrameType]) -> None:
+        """`frames` are those running now, innermost first; the models that they name are noted."""
+        module_class = import_torch().nn.Module
+        self._journal, self._is_own = journal, OwnFiles(include)
+        # Modules have the same names whichever packages are included.
+        self._names_models = OwnFiles(())
+        self._module_call = module_class._call_impl.__code__
+        self._modules = ModuleNames(module_class)
+        self._learn_models(frames)
+        self._active = False
+        self.was_displaced = False
+        self.line_count = self.call_count = 0
+        keep_uncompiled(Tracer._call_tracer, Tracer._enter, Tracer._beside, Journal.move)
+
+    def install(self, frames: list[FrameType]) -> None:
+        self._earlier: Any = sys.gettrace()
+        self._active = True
+        for frame in reversed(frames):
+            if ours := self._enter(frame):
+                frame.f_trace = self._beside(ours, frame.f_trace if self._earlier else None)
+        self._installed = self._call_tracer()
+        sys.settrace(self._installed)
+
+    def remove(self) -> None:
+        self._active = False
+        self.was_displaced = sys.gettrace() is not self._installed
+        if self.was_displaced:
+            self._journal.forget_last_move()
+        # A debugger that was started meanwhile keeps its place.
+        if not self.was_displaced or sys.gettrace() is None:
+            sys.settrace(self._earlier)
+        frame: FrameType | None = sys._getframe()
+        while frame is not None:
+            if hasattr(frame.f_trace, "theirs"):
+                frame.f_trace = frame.f_trace.theirs  # type: ignore[union-attr]
+                release_snapshot(frame)
+            frame = frame.f_back
+        self._journal.move(NOWHERE)
+        del self._installed
+
+    def _call_tracer(self) -> Trace:
+        is_own, module_call, earlier = self._is_own, self._module_call, self._earlier
+
+        def alone(frame: FrameType, event: str, argument: Any) -> Trace | None:
+            self.call_count += 1
+            code = frame.f_code
+            return self._enter(frame) if is_own[code.co_filename] or code is module_call else None
+
+        def shared(frame: FrameType, event: str, argument: Any) -> Trace | None:
+            theirs = earlier(frame, event, argument)
+            # coverage.py puts itself back in charge on every call.
+            if sys.gettrace() is not shared:
+                sys.settrace(shared)
+            ours = alone(frame, event, argument)
+            return self._beside(ours, theirs) if ours else theirs
+
+        return shared if earlier else alone
+
+    def _enter(self, frame: FrameType) -> Trace | None:
+        """Move into the frame, and return what follows it from there."""
+        code, journal = frame.f_code, self._journal
+        file, outer, key = code.co_filename, journal.here, 0
+        if code is self._module_call:
+            if (name := self._module_name(frame)) is not HELPER:
+                journal.move(journal.place((outer, name)))
+            frame.f_trace_lines = self._earlier is not None
+            has_lines = False
+        elif self._is_own[file] and not _is_compiled(code.co_names):
+            key = journal.code_key(code)
+            journal.move(journal.place((outer, key, frame.f_lineno or 1)))
+            has_lines = True
+        else:
+            return None
+
+        def follow(frame: FrameType, event: str, argument: Any) -> None:
+            if not self._active:
+                return
+            self.line_count += 1
+            if event == "line" and has_lines:
+                journal.move(journal.place((outer, key, frame.f_lineno)))
+            elif event == "return":
+                journal.move(outer)
+
+        # Returning None leaves a frame's trace function as it is.
+        return follow
+
+    def _module_name(self, frame: FrameType) -> ModuleName:
+        module = frame.f_locals["self"]
+        if name := self._modules.known(module):
+            return name
+        # Its model may have been built meanwhile, and entered through a method such as `generate`.
+        callers = [caller for caller, _ in islice(walk_stack(frame.f_back), _CALLERS_ASKED)]
+        # That frame's `self` is the module itself, which would pass for a model.
+        self._learn_models([c for c in callers if c.f_code.co_name != "_wrapped_call_impl"])
+        if any(caller.f_code is self._module_call for caller in callers):
+            return self._modules.add_inner(module)
+        return self._modules.add(module)
+
+    def _learn_models(self, frames: list[FrameType]) -> None:
+        shell: Any = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+        namespaces = [shell.user_ns] if shell else []
+        for frame in frames:
+            if self._names_models[frame.f_code.co_filename]:
+                namespaces += [variables_of(frame), frame.f_globals]
+            elif frame.f_code.co_varnames[:1] == ("self",):
+                namespaces.append({"self": variables_of(frame).get("self")})
+        self._modules.learn(namespaces)
+
+    def _beside(self, ours: Trace, theirs: Trace | None) -> Trace:
+        def both(frame: FrameType, event: str, argument: Any) -> Trace:
+            if both.theirs:  # type: ignore[attr-defined]
+                both.theirs = both.theirs(frame, event, argument) or both.theirs  # type: ignore[attr-defined]
+            ours(frame, event, argument)
+            return both
+
+        both.theirs = theirs  # type: ignore[attr-defined]
+        return both
+
+
+def _is_compiled(names: tuple[str, ...]) -> bool:
+    """Code that `torch.compile` wrote keeps the user's file, but no longer follows its lines."""
+    return "__compiled_fn" in " ".join(names)

@@ -1,0 +1,70 @@
+"""Tells the lines on which the recording thread slept from those on which it computed."""
+
+import sys
+import time
+from collections import Counter
+from operator import sub
+from typing import Any, NamedTuple
+
+from asc_notebook.record.patches.compile_guard import keep_uncompiled
+from asc_notebook.tables.recording_notes import Place
+
+# Asking the system costs as much as a traced line, so it is asked only this often.
+_READ_EVERY_NS = 1_000_000
+_MOST_LINES = 50
+_NEARLY_NO_CPU = 0.1
+
+
+class _Usage(NamedTuple):
+    cpu_ns: int
+    sleeps: int
+    preemptions: int = 0
+    children_seconds: float = 0
+
+
+if sys.platform == "linux":
+    import resource
+
+    def _usage() -> _Usage:
+        own = resource.getrusage(resource.RUSAGE_THREAD)
+        children = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return _Usage(time.thread_time_ns(), own.ru_nvcsw, own.ru_nivcsw, sum(children[:2]))
+else:
+    # Other systems keep no such counts for a thread, so any time off the processor is a wait.
+    def _usage() -> _Usage:
+        return _Usage(time.thread_time_ns(), sleeps=time.perf_counter_ns())
+
+
+class Waits:
+    def __init__(self) -> None:
+        self._waited_ns: Counter[int] = Counter()
+        self._ran_process: set[int] = set()
+        self._usage = _usage()
+        keep_uncompiled(Waits.leave, _usage, _Usage.__new__)
+
+    def leave(self, place: int, stay_ns: int) -> int:
+        """Notes the stay that ends now, and returns how long the next call can be put off."""
+        before, self._usage = self._usage, _usage()
+        if stay_ns >= _READ_EVERY_NS:
+            cpu_ns, sleeps, preemptions, children_seconds = map(sub, self._usage, before)
+            # On a busy machine, a thread that computes is also off the processor for long.
+            if sleeps > preemptions or (sleeps and cpu_ns < _NEARLY_NO_CPU * stay_ns):
+                self._waited_ns[place] += max(stay_ns - cpu_ns, 0)
+                if children_seconds:
+                    self._ran_process.add(place)
+        return _READ_EVERY_NS
+
+    def by_line(self, places: list[Place]) -> list[dict[str, Any]]:
+        """`info["waits"]`. One line has a place for each stack that leads to it."""
+        waited_ns: Counter[str] = Counter()
+        ran_process = set()
+        for at, time_ns in self._waited_ns.items():
+            if places[at].file is not None:
+                line = f"{places[at].file}:{places[at].line}"
+                waited_ns[line] += time_ns
+                if at in self._ran_process:
+                    ran_process.add(line)
+        return [
+            {"line": line, "waited_ns": time_ns, "for_process": line in ran_process}
+            for line, time_ns in waited_ns.most_common(_MOST_LINES)
+        ]

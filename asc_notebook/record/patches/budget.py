@@ -1,0 +1,97 @@
+"""Ends a recording that has taken its share of operator calls, wherever the code is by then."""
+
+import _thread
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from traceback import walk_stack
+from types import FrameType
+
+from asc_notebook.common.interrupts import Handler, is_sheltered
+from asc_notebook.record.lines.journal import Journal
+from asc_notebook.record.patches import call_count
+from asc_notebook.record.patches.compile_guard import keep_uncompiled
+from asc_notebook.record.target import Target
+from asc_notebook.record.torch_import import import_torch
+from asc_notebook.tables.problems import Problems
+
+# No recorded code is quicker, so the count is read seldom while much of the budget is left.
+_MOST_CALLS_PER_S = 1e6
+_SHORTEST_WAIT_S = 0.005
+
+
+class Budget:
+    """A thread watches the count, and asks the recording thread, which alone can stop."""
+
+    def __init__(self, target: Target, stop: Callable[[], None]) -> None:
+        self._target, self._stop, self._is_spent = target, stop, False
+        self._over = threading.Event()
+        self._last_number: int | None = None
+        keep_uncompiled(Budget.check, Budget._signalled)
+
+    def set(self, most_calls: int, problems: Problems) -> None:
+        """Call it before the profiler starts."""
+        self._most_calls = most_calls
+        if call_count.can_count():
+            self._last_number = call_count.latest_number() + most_calls
+        else:
+            problems.info("This build of PyTorch cannot count its calls, so --max-ops is not kept.")
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        if self._last_number is None:
+            yield
+            return
+        with ExitStack() as stack:
+            stack.enter_context(call_count.counting())
+            is_main = threading.current_thread() is threading.main_thread()
+            if is_main and (earlier := signal.getsignal(signal.SIGURG)) is not None:
+                signal.signal(signal.SIGURG, self._signalled)
+                stack.callback(self._give_signal_back, earlier)
+            elif sys.getprofile() is None:
+                # Other threads get no signals, so they look for themselves at each call.
+                sys.setprofile(self.check)
+                stack.callback(sys.setprofile, None)
+            limits = self._last_number, self._most_calls
+            watcher = threading.Thread(target=self._watch, args=limits, daemon=True)
+            watcher.start()
+            stack.callback(watcher.join)
+            stack.callback(self._over.set)
+            yield
+
+    def check(self, *_: object) -> None:
+        """Stop now, if the budget is spent and this is a safe place. Else there is a next time."""
+        if self._is_spent and not self._over.is_set() and self._can_stop():
+            self._stop()
+
+    def _watch(self, last_number: int, left: int) -> None:
+        while not self._over.wait(max(left / _MOST_CALLS_PER_S, _SHORTEST_WAIT_S)):
+            # A profiler of the user's that covers all threads leaves no way to read.
+            with suppress(RuntimeError):
+                last_number += 1
+                left = last_number - call_count.latest_number()
+            self._is_spent = left < 0
+            if self._is_spent and signal.getsignal(signal.SIGURG) == self._signalled:
+                # No real signal is sent, so no call into a driver is broken off.
+                _thread.interrupt_main(signal.SIGURG)
+
+    def _signalled(self, number: int, frame: FrameType | None) -> None:
+        if all(outer.f_code is not Journal.move.__code__ for outer, _ in walk_stack(frame)):
+            self.check()
+
+    def _give_signal_back(self, earlier: Handler | int) -> None:
+        if signal.getsignal(signal.SIGURG) == self._signalled:
+            signal.signal(signal.SIGURG, earlier)
+
+    def _can_stop(self) -> bool:
+        # The end of a backward pass puts the thread's state back, a stopped profiler included.
+        in_backward = import_torch()._C._current_graph_task_id() != -1
+        return not (in_backward or is_sheltered(sys._getframe()) or self._is_capturing())
+
+    def _is_capturing(self) -> bool:
+        """Stopping waits for the device, which would spoil a graph that is being captured."""
+        with suppress(AttributeError, RuntimeError):
+            return bool(self._target.runtime.is_current_stream_capturing())
+        return False

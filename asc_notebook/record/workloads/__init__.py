@@ -1,0 +1,1 @@
+"""The code that gets recorded or timed: scripts and ready-made models."""

@@ -1,0 +1,46 @@
+"""Runs the user's script in this process."""
+
+import runpy
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from types import TracebackType
+
+from asc_notebook.record.lines.sources import OwnFiles
+from asc_notebook.record.options import OptionError
+
+
+def check_script(script: str) -> None:
+    path = Path(script)
+    if not path.is_file():
+        hint = " Leave `python` out." if path.name.startswith("python") else ""
+        raise OptionError(f"There is no script {script}.{hint} Other programs need --msprof")
+    try:
+        compile(path.read_bytes(), script, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError, OSError) as error:
+        raise OptionError(f"{script} cannot be run as Python: {error}") from None
+
+
+def run_script(script: str, arguments: Sequence[str]) -> None:
+    """As `python script arguments` would. Leaving with status 0 is not an error."""
+    path = Path(script).absolute()
+    before = sys.argv, sys.path[:]
+    sys.argv = [script, *arguments]
+    sys.path.insert(0, str(path.resolve().parent))
+    try:
+        runpy.run_path(str(path), run_name="__main__")
+    except SystemExit as leaving:
+        if leaving.code not in (None, 0):
+            raise
+    finally:
+        sys.argv, sys.path[:] = before
+
+
+def users_frames(error: BaseException, script: Path | None = None) -> TracebackType | None:
+    """The traceback from where it enters the user's code. None if it never does."""
+    frames, is_own = error.__traceback__, OwnFiles(())
+    if script:
+        is_own[str(script)] = True
+    while frames and not is_own[frames.tb_frame.f_code.co_filename]:
+        frames = frames.tb_next
+    return frames

@@ -1,0 +1,111 @@
+"""A cluster in a cell: its advice, and each rank's split of a step as a heat map."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from bokeh.models import FixedTicker, HoverTool, UIElement
+
+from asc_notebook.analysis.cluster import rank_means
+from asc_notebook.analysis.cluster.rules import advise_cluster
+from asc_notebook.common.units import format_share, format_us
+from asc_notebook.tables.cluster import ClusterData
+from asc_notebook.views.cluster import text
+from asc_notebook.views.core import palette
+from asc_notebook.views.core.figures import new_figure
+from asc_notebook.views.core.overview import Finding, Notice, TextTable
+from asc_notebook.views.core.plain_text import table_text
+from asc_notebook.views.core.report import report_bundle
+from asc_notebook.views.core.view import View
+from asc_notebook.views.profile import advice_text
+
+_MOST_FINDINGS, _MOST_LABELLED, _MOST_COLUMNS = 3, 12, 1024
+_ROW_PIXELS = 32
+# Smaller differences, as a share of the step, do not reach the hottest colour.
+_LEAST_HOT = 0.05
+
+
+def cluster_bundle(data: ClusterData) -> dict[str, Any]:
+    advice = advise_cluster(data)
+    notices = text.notices(data)
+    notices += [Notice("info", note) for note in advice_text.unchecked_notes(advice)]
+    findings = advice_text.findings(advice)[:_MOST_FINDINGS]
+    if findings:
+        # It is the verdict.
+        findings[0].title = ""
+    if more := len(advice) - len(findings):
+        findings.append(Finding("", "", f"{more:,} more in `advice()`.", ""))
+    parts: list[TextTable | View] = [
+        heat_map_view(data),
+        text.collectives_table(data),
+        text.links_table(data),
+    ]
+    heading, verdict = text.heading(data), text.verdict(data, advice)
+    return report_bundle(heading, verdict, notices, parts, findings)
+
+
+def heat_map_view(data: ClusterData) -> View:
+    means = rank_means(data)
+    parts = means[list(text.PARTS)].dropna(axis=1, how="all")
+    if parts.empty:
+        return View("Step by rank", "No rank has device data.")
+    step_us = means[["step_us", "device_span_us"]].mean().max()
+    parts = parts.reindex(sorted([*data.ranks, *data.missing][: 64 * _MOST_COLUMNS]))
+    note = "Mean per step. The hotter a cell, the further it is above the lowest of its row."
+    if {"waiting_us", "transfer_us"} & set(parts):
+        note += " Waiting and transfer include what compute hides."
+    if parts.isna().any(axis=None):
+        note += " Grey is missing."
+    merged = -(-len(parts) // _MOST_COLUMNS)
+    if merged > 1:
+        note += f" Each column is the highest of {merged} ranks."
+        first_rank = parts.index[np.arange(len(parts)) // merged * merged]
+        parts = parts.groupby(first_rank).max()
+    build = partial(_figure, parts, step_us)
+    ranks = table_text(text.ranks_table(data))
+    return View("Step by rank", note, build, heading=text.heading(data), _text=ranks)
+
+
+def _figure(parts: pd.DataFrame, step_us: float) -> UIElement:
+    ranks, titles = parts.index.to_numpy(), [text.PARTS[name] for name in parts]
+    excess = parts - parts.min()
+    heat = (excess / np.maximum(excess.max(), _LEAST_HOT * step_us)).to_numpy().ravel()
+    times = parts.to_numpy().ravel()
+    last = len(palette.HEAT) - 1
+    cells = {
+        "x": np.repeat(np.arange(len(ranks)), len(titles)),
+        "y": titles * len(ranks),
+        "rank": np.repeat(ranks, len(titles)),
+        "color": [palette.MERGED if np.isnan(h) else palette.HEAT[round(h * last)] for h in heat],
+        "time": [format_us(time) for time in times],
+        "share": [format_share(time / step_us) for time in times],
+    }
+    plot = new_figure(
+        len(titles) * _ROW_PIXELS + 60,
+        x_range=(-0.5, len(ranks) - 0.5),
+        y_range=titles[::-1],
+        x_axis_label="Rank",
+        tools="xpan,xbox_zoom,reset",
+    )
+    plot.grid.visible = False
+    is_labelled = len(ranks) <= _MOST_LABELLED
+    boxes = plot.rect(
+        "x",
+        "y",
+        0.98 if is_labelled else 1,
+        0.94,
+        source=cells,
+        color="color",
+        line_color=None,
+        dilate=True,
+    )
+    if is_labelled:
+        style = {"text_align": "center", "text_baseline": "middle", "text_font_size": "12px"}
+        plot.text("x", "y", "time", source=boxes.data_source, text_color=palette.ON_BARS, **style)
+    every = 2 ** max(int(np.ceil(np.log2(len(ranks) / 16))), 0)
+    plot.xaxis.ticker = FixedTicker(ticks=list(range(0, len(ranks), every)))
+    plot.xaxis.major_label_overrides = {at: str(ranks[at]) for at in range(0, len(ranks), every)}
+    tooltips = [("Rank", "@rank{0}"), ("Part", "@y"), ("Per step", "@time (@share)")]
+    plot.add_tools(HoverTool(renderers=[boxes], tooltips=tooltips))
+    return plot

@@ -1,0 +1,1 @@
+"""What all views share: the View, colours, and a result's words and tables in each medium."""

@@ -1,0 +1,43 @@
+"""Pieces of text that the views share."""
+
+from typing import Any
+
+import pandas as pd
+
+from asc_notebook.common.units import UNKNOWN
+from asc_notebook.tables.memory.use import place_text
+from asc_notebook.tables.source_text import code_at, short_place
+from asc_notebook.views.core.overview import Notice, TextTable
+
+
+def format_rate(rate: float) -> str:
+    return UNKNOWN if pd.isna(rate) else f"{rate:,.0f}" if rate >= 99.95 else f"{rate:#.3g}"
+
+
+def totals_note(steps: int) -> str:
+    """The verdict and the advice above a tab are per step."""
+    return f"Figures are totals over {steps:,} steps." if steps > 1 else ""
+
+
+def notices_of(problems: pd.DataFrame) -> list[Notice]:
+    return [Notice(*row) for row in zip(problems.severity, problems.message, strict=True)]
+
+
+def text(value: Any) -> str:
+    return "" if pd.isna(value) else str(value)
+
+
+def tensor_text(shape: Any, dtype: Any) -> str:
+    return "" if pd.isna(shape) else f"{dtype}[{shape.replace(',', ', ')}]"
+
+
+def line_text(sources: dict[str, str], file: Any, line: Any) -> str:
+    """The place, and its code where that is known."""
+    code = "" if pd.isna(line) else code_at(sources, file, line)
+    return f"{short_place(place_text(file, line))}  {code}".strip()
+
+
+def without_blank_columns(table: TextTable) -> TextTable:
+    kept = [at for at in range(len(table.columns)) if any(row[at] for row in table.rows)]
+    columns, *rows = ([row[at] for at in kept] for row in (table.columns, *table.rows))
+    return TextTable(columns, rows, table.note, table.title)

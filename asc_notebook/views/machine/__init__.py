@@ -1,0 +1,1 @@
+"""The chips and the set-up of this host."""

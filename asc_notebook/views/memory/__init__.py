@@ -1,0 +1,1 @@
+"""Memory reports and allocator snapshots."""

@@ -1,0 +1,1 @@
+"""NaN and Inf, and the errors of layers."""

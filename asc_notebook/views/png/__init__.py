@@ -1,0 +1,1 @@
+"""Pictures, for front ends that cannot run the extension."""

@@ -1,0 +1,1 @@
+"""A profile's card, with its advice, its lines and its roofline."""

@@ -1,0 +1,31 @@
+"""Advice in a cell: on its own, and on a profile's card."""
+
+from typing import Any
+
+import msgspec
+import pandas as pd
+
+from asc_notebook.analysis.rules import Diagnosis
+from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.views.core.overview import Finding, Overview, overview
+from asc_notebook.views.core.report import report_bundle
+from asc_notebook.views.profile import advice_text
+
+WAY_TO_ALL = "The table has them all, as in pd.DataFrame(advice)"
+
+
+def advised_overview(data: ProfileData) -> Overview:
+    diagnosis = Diagnosis(data)
+    findings = advice_text.findings(diagnosis.advice())
+    return msgspec.structs.replace(overview(data, diagnosis), findings=findings)
+
+
+def advice_bundle(advice: pd.DataFrame, heading: str) -> dict[str, Any]:
+    verdict, findings = advice_text.verdict(advice), advice_text.findings(advice)
+    # As a notice this would stand above the findings, and the costliest finding comes first.
+    if folded := advice_text.folded_note(advice, WAY_TO_ALL):
+        findings.append(Finding("Folded away", "", folded, ""))
+    unchecked = advice_text.unchecked_table(advice)
+    parts = [unchecked] if unchecked.rows else []
+    text = f"{heading}\n\n{advice_text.advice_text(advice, WAY_TO_ALL)}"
+    return report_bundle(heading, verdict, parts=parts, findings=findings) | {"text/plain": text}

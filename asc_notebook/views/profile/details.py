@@ -1,0 +1,183 @@
+"""What is known about one call, or about a set of kernels, for the timeline and the drill-down."""
+
+from itertools import groupby
+from typing import Any
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from asc_notebook.analysis.graph.module_paths import AUTOGRAD
+from asc_notebook.analysis.roofline import pipes
+from asc_notebook.common.units import UNKNOWN, format_bytes, format_ns, format_share
+from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.tables.remedies import remedy
+from asc_notebook.tables.schema import STEP_RANGE
+from asc_notebook.tables.source_text import code_at, file_and_line
+from asc_notebook.views.core.clipping import clipped
+
+_AI_CPU = (
+    "It ran on the AI CPU, which is far slower than the AI Core. That is usually because of its "
+    "data type or shape: try float16, float32 or int32 inputs, or another operator."
+)
+_MOST_FRAMES = 40
+
+
+class Pipe(msgspec.Struct):
+    label: str
+    share: float
+    figure: str
+    meaning: str
+
+
+class Place(msgspec.Struct):
+    file: str
+    line: int
+    text: str
+
+
+class Details(msgspec.Struct):
+    title: str
+    facts: list[tuple[str, str]]
+    pipes: list[Pipe] = []
+    # The counters in words, or how to record them.
+    reading: str = ""
+    other_counters: str = ""
+    # Its phase and module.
+    scope: str = ""
+    # The operators around it, outermost first, and the line and Python frames that called them.
+    callers: list[str] = []
+    place: Place | None = None
+    stack: list[str] = []
+    # How to record what is missing of those.
+    hint: str = ""
+
+
+def kernel_details(data: ProfileData, label: int) -> Details:
+    kernel = data.kernels.loc[label]
+    facts = {
+        "Duration": format_ns(kernel.duration_ns),
+        "Type": kernel.type,
+        "Core": kernel.core,
+        "Blocks": kernel.block_count
+        if pd.notna(kernel.block_count) and kernel.block_count
+        else None,
+        "Step": kernel.step,
+        "Inputs": _tensors(kernel.input_shapes, kernel.input_types, kernel.input_formats),
+        "Outputs": _tensors(kernel.output_shapes, kernel.output_types, kernel.output_formats),
+    }
+    for collective in data.collectives[data.collectives.kernel.isin([label])].itertuples():
+        facts["Size"] = format_bytes(collective.size_bytes)
+        facts["Transfer"] = format_ns(collective.transfer_ns)
+        facts["Waiting"] = format_ns(collective.waiting_ns)
+    if kernel.op in data.ops.index and pd.notna(kernel.start_ns):
+        facts["After launch"] = format_ns(kernel.start_ns - data.ops.start_ns[kernel.op])
+    details = Details(_title(kernel["name"]), known({**facts, "start_ns": kernel.start_ns}))
+    details.pipes, details.reading = counters(data, data.kernels.loc[[label]])
+    details.other_counters = " · ".join(_other_counters(kernel))
+    return with_origin(details, data, kernel.op)
+
+
+def op_details(data: ProfileData, label: int) -> Details:
+    op = data.ops.loc[label]
+    allocated = data.allocations.size_bytes[data.allocations.op.isin([label])].sum()
+    facts = {
+        "Host time": format_ns(op.duration_ns),
+        "Self time": format_ns(op.self_ns),
+        "Device time": None if data.on_cpu else format_ns(op.device_ns),
+        "Allocated": format_bytes(allocated) if allocated else None,
+        "Step": op.step,
+        "Inputs": _tensors(op.input_shapes, op.input_types),
+        "start_ns": op.start_ns,
+    }
+    details = with_origin(Details(_title(op["name"]), known(facts)), data, label)
+    details.callers = details.callers[:-1]
+    return details
+
+
+def with_line(details: Details, data: ProfileData, place: str) -> None:
+    """For a pause between operators, which is named after its line."""
+    if found := file_and_line(place):
+        details.place = _place(data, *found)
+    details.hint = "No operator ran meanwhile."
+
+
+def _place(data: ProfileData, file: str, line: int) -> Place:
+    return Place(file, line, clipped(code_at(data.sources, file, line), 300))
+
+
+def with_origin(details: Details, data: ProfileData, op: Any) -> Details:
+    """Add where in the program an operator was called."""
+    chain: list[int] = []
+    while pd.notna(op) and op in data.ops.index and len(chain) < _MOST_FRAMES:
+        chain.append(op)
+        op = data.ops.parent[op]
+    if not chain:
+        why = "the capture has no trace" if data.events.empty else "no launch was recorded for it"
+        details.hint = f"The operator that launched it is unknown, since {why}."
+        return details
+    ops = data.ops.loc[chain]
+    names = groupby(_title(name).removeprefix(AUTOGRAD) for name in ops["name"][::-1])
+    details.callers = [name for name, _ in names if not name.startswith(STEP_RANGE)]
+    details.scope = clipped(" · ".join(ops[["phase", "module"]].iloc[0].dropna()), 300)
+    for file, line in ops[["file", "line"]].dropna().head(1).itertuples(index=False):
+        details.place = _place(data, file, int(line))
+    for stack in ops["stack"].dropna().head(1):
+        details.stack = [clipped(frame, 300) for frame in stack.splitlines()[:_MOST_FRAMES]]
+    if not (details.place or details.stack or data.info["options"].get("lines")):
+        details.hint = f"For its line and stack, {remedy('lines', data.info)}."
+    return details
+
+
+def why_no_operators(data: ProfileData) -> str:
+    if data.info["live"] or data.kernels.empty:
+        return "No PyTorch operator was recorded."
+    return (
+        "The capture holds no PyTorch operators: record with ProfilerActivity.CPU and "
+        "with_stack=True, and keep the trace in the folder."
+    )
+
+
+def counters(data: ProfileData, kernels: pd.DataFrame) -> tuple[list[Pipe], str]:
+    """The pipe ratios of some kernels, and what they mean."""
+    if data.info["backend"] != "npu" or kernels.is_communication.all():
+        return [], ""
+    if kernels.core.isin(["AI_CPU"]).all():
+        return [], _AI_CPU
+    used = pipes.pipe_use(kernels)
+    if not used:
+        if pipes.pipe_use(data.kernels):
+            return [], "No pipe ratios were recorded for it."
+        return [], f"For pipe ratios, {remedy('counters', data.info)}."
+    shown = [
+        Pipe(p.label, p.share, format_share(p.share), f"Time spent {p.activity}") for p in used
+    ]
+    return shown, pipes.reading(used, float(kernels.duration_ns.mean()))
+
+
+def _other_counters(kernel: pd.Series) -> list[str]:
+    """Whatever the metric group recorded besides pipe times."""
+    found = []
+    for name, value in kernel.filter(regex=r"^(aic|aiv|l2|cube|memory)_").dropna().items():
+        if value and not (name.endswith(("_ns", "_cycles")) or pipes.is_pipe_ratio(name)):
+            text = format_share(value) if name.endswith("_ratio") else f"{value:,.6g}"
+            found.append(f"{name.removesuffix('_ratio').replace('_', ' ')} {text}")
+    return found
+
+
+def known(facts: dict[str, Any]) -> list[tuple[str, str]]:
+    texts = {name: str(value) for name, value in facts.items() if not pd.isna(value)}
+    return [(name, clipped(text, 400)) for name, text in texts.items() if text not in ("", UNKNOWN)]
+
+
+def _title(name: Any) -> str:
+    return "(unnamed)" if pd.isna(name) else clipped(name, 400)
+
+
+def _tensors(*columns: Any) -> str:
+    """`32,64;64` and `FLOAT;FLOAT` give `32×64 FLOAT, 64 FLOAT`."""
+    lists = [text.split(";") for text in columns if isinstance(text, str)]
+    count = max(map(len, lists), default=0)
+    cells = np.array([[*items, *[""] * (count - len(items))] for items in lists], dtype=object)
+    tensors = (" ".join(filter(None, map(str.strip, parts))).replace(",", "×") for parts in cells.T)
+    return ", ".join(filter(None, tensors))

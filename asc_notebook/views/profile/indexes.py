@@ -1,0 +1,54 @@
+"""What the views of one profile share. Each part is worked out on first use."""
+
+from functools import cached_property
+
+from asc_notebook.analysis.graph.building import build_graph
+from asc_notebook.analysis.graph.folds import Folds
+from asc_notebook.analysis.profile.calls import Calls
+from asc_notebook.analysis.timeline import curves, spans
+from asc_notebook.analysis.timeline.lanes import Lanes
+from asc_notebook.tables.profile_data import ProfileData
+
+
+class Indexes:
+    """`link` is the name under which the kernel answers the browser, if it does."""
+
+    def __init__(self, data: ProfileData, link: str | None = None) -> None:
+        self.data, self.link = data, link
+        self._calls: dict[bool, Calls] = {}
+
+    @cached_property
+    def work(self) -> tuple[int, int]:
+        return spans.work_window(self.data)
+
+    @property
+    def zero_ns(self) -> int:
+        """Every time axis counts from the start of the work."""
+        return self.work[0]
+
+    @cached_property
+    def lanes(self) -> Lanes:
+        return Lanes(self.data)
+
+    @cached_property
+    def memory(self) -> list[curves.Track]:
+        return curves.memory_tracks(self.data)
+
+    @cached_property
+    def utilization(self) -> list[curves.Track]:
+        return curves.utilization_tracks(self.data)
+
+    @cached_property
+    def curves(self) -> list[curves.Curve]:
+        """The browser asks for a curve by its place in this list."""
+        tracks = (*self.memory, *self.utilization)
+        return [curve for track in tracks for curve in track.curves.values()]
+
+    @cached_property
+    def folds(self) -> Folds:
+        return Folds(self.data, build_graph(self.data))
+
+    def calls(self, on_host: bool) -> Calls:
+        if on_host not in self._calls:
+            self._calls[on_host] = Calls(self.data, on_host)
+        return self._calls[on_host]

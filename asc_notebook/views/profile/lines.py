@@ -1,0 +1,102 @@
+"""The Lines tab: the source, with what each line cost."""
+
+from typing import Any
+
+import pandas as pd
+
+from asc_notebook.analysis.profile.line_costs import line_costs
+from asc_notebook.common.units import format_bytes, format_ns
+from asc_notebook.tables.remedies import remedy
+from asc_notebook.tables.source_text import lines_of
+from asc_notebook.views.core import palette
+from asc_notebook.views.core.clipping import clipped
+from asc_notebook.views.core.view import Panel
+from asc_notebook.views.core.wording import totals_note
+from asc_notebook.views.profile.details import why_no_operators
+from asc_notebook.views.profile.indexes import Indexes
+
+TITLE = "Lines"
+_MEASURES = {
+    "host_ns": ("Host", format_ns, palette.MERGED),
+    "python_ns": ("Python", format_ns, palette.COMMUNICATION),
+    "device_ns": ("Device", format_ns, palette.COMPUTE),
+    "backward_ns": ("Backward", format_ns, palette.CURVES["Cube"]),
+    "allocated_bytes": ("Allocated", format_bytes, palette.CURVES["Vector"]),
+}
+_MOST_LINES, _WHOLE_FILE, _CONTEXT = 150, 30, 2
+
+
+def lines_panel(indexes: Indexes, detail: float) -> Panel:
+    data = indexes.data
+    costs = line_costs(data)
+    known = costs[costs.file.notna() & costs.line.notna()]
+    if known.empty:
+        return {"kind": "note", "title": TITLE, "note": _why_none(indexes)}
+    absent = {
+        "python_ns": not known.python_ns.any(),
+        "device_ns": data.kernels.empty,
+        "allocated_bytes": data.allocations.empty,
+    }
+    measures = [column for column in _MEASURES if not absent.get(column)]
+    weight = (known[measures] / known[measures].sum().clip(lower=1)).sum(axis=1)
+    shown = known.loc[weight.nlargest(max(5, int(_MOST_LINES * detail))).index]
+    largest = known[measures].max().clip(lower=1)
+    by_weight = weight.groupby(known.file).sum().sort_values(ascending=False).index
+    files = [
+        _file(name, data.sources.get(name), shown[shown.file == name], largest)
+        for name in by_weight[by_weight.isin(shown.file)]
+    ]
+    rest = costs[~costs.index.isin(shown.index)][measures].sum()
+    spent = "host_ns" if data.kernels.empty else "device_ns"
+    heaviest = shown.loc[(shown[spent] + shown.backward_ns + shown.python_ns).idxmax()]
+    notes = [
+        totals_note(len(data.steps)),
+        "Backward time goes to the forward line. Click a line for its operators.",
+    ]
+    if any(name not in data.sources for name in shown.file):
+        notes.append("A capture names the lines but does not hold their text.")
+    if data.allocations.empty and not data.info["options"].get("memory"):
+        notes.append(f"For memory, {remedy('memory', data.info)}.")
+    return {
+        "kind": "lines",
+        "title": TITLE,
+        "note": " ".join(notes).strip(),
+        "link": indexes.link,
+        "measures": [{"name": _MEASURES[m][0], "color": _MEASURES[m][2]} for m in measures],
+        "files": files,
+        "heaviest": f"{heaviest.file}:{int(heaviest.line)}",
+        "rest": _cells(rest, largest * 0) if rest.any() else [],
+    }
+
+
+def _why_none(indexes: Indexes) -> str:
+    data = indexes.data
+    if data.ops.empty:
+        return f"There are no lines. {why_no_operators(data)}"
+    if data.info["options"].get("lines") or data.ops["stack"].notna().any():
+        hint = " --include PACKAGE counts a package's lines as yours." if data.info["live"] else ""
+        return f"No operator was called from a line of your own code.{hint}"
+    return f"No lines were recorded: {remedy('lines', data.info)}."
+
+
+def _file(name: str, source: str | None, costs: pd.DataFrame, largest: pd.Series) -> dict[str, Any]:
+    """A short text is shown whole, and a long one around the lines that cost something."""
+    texts = dict(enumerate(lines_of(source.rstrip()), 1)) if source else {}
+    cells = {int(row.line): _cells(row, largest) for _, row in costs.iterrows()}
+    near = {line + offset for line in cells for offset in range(-_CONTEXT, _CONTEXT + 1)}
+    numbers = {*cells, *(texts if len(texts) <= _WHOLE_FILE else near & set(texts))}
+    lines = [
+        {"number": n, "text": clipped(texts.get(n, "").rstrip(), 200), "cells": cells.get(n, [])}
+        for n in sorted(numbers)
+    ]
+    return {"name": name, "has_text": bool(texts), "lines": lines}
+
+
+def _cells(costs: pd.Series, largest: pd.Series) -> list[tuple[str, float]]:
+    """Each measure's figure, and the length of its bar."""
+    return [
+        (_MEASURES[column][1](costs[column]), round(float(costs[column] / most), 3) if most else 0)
+        if costs[column]
+        else ("", 0)
+        for column, most in largest.items()
+    ]

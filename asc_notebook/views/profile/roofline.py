@@ -1,0 +1,149 @@
+"""Achieved rate against arithmetic intensity, under the device's peaks where they are known."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from bokeh.models import HoverTool, UIElement
+
+from asc_notebook.analysis.roofline.peaks import Peaks
+from asc_notebook.common.units import UNKNOWN, counted, format_share, format_us
+from asc_notebook.views.core import palette
+from asc_notebook.views.core.clipping import clipped
+from asc_notebook.views.core.figures import new_figure, style_legend
+from asc_notebook.views.core.overview import Notice, TextTable
+from asc_notebook.views.core.report import report_bundle
+from asc_notebook.views.core.view import View
+from asc_notebook.views.core.wording import format_rate
+
+_MOST_POINTS, _ROWS = 500, 12
+# As parts of the largest time and of the highest rate.
+_LEAST_SHARE, _LEAST_SCALAR_SHARE, _SCALAR_RATE = 0.005, 0.1, 1e-5
+_COLORS = {
+    "matmul": palette.COMPUTE,
+    "convolution": "#9a72dd",
+    "attention": palette.COMMUNICATION,
+    "elementwise": "#2fa98f",
+}
+
+
+def roofline_bundle(table: pd.DataFrame, heading: str, peaks: Peaks) -> dict[str, Any]:
+    notices = [Notice("info", note) for note in table.attrs.get("notes", [])]
+    parts = (roofline_view(table, peaks), _text_table(table)) if len(table) else ()
+    return report_bundle(heading, _verdict(table), notices, parts)
+
+
+def roofline_view(table: pd.DataFrame, peaks: Peaks) -> View:
+    points = table[(table.tflop_per_s > 0) & (table.flops_per_byte > 0)]
+    if points.empty:
+        why = table.attrs.get("notes", [])[:1] if table.empty else []
+        return View("Roofline", next(iter(why), "No kernel has known FLOPs and bytes."))
+    # Scalar operations would stretch the axes over five more powers of ten.
+    weight, rate = (column / column.max() for column in (points.total_us, points.tflop_per_s))
+    points = points[weight >= np.where(rate < _SCALAR_RATE, _LEAST_SCALAR_SHARE, _LEAST_SHARE)]
+    shown = points.nlargest(_MOST_POINTS, "total_us")
+    note = (
+        f"{counted(len(shown), 'kernel shape')}, with "
+        f"{format_share(shown.total_us.sum() / table.total_us.sum())} of the table's time. "
+        "Area is total time; cache hits can lift a point above the roof."
+    )
+    return View("Roofline", note, lambda: _figure(shown, peaks))
+
+
+def _figure(points: pd.DataFrame, peaks: Peaks) -> UIElement:
+    ridge = peaks.tflops * 1000 / peaks.gb_per_s
+    left = np.nanmin([points.flops_per_byte.min(), ridge]) / 2
+    right = np.nanmax([points.flops_per_byte.max(), ridge]) * 2
+    top = np.nanmax([points.tflop_per_s.max(), peaks.tflops]) * 3
+    plot = new_figure(
+        340,
+        x_axis_type="log",
+        y_axis_type="log",
+        x_range=(float(left), float(right)),
+        y_range=(float(points.tflop_per_s.min() / 3), float(top)),
+        x_axis_label="FLOPs per byte",
+        y_axis_label="TFLOP/s",
+    )
+    intensity = np.array([left, *([] if np.isnan(ridge) else [ridge]), right])
+    roof = np.fmin(intensity * peaks.gb_per_s / 1000, peaks.tflops)
+    if not np.isnan(roof).all():
+        rates = (
+            (peaks.tflops, f"TFLOP/s ({peaks.tflops_source.brief})"),
+            (peaks.gb_per_s, f"GB/s ({peaks.gb_per_s_source.brief})"),
+        )
+        label = ", ".join(f"{format_rate(rate)} {unit}" for rate, unit in rates if rate > 0)
+        plot.line(intensity, roof, color=palette.MERGED, width=2, legend_label=f"Peak: {label}")
+    markers = []
+    for kind, rows in points.groupby("kind"):
+        source = {
+            "x": rows.flops_per_byte.to_numpy(),
+            "y": rows.tflop_per_s.to_numpy(),
+            "size": np.maximum(26 * np.sqrt(rows.total_us / points.total_us.max()), 6).to_numpy(),
+            "name": rows["name"].tolist(),
+            "shapes": _shapes(rows, 80),
+            "time": [
+                f"{n:,} × {format_us(us)}"
+                for n, us in zip(rows["count"], rows.mean_us, strict=True)
+            ],
+            "rates": [
+                f"{format_rate(tflops)} TFLOP/s, {format_rate(gb)} GB/s"
+                for tflops, gb in zip(rows.tflop_per_s, rows.gb_per_s, strict=True)
+            ],
+            "bound": rows.bound.fillna(UNKNOWN).tolist(),
+        }
+        style = {"color": _COLORS[kind], "fill_alpha": 0.6, "legend_label": kind.capitalize()}
+        markers.append(plot.scatter("x", "y", size="size", source=source, **style))
+    tooltips = [
+        (name.capitalize(), f"@{name}") for name in ("name", "shapes", "time", "rates", "bound")
+    ]
+    plot.add_tools(HoverTool(renderers=markers, tooltips=tooltips))
+    style_legend(plot)
+    return plot
+
+
+def _verdict(table: pd.DataFrame) -> str:
+    products = table[(table.kind != "elementwise") & table.flops.notna()]
+    sentences = []
+    if products.total_us.sum() > 0:
+        tflops = (products.flops * products["count"]).sum() / products.total_us.sum() / 1e6
+        sentence = f"Matmul, convolution and attention average {format_rate(tflops)} TFLOP/s"
+        if products.compute_share.notna().all():
+            share = np.average(products.compute_share, weights=products.total_us)
+            sentence += f", {format_share(share)} of the peak"
+        sentences.append(f"{sentence}.")
+    by_bound = table.total_us.groupby(table.bound).sum().sort_values(ascending=False)
+    if len(by_bound):
+        shares = by_bound / table.total_us.sum()
+        parts = ", ".join(f"{format_share(share)} {bound}-bound" for bound, share in shares.items())
+        sentences.append(f"By time: {parts}.")
+    return " ".join(sentences)
+
+
+def _text_table(table: pd.DataFrame) -> TextTable:
+    rows = table.iloc[:_ROWS]
+    columns = {
+        "Kernel": rows["name"],
+        "Input shapes": _shapes(rows, 28),
+        "Bound": rows.bound.fillna(UNKNOWN),
+        "Busiest pipe": rows.busiest_pipe.fillna(UNKNOWN),
+        "Calls": rows["count"].map("{:,}".format),
+        "Mean": rows.mean_us.map(format_us),
+        "TFLOP/s": list(map(_rate_of_peak, rows.tflop_per_s, rows.compute_share)),
+        "GB/s": list(map(_rate_of_peak, rows.gb_per_s, rows.bandwidth_share)),
+    }
+    columns = {name: list(cells) for name, cells in columns.items() if set(cells) != {UNKNOWN}}
+    more = len(table) - len(rows)
+    note = (
+        f"{counted(more, 'more row')} in the table, as in pd.DataFrame(roofline)." if more else ""
+    )
+    return TextTable(
+        list(columns), [list(row) for row in zip(*columns.values(), strict=True)], note
+    )
+
+
+def _rate_of_peak(rate: float, share: float) -> str:
+    return format_rate(rate) if np.isnan(share) else f"{format_rate(rate)} ({format_share(share)})"
+
+
+def _shapes(rows: pd.DataFrame, longest: int) -> list[str]:
+    return [clipped(shapes.rstrip(";"), longest) for shapes in rows.input_shapes.fillna("")]

@@ -1,0 +1,1 @@
+"""The timeline, and the curves that share its time axis."""

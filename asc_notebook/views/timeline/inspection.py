@@ -1,0 +1,94 @@
+"""What the timeline says below itself about a span, or about a stretch of time."""
+
+from typing import Any
+
+import numpy as np
+
+from asc_notebook.algorithms.forest import Integers
+from asc_notebook.analysis.profile.calls import totals
+from asc_notebook.analysis.timeline.lanes import SCOPES
+from asc_notebook.common.units import format_ns, format_share
+from asc_notebook.tables.profile_data import DEVICE_NOUNS
+from asc_notebook.tables.schema import Category
+from asc_notebook.views.core import palette
+from asc_notebook.views.profile import details
+from asc_notebook.views.profile.indexes import Indexes
+from asc_notebook.views.timeline.window_tables import names_of
+
+_TOP_ROWS = 8
+
+
+def spots(indexes: Indexes, positions: Integers) -> list[dict[str, Any]]:
+    """Where some spans are drawn."""
+    lanes, zero = indexes.lanes, indexes.zero_ns
+    fields = {
+        "span": positions,
+        "row": lanes.rows_of(positions),
+        "left": lanes.start[positions] - zero,
+        "right": lanes.end[positions] - zero,
+        **dict(zip(("name", "color"), names_of(lanes, positions), strict=True)),
+    }
+    rows = zip(*(values.tolist() for values in fields.values()), strict=True)
+    return [dict(zip(fields, row, strict=True)) for row in rows]
+
+
+def span(indexes: Indexes, position: int) -> dict[str, Any]:
+    data, lanes, at = indexes.data, indexes.lanes, np.array([position])
+    (spot,) = spots(indexes, at)
+    op, kernel, launcher = (int(lanes.labels(c, at)[0]) for c in ("op", "kernel", "launched_by"))
+    launched, launch_count = lanes.launched(position) if op >= 0 else (at[:0], 0)
+    if kernel in data.kernels.index:
+        found = details.kernel_details(data, kernel)
+    elif op in data.ops.index:
+        found = details.op_details(data, op)
+    else:
+        lane = lanes.lane_of(position)
+        facts = {
+            "Duration": format_ns(spot["right"] - spot["left"]),
+            "Lane": f"{lane.group} · {lane.name}",
+            "start_ns": lanes.start[position],
+        }
+        found = details.Details(spot["name"], details.known(facts))
+        if launcher >= 0:
+            details.with_origin(found, data, launcher)
+        elif (event := lanes.spans.iloc[lanes.order[position]]).category == Category.LINE:
+            details.with_line(found, data, event["name"])
+    return {
+        "spot": spot,
+        "details": found,
+        "is_call": op >= 0 or kernel >= 0,
+        "is_scope": lanes.lane_of(position).kind == SCOPES,
+        "launcher": next(iter(spots(indexes, lanes.launcher(position))), None),
+        "launched": spots(indexes, launched),
+        "launch_count": launch_count,
+    }
+
+
+def stretch(indexes: Indexes, start: int, end: int) -> dict[str, Any]:
+    """The top kernels and operators, each counted for the part of it that lies inside."""
+    data, rankings, facts = indexes.data, [], []
+    for track in indexes.utilization[:1]:
+        for name, curve in track.curves.items():
+            if track.name.endswith("busy"):
+                facts.append(f"{name} {format_share(curve.points(start, end, 1)[1][0])}")
+    for on_host, table in ((False, data.kernels), (True, data.ops)):
+        if table.empty:
+            continue
+        ranked = totals(indexes.calls(on_host).within(start, end), "type")
+        rows = [
+            {
+                "name": name,
+                "color": palette.color_of(name),
+                "calls": f"{count:,}",
+                "time": format_ns(total_ns),
+                "share": share,
+            }
+            for name, count, total_ns, share in ranked[["name", "count", "total_ns", "share"]]
+            .head(_TOP_ROWS)
+            .itertuples(index=False)
+        ]
+        device = DEVICE_NOUNS[data.info["backend"]]
+        title = "Host operator (self time)" if on_host else f"Kernel type on the {device}"
+        more = max(len(ranked) - _TOP_ROWS, 0)
+        rankings.append({"title": title, "on_host": on_host, "rows": rows, "more": more})
+    return {"facts": facts, "rankings": rankings}

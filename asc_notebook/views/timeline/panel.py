@@ -1,0 +1,156 @@
+"""Describes lanes and curves on a time axis for the extension, with a snapshot of their data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from asc_notebook.analysis.timeline import lanes as kinds
+from asc_notebook.analysis.timeline.bars import Bars, bars_in
+from asc_notebook.analysis.timeline.curves import Track
+from asc_notebook.analysis.timeline.lanes import Lane, Lanes
+from asc_notebook.views.core import columns, palette
+from asc_notebook.views.core.clipping import clipped
+from asc_notebook.views.core.view import Panel
+from asc_notebook.views.profile.indexes import Indexes
+from asc_notebook.views.timeline import window_tables
+
+SNAPSHOT_BARS = 5000
+_FOLDED_BARS, _FOLDED_ROWS = 2500, 300
+_CLOSED = (kinds.FRAMES, kinds.TRANSFERS, kinds.OTHER)
+# Rows of host operators at first: few enough that the device's lanes show without scrolling.
+_HOST_ROWS, _HOST_ROWS_ALONE = 9, 16
+_OVERVIEW_BINS = 1600
+
+
+def rows_at_first(lanes: Lanes) -> dict[Lane, int]:
+    """How many rows of each lane show until the user unfolds it."""
+    on_host = [lane.row_count for lane in lanes.lanes if lane.kind == kinds.OPERATORS]
+    has_device = any(lane.kind == kinds.DEVICE for lane in lanes.lanes)
+    depth = room = _HOST_ROWS if has_device else _HOST_ROWS_ALONE
+    while depth > 2 and sum(min(count, depth) for count in on_host) > room:
+        depth -= 1
+    limits = {kinds.SCOPES: 8, kinds.OPERATORS: depth, kinds.FRAMES: 64}
+    return {
+        lane: min(lane.row_count, limits.get(lane.kind, 1 if lane.is_auxiliary else 3))
+        for lane in lanes.lanes
+    }
+
+
+def open_rows(lanes: Lanes) -> list[int]:
+    return [
+        lane.first_row + depth
+        for lane, count in rows_at_first(lanes).items()
+        if is_open(lanes, lane)
+        for depth in range(count)
+    ]
+
+
+def first_bars(indexes: Indexes, rows: list[int]) -> dict[str, Any]:
+    """The bars of a still timeline. `place` counts among `rows`, and idle time pales a bar."""
+    bars = bars_in(indexes.lanes, rows, *indexes.work, SNAPSHOT_BARS)
+    table = window_tables.bar_table(bars, indexes.zero_ns)
+    density = bars.busy_ns / table["width"].clip(min=1)
+    return table | {
+        "right": bars.end_ns - indexes.zero_ns,
+        "busy": bars.busy_ns,
+        "place": np.searchsorted(rows, table["row"]),
+        "alpha": np.where(bars.count > 1, (0.3 + 0.7 * density).clip(max=1).round(1), 1),
+    }
+
+
+def is_open(lanes: Lanes, lane: Lane) -> bool:
+    if lane.kind == kinds.SCOPES:
+        return all(other.kind != kinds.DEVICE for other in lanes.lanes)
+    return lane.kind not in _CLOSED or all(other.kind in _CLOSED for other in lanes.lanes)
+
+
+def time_panel(
+    indexes: Indexes, tracks: dict[str, list[Track]], with_lanes: bool, detail: float
+) -> Panel:
+    start, end = indexes.work
+    lanes, zero = indexes.lanes, indexes.zero_ns
+    first, last = int(lanes.start.min(initial=start)), int(lanes.end.max(initial=end))
+    groups = _lane_groups(lanes) if with_lanes else []
+    groups += [_track_group(indexes, name, some) for name, some in tracks.items() if some]
+    curves = [c["id"] for group in groups for track in group["tracks"] for c in track["curves"]]
+    bins = int((500 if with_lanes else 1000) * detail)
+    tables = {
+        "curves": window_tables.curve_table(indexes, curves, start, end, bins),
+        "steps": window_tables.step_table(indexes, first, last),
+        "activity": _activity(indexes),
+    }
+    if with_lanes:
+        tables["bars"] = _snapshot_bars(indexes, (first, last), detail)
+    return {
+        "kind": "time",
+        "link": indexes.link,
+        "zero_ns": zero,
+        "work": [0, end - zero],
+        "bounds": [first - zero, last - zero],
+        "spans": len(lanes) if with_lanes else 0,
+        "groups": groups,
+        "tables": {name: columns.saved(table) for name, table in tables.items()},
+    }
+
+
+def _lane_groups(lanes: Lanes) -> list[dict[str, Any]]:
+    groups: dict[str, dict[str, Any]] = {}
+    for lane, shown in rows_at_first(lanes).items():
+        group = {"name": clipped(lane.group, 60), "open": is_open(lanes, lane)}
+        groups.setdefault(lane.group, {**group, "lanes": [], "tracks": []})["lanes"].append(
+            {
+                "name": clipped(lane.name, 60),
+                "row": lane.first_row,
+                "rows": lane.row_count,
+                "shown": shown,
+            }
+        )
+    return list(groups.values())
+
+
+def _track_group(indexes: Indexes, name: str, tracks: Sequence[Track]) -> dict[str, Any]:
+    described = [
+        {
+            "name": track.name,
+            "unit": track.unit,
+            "peak": max(curve.peak for curve in track.curves.values()),
+            "curves": [
+                {"id": indexes.curves.index(curve), "name": label, "color": palette.CURVES[label]}
+                for label, curve in track.curves.items()
+            ],
+        }
+        for track in tracks
+    ]
+    return {"name": name, "open": True, "lanes": [], "tracks": described}
+
+
+def _snapshot_bars(indexes: Indexes, whole: tuple[int, int], detail: float) -> dict[str, Any]:
+    """The rows that show at first get most of the bars, unless there is room for every span."""
+    lanes = indexes.lanes
+    most, most_folded = int(SNAPSHOT_BARS * detail), int(_FOLDED_BARS * detail)
+    if len(lanes) <= most + most_folded:
+        bars = bars_in(lanes, range(lanes.row_count), *whole, len(lanes))
+    else:
+        shown = open_rows(lanes)
+        folded = np.setdiff1d(np.arange(lanes.row_count), shown)[:_FOLDED_ROWS].tolist()
+        parts = [bars_in(lanes, shown, *indexes.work, most)]
+        parts.append(bars_in(lanes, folded, *indexes.work, most_folded))
+        first, after = (np.concatenate([getattr(p, n) for p in parts]) for n in ("first", "after"))
+        bars = Bars(lanes, np.sort(first), np.sort(after))
+    # These let the browser draw launch arrows without the kernel.
+    links = {
+        column: np.where(bars.count == 1, lanes.labels(column, bars.first), -1)
+        for column in ("op", "launched_by")
+    }
+    return window_tables.bar_table(bars, indexes.zero_ns) | links
+
+
+def _activity(indexes: Indexes) -> dict[str, Any]:
+    """For the overview strip: how busy the device was, in even parts of the work."""
+    curves = indexes.utilization[0].curves if indexes.utilization else {}
+    return {
+        palette.CURVES[name]: (curve.points(*indexes.work, _OVERVIEW_BINS)[1][:-1] * 100).round()
+        for name, curve in curves.items()
+        if indexes.utilization[0].name.endswith("busy")
+    }
