@@ -1,19 +1,26 @@
-"""Exports any result other than a profile."""
+"""Exports any result other than a profile, and redacts results of every kind."""
 
+import getpass
 import os
-from collections.abc import Sequence
+import platform
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import pandas as pd
 
-from asc_notebook.api.privacy import redacted_content
+from asc_notebook.analysis.redaction.identities import names_by_key, with_short_forms
+from asc_notebook.analysis.redaction.redactor import Redactor, redacted
 from asc_notebook.common.plain_values import plain_value, with_none
 from asc_notebook.export.html.page import write_page
+from asc_notebook.export.html.redacted_payload import with_texts
 from asc_notebook.export.spreadsheet import write_table
 from asc_notebook.export.targets import check_target, suffix_of
 from asc_notebook.store.atomic import replacing
+from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.views.core.view import MIME_TYPE
 
 
@@ -54,3 +61,28 @@ def export_result(
             payload, text = shareable([bundle[MIME_TYPE], bundle["text/plain"]])
             write_page(payload, text, file)
     return target
+
+
+def _local_identity() -> tuple[str, list[str]]:
+    """The home folder, and the names."""
+    names = [*with_short_forms([platform.node()])]
+    # A container's user may have no name.
+    with suppress(KeyError, OSError):
+        names.append(getpass.getuser())
+    return os.path.expanduser("~").rstrip("/\\"), names  # noqa: PTH111
+
+
+def shareable(data: ProfileData, redact: bool) -> ProfileData:
+    return redacted(data, *_local_identity()) if redact else data
+
+
+def redacted_content(content: Any, paths: Iterable[str | Path | None], known: object) -> Any:
+    """Redact a nest of dicts, lists and texts that a result has drawn.
+
+    `paths` lead to its captures, and `known` is any nest that names hosts and users by key.
+    """
+    texts: list[str] = []
+    with_texts(content, lambda text: texts.append(text) or text)  # type: ignore[func-returns-value]
+    home, names = _local_identity()
+    redactor = Redactor(home, [*names, *names_by_key([known, content])], texts, paths)
+    return with_texts(content, cache(redactor.text))

@@ -1,4 +1,4 @@
-"""Opens captures and saved profiles."""
+"""Opens captures and saved profiles. A capture of raw data is parsed first."""
 
 import os
 from collections.abc import Iterable
@@ -13,14 +13,19 @@ from asc_notebook.analysis.profile.call_tree_checks import (
 from asc_notebook.analysis.profile.selection import select
 from asc_notebook.api.arguments import checked
 from asc_notebook.api.profile import Profile
-from asc_notebook.api.raw_loading import read_any_capture
 from asc_notebook.assemble import assemble
 from asc_notebook.assemble.attribution import with_lines
-from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.errors import CaptureError, RawCaptureError, RecordingError, RefusalError
 from asc_notebook.common.limits import Limits
+from asc_notebook.common.messages import printable
+from asc_notebook.read import read_capture
 from asc_notebook.read.archives import unpacked
+from asc_notebook.record.ascend.raw_capture import can_parse, parsed_copy
+from asc_notebook.record.ascend.vendor_errors import sentences
 from asc_notebook.record.options import check_count, package_names
 from asc_notebook.store.npuprof import is_saved_profile, open_saved
+from asc_notebook.tables.capture import Capture
+from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.profile_data import ProfileData
 
 
@@ -79,3 +84,40 @@ def _reopened(
     if include and not data.info["live"]:
         data = replace(data, ops=with_lines(data.ops, include))
     return data
+
+
+def read_any_capture(
+    path: Path, *, rank: int | None, device: int | None, limits: Limits
+) -> Capture:
+    try:
+        return read_capture(path, rank=rank, device=device, limits=limits)
+    except RawCaptureError as error:
+        if error.folder is None or not can_parse(error.folder):
+            raise
+        folder, advice = error.folder, str(error)
+
+    def unparsed(*reasons: str) -> CaptureError:
+        return RawCaptureError(sentences(advice, "\nParsing it here failed.", *reasons), folder)
+
+    try:
+        with parsed_copy(folder) as (copy, said):
+            try:
+                capture = read_capture(copy, rank=None, device=device, limits=limits)
+            except RefusalError as error:
+                raise RefusalError(str(error).replace(printable(copy), str(folder))) from None
+            except CaptureError:
+                raise unparsed(said) from None
+    except (RecordingError, OSError) as error:
+        raise unparsed(str(error)) from None
+    capture.info["source"] = printable(folder)
+    capture.problems = Problems(
+        row._replace(message=row.message.replace(printable(copy), str(folder)))
+        for row in capture.problems
+    )
+    if said:
+        capture.problems.warning(f"Part of the raw data may not have been parsed. {said}")
+    capture.problems.info(
+        f"{folder.name} holds raw data only, so a temporary copy was parsed. Save this profile to "
+        "open it faster."
+    )
+    return capture

@@ -11,8 +11,8 @@ from asc_notebook.analysis.memory.captured_memory import captured_memory
 from asc_notebook.analysis.profile import selection, summary, top
 from asc_notebook.api.advice import Advice, Roofline, advice_of, roofline_of
 from asc_notebook.api.arguments import checked
+from asc_notebook.api.exporting import shareable
 from asc_notebook.api.memory.reports import MemoryReport
-from asc_notebook.api.privacy import shareable
 from asc_notebook.common.units import counted
 from asc_notebook.export.targets import check_profile_target, copy_mark, suffix_of
 from asc_notebook.store import npuprof

@@ -9,8 +9,7 @@ from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.forest import Integers, as_labels, follow
 from asc_notebook.assemble import steps
 from asc_notebook.assemble.attribution import attribute, with_lines
-from asc_notebook.assemble.attribution.journal import aligned_journal
-from asc_notebook.assemble.attribution.pauses import line_events
+from asc_notebook.assemble.attribution.journal import aligned_journal, line_events
 from asc_notebook.assemble.checks import times
 from asc_notebook.assemble.checks.other_runs import check_same_run
 from asc_notebook.assemble.checks.totals import check_totals
@@ -24,8 +23,7 @@ from asc_notebook.assemble.time_origin import rebased
 from asc_notebook.assemble.unknown_tasks import adopt_unfamiliar_tasks
 from asc_notebook.tables import schema
 from asc_notebook.tables.capture import Capture
-from asc_notebook.tables.profile_data import ProfileData
-from asc_notebook.tables.type_totals import TYPE_TOTALS
+from asc_notebook.tables.profile_data import TYPE_TOTALS, ProfileData
 
 
 def assemble(capture: Capture, include: tuple[str, ...] = ()) -> ProfileData:

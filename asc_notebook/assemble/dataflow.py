@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.common.units import counted, listed
+from asc_notebook.tables.capture import Tensor, TensorCall
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.schema import DATAFLOW
-from asc_notebook.tables.tensor_calls import Tensor, TensorCall
 
 
 def dataflow_table(

@@ -5,8 +5,8 @@ import pandas as pd
 
 from asc_notebook.algorithms.forest import as_labels
 from asc_notebook.algorithms.nesting import Nesting
+from asc_notebook.assemble.kernels import match_tasks
 from asc_notebook.assemble.operators import Operators
-from asc_notebook.assemble.task_matching import match_tasks
 from asc_notebook.tables.capture import Capture
 from asc_notebook.tables.schema import ALLOCATIONS, COLLECTIVES, as_text
 

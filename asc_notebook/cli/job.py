@@ -13,7 +13,7 @@ import click
 
 from asc_notebook.cli.config import Config, Output, read_config
 from asc_notebook.cli.options import as_json, force
-from asc_notebook.cli.reports import FORMATS, report_path
+from asc_notebook.cli.output import FORMATS, report_path
 from asc_notebook.common.errors import CaptureError, RecordingError
 from asc_notebook.record.options import OptionError
 from asc_notebook.record.patches.output_capture import redirected

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from asc_notebook.common.paths import printable
+from asc_notebook.common.messages import printable
 
 
 class CaptureError(Exception):

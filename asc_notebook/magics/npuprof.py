@@ -3,7 +3,7 @@
 import argparse
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from IPython.core.error import UsageError
 from IPython.core.magic import (
@@ -15,14 +15,25 @@ from IPython.core.magic import (
     output_can_be_silenced,
 )
 
+from asc_notebook.analysis.compare.comparison import check_usable, compared
+from asc_notebook.analysis.compare.significance import MIN_EFFECT
+from asc_notebook.api.compare.comparison import Comparison, digest_of, source_of
+from asc_notebook.api.profile import Profile
 from asc_notebook.api.recording.code_recording import CodeRecording
-from asc_notebook.common.errors import RecordingError
+from asc_notebook.common.errors import CaptureError, RecordingError
 from asc_notebook.common.interrupts import uninterrupted
+from asc_notebook.common.messages import printable
 from asc_notebook.magics.arguments import Parser
 from asc_notebook.magics.cell import Cell
 from asc_notebook.magics.invocation import Invocation
-from asc_notebook.magics.versus import Baseline, baseline_of, deliver_change
 from asc_notebook.record.options import DEFAULT_MAX_OPS, RecordOptions, check_count
+from asc_notebook.tables.digest import Digest
+
+
+class Baseline(NamedTuple):
+    name: str
+    digest: Digest
+    source: Path | None
 
 
 def _parser() -> Parser:
@@ -151,3 +162,36 @@ def _profile(code: Cell, baseline: Baseline | None, use: Invocation) -> Any:
                 print(f"{use.name} stays the baseline. What ran is in _npuprof.", file=sys.stderr)
                 use.name = None
             use.deliver(recording.result)
+
+
+LATEST = "_npucompare"
+
+
+def baseline_of(name: str | None, use: Invocation) -> Baseline | None:
+    """Settled before the code runs, so that a typo costs nothing and NAME may be the result's."""
+    if name is None:
+        return None
+    if name not in use.variables and not (name and Path(name).expanduser().exists()):
+        use.parser.error(f"--vs {name}: there is no such variable or file")
+    side = use.variables.get(name, name)
+    try:
+        digest = digest_of(side)
+        check_usable("The baseline", digest)
+    except (CaptureError, RecordingError, TypeError) as error:
+        use.parser.error(f"--vs {name}: {str(error).rstrip('.')}")
+    return Baseline(printable(name), digest, source_of(side))
+
+
+def deliver_change(baseline: Baseline, profile: Profile, use: Invocation) -> None:
+    use.store(profile)
+    names = use.shell.user_ns
+    earlier = f"the earlier {use.name}" if baseline.name == use.name else baseline.name
+    try:
+        data = compared(
+            baseline.digest, digest_of(profile), MIN_EFFECT, (earlier, use.name or "this run")
+        )
+        names[LATEST] = Comparison(data, (baseline.source,))
+    except CaptureError as error:
+        names.pop(LATEST, None)
+        print(f"There is nothing to compare. {error}", file=sys.stderr)
+    use.show(names.get(LATEST, profile))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from asc_notebook.common.errors import CaptureError, RefusalError, WrongDeviceError
 from asc_notebook.common.limits import Limits
-from asc_notebook.common.paths import printable
+from asc_notebook.common.messages import printable
 from asc_notebook.common.progress import progress_bar
 from asc_notebook.read.layouts.run import Run
 from asc_notebook.read.locate import choose_run, find_runs, with_older_run

@@ -14,7 +14,7 @@ from typing import IO
 
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.limits import Limits
-from asc_notebook.common.paths import printable
+from asc_notebook.common.messages import printable
 from asc_notebook.common.progress import progress_bar
 from asc_notebook.common.units import listed
 from asc_notebook.read.decode import compression, sqlite

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from asc_notebook.common.errors import CaptureError, RawCaptureError
-from asc_notebook.common.paths import printable
+from asc_notebook.common.messages import printable
 from asc_notebook.common.units import counted, listed
 from asc_notebook.read.layouts import loose, msprof, strays, torch_npu
 from asc_notebook.read.layouts.run import Role, Run, children

@@ -10,7 +10,7 @@ import pandas as pd
 
 from asc_notebook.common.errors import CaptureError, RefusalError, WrongDeviceError
 from asc_notebook.common.limits import Limits
-from asc_notebook.common.paths import printable
+from asc_notebook.common.messages import printable
 from asc_notebook.common.units import listed
 from asc_notebook.tables.problems import Problems
 

@@ -15,7 +15,7 @@ import msgspec
 from asc_notebook.common.errors import RecordingError
 from asc_notebook.common.interrupts import Guard, uninterrupted
 from asc_notebook.common.units import counted
-from asc_notebook.record import step_calls
+from asc_notebook.record import stepping
 from asc_notebook.record.ascend.backend import AscendBackend
 from asc_notebook.record.backend import is_profiling
 from asc_notebook.record.dataflow import observed
@@ -242,7 +242,7 @@ class Recorder:
     @uninterrupted
     def _optimizer_stepped(self, optimizer: int) -> None:
         if self.stepper.source == "cell":
-            self.stepper.expects_explicit = bool(self.options.steps) and step_calls.mentions(
+            self.stepper.expects_explicit = bool(self.options.steps) and stepping.mentions(
                 step, self._running_frames()
             )
         self.stepper.optimizer_stepped(optimizer)

@@ -1,6 +1,9 @@
 """Decides where steps end, and when the profiler starts and stops."""
 
+import dis
+from collections.abc import Iterable
 from itertools import pairwise
+from types import FrameType, ModuleType
 from typing import Literal, Protocol
 
 from asc_notebook.common.units import counted
@@ -135,3 +138,17 @@ class Stepper:
         if not self._stopped and len(self._edges) > self._options.skip + limit:
             self._stopped = True
             self._session.stop()
+
+
+def mentions(function: object, frames: Iterable[FrameType]) -> bool:
+    """Whether any frame's code names the function, as `step` or as `an.step`."""
+    for frame in frames:
+        for load, following in pairwise(dis.get_instructions(frame.f_code)):
+            if load.opname not in ("LOAD_GLOBAL", "LOAD_NAME"):
+                continue
+            value = frame.f_globals.get(load.argval)
+            if isinstance(value, ModuleType) and following.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+                value = vars(value).get(following.argval)
+            if value is function:
+                return True
+    return False

@@ -15,9 +15,8 @@ from asc_notebook.common.limits import Limits, decoded_bytes
 from asc_notebook.store.atomic import replacing
 from asc_notebook.store.saved_tables import SavedTable, encoded
 from asc_notebook.tables import schema
-from asc_notebook.tables.profile_data import ProfileData, new_info
+from asc_notebook.tables.profile_data import TYPE_TOTALS, ProfileData, new_info
 from asc_notebook.tables.saved_info import check_info
-from asc_notebook.tables.type_totals import TYPE_TOTALS
 
 SUFFIX = ".npuprof"
 FORMAT_VERSION = 1

@@ -1,7 +1,8 @@
 """What a reader hands to assembly: one capture's raw tables, in absolute nanoseconds."""
 
+import math
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,33 @@ from numpy.typing import NDArray
 from asc_notebook.algorithms.forest import Integers
 from asc_notebook.tables import schema
 from asc_notebook.tables.problems import Problems
+from asc_notebook.tables.profile_data import TYPE_TOTALS
 from asc_notebook.tables.recording_notes import RecordingNotes
 from asc_notebook.tables.schema import CODED, INTEGER, OPTIONAL, Column, Table
-from asc_notebook.tables.tensor_calls import TensorCall
-from asc_notebook.tables.type_totals import TYPE_TOTALS
+
+
+class Tensor(NamedTuple):
+    # From the object's address, so a later tensor can have the same one.
+    identity: int
+    storage: int
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None
+    item_bytes: int
+    dtype: str
+
+    @property
+    def size_bytes(self) -> int:
+        return math.prod(self.shape) * self.item_bytes
+
+
+@dataclass
+class TensorCall:
+    name: str
+    read: list[Tensor] = field(default_factory=list)
+    changed: list[Tensor] = field(default_factory=list)
+    returned: list[Tensor] = field(default_factory=list)
+
 
 Indexed = TypeVar("Indexed", pd.DataFrame, pd.Series)
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import pandas as pd
 
-from asc_notebook.common.paths import printable
+from asc_notebook.common.messages import printable
 from asc_notebook.common.plain_values import with_none
 from asc_notebook.tables.schema import PROBLEMS
 

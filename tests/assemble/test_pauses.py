@@ -10,8 +10,7 @@ import torch
 
 import asc_notebook as an
 from asc_notebook.analysis.profile.line_costs import line_costs
-from asc_notebook.assemble.attribution.journal import AlignedJournal
-from asc_notebook.assemble.attribution.pauses import line_events
+from asc_notebook.assemble.attribution.journal import AlignedJournal, line_events
 from asc_notebook.tables.recording_notes import Place, Whereabouts
 from asc_notebook.views.profile.indexes import Indexes
 from asc_notebook.views.timeline.inspection import span

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import asc_notebook as an
 from asc_notebook.analysis.timeline.bars import bars_in
 from asc_notebook.analysis.timeline.lanes import Lanes
-from asc_notebook.analysis.timeline.scopes import scope_spans
+from asc_notebook.analysis.timeline.spans import scope_spans
 from asc_notebook.views.core import palette
 from asc_notebook.views.timeline.window_tables import bar_table
 from tests.support.captures import ALEXNET

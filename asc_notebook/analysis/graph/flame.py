@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import forest
-from asc_notebook.analysis.graph.module_paths import AUTOGRAD, module_chains, short_name
+from asc_notebook.analysis.graph.hierarchy import AUTOGRAD, module_chains, short_name
 from asc_notebook.analysis.profile.top import COLLECTIVES, UNATTRIBUTED
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import STEP_RANGE

@@ -10,8 +10,7 @@ import networkx as nx
 import pandas as pd
 
 from asc_notebook.algorithms import forest
-from asc_notebook.analysis.graph.hierarchy import hierarchy_of
-from asc_notebook.analysis.graph.module_paths import AUTOGRAD, module_chains, short_name
+from asc_notebook.analysis.graph.hierarchy import AUTOGRAD, hierarchy_of, module_chains, short_name
 from asc_notebook.tables.profile_data import ProfileData
 
 OP, MODULE, REPEAT, PHASE = "op", "module", "repeat", "phase"

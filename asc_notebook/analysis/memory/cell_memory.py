@@ -11,8 +11,14 @@ from asc_notebook.analysis.memory.holders import holders_table
 from asc_notebook.analysis.memory.leak_fixes import DETACH, keeping_line, leaks_table
 from asc_notebook.analysis.memory.leaks import Growth, find_growth, keeps_rising, unexplained_growth
 from asc_notebook.common.units import counted, format_bytes
-from asc_notebook.tables.memory.run import MemoryRun
-from asc_notebook.tables.memory.use import BLOCKS, Block, MemoryUse, place_text, shape_text
+from asc_notebook.tables.memory.use import (
+    BLOCKS,
+    Block,
+    MemoryRun,
+    MemoryUse,
+    place_text,
+    shape_text,
+)
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.schema import MEMORY
 from asc_notebook.tables.source_text import report_outdated

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asc_notebook.algorithms.forest import Integers
-from asc_notebook.tables.memory.run import MemoryRun
-from asc_notebook.tables.memory.use import GRAPH, Block, Form, Hold, Holder
+from asc_notebook.tables.memory.use import GRAPH, Block, Form, Hold, Holder, MemoryRun
 
 _UNKNOWN = Holder("memory of no known tensor", Form.NOBODY, "")
 # Padding alone makes an allocator's figure creep against that of the tensors.

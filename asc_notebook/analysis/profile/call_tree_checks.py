@@ -10,7 +10,7 @@ import pandas as pd
 from asc_notebook.algorithms import forest
 from asc_notebook.algorithms.intervals import bounds, timed
 from asc_notebook.algorithms.nesting import Nesting
-from asc_notebook.analysis.graph.module_paths import module_tree
+from asc_notebook.analysis.graph.hierarchy import module_tree
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.limits import Limits
 from asc_notebook.common.units import counted

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import forest
-from asc_notebook.analysis.graph.module_paths import AUTOGRAD
+from asc_notebook.analysis.graph.hierarchy import AUTOGRAD
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import STEP_RANGE, TEXT
 

@@ -11,10 +11,9 @@ import pandas as pd
 from asc_notebook.algorithms import categoricals
 from asc_notebook.analysis.redaction import identities
 from asc_notebook.analysis.redaction.identities import Names
-from asc_notebook.common.paths import printable
+from asc_notebook.common.messages import printable
 from asc_notebook.tables import schema
-from asc_notebook.tables.profile_data import ProfileData
-from asc_notebook.tables.type_totals import TYPE_TOTALS
+from asc_notebook.tables.profile_data import TYPE_TOTALS, ProfileData
 
 _STAND_IN, _FOLDERS = "redacted", "…"
 _OPERATOR = re.compile(r"(?P<namespace>[\w.]+)::[\w:]+")

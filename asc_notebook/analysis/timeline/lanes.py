@@ -10,8 +10,7 @@ import pandas as pd
 from asc_notebook.algorithms.forest import Integers, depths
 from asc_notebook.algorithms.intervals import bounds
 from asc_notebook.algorithms.nesting import Nesting
-from asc_notebook.analysis.timeline.scopes import SCOPE
-from asc_notebook.analysis.timeline.spans import COMMUNICATION, drawn_spans
+from asc_notebook.analysis.timeline.spans import COMMUNICATION, SCOPE, drawn_spans
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import Category
 

@@ -13,7 +13,7 @@ from asc_notebook.api.cluster.cluster import Cluster
 from asc_notebook.api.cluster.ranks import RankSource, reduce_all
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.limits import Limits
-from asc_notebook.common.paths import printable
+from asc_notebook.common.messages import printable
 from asc_notebook.common.units import listed
 from asc_notebook.read.archives import Source, unpacked
 from asc_notebook.read.layouts.run import Run, children

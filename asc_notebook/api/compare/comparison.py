@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
@@ -15,11 +16,11 @@ from asc_notebook.analysis.compare.comparison import ComparisonData, compared
 from asc_notebook.analysis.compare.digest import comparable
 from asc_notebook.analysis.compare.significance import CONFIDENCE, MIN_EFFECT
 from asc_notebook.api.arguments import checked
-from asc_notebook.api.compare.run_names import run_names, source_of
 from asc_notebook.api.loading import load
 from asc_notebook.api.profile import Profile
 from asc_notebook.api.recording.context_manager import Recording
 from asc_notebook.common.limits import Limits
+from asc_notebook.common.messages import printable
 from asc_notebook.read.exported.summary import is_exported_json, read_summary
 from asc_notebook.tables.digest import Digest
 from asc_notebook.views.compare import comparison as words
@@ -198,3 +199,31 @@ def digest_of(
     if not isinstance(side, Profile):
         raise TypeError(f"A Profile or a path is needed, not a {type(side).__name__}.")
     return comparable(side._data)
+
+
+def source_of(side: object) -> Path | None:
+    """The file or folder that a side was opened from."""
+    if isinstance(side, Recording):
+        side = side.profile
+    if isinstance(side, Profile):
+        # A live recording was opened from a temporary folder, which is gone.
+        opened = side._data.opened_from
+        side = opened if opened and (opened.exists() or not side.info["live"]) else None
+    return Path(side).expanduser().absolute() if isinstance(side, str | os.PathLike) else None
+
+
+def run_names(baseline: object, current: object, variables: Mapping[str, object]) -> list[str]:
+    """As much of a run's path as tells it from the other, else the variable that holds it."""
+    paths = [source_of(side) for side in (baseline, current)]
+    parts = [path.parts if path else () for path in paths]
+    differing = (n for n in range(1, max(map(len, parts)) + 1) if parts[0][-n:] != parts[1][-n:])
+    kept = next(differing, 1)
+    return [
+        printable(str(Path(*tail[-kept:]))) if tail else _variable(side, variables)
+        for side, tail in zip((baseline, current), parts, strict=True)
+    ]
+
+
+def _variable(side: object, variables: Mapping[str, object]) -> str:
+    holders = (name for name, value in list(variables.items()) if value is side)
+    return next((name for name in holders if not name.startswith("_")), "")

@@ -9,7 +9,7 @@ import pandas as pd
 from asc_notebook.api.arguments import checked
 from asc_notebook.common.units import counted, listed
 from asc_notebook.record.torch_import import import_torch
-from asc_notebook.tables.layers import LAYERS
+from asc_notebook.tables.numerics import LAYERS
 from asc_notebook.tables.problems import Problems
 
 # Some ten roundings of each type. Single precision allows for the HF32 and TF32 of devices.

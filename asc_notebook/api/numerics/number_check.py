@@ -10,7 +10,7 @@ from asc_notebook.common.units import counted, listed
 from asc_notebook.record.options import RecordOptions
 from asc_notebook.record.target import choose_target
 from asc_notebook.record.torch_import import import_torch
-from asc_notebook.tables.bad_numbers import INF, NAN, Arrival, BadNumber, CheckedNumbers
+from asc_notebook.tables.numerics import INF, NAN, Arrival, BadNumber, CheckedNumbers
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.source_text import report_outdated
 

@@ -8,8 +8,7 @@ import pandas as pd
 from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.forest import Integers, as_labels, follow
 from asc_notebook.assemble.attribution.autograd import Autograd, autograd_links
-from asc_notebook.assemble.attribution.journal import AlignedJournal
-from asc_notebook.assemble.attribution.live import live_sites
+from asc_notebook.assemble.attribution.journal import AlignedJournal, live_sites
 from asc_notebook.assemble.attribution.recorded import recorded_sites, site_reader
 from asc_notebook.assemble.attribution.sites import Site, Sites
 from asc_notebook.assemble.operators import Operators

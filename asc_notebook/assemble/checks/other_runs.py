@@ -3,8 +3,7 @@
 import pandas as pd
 
 from asc_notebook.algorithms.intervals import bounds
-from asc_notebook.assemble.kernels import are_helpers
-from asc_notebook.assemble.task_matching import match_tasks
+from asc_notebook.assemble.kernels import are_helpers, match_tasks
 from asc_notebook.common.units import counted, format_ns
 from asc_notebook.tables.capture import Capture
 from asc_notebook.tables.schema import TENSOR_COMPONENTS

@@ -8,8 +8,7 @@ from asc_notebook.api.compare.benchmark import Benchmark
 from asc_notebook.api.compare.sweeping import DEFAULT_WARMUP, Setting, Sweep, SweepOptions
 from asc_notebook.cli.job import Job, keeping_stdout_clean, with_job
 from asc_notebook.cli.options import print_json
-from asc_notebook.cli.printing import print_report
-from asc_notebook.cli.reports import writing
+from asc_notebook.cli.output import print_report, writing
 from asc_notebook.views.compare import benchmark as words
 from asc_notebook.views.core.wording import notices_of
 

@@ -10,7 +10,7 @@ import click
 import msgspec
 
 from asc_notebook.api.cluster.loading import load_cluster
-from asc_notebook.api.privacy import redacted_content
+from asc_notebook.api.exporting import redacted_content
 from asc_notebook.cli.options import (
     as_json,
     force,
@@ -20,7 +20,7 @@ from asc_notebook.cli.options import (
     print_json,
     redact,
 )
-from asc_notebook.cli.reports import checked_target, writing
+from asc_notebook.cli.output import checked_target, writing
 from asc_notebook.common.plain_values import plain_value
 from asc_notebook.views.cluster import text
 from asc_notebook.views.core import plain_text

@@ -10,8 +10,7 @@ import click
 
 from asc_notebook.analysis.compare.comparison import ComparisonData, compared
 from asc_notebook.analysis.compare.significance import MIN_EFFECT
-from asc_notebook.api.compare.comparison import Comparison, digest_of
-from asc_notebook.api.compare.run_names import run_names
+from asc_notebook.api.compare.comparison import Comparison, digest_of, run_names
 from asc_notebook.cli.options import (
     as_json,
     device,
@@ -22,8 +21,7 @@ from asc_notebook.cli.options import (
     print_json,
     rank,
 )
-from asc_notebook.cli.printing import print_report
-from asc_notebook.cli.reports import checked_target, writing
+from asc_notebook.cli.output import checked_target, print_report, writing
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.store.atomic import replacing
 from asc_notebook.tables.digest import Digest

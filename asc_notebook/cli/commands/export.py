@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from asc_notebook.api.privacy import redacted_content
+from asc_notebook.api.exporting import redacted_content
 from asc_notebook.api.profile import Profile
 from asc_notebook.cli.options import force, redact, with_profile
 from asc_notebook.export.targets import check_profile_target, suffix_of

@@ -17,7 +17,7 @@ from asc_notebook.api.profile import Profile
 from asc_notebook.api.recording.code_recording import CodeRecording, has_work
 from asc_notebook.cli.job import Job, keeping_stdout_clean, with_job
 from asc_notebook.cli.options import include, print_json
-from asc_notebook.cli.reports import checked_target, writing
+from asc_notebook.cli.output import checked_target, writing
 from asc_notebook.common.errors import CaptureError, RecordingError
 from asc_notebook.common.interrupts import patient, uninterrupted
 from asc_notebook.export.summary import summary_document

@@ -19,8 +19,7 @@ from asc_notebook.probe.operator_hooks import watching
 from asc_notebook.probe.storages import tensors_in
 from asc_notebook.record.target import Target
 from asc_notebook.tables.memory import use
-from asc_notebook.tables.memory.run import MemoryRun
-from asc_notebook.tables.memory.use import Block, Holder
+from asc_notebook.tables.memory.use import Block, Holder, MemoryRun
 
 _EXHAUSTED = re.compile(r"out of memory|can't allocate memory|not enough memory", re.IGNORECASE)
 _REQUEST = re.compile(r"tried to allocate ([\d.]+ \w+)", re.IGNORECASE)

@@ -13,7 +13,7 @@ from asc_notebook.probe.call_sites import Spot
 from asc_notebook.probe.memory.freed_storages import Deaths
 from asc_notebook.probe.numerics.value_ranges import Extent
 from asc_notebook.probe.storages import key_of, storages_of
-from asc_notebook.tables.bad_numbers import BadNumber, Values
+from asc_notebook.tables.numerics import BadNumber, Values
 
 Found = tuple[BadNumber, Spot]
 _MOST_ROOTS = 8

@@ -9,7 +9,7 @@ import torch
 
 from asc_notebook.probe.call_sites import Locator
 from asc_notebook.probe.numerics.backward import ForwardSpots, Suspicion
-from asc_notebook.probe.numerics.calls import Call, signature_of
+from asc_notebook.probe.numerics.calls import Call, escapes, kind_made, signature_of
 from asc_notebook.probe.numerics.lineage import (
     Cause,
     Found,
@@ -22,13 +22,12 @@ from asc_notebook.probe.numerics.lineage import (
     merged,
 )
 from asc_notebook.probe.numerics.naming import name_of
-from asc_notebook.probe.numerics.origins import escapes, kind_made
 from asc_notebook.probe.numerics.uninitialized import Unfilled
 from asc_notebook.probe.numerics.value_ranges import Extent, can_be_bad, described, extent_of
 from asc_notebook.probe.operator_hooks import backward_node
 from asc_notebook.probe.storages import tensors_in
 from asc_notebook.record.lines.sources import Sources
-from asc_notebook.tables.bad_numbers import INF, NAN, Arrival, BadNumber, Findings, Values, Written
+from asc_notebook.tables.numerics import INF, NAN, Arrival, BadNumber, Findings, Values, Written
 
 # A harmless Inf, such as the log(0) in T5's position buckets, must not hide a later overflow.
 _MOST_INF_MAKERS = 3

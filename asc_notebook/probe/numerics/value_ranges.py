@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 
 from asc_notebook.probe.storages import storages_of, type_name
-from asc_notebook.tables.bad_numbers import Values
+from asc_notebook.tables.numerics import Values
 
 
 class Extent(NamedTuple):

@@ -10,8 +10,8 @@ from asc_notebook.read.ascend.devices import keep_one_device
 from asc_notebook.read.decode.csv_table import CsvTable
 from asc_notebook.read.reading import Reading
 from asc_notebook.read.trace_tables import argument_list, stack_text
+from asc_notebook.tables.profile_data import TYPE_TOTALS
 from asc_notebook.tables.schema import API_TOTALS, COUNTERS, OPS
-from asc_notebook.tables.type_totals import TYPE_TOTALS
 
 OPS_HEADER = (("Name",), ("Host Self Duration(us)",), ("Host Total Duration(us)",))
 API_HEADER = (("API Name",), ("Time(us)",), ("Count",))

@@ -11,8 +11,8 @@ import msgspec
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.read.decode.json_document import read_object
 from asc_notebook.read.reading import Reading
+from asc_notebook.tables.capture import Tensor, TensorCall
 from asc_notebook.tables.recording_notes import MARK
-from asc_notebook.tables.tensor_calls import Tensor, TensorCall
 
 _NESTED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 _ELEMENT_TYPE = re.compile(r"Tensor\((?:c10::)?([^()]*)\)")

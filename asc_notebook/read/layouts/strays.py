@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from asc_notebook.common.errors import CaptureError
-from asc_notebook.common.paths import printable
+from asc_notebook.common.messages import printable
 from asc_notebook.common.units import listed
 from asc_notebook.read.decode.compression import plain_name
 from asc_notebook.read.layouts.content import Content, OwnExportError, identify, start_of

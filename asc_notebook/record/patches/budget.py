@@ -1,17 +1,19 @@
-"""Ends a recording that has taken its share of operator calls, wherever the code is by then."""
+"""Counts operator calls, and ends a recording that has made as many as it may."""
 
 import _thread
+import ctypes
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from traceback import walk_stack
 from types import FrameType
 
 from asc_notebook.common.interrupts import Handler, is_sheltered
 from asc_notebook.record.lines.journal import Journal
-from asc_notebook.record.patches import call_count
+from asc_notebook.record.marks import range_type
 from asc_notebook.record.patches.compile_guard import keep_uncompiled
 from asc_notebook.record.target import Target
 from asc_notebook.record.torch_import import import_torch
@@ -34,8 +36,8 @@ class Budget:
     def set(self, most_calls: int, problems: Problems) -> None:
         """Call it before the profiler starts."""
         self._most_calls = most_calls
-        if call_count.can_count():
-            self._last_number = call_count.latest_number() + most_calls
+        if can_count():
+            self._last_number = latest_number() + most_calls
         else:
             problems.info("This build of PyTorch cannot count its calls, so --max-ops is not kept.")
 
@@ -45,7 +47,7 @@ class Budget:
             yield
             return
         with ExitStack() as stack:
-            stack.enter_context(call_count.counting())
+            stack.enter_context(counting())
             is_main = threading.current_thread() is threading.main_thread()
             if is_main and (earlier := signal.getsignal(signal.SIGURG)) is not None:
                 signal.signal(signal.SIGURG, self._signalled)
@@ -71,7 +73,7 @@ class Budget:
             # A profiler of the user's that covers all threads leaves no way to read.
             with suppress(RuntimeError):
                 last_number += 1
-                left = last_number - call_count.latest_number()
+                left = last_number - latest_number()
             self._is_spent = left < 0
             if self._is_spent and signal.getsignal(signal.SIGURG) == self._signalled:
                 # No real signal is sent, so no call into a driver is broken off.
@@ -95,3 +97,66 @@ class Budget:
         with suppress(AttributeError, RuntimeError):
             return bool(self._target.runtime.is_current_stream_capturing())
         return False
+
+
+_ADD = "_ZN2at22addThreadLocalCallbackENS_22RecordFunctionCallbackE"
+_REMOVE = "_ZN2at14removeCallbackEm"
+_SCOPES = 10
+
+
+class _Observer(ctypes.Structure):
+    """`at::RecordFunctionCallback`."""
+
+    _fields_ = (
+        ("start", ctypes.c_void_p),
+        ("end", ctypes.c_void_p),
+        ("sampled_share", ctypes.c_double),
+        ("scopes", ctypes.c_bool * _SCOPES),
+        ("needs_inputs", ctypes.c_bool),
+        ("needs_outputs", ctypes.c_bool),
+        ("needs_ids", ctypes.c_bool),
+        # Fields that a later PyTorch appends are read as zero, and not from foreign memory.
+        ("spare", ctypes.c_uint64 * 16),
+    )
+
+
+@cache
+def can_count() -> bool:
+    """Like `latest_number`, this needs a thread on which no profiler runs."""
+    try:
+        before = latest_number()
+        with counting():
+            import_torch().empty(0, device="cpu")
+        return latest_number() > before + 1
+    except (AttributeError, OSError, RuntimeError, TypeError):
+        # None of this is PyTorch's public interface.
+        return False
+
+
+def latest_number() -> int:
+    """It rises by one with each counted call, and with each reading."""
+    torch = import_torch()
+    native = torch._C._profiler
+    nothing_more = (False,) * 5
+    torch.autograd._enable_profiler_legacy(
+        native.ProfilerConfig(native.ProfilerState.CPU, *nothing_more, native._ExperimentalConfig())
+    )
+    try:
+        with range_type()("asc_notebook"):
+            pass
+    finally:
+        threads = torch.autograd._disable_profiler_legacy()
+    return int(max(event.handle() for events in threads for event in events))
+
+
+@contextmanager
+def counting() -> Iterator[None]:
+    """Count the calls of this thread, and of the backward passes that it starts."""
+    library = ctypes.CDLL(import_torch()._C.__file__)
+    add, remove = library[_ADD], library[_REMOVE]
+    add.restype, remove.restype = ctypes.c_uint64, None
+    handle = add(_Observer(sampled_share=1.0, scopes=(True,) * _SCOPES, needs_ids=True))
+    try:
+        yield
+    finally:
+        remove(ctypes.c_uint64(handle))

@@ -8,10 +8,10 @@ import pandas as pd
 from asc_notebook.analysis.compare.changes import ALL_KERNELS, KEPT, REMAINDER
 from asc_notebook.analysis.compare.comparison import ComparisonData
 from asc_notebook.analysis.compare.significance import CONFIDENCE, Estimate
+from asc_notebook.common.messages import clipped
 from asc_notebook.common.units import UNKNOWN, counted, format_bytes, format_share, format_us
 from asc_notebook.tables.digest import Digest
 from asc_notebook.tables.profile_data import device_label
-from asc_notebook.views.core.clipping import clipped
 from asc_notebook.views.core.overview import TextTable, row_name
 
 ROWS, _PLACE_ROWS, _COUNTER_ROWS = 8, 4, 8

@@ -6,8 +6,8 @@ from typing import Any
 from bokeh.models import FixedTicker, HoverTool, Range1d
 from bokeh.plotting import figure
 
+from asc_notebook.common.messages import clipped_within
 from asc_notebook.views.core import palette
-from asc_notebook.views.core.clipping import clipped_within
 from asc_notebook.views.core.figures import as_text, inked, new_figure
 
 BETTER, WORSE = "#2fa98f", "#f0705a"

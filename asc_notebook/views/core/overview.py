@@ -10,11 +10,11 @@ from asc_notebook.analysis.profile.summary import summarize
 from asc_notebook.analysis.profile.top import top
 from asc_notebook.analysis.profile.verdict import sentence, time_split
 from asc_notebook.analysis.rules import Diagnosis
+from asc_notebook.common.messages import clipped
 from asc_notebook.common.units import counted, format_bytes, format_share, format_us
 from asc_notebook.tables.profile_data import ProfileData, device_label
 from asc_notebook.tables.source_text import short_place
 from asc_notebook.views.core import palette
-from asc_notebook.views.core.clipping import clipped
 
 TOP_ROWS = 6
 _LONGEST_CODE = 80

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from asc_notebook.views.core.clipping import clipped, clipped_within
+from asc_notebook.common.messages import clipped, clipped_within
 from asc_notebook.views.core.overview import Finding, Notice, Overview, TextTable
 
 _LONGEST_NAME = 72

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from asc_notebook.views.core.clipping import clipped
+from asc_notebook.common.messages import clipped
 from asc_notebook.views.core.overview import Finding, Notice, Overview, TextTable
 from asc_notebook.views.core.plain_text import finding_text, overview_text, table_text
 from asc_notebook.views.core.view import Panel, View, bundle, payload

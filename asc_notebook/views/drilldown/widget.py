@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import ipywidgets as widgets
 import pandas as pd
 
+from asc_notebook.common.messages import clipped
 from asc_notebook.common.units import counted
-from asc_notebook.views.core.clipping import clipped
 from asc_notebook.views.drilldown import markup
 from asc_notebook.views.drilldown.state import CALLS, SHAPES, TYPES, DrillState
 from asc_notebook.views.profile.indexes import Indexes

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.analysis.graph.flame import CALL, flame
+from asc_notebook.common.messages import clipped
 from asc_notebook.views.core import columns, palette
-from asc_notebook.views.core.clipping import clipped
 from asc_notebook.views.core.overview import heading
 from asc_notebook.views.core.view import Figure, Panel, View
 from asc_notebook.views.core.wording import totals_note

@@ -8,9 +8,9 @@ import numpy as np
 
 from asc_notebook.analysis.graph.folds import Folds, Item
 from asc_notebook.analysis.graph.layered_layout import layered
+from asc_notebook.common.messages import clipped
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.views.core import columns, palette
-from asc_notebook.views.core.clipping import clipped
 from asc_notebook.views.core.overview import heading
 from asc_notebook.views.core.view import Figure, Panel, View
 from asc_notebook.views.core.wording import totals_note

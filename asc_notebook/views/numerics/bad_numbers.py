@@ -3,7 +3,8 @@
 from typing import Any
 
 from asc_notebook.common.units import counted
-from asc_notebook.tables.bad_numbers import (
+from asc_notebook.tables.memory.use import place_text, shape_text
+from asc_notebook.tables.numerics import (
     INF,
     NAN,
     Arrival,
@@ -13,7 +14,6 @@ from asc_notebook.tables.bad_numbers import (
     Values,
     Written,
 )
-from asc_notebook.tables.memory.use import place_text, shape_text
 from asc_notebook.views.core.overview import Notice, TextTable
 from asc_notebook.views.core.report import report_bundle
 from asc_notebook.views.core.wording import line_text, notices_of, tensor_text

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from asc_notebook.analysis.profile.top import top
-from asc_notebook.views.core.clipping import clipped
+from asc_notebook.common.messages import clipped
 from asc_notebook.views.core.overview import Overview, top_table
 from asc_notebook.views.core.plain_text import overview_text
 from asc_notebook.views.core.report import bounded, bounded_table, header, table_panel

@@ -7,14 +7,14 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from asc_notebook.analysis.graph.module_paths import AUTOGRAD
+from asc_notebook.analysis.graph.hierarchy import AUTOGRAD
 from asc_notebook.analysis.roofline import pipes
+from asc_notebook.common.messages import clipped
 from asc_notebook.common.units import UNKNOWN, format_bytes, format_ns, format_share
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.tables.schema import STEP_RANGE
 from asc_notebook.tables.source_text import code_at, file_and_line
-from asc_notebook.views.core.clipping import clipped
 
 _AI_CPU = (
     "It ran on the AI CPU, which is far slower than the AI Core. That is usually because of its "

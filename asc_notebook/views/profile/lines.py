@@ -5,11 +5,11 @@ from typing import Any
 import pandas as pd
 
 from asc_notebook.analysis.profile.line_costs import line_costs
+from asc_notebook.common.messages import clipped
 from asc_notebook.common.units import format_bytes, format_ns
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.tables.source_text import lines_of
 from asc_notebook.views.core import palette
-from asc_notebook.views.core.clipping import clipped
 from asc_notebook.views.core.view import Panel
 from asc_notebook.views.core.wording import totals_note
 from asc_notebook.views.profile.details import why_no_operators

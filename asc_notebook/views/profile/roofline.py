@@ -7,9 +7,9 @@ import pandas as pd
 from bokeh.models import HoverTool, UIElement
 
 from asc_notebook.analysis.roofline.peaks import Peaks
+from asc_notebook.common.messages import clipped
 from asc_notebook.common.units import UNKNOWN, counted, format_share, format_us
 from asc_notebook.views.core import palette
-from asc_notebook.views.core.clipping import clipped
 from asc_notebook.views.core.figures import new_figure, style_legend
 from asc_notebook.views.core.overview import Notice, TextTable
 from asc_notebook.views.core.report import report_bundle

@@ -9,8 +9,8 @@ from asc_notebook.analysis.timeline import lanes as kinds
 from asc_notebook.analysis.timeline.bars import Bars, bars_in
 from asc_notebook.analysis.timeline.curves import Track
 from asc_notebook.analysis.timeline.lanes import Lane, Lanes
+from asc_notebook.common.messages import clipped
 from asc_notebook.views.core import columns, palette
-from asc_notebook.views.core.clipping import clipped
 from asc_notebook.views.core.view import Panel
 from asc_notebook.views.profile.indexes import Indexes
 from asc_notebook.views.timeline import window_tables

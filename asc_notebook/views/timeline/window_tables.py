@@ -9,8 +9,8 @@ from asc_notebook.algorithms.forest import Integers
 from asc_notebook.algorithms.intervals import bounds, timed
 from asc_notebook.analysis.timeline.bars import Bars
 from asc_notebook.analysis.timeline.lanes import Lanes
+from asc_notebook.common.messages import clipped
 from asc_notebook.views.core import palette
-from asc_notebook.views.core.clipping import clipped
 from asc_notebook.views.profile.indexes import Indexes
 
 _LONGEST_NAME, _MOST_STEPS = 160, 1000

@@ -1,9 +1,11 @@
-"""Where a NaN or an infinity first arose."""
+"""Where a NaN or an infinity first arose, and how far two models differ by module."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import pandas as pd
+
+from asc_notebook.tables.schema import INTEGER, REAL, TEXT, Column, Table
 
 NAN, INF = "NaN", "Inf"
 
@@ -84,3 +86,22 @@ class CheckedNumbers(NamedTuple):
     devices: list[str]
     sources: dict[str, str]
     problems: pd.DataFrame
+
+
+LAYERS = Table(
+    "layers",
+    "a call of a module, by its output that differs most",
+    (
+        Column("module", TEXT, "Its path in the model"),
+        Column("type", TEXT, "Its class"),
+        Column("call", INTEGER, "Which call of that module, counted from 1"),
+        Column("shape", TEXT, "Shape of the output"),
+        Column("dtype", TEXT, "Its element type in the model"),
+        Column("cosine", REAL, "Cosine similarity with the reference"),
+        Column("max_abs_error", REAL, "Largest absolute difference"),
+        Column("mean_abs_error", REAL, "Mean absolute difference"),
+        Column("relative_error", REAL, "Norm of the difference over the norm of the reference"),
+        Column("within_tolerance", "bool", "Whether the relative error is at most the tolerance"),
+        Column("note", TEXT, "Why the outputs cannot be compared"),
+    ),
+)

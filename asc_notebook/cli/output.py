@@ -1,9 +1,9 @@
-"""Where a command's report goes, settled before any work is done."""
+"""Where a command's result goes: to the terminal, or to a file that is checked first."""
 
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,6 +11,17 @@ import click
 
 from asc_notebook.cli.config import Output
 from asc_notebook.export.targets import check_target, suffix_of
+from asc_notebook.views.core.overview import Notice, Overview, TextTable
+from asc_notebook.views.core.plain_text import overview_text, table_text
+
+
+def print_report(
+    heading: str, verdict: str, notices: list[Notice], tables: Sequence[TextTable]
+) -> None:
+    first, *others = tables
+    top = overview_text(Overview(heading, verdict, notices, [], [], first))
+    click.echo("\n\n".join([top, *map(table_text, others)]))
+
 
 FORMATS = ("html", "json", "csv")
 _SUFFIXES = [f".{name}" for name in FORMATS]
