@@ -2,7 +2,7 @@
 
 import asc_notebook as an
 from tests.support.captures import messages
-from tests.support.traces import CANN, AscendTrace
+from tests.support.synthetic.traces import CANN, AscendTrace
 
 
 def test_the_tail_of_an_unrecorded_step_is_neither_graph_mode_nor_an_evaluation(tmp_path):

@@ -1,7 +1,7 @@
 import json
 
 import asc_notebook as an
-from tests.support.traces import DEVICE, AscendTrace
+from tests.support.synthetic.traces import DEVICE, AscendTrace
 
 
 def test_step_split_on_paper(tmp_path):

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 import asc_notebook as an
 from tests.support.card import Card
-from tests.support.profiles import three_launches
+from tests.support.synthetic.profiles import three_launches
 
 WORK = "import torch\nruns = globals().get('runs', 0) + 1\ntorch.ones(8).cumsum(0);"
 

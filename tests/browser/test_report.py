@@ -1,8 +1,8 @@
 """Exported reports, opened from disk with the network blocked."""
 
 import asc_notebook as an
-from tests.support.awkward import NAMES, awkward_profile
 from tests.support.captures import ALEXNET
+from tests.support.synthetic.awkward_names import NAMES, awkward_profile
 
 
 def ticks(page):

@@ -7,8 +7,8 @@ from playwright.sync_api import expect
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.view import MIME_TYPE
 from tests.support.card import Card, show
-from tests.support.profiles import crowded, three_launches
 from tests.support.requirements import ROOT
+from tests.support.synthetic.profiles import crowded, three_launches
 
 US = 1000
 WIDGETS_WITHOUT_KERNEL = re.compile(r"\(reading 'kernel'\)\s+at .*/@jupyter-widgets/")

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from tests.support.captures import ALEXNET
 from tests.support.card import Card, eventually, pixels_of, show
-from tests.support.profiles import HOSTILE, three_launches
+from tests.support.synthetic.profiles import HOSTILE, three_launches
 
 US = 1000
 MODEL = """

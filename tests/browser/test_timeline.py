@@ -4,8 +4,8 @@ from playwright.sync_api import expect
 from asc_notebook.views.core import palette
 from tests.support.captures import ALEXNET
 from tests.support.card import runs, show
-from tests.support.profiles import crowded, spiked, three_launches
-from tests.support.traces import AscendTrace
+from tests.support.synthetic.profiles import crowded, spiked, three_launches
+from tests.support.synthetic.traces import AscendTrace
 
 US = 1000
 

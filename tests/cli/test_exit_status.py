@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from asc_notebook.cli.commands import compare
-from tests.support.in_process import runner
-from tests.support.runs import steady
+from tests.support.command import runner
+from tests.support.synthetic.runs import steady
 
 GATE = ("compare", "--baseline", "old.trace", "--current", "old.trace")
 needs_full_disk = pytest.mark.skipif(not Path("/dev/full").exists(), reason="no /dev/full")

@@ -10,7 +10,7 @@ import asc_notebook as an
 from asc_notebook.record.target import Target
 from asc_notebook.record.workloads.models import Workload
 from tests.support import msprof
-from tests.support.in_process import runner
+from tests.support.command import runner
 
 SCRIPT = """\
 import os, sys, torch

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.awkward import awkward_profile
-from tests.support.in_process import runner
+from tests.support.command import runner
+from tests.support.synthetic.awkward_names import awkward_profile
 
 
 @pytest.fixture(scope="module")

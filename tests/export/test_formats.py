@@ -9,11 +9,11 @@ import pytest
 from nbclient import NotebookClient
 
 import asc_notebook as an
-from tests.support.awkward import NAMES
 from tests.support.captures import ALEXNET, FORWARD, OUTPUT, RESNET, read_rows
 from tests.support.command import asc_notebook
 from tests.support.exports import SUFFIXES, csv_rows
-from tests.support.traces import AscendTrace
+from tests.support.synthetic.awkward_names import NAMES
+from tests.support.synthetic.traces import AscendTrace
 
 QWEN = "qwen3-4rank-csv/rank_{}_ascend_pt".format
 SVG = "{http://www.w3.org/2000/svg}"

@@ -11,7 +11,7 @@ from nbformat.v4 import new_code_cell, new_notebook
 import asc_notebook as an
 from tests.support.captures import FORWARD, OUTPUT
 from tests.support.exports import SUFFIXES
-from tests.support.traces import AscendTrace
+from tests.support.synthetic.traces import AscendTrace
 
 KEPT = Path(__file__).parents[1] / "release/kept/0.1.0"
 

@@ -9,7 +9,7 @@ import asc_notebook as an
 from asc_notebook.analysis.redaction.redactor import Redactor
 from tests.support.captures import ALEXNET, OUTPUT
 from tests.support.exports import SUFFIXES, readable
-from tests.support.traces import AscendTrace
+from tests.support.synthetic.traces import AscendTrace
 
 
 def capture(folder, *names, host="node7", **metadata):

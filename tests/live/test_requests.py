@@ -10,7 +10,7 @@ from asc_notebook.live import registry
 from asc_notebook.live.channel import Channel
 from asc_notebook.views.core.view import MIME_TYPE
 from tests.support.captures import ALEXNET, RESNET
-from tests.support.profiles import crowded, three_launches
+from tests.support.synthetic.profiles import crowded, three_launches
 
 US = 1000
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import asc_notebook as an
 from asc_notebook.read.decode import compression
 from tests.support.captures import FORWARD, OUTPUT, edit_rows, edit_trace, messages
-from tests.support.traces import AscendTrace
+from tests.support.synthetic.traces import AscendTrace
 
 seeded = settings(
     derandomize=True,

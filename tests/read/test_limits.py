@@ -17,7 +17,7 @@ import pytest
 
 import asc_notebook as an
 from tests.support.captures import messages
-from tests.support.traces import AscendTrace
+from tests.support.synthetic.traces import AscendTrace
 
 _CAPPED = """
 import json, resource, sys, warnings

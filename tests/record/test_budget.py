@@ -10,7 +10,7 @@ import torch
 
 import asc_notebook as an
 from tests.support.captures import messages
-from tests.support.in_process import runner
+from tests.support.command import runner
 
 BUDGET = 2000
 # The count is read at intervals, and this much more can be recorded on a busy machine.

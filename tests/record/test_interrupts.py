@@ -17,7 +17,7 @@ import asc_notebook as an
 from asc_notebook.api.recording import code_recording
 from asc_notebook.record.lines.journal import Journal
 from tests.support.captures import messages
-from tests.support.in_process import runner
+from tests.support.command import runner
 
 MOMENTS = 8
 

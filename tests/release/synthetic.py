@@ -3,8 +3,8 @@
 from asc_notebook.tables.problems import Problem
 from asc_notebook.tables.recording_notes import NOTES_FILE
 from tests.support.captures import OUTPUT, write_rows
-from tests.support.timelines import Timeline
-from tests.support.traces import timestamp
+from tests.support.synthetic.timelines import Timeline
+from tests.support.synthetic.traces import timestamp
 
 _LABEL = Problem(severity="info", file=NOTES_FILE, message="This is synthetic. No NPU made it.")
 

@@ -15,7 +15,7 @@ from asc_notebook.tables.digest import SUMMARY_VERSION
 from asc_notebook.tables.exported import TRACE_KEY, TRACE_VERSION
 from asc_notebook.views.core.view import MIME_TYPE, PAYLOAD_VERSION
 from tests.release.content import GROUPINGS, KEPT, baseline_content, differences, profile_content
-from tests.support.in_process import runner
+from tests.support.command import runner
 from tests.support.requirements import ROOT
 
 LATEST = KEPT / an.__version__

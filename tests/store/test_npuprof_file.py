@@ -9,7 +9,7 @@ from asc_notebook.store import npuprof
 from asc_notebook.tables.schema import TABLES
 from tests.support.captures import ALEXNET, FORWARD, RESNET
 from tests.support.command import asc_notebook
-from tests.support.traces import AscendTrace
+from tests.support.synthetic.traces import AscendTrace
 
 
 @pytest.fixture

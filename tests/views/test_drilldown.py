@@ -9,7 +9,7 @@ from asc_notebook.views.drilldown.state import DrillState
 from asc_notebook.views.profile import details
 from asc_notebook.views.profile.indexes import Indexes
 from tests.support.captures import ALEXNET, ALEXNET_LEVEL0, OUTPUT, read_rows
-from tests.support.profiles import HOSTILE, profile_of, three_launches
+from tests.support.synthetic.profiles import HOSTILE, profile_of, three_launches
 
 
 def shown(widget, kind):

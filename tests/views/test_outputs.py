@@ -18,7 +18,7 @@ from asc_notebook.views.core.overview import Notice, TextTable
 from asc_notebook.views.core.report import report_bundle
 from asc_notebook.views.core.view import MIME_TYPE, View
 from tests.support.captures import ALEXNET, ALEXNET_LEVEL0, FORWARD, RESNET
-from tests.support.profiles import crowded, profile_of
+from tests.support.synthetic.profiles import crowded, profile_of
 
 pytestmark = pytest.mark.filterwarnings("error:.* could not be made")
 VIEWS = ("timeline", "memory_curve", "utilization", "flamegraph", "graph_view")

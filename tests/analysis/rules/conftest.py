@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.timelines import Timeline
+from tests.support.synthetic.timelines import Timeline
 
 
 @pytest.fixture

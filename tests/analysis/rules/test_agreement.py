@@ -13,7 +13,7 @@ from asc_notebook.views.profile.advice import advised_overview
 from asc_notebook.views.profile.advice_text import advice_text
 from tests.support.captures import ALEXNET, ALEXNET_LEVEL0, FORWARD, RESNET
 from tests.support.requirements import SHARED
-from tests.support.timelines import Timeline, only, savings
+from tests.support.synthetic.timelines import Timeline, only, savings
 
 CASES = Path(__file__).parent / "cases"
 QWEN = "qwen3-4rank-csv/rank_{}_ascend_pt".format

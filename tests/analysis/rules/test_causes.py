@@ -9,7 +9,7 @@ import asc_notebook as an
 from asc_notebook.analysis.profile.verdict import verdict
 from asc_notebook.analysis.rules.evidence import short
 from tests.support.captures import ALEXNET, FORWARD
-from tests.support.timelines import Timeline, only, savings
+from tests.support.synthetic.timelines import Timeline, only, savings
 
 CASES = Path(__file__).parent / "cases"
 SEND_RECV = "ncclKernel_SendRecv_RING_SIMPLE_Sum_int8_t"

@@ -10,7 +10,7 @@ import pytest
 import asc_notebook as an
 from asc_notebook.analysis.profile.verdict import verdict
 from tests.support.captures import OUTPUT, write_rows
-from tests.support.timelines import Timeline, only, savings
+from tests.support.synthetic.timelines import Timeline, only, savings
 
 # A synthetic trace: three steps of 10 ms, each with a kernel of 1 ms and a fallback of 9.5 ms.
 CASE = Path(__file__).parent / "cases/cpu-fallback"

@@ -10,8 +10,8 @@ import pytest
 
 from asc_notebook.analysis.rules.fixes import catalog
 from tests.support.requirements import ROOT
-from tests.support.runs import Run
-from tests.support.timelines import Timeline, only
+from tests.support.synthetic.runs import Run
+from tests.support.synthetic.timelines import Timeline, only
 
 LOADER = "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"
 BACKWARD = "autograd::engine::evaluate_function: MmBackward0"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.timelines import Timeline, only, savings
+from tests.support.synthetic.timelines import Timeline, only, savings
 
 LOADER = "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"
 SYNC = "aclrtSynchronizeStreamWithTimeout"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.timelines import Timeline, only, savings
+from tests.support.synthetic.timelines import Timeline, only, savings
 
 HALVES = {"types": "FLOAT16;FLOAT16", "output_types": "FLOAT16", "core": "AI_CORE"}
 SQUARE = {"shapes": "1000,1000;1000,1000", "output": "1000,1000", **HALVES}

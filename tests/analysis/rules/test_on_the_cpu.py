@@ -9,7 +9,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 import asc_notebook as an
-from tests.support.timelines import only, savings
+from tests.support.synthetic.timelines import only, savings
 
 DEVICE_RULES = {"host-bound", "synchronization", "host-device-copies", "precision", "ai-cpu"}
 

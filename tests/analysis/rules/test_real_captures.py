@@ -9,7 +9,7 @@ import pytest
 import asc_notebook as an
 from asc_notebook.analysis.rules import RULES
 from tests.support.captures import ALEXNET, ALEXNET_LEVEL0, FORWARD, OUTPUT, RESNET, edit_rows
-from tests.support.timelines import only, savings
+from tests.support.synthetic.timelines import only, savings
 
 RESNET_4 = "cuda-2021-resnet50/resnet50_num_workers_4"
 QWEN = "qwen3-4rank-csv/rank_{}_ascend_pt".format

@@ -10,7 +10,7 @@ import torch
 
 import asc_notebook as an
 from asc_notebook.analysis.profile.verdict import verdict
-from tests.support.timelines import only, savings
+from tests.support.synthetic.timelines import only, savings
 
 
 def recorded(work):

@@ -1,0 +1,76 @@
+"""Which rows and columns of a table are data."""
+
+import pytest
+
+import asc_notebook as an
+from asc_notebook.read.ascend.hardware_counters import hardware_counter
+from tests.support.captures import messages
+from tests.support.synthetic.small_tables import KERNEL_HEADER, STEPS, kernel_table
+
+OPS = "Name,Host Self Duration(us),Host Total Duration(us)\n"
+ALLOCATIONS = "Name,Size(KB),Allocation Time(us)\n"
+
+
+def load(tmp_path, text):
+    (tmp_path / "table.csv").write_text(text, encoding="utf-8")
+    return an.load(tmp_path / "table.csv")
+
+
+@pytest.mark.parametrize("name", ["total", "Total", "Name", "Op Name", "sum", "合计", "#1"])
+def test_a_row_may_bear_any_name(tmp_path, name):
+    # The last kernel is as long as the other two, and the short row takes the slower reader.
+    kernels = load(tmp_path, kernel_table("a", "b") + f"{name},Toy,1100,20\nnote\n").kernels
+    assert kernels.name.tolist() == ["a", "b", name]
+    assert name in set(load(tmp_path, f"{OPS}a,1,2\nb,3,3\n{name},1,9\n").ops.name)
+    assert load(tmp_path, f"{ALLOCATIONS}{name},4,10\n").allocations.name.tolist() == [name]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "Total,,,30",
+        "总计：,,3150,30",
+        "Average,Toy,,10",
+        ",Toy,3150,30",
+        ",Toy,,",
+        KERNEL_HEADER.upper(),
+    ],
+)
+def test_what_a_spreadsheet_adds_is_left_out_and_named(tmp_path, row):
+    profile = load(tmp_path, kernel_table() + row.strip() + "\n")
+    assert profile.kernels.duration_ns.tolist() == [10_000] * 3
+    assert "Left out 1 row" in messages(profile, "info")
+    assert "data row 4" in messages(profile, "info")
+
+
+def test_sums_under_tables_without_times(tmp_path):
+    assert load(tmp_path, f"{OPS}a,1,2\nb,3,3\nTotal,4,5\n").ops.name.tolist() == ["a", "b"]
+    assert load(tmp_path, STEPS + "Total,30,0,80\n").steps.compute_ns.tolist() == [30_000]
+
+
+def test_digits_grouped_with_unbreakable_spaces(tmp_path):
+    steps = load(tmp_path, STEPS.replace("0,30,", '0,"8\u202f873,75",')).steps
+    assert steps.compute_ns.tolist() == [8_873_750]
+
+
+def test_short_rows_under_a_wide_header_are_not_padded_without_bound(tmp_path):
+    header = KERNEL_HEADER.strip() + "".join(f",c{column}" for column in range(3000))
+    (tmp_path / "wide.csv").write_text(header + "\n" + "a,b,1,1\n" * 100)
+    with pytest.raises(an.CaptureError, match="expanded_bytes"):
+        an.load(tmp_path / "wide.csv", limits=an.Limits(expanded_bytes=10**6))
+
+
+def test_the_iteration_is_a_step_and_no_counter(tmp_path):
+    header = "Iteration ID,Op Name,Task Start Time(us),Task Duration(us),mac_ratio\n"
+    kernels = load(tmp_path, header + "1,a,10,5,0.5\n2,a,20,5,0.5\n").kernels
+    assert kernels.step.tolist() == [1, 2]
+    assert kernels.filter(regex="^ai[cv]_").columns.tolist() == ["aic_mac_ratio"]
+
+
+@pytest.mark.parametrize(
+    "column",
+    ["Iteration ID", "Iteration Time(us)", "End Time(us)", "Duration(ms)", "Timestamp(us)",
+     "Operation", "Data Type", "Model ID", "Runtime", "Strategy"],
+)  # fmt: skip
+def test_columns_that_describe_a_task_are_no_counters(column):
+    assert hardware_counter(column) is None

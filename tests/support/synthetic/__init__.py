@@ -1,0 +1,1 @@
+"""Captures of our own making. Every figure in them is invented."""
