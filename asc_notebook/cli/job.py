@@ -17,7 +17,7 @@ from asc_notebook.cli.output import FORMATS, report_path
 from asc_notebook.common.errors import CaptureError, RecordingError
 from asc_notebook.record.options import OptionError
 from asc_notebook.record.patches.output_capture import redirected
-from asc_notebook.record.workloads.models import ARCHITECTURES, DTYPES, Workload
+from asc_notebook.record.workloads.models import ARCHITECTURES, DTYPES, ModelWorkload
 from asc_notebook.record.workloads.scripts import users_frames
 
 CODE_FAILED = 1
@@ -59,7 +59,7 @@ _OPTIONS = [
 
 
 @dataclass(frozen=True)
-class Job:
+class RunSettings:
     flags: dict[str, Any]
     config: Config
 
@@ -90,9 +90,9 @@ class Job:
         configured = self.config.visualization
         return {kind: self._chosen(key, getattr(configured, key)) for kind, key in _PLOTS.items()}
 
-    def workload(self, model: str) -> Workload:
-        length = self.flags["seq_len"] or Workload.sequence_length
-        return Workload(model, self.flags["train"], length, self.flags["dtype"])
+    def workload(self, model: str) -> ModelWorkload:
+        length = self.flags["seq_len"] or ModelWorkload.sequence_length
+        return ModelWorkload(model, self.flags["train"], length, self.flags["dtype"])
 
     def report(self, stem: str, sources: Iterable[str] = ()) -> Path:
         flags = Output(self.flags["file_format"], self.flags["output"])
@@ -110,7 +110,7 @@ def with_job(command: Callable[..., int]) -> Callable[..., int]:
         file = flags["config"]
         config = Config() if file is None else read_config(Path(file).expanduser())
         try:
-            return command(Job(flags, config))
+            return command(RunSettings(flags, config))
         except OptionError as error:
             raise click.UsageError(f"{error}.") from None
         except (click.ClickException, CaptureError, RecordingError, BrokenPipeError):

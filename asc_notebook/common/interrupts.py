@@ -24,7 +24,7 @@ _FRAGILE = frozenset({"_find_and_load", "__enter__", "__exit__", "__del__"})
 _TRACER = "asc_notebook.record.lines"
 
 
-class _Kind(Enum):
+class _Section(Enum):
     UNINTERRUPTED = auto()
     POSTPONING = auto()
     PATIENT = auto()
@@ -38,27 +38,27 @@ _waiting: Handler | None = None
 
 def uninterrupted(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """It runs to its end. The other marks have an effect only somewhere inside such a function."""
-    return _marked(function, _Kind.UNINTERRUPTED)
+    return _marked(function, _Section.UNINTERRUPTED)
 
 
 def postponing(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """For a callback whose errors Python drops. An interrupt waits for the next marked call."""
-    return _marked(function, _Kind.POSTPONING)
+    return _marked(function, _Section.POSTPONING)
 
 
 def patient(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """For work that should be short. Only a second interrupt breaks it off."""
-    return _marked(function, _Kind.PATIENT)
+    return _marked(function, _Section.PATIENT)
 
 
 def breakable(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """For long work. A new interrupt breaks it off, but one from before goes on waiting."""
-    return _marked(function, _Kind.BREAKABLE)
+    return _marked(function, _Section.BREAKABLE)
 
 
 def users_code(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """It is interrupted as it would be without us, and does not start if an interrupt waits."""
-    return _marked(function, _Kind.USERS_CODE)
+    return _marked(function, _Section.USERS_CODE)
 
 
 def is_waiting() -> bool:
@@ -74,7 +74,7 @@ def pass_on() -> None:
 
 def is_sheltered(frame: FrameType | None) -> bool:
     """Whether the frame runs our own marked work, and not the user's code."""
-    return _innermost(frame)[0].get("kind", _Kind.USERS_CODE) is not _Kind.USERS_CODE
+    return _innermost(frame)[0].get("kind", _Section.USERS_CODE) is not _Section.USERS_CODE
 
 
 def drop_own_frames(error: BaseException | None) -> None:
@@ -127,8 +127,8 @@ class Guard:
 
     def _holds(self, frame: FrameType | None) -> bool:
         mark, inside = _innermost(frame)
-        kind = mark.get("kind", _Kind.USERS_CODE)
-        if kind is _Kind.USERS_CODE:
+        kind = mark.get("kind", _Section.USERS_CODE)
+        if kind is _Section.USERS_CODE:
             # An error from a trace function, just before `__exit__` is called, would skip it.
             return any(
                 _module_of(inner).startswith(_TRACER)
@@ -136,24 +136,24 @@ class Guard:
                 and self.statement == (caller, caller.f_lineno)
                 for inner in inside
             )
-        if kind in (_Kind.UNINTERRUPTED, _Kind.POSTPONING):
+        if kind in (_Section.UNINTERRUPTED, _Section.POSTPONING):
             return True
         handled = sys.exc_info()[1]
         is_leaving = isinstance(handled, KeyboardInterrupt) and id(handled) != mark.get("handled")
         is_fragile = any(inner.f_code.co_name in _FRAGILE for inner in inside)
-        return is_leaving or is_fragile or (kind is _Kind.PATIENT and _waiting is None)
+        return is_leaving or is_fragile or (kind is _Section.PATIENT and _waiting is None)
 
 
-def _marked(function: Callable[Arguments, Result], kind: _Kind) -> Callable[Arguments, Result]:
+def _marked(function: Callable[Arguments, Result], kind: _Section) -> Callable[Arguments, Result]:
     # `_innermost` reads `kind`, `handled` and `is_over` from this function's frame.
     @wraps(function)
     def marked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         __tracebackhide__ = True
         handled = id(sys.exc_info()[1])  # noqa: F841
-        guard = Guard.claim() if kind is _Kind.UNINTERRUPTED else None
+        guard = Guard.claim() if kind is _Section.UNINTERRUPTED else None
         was_interrupted = False
         try:
-            if _waiting and kind is _Kind.USERS_CODE:
+            if _waiting and kind is _Section.USERS_CODE:
                 pass_on()
             return function(*args, **kwargs)
         except KeyboardInterrupt as interrupt:
@@ -166,13 +166,13 @@ def _marked(function: Callable[Arguments, Result], kind: _Kind) -> Callable[Argu
                     guard.release()
             finally:
                 is_over = True  # noqa: F841
-                if _waiting and kind is not _Kind.POSTPONING:
+                if _waiting and kind is not _Section.POSTPONING:
                     _settle(was_interrupted)
 
     return marked
 
 
-_MARKED = _marked(id, _Kind.USERS_CODE).__code__
+_MARKED = _marked(id, _Section.USERS_CODE).__code__
 
 
 def _settle(was_interrupted: bool) -> None:

@@ -30,7 +30,7 @@ _LOADED_NAME = re.compile(r"an\.load\(.*\)")
 _FIRST_CELLS = "bf0381deeef7daa24d30e9664799e4a94f09db3c3becc2a6fd573930e700fbfc"
 
 
-class _Cell(msgspec.Struct):
+class _NotebookCell(msgspec.Struct):
     source: str | list[str]
 
 
@@ -43,7 +43,7 @@ class _Metadata(msgspec.Struct):
 
 
 class _Notebook(msgspec.Struct):
-    cells: list[_Cell]
+    cells: list[_NotebookCell]
     metadata: _Metadata
 
 

@@ -10,7 +10,7 @@ import torch
 
 from asc_notebook.record.lines.module_names import ModuleName, ModuleNames, labels
 from asc_notebook.record.lines.sources import OwnFiles, Sources
-from asc_notebook.tables.memory.use import Site
+from asc_notebook.tables.memory.use import AllocationSite
 
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
 _ENGINE_CALLS = (torch.autograd.backward.__code__, torch.autograd.grad.__code__)
@@ -26,10 +26,10 @@ class Spot(NamedTuple):
     code: CodeType | None = None
 
 
-def site_of(sources: Sources, spot: Spot, module: str | None = None) -> Site:
+def site_of(sources: Sources, spot: Spot, module: str | None = None) -> AllocationSite:
     if spot.code is None or spot.line is None:
-        return Site(module=module)
-    return Site(*sources.place(spot.code, spot.line), module)
+        return AllocationSite(module=module)
+    return AllocationSite(*sources.place(spot.code, spot.line), module)
 
 
 class Locator:
@@ -73,7 +73,7 @@ class Locator:
         self._modules.learn(self._namespaces)
         return self._modules.add(module)
 
-    def named(self, spots: Iterable[Spot]) -> dict[Spot, Site]:
+    def named(self, spots: Iterable[Spot]) -> dict[Spot, AllocationSite]:
         spots = set(spots)
         modules = labels({spot.module for spot in spots if spot.module})
         self.sources = Sources(spot.code for spot in spots if spot.code)

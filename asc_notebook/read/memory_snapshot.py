@@ -30,13 +30,13 @@ _ROW_BYTES, _PICKLED_ROW_BYTES = 1000, 16
 _UNPICKLED_BYTES = 8
 
 
-class _Frame(msgspec.Struct):
+class _StackFrame(msgspec.Struct):
     filename: str = ""
     line: int = 0
     name: str = ""
 
 
-class _History(msgspec.Struct):
+class _BlockHistory(msgspec.Struct):
     real_size: _Size | None = None
     frames: Any = None
 
@@ -49,7 +49,7 @@ class _Block(msgspec.Struct):
     # Left as it is, since thousands of entries share one list.
     frames: Any = None
     # In place of the last two before torch 2.1.
-    history: list[_History] = []
+    history: list[_BlockHistory] = []
 
 
 class _Segment(msgspec.Struct):
@@ -102,7 +102,7 @@ class _Stacks:
     def __init__(self, growth: _Growth) -> None:
         self._growth = growth
         self._by_list: dict[int, tuple[Any, ...]] = {}
-        self._frames: dict[int, tuple[_Frame, str, int]] = {}
+        self._frames: dict[int, tuple[_StackFrame, str, int]] = {}
 
     def origin(self, frames: Any) -> tuple[Any, ...]:
         """The file, the line and the text of a stack."""
@@ -116,9 +116,9 @@ class _Stacks:
             self._by_list[id(frames)] = (*place, "\n".join(text for _, text, _ in known))
         return self._by_list[id(frames)]
 
-    def _frame(self, raw: Any) -> tuple[_Frame, str, int]:
+    def _frame(self, raw: Any) -> tuple[_StackFrame, str, int]:
         if id(raw) not in self._frames:
-            frame = msgspec.convert(raw, _Frame)
+            frame = msgspec.convert(raw, _StackFrame)
             self._growth.add_text(len(frame.filename) + len(frame.name))
             is_python = frame.filename.endswith((".py", ">"))
             rank = is_python + (is_python and is_own(frame.filename))
@@ -209,5 +209,5 @@ def _request(block: _Block) -> tuple[int | None, Any]:
     """The size asked for, and by which stack. A free block keeps those of its last use."""
     if block.state == FREE:
         return None, None
-    old = block.history[0] if block.history else _History()
+    old = block.history[0] if block.history else _BlockHistory()
     return block.requested_size or old.real_size or block.size, block.frames or old.frames

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from asc_notebook.export.html.page import write_page
-from asc_notebook.views.core.overview import Finding, Notice, TextTable
+from asc_notebook.views.core.overview import Notice, ShownFinding, TextTable
 from asc_notebook.views.core.report import report_bundle
 from asc_notebook.views.core.view import MIME_TYPE
 from tests.support.captures import ALEXNET
@@ -30,7 +30,7 @@ def opened(offline_page, tmp_path):
 
 def test_a_result_reads_from_warning_to_verdict_to_advice_to_tables(opened):
     notices = [Notice("info", "Remark"), Notice("warning", "Careful")]
-    findings = [Finding("Title", "", "", "Call `<b>item()</b>` less")]
+    findings = [ShownFinding("Title", "", "", "Call `<b>item()</b>` less")]
     table = TextTable(["Name"], [["Row"]])
     card = opened("Heading", "It is slow. Here is why.", notices, [table], findings)
     expect(card).to_contain_text("Row")

@@ -8,7 +8,7 @@ import pytest
 
 import asc_notebook as an
 from asc_notebook.record.target import Target
-from asc_notebook.record.workloads.models import Workload
+from asc_notebook.record.workloads.models import ModelWorkload
 from tests.support import msprof
 from tests.support.command import runner
 
@@ -121,12 +121,12 @@ def test_architectures_have_their_published_size(model, millions):
     import torch
 
     with torch.device("meta"):
-        built, _ = Workload(model)._built_in(1)
+        built, _ = ModelWorkload(model)._built_in(1)
     assert round(sum(weights.numel() for weights in built.parameters()) / 1e6, 1) == millions
 
 
 def test_training_changes_the_weights_in_the_type_asked_for(cli):
-    step = Workload("factories:net", train=True, dtype="bfloat16").build(2, Target("cpu"))
+    step = ModelWorkload("factories:net", train=True, dtype="bfloat16").build(2, Target("cpu"))
     with an.profile(device="cpu") as run:
         step()
     ops = run.profile.ops

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from asc_notebook.analysis.cluster.layout import Layout
+from asc_notebook.analysis.cluster.layout import RankLayout
 from asc_notebook.analysis.cluster.matching import matched
 from asc_notebook.common.units import listed
 from asc_notebook.tables import cluster, schema
@@ -17,7 +17,7 @@ Doubt = tuple[str, str | None, str, int | None]
 def combine(ranks: dict[int, RankData], doubts: Iterable[Doubt]) -> ClusterData:
     """`doubts` are those from finding and reading the ranks, such as a rank that was unusable."""
     ranks, doubts = dict(sorted(ranks.items())), list(doubts)
-    layout = Layout(ranks)
+    layout = RankLayout(ranks)
     broken = {rank for *_, rank in doubts if rank is not None} - ranks.keys()
     absent = sorted(set(range(layout.world_size)) - ranks.keys() - broken)
     missing = sorted({*absent, *broken})
@@ -83,7 +83,7 @@ def compared_steps(steps: pd.DataFrame) -> pd.DataFrame:
     return steps[shared] if shared.any() else steps
 
 
-def _step_doubts(steps: pd.DataFrame, ranks: list[int], layout: Layout) -> list[Doubt]:
+def _step_doubts(steps: pd.DataFrame, ranks: list[int], layout: RankLayout) -> list[Doubt]:
     measured, compared = steps[steps.device_span_ns.notna()], compared_steps(steps)
     messages = []
     if unmeasured := sorted(set(ranks) - set(measured["rank"])):

@@ -51,7 +51,7 @@ def _hides_its_calls(rank: RankData) -> bool:
     return rank.collectives.empty and bool((rank.steps.exposed_communication_ns > 0).any())
 
 
-class Layout:
+class RankLayout:
     def __init__(self, ranks: dict[int, RankData]) -> None:
         self._ranks = ranks
         arguments = {

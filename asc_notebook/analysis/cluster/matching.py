@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
-from asc_notebook.analysis.cluster.layout import Layout
+from asc_notebook.analysis.cluster.layout import RankLayout
 from asc_notebook.analysis.profile.workload import is_point_to_point
 from asc_notebook.tables.cluster import COLLECTIVES
 
 _direction = re.compile(r"^hcom_(send|receive)", re.IGNORECASE)
 
 
-def matched(calls: pd.DataFrame, layout: Layout, all_loaded: bool) -> pd.DataFrame:
+def matched(calls: pd.DataFrame, layout: RankLayout, all_loaded: bool) -> pd.DataFrame:
     """`calls` are the collectives of all ranks, each rank's in order of start."""
     if calls.empty:
         return COLLECTIVES.empty()

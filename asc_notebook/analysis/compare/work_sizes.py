@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from asc_notebook.analysis.profile.operation_names import PRODUCTS, operation
 from asc_notebook.analysis.roofline.kernel_costs import kernel_cost
-from asc_notebook.analysis.roofline.tensors import MISFITS, Tensor
+from asc_notebook.analysis.roofline.tensors import MISFITS, ShapedTensor
 
 # Products of two activations stand apart, since a fused attention replaces just those.
 _BATCHED_MATMUL = "batchmatmul"
@@ -22,7 +22,7 @@ class Size(NamedTuple):
     size: float
 
 
-def operator_size(name: str, inputs: list[Tensor]) -> Size:
+def operator_size(name: str, inputs: list[ShapedTensor]) -> Size:
     word = operation(name)
     # A bias comes first in `addmm` and its like.
     operands = inputs[1:] if word == "matmul" and "add" in name else inputs
@@ -40,7 +40,7 @@ def operator_size(name: str, inputs: list[Tensor]) -> Size:
     return _by_elements(word, tensors)
 
 
-def kernel_size(kernel_type: str, inputs: list[Tensor], outputs: list[Tensor]) -> Size:
+def kernel_size(kernel_type: str, inputs: list[ShapedTensor], outputs: list[ShapedTensor]) -> Size:
     word = operation(kernel_type)
     if word not in ("matmul", "conv", "convgrad"):
         return _by_elements(word, [tensor for tensor in inputs if tensor.shape])
@@ -49,7 +49,7 @@ def kernel_size(kernel_type: str, inputs: list[Tensor], outputs: list[Tensor]) -
     return Size(_BATCHED_MATMUL if is_batched else word, 0 if math.isnan(flops) else flops / 2)
 
 
-def _matmul(left: Tensor, right: Tensor) -> Size:
+def _matmul(left: ShapedTensor, right: ShapedTensor) -> Size:
     """The multiplications, whichever way round the right side is stored."""
     batches = zip(left.shape[-3::-1], right.shape[-3::-1], strict=False)
     shared = left.shape[-1] * math.prod(map(min, batches))
@@ -59,7 +59,7 @@ def _matmul(left: Tensor, right: Tensor) -> Size:
     )
 
 
-def _by_elements(word: str, tensors: list[Tensor]) -> Size:
+def _by_elements(word: str, tensors: list[ShapedTensor]) -> Size:
     if word in PRODUCTS:
         # Of an attention's inputs, only the query is as large in every layout and implementation.
         tensors = tensors[:1]

@@ -20,14 +20,14 @@ Point = tuple[int, float]
 
 
 @dataclass(frozen=True)
-class Layout:
+class GraphLayout:
     """A point is a rank and an offset within it. Nodes are at least 1 apart."""
 
     nodes: dict[Hashable, Point]
     edges: dict[tuple[Hashable, Hashable], list[Point]]
 
 
-def layered(graph: nx.DiGraph) -> Layout:
+def layered(graph: nx.DiGraph) -> GraphLayout:
     names = _in_order(graph)
     number = {name: at for at, name in enumerate(names)}
     edges = [(number[a], number[b]) for a, b in graph.edges if a != b]
@@ -39,7 +39,7 @@ def layered(graph: nx.DiGraph) -> Layout:
         rank.extend(between[: len(bends)])
         paths.append([source, *bends, target])
     offset = _offsets(rank, paths, len(names), [number[name] for name in graph])
-    return Layout(
+    return GraphLayout(
         {name: (rank[at], offset[at]) for at, name in enumerate(names)},
         {(names[p[0]], names[p[-1]]): [(rank[at], offset[at]) for at in p] for p in paths},
     )

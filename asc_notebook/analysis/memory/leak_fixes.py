@@ -6,7 +6,15 @@ from collections.abc import Iterable, Mapping
 import pandas as pd
 
 from asc_notebook.analysis.memory.leaks import Growth
-from asc_notebook.tables.memory.use import GRAPH, LEAKS, TRACEBACK, Form, Holder, Site, shape_text
+from asc_notebook.tables.memory.use import (
+    GRAPH,
+    LEAKS,
+    TRACEBACK,
+    AllocationSite,
+    Form,
+    Holder,
+    shape_text,
+)
 from asc_notebook.tables.source_text import lines_of
 
 _LAST_NAME = re.compile(r"(\w+)\W*$")
@@ -41,7 +49,7 @@ def leaks_table(growths: list[Growth], sources: Iterable[Mapping[str, str]]) -> 
     ways = {growth.holder: growth.through for growth in growths if growth.through}
     rows = []
     for holder, through, rate, largest, sharers in growths:
-        kept = keeping_line(holder, sources) if holder and largest else Site()
+        kept = keeping_line(holder, sources) if holder and largest else AllocationSite()
         files = {other.name: keeping_line(other, sources).file for other in sharers}
         also = [f"`{name}`" for name, file in files.items() if file and file == kept.file]
         rows.append(
@@ -73,10 +81,10 @@ def _fix(holder: Holder | None, through: str | None) -> str:
     return f"Keep only what you need, such as `.item()`, or bound the container.{frees}"
 
 
-def keeping_line(holder: Holder, sources: Iterable[Mapping[str, str]]) -> Site:
+def keeping_line(holder: Holder, sources: Iterable[Mapping[str, str]]) -> AllocationSite:
     """Goes by the holder's name in the text, so it answers only where a single line fits."""
     if not (found := _LAST_NAME.search(holder.name)) or found[1].isdecimal():
-        return Site()
+        return AllocationSite()
     name = re.escape(found[1])
     pattern = rf"\b{name}(['\"]\])?({_ADDS}|{_SETS_ENTRY}|\s*=(?!=).*\b{name}\b)"
     # As in `out, (h, c) = rnn(x, (h, c))`.
@@ -86,12 +94,12 @@ def keeping_line(holder: Holder, sources: Iterable[Mapping[str, str]]) -> Site:
     adds = re.compile(pattern)
     for texts in sources:
         lines = [
-            Site(file, number)
+            AllocationSite(file, number)
             for file, text in texts.items()
             if found[1] in text or holder.form == Form.HOOK
             for number, line in enumerate(lines_of(text), 1)
             if adds.search(line.partition("#")[0])
         ]
         if lines:
-            return lines[0] if len(lines) == 1 else Site()
-    return Site()
+            return lines[0] if len(lines) == 1 else AllocationSite()
+    return AllocationSite()

@@ -13,7 +13,7 @@ from asc_notebook.analysis.profile.workload import Workload
 from asc_notebook.analysis.roofline.kernel_costs import kernel_cost
 from asc_notebook.analysis.roofline.operator_costs import operator_cost
 from asc_notebook.analysis.roofline.pipes import is_pipe_ratio
-from asc_notebook.analysis.roofline.tensors import Cost, Tensor, parse_tensors
+from asc_notebook.analysis.roofline.tensors import CallCost, ShapedTensor, parse_tensors
 from asc_notebook.tables.schema import TEXT
 
 _PIPES = {
@@ -68,22 +68,22 @@ def costed_calls(work: Workload) -> pd.DataFrame:
     return pd.concat([calls, _per_distinct(arguments, _of_operator), pipe_ratios(calls)], axis=1)
 
 
-def _of_kernel(row: Any) -> Cost:
+def _of_kernel(row: Any) -> CallCost:
     op = row.op_name if isinstance(row.op_name, str) else ""
     inputs, outputs = parse_tensors(*row[1:4]), parse_tensors(*row[4:7])
     return kernel_cost(row.type, inputs, outputs, op, parse_tensors(*row[8:10]))
 
 
-def _of_operator(row: Any) -> Cost:
+def _of_operator(row: Any) -> CallCost:
     result = next(iter(parse_tensors(row.output_shapes)), None)
     return operator_cost(row.type, parse_tensors(row.input_shapes, row.input_types), result)
 
 
-def _per_distinct(arguments: pd.DataFrame, cost: Callable[[Any], Cost]) -> pd.DataFrame:
+def _per_distinct(arguments: pd.DataFrame, cost: Callable[[Any], CallCost]) -> pd.DataFrame:
     group = arguments.groupby(list(arguments), dropna=False, sort=False).ngroup().to_numpy()
     first = np.unique(group, return_index=True)[1]
     costs = [cost(row) for row in arguments.iloc[first].itertuples(index=False)]
-    table = pd.DataFrame(costs, columns=Cost._fields)
+    table = pd.DataFrame(costs, columns=CallCost._fields)
     table = table.astype({"flops": "float64", "moved_bytes": "float64", "dtype": TEXT})
     return table.iloc[group].set_axis(arguments.index)
 
@@ -132,8 +132,8 @@ def _handed_on(work: Workload, calls: pd.DataFrame) -> pd.Series:
     return found.astype(TEXT)
 
 
-def _could_be_output(convolution_inputs: str, candidate: Tensor) -> bool:
-    image, weight, *_ = (*parse_tensors(convolution_inputs), Tensor(()))
+def _could_be_output(convolution_inputs: str, candidate: ShapedTensor) -> bool:
+    image, weight, *_ = (*parse_tensors(convolution_inputs), ShapedTensor(()))
     if not 2 < len(candidate.shape) == len(image.shape) == len(weight.shape):
         return False
     channels = {weight.shape[0], *([weight.shape[1]] if weight.shape[0] == image.shape[1] else [])}

@@ -6,8 +6,8 @@ from asc_notebook.analysis.profile.operation_names import ELEMENTWISE, STREAMING
 from asc_notebook.analysis.roofline.tensors import (
     ATTENTION_BACKWARD,
     MISFITS,
-    Cost,
-    Tensor,
+    CallCost,
+    ShapedTensor,
     total_bytes,
 )
 
@@ -16,8 +16,12 @@ _CAUSAL_MASK = (2048, 2048)
 
 
 def kernel_cost(
-    kernel_type: str, inputs: list[Tensor], outputs: list[Tensor], op: str, op_inputs: list[Tensor]
-) -> Cost:
+    kernel_type: str,
+    inputs: list[ShapedTensor],
+    outputs: list[ShapedTensor],
+    op: str,
+    op_inputs: list[ShapedTensor],
+) -> CallCost:
     """`op` launched the kernel. Its shapes, where recorded, lack the padding of private layouts."""
     word = operation(kernel_type)
     dtype = next((tensor.dtype for tensor in inputs if len(tensor.shape) > 1), None)
@@ -34,20 +38,22 @@ def kernel_cost(
         elif word in ELEMENTWISE:
             flops = outputs[0].elements
         else:
-            return Cost(moved_bytes=moved if word in STREAMING else math.nan, dtype=dtype)
+            return CallCost(moved_bytes=moved if word in STREAMING else math.nan, dtype=dtype)
     except MISFITS:
-        return Cost(dtype=dtype)
-    return Cost(float(flops) or math.nan, moved if flops else math.nan, dtype)
+        return CallCost(dtype=dtype)
+    return CallCost(float(flops) or math.nan, moved if flops else math.nan, dtype)
 
 
-def _matrix(tensor: Tensor) -> tuple[int, ...]:
+def _matrix(tensor: ShapedTensor) -> tuple[int, ...]:
     if tensor.layout == "FRACTAL_NZ" and len(tensor.shape) >= 4:
         *batch, columns, rows, block_rows, block_columns = tensor.shape
         return (*batch, rows * block_rows, columns * block_columns)
     return tensor.shape
 
 
-def _matmul(inputs: list[Tensor], outputs: list[Tensor], op_inputs: list[Tensor]) -> int:
+def _matmul(
+    inputs: list[ShapedTensor], outputs: list[ShapedTensor], op_inputs: list[ShapedTensor]
+) -> int:
     """Shapes do not say what is transposed, but every element of A meets each of N columns."""
     (result,) = (_matrix(tensor) for tensor in outputs if tensor.shape)
     left, right = _matrix(inputs[0]), _matrix(inputs[1])
@@ -62,13 +68,16 @@ def _matmul(inputs: list[Tensor], outputs: list[Tensor], op_inputs: list[Tensor]
     return 2 * math.prod(left) * result[-1] * max(repeats, 1)
 
 
-def _weight(op: str, op_inputs: list[Tensor]) -> Tensor | None:
+def _weight(op: str, op_inputs: list[ShapedTensor]) -> ShapedTensor | None:
     position = {"conv": 1, "convgrad": 2}.get(operation(op))
     return op_inputs[position] if position and op_inputs and op_inputs[position].shape else None
 
 
 def _convolution(
-    kernel_type: str, inputs: list[Tensor], output: Tensor, unpadded: Tensor | None
+    kernel_type: str,
+    inputs: list[ShapedTensor],
+    output: ShapedTensor,
+    unpadded: ShapedTensor | None,
 ) -> int:
     """Every weight is used once for each position of the forward pass's output."""
     tensors = [tensor for tensor in inputs if len(tensor.shape) > 2]
@@ -85,7 +94,7 @@ def _convolution(
     return 2 * (image.elements // channels) * (unpadded or weight).elements
 
 
-def _attention(word: str, inputs: list[Tensor], outputs: list[Tensor]) -> float:
+def _attention(word: str, inputs: list[ShapedTensor], outputs: list[ShapedTensor]) -> float:
     query, key, value = inputs[:3]
     axis = _sequence_axis(query, key, [*inputs[3:], *outputs])
     # Query times key, then weights times value, whose heads may be of another size.
@@ -96,7 +105,7 @@ def _attention(word: str, inputs: list[Tensor], outputs: list[Tensor]) -> float:
     return flops * (ATTENTION_BACKWARD if word == "attentiongrad" else 1)
 
 
-def _sequence_axis(query: Tensor, key: Tensor, others: list[Tensor]) -> int:
+def _sequence_axis(query: ShapedTensor, key: ShapedTensor, others: list[ShapedTensor]) -> int:
     """The layout is not recorded, but the softmax statistics are always batch, head, query, 8."""
     statistics = [t.shape for t in others if t.shape[-1:] == (8,) and t.dtype == "float32"]
     if statistics:

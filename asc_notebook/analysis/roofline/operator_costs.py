@@ -7,13 +7,13 @@ from asc_notebook.analysis.profile.operation_names import ELEMENTWISE, operation
 from asc_notebook.analysis.roofline.tensors import (
     ATTENTION_BACKWARD,
     MISFITS,
-    Cost,
-    Tensor,
+    CallCost,
+    ShapedTensor,
     total_bytes,
 )
 
 
-def operator_cost(name: str, inputs: list[Tensor], result: Tensor | None) -> Cost:
+def operator_cost(name: str, inputs: list[ShapedTensor], result: ShapedTensor | None) -> CallCost:
     """`result` is what a convolution, or its backward pass, was seen to hand on."""
     word = operation(name)
     tensors = [tensor for tensor in inputs if tensor.shape]
@@ -28,42 +28,44 @@ def operator_cost(name: str, inputs: list[Tensor], result: Tensor | None) -> Cos
         elif word in ("attention", "attentiongrad"):
             flops, outputs = _attention(word, tensors)
         elif word in ELEMENTWISE and tensors:
-            outputs = [Tensor(_broadcast(*(tensor.shape for tensor in tensors)), dtype)]
+            outputs = [ShapedTensor(_broadcast(*(tensor.shape for tensor in tensors)), dtype)]
             flops = outputs[0].elements
         else:
-            return Cost(dtype=dtype)
+            return CallCost(dtype=dtype)
     except MISFITS:
-        return Cost(dtype=dtype)
-    return Cost(float(flops) or math.nan, total_bytes(*tensors, *outputs) or math.nan, dtype)
+        return CallCost(dtype=dtype)
+    return CallCost(float(flops) or math.nan, total_bytes(*tensors, *outputs) or math.nan, dtype)
 
 
 def _broadcast(*shapes: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(max(sizes) for sizes in zip_longest(*map(reversed, shapes), fillvalue=1))[::-1]
 
 
-def _matmul(name: str, tensors: list[Tensor]) -> tuple[float, list[Tensor]]:
+def _matmul(name: str, tensors: list[ShapedTensor]) -> tuple[float, list[ShapedTensor]]:
     # A bias comes first, and may be a scalar.
     left, right = tensors[1:3] if "add" in name and len(tensors) > 2 else tensors[:2]
     *batch, rows, inner = left.shape
     if right.shape[-2] != inner:
         raise ValueError
-    result = Tensor((*batch, rows, right.shape[-1]), left.dtype)
+    result = ShapedTensor((*batch, rows, right.shape[-1]), left.dtype)
     return 2 * result.elements * inner, [result]
 
 
-def _positions(image: Tensor) -> int:
+def _positions(image: ShapedTensor) -> int:
     return image.elements // image.shape[1]
 
 
-def _convolution(tensors: list[Tensor], result: Tensor | None) -> tuple[float, list[Tensor]]:
+def _convolution(
+    tensors: list[ShapedTensor], result: ShapedTensor | None
+) -> tuple[float, list[ShapedTensor]]:
     image, weight = tensors[:2]
     if result is None:
         raise ValueError
-    output = Tensor(result.shape, image.dtype)
+    output = ShapedTensor(result.shape, image.dtype)
     return 2 * _positions(_facing(weight, output, image)) * weight.elements, [output]
 
 
-def _facing(weight: Tensor, output: Tensor, image: Tensor) -> Tensor:
+def _facing(weight: ShapedTensor, output: ShapedTensor, image: ShapedTensor) -> ShapedTensor:
     """The side whose positions each use every weight once: the input, if transposed."""
     if output.shape[1] == image.shape[1]:
         return (
@@ -73,8 +75,8 @@ def _facing(weight: Tensor, output: Tensor, image: Tensor) -> Tensor:
 
 
 def _convolution_backward(
-    name: str, inputs: list[Tensor], result: Tensor | None
-) -> tuple[float, list[Tensor]]:
+    name: str, inputs: list[ShapedTensor], result: ShapedTensor | None
+) -> tuple[float, list[ShapedTensor]]:
     if "cudnn" in name:
         image, gradient, weight = inputs[:3]
     else:
@@ -86,11 +88,11 @@ def _convolution_backward(
     ), outputs
 
 
-def _attention(word: str, tensors: list[Tensor]) -> tuple[float, list[Tensor]]:
+def _attention(word: str, tensors: list[ShapedTensor]) -> tuple[float, list[ShapedTensor]]:
     is_backward = word == "attentiongrad"
     query, key, value = tensors[1:4] if is_backward else tensors[:3]
     rows = math.prod(query.shape[:-1])
     flops = 2 * rows * key.shape[-2] * (query.shape[-1] + value.shape[-1])
     if is_backward:
         return flops * ATTENTION_BACKWARD, [query, key, value]
-    return flops, [Tensor((rows, value.shape[-1]), query.dtype)]
+    return flops, [ShapedTensor((rows, value.shape[-1]), query.dtype)]

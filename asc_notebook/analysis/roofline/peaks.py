@@ -17,20 +17,20 @@ HOW_TO_GIVE = (
 _ALIKE = 0.95
 
 
-class Source(NamedTuple):
+class PeakSource(NamedTuple):
     """Where a peak came from: in a word or two for a legend, and in full."""
 
     brief: str = ""
     full: str = ""
 
-    def doubted(self, doubt: str) -> "Source":
+    def doubted(self, doubt: str) -> "PeakSource":
         if not doubt:
             return self
-        return Source(f"{self.brief}, uncertain", f"{self.full} (uncertain: {doubt})")
+        return PeakSource(f"{self.brief}, uncertain", f"{self.full} (uncertain: {doubt})")
 
 
-_GIVEN = Source("given", "as given")
-_UNKNOWN = math.nan, Source()
+_GIVEN = PeakSource("given", "as given")
+_UNKNOWN = math.nan, PeakSource()
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ class Peaks:
     gb_per_s: float = math.nan
     # Whether `tflops` is the 16-bit rate of Ascend's cube cores.
     of_cube: bool = False
-    tflops_source: Source = _UNKNOWN[1]
-    gb_per_s_source: Source = _UNKNOWN[1]
+    tflops_source: PeakSource = _UNKNOWN[1]
+    gb_per_s_source: PeakSource = _UNKNOWN[1]
 
     def tflops_for(self, calls: pd.DataFrame) -> pd.Series:
         peak = pd.Series(self.tflops, index=calls.index, dtype="float64")
@@ -95,22 +95,22 @@ def _cores_and_clock(info: dict[str, Any]) -> tuple[Any, Any]:
     return info["hardware"].get("cube_cores"), info["hardware"].get("clock_mhz")
 
 
-def _rate(info: dict[str, Any]) -> tuple[float, Source]:
+def _rate(info: dict[str, Any]) -> tuple[float, PeakSource]:
     cores, mhz = _cores_and_clock(info)
     if cores and mhz:
-        source = Source("from the capture", f"from the capture's {cores} cores at {mhz:,} MHz")
+        source = PeakSource("from the capture", f"from the capture's {cores} cores at {mhz:,} MHz")
         return chips.cube_tflops(cores, mhz), source
     if model := chips.model_of(info["chip"]):
         rated = f"{model.cube_cores} cores at {model.clock_mhz:,} MHz"
-        source = Source("rated", f"from the {info['chip']}'s rated {rated}")
+        source = PeakSource("rated", f"from the {info['chip']}'s rated {rated}")
         return model.tflops, source.doubted(model.rate_doubt)
     return _UNKNOWN
 
 
-def _bandwidth(info: dict[str, Any]) -> tuple[float, Source]:
+def _bandwidth(info: dict[str, Any]) -> tuple[float, PeakSource]:
     cores, mhz = _cores_and_clock(info)
     if model := chips.model_of(info["chip"]):
-        source = Source("rated", f"from the vendor's table for the {info['chip']}")
+        source = PeakSource("rated", f"from the vendor's table for the {info['chip']}")
     # The table lists too few of the other families' models to tell one by its cores.
     elif chips.series_of(info) == {"A2", "A3"}:
         alike = [m for m in _candidates(info) if (m.cube_cores, m.clock_mhz) == (cores, mhz)]
@@ -119,7 +119,7 @@ def _bandwidth(info: dict[str, Any]) -> tuple[float, Source]:
             return _UNKNOWN
         model = alike[0]
         like = f"inferred from the cores and clock, which are those of an Ascend{model.pattern}"
-        source = Source("inferred", like)
+        source = PeakSource("inferred", like)
     if model is None or model.gb_per_s is None:
         return _UNKNOWN
     doubts = [model.bandwidth_doubt]

@@ -24,7 +24,7 @@ _NAMES = {alias: name for name, (_, *aliases) in _TYPES.items() for alias in (na
 _SHAPE = re.compile(r"\d{1,12}(,\d{1,12}){0,15}")
 
 
-class Tensor(NamedTuple):
+class ShapedTensor(NamedTuple):
     """A scalar, an absent argument and one of unknown shape all have no dimensions."""
 
     shape: tuple[int, ...]
@@ -47,12 +47,14 @@ def element_type(recorded: str) -> str | None:
     return _NAMES.get(name)
 
 
-def parse_tensors(shapes: object, types: object = None, layouts: object = None) -> list[Tensor]:
+def parse_tensors(
+    shapes: object, types: object = None, layouts: object = None
+) -> list[ShapedTensor]:
     if not isinstance(shapes, str):
         return []
     fields = [text.split(";") if isinstance(text, str) else [] for text in (shapes, types, layouts)]
     return [
-        Tensor(_shape(shape), element_type(dtype), layout.strip().removeprefix("FORMAT_"))
+        ShapedTensor(_shape(shape), element_type(dtype), layout.strip().removeprefix("FORMAT_"))
         for shape, dtype, layout in zip_longest(*fields, fillvalue="")
     ]
 
@@ -62,14 +64,14 @@ def _shape(text: str) -> tuple[int, ...]:
     return tuple(map(int, text.split(","))) if _SHAPE.fullmatch(text) else ()
 
 
-class Cost(NamedTuple):
+class CallCost(NamedTuple):
     flops: float = math.nan
     # Each input read once and each output written once.
     moved_bytes: float = math.nan
     dtype: str | None = None
 
 
-def total_bytes(*tensors: Tensor) -> float:
+def total_bytes(*tensors: ShapedTensor) -> float:
     return sum(tensor.size_bytes for tensor in tensors)
 
 

@@ -6,7 +6,7 @@ import click
 
 from asc_notebook.api.compare.benchmark import Benchmark
 from asc_notebook.api.compare.sweeping import DEFAULT_WARMUP, Setting, Sweep, SweepOptions
-from asc_notebook.cli.job import Job, keeping_stdout_clean, with_job
+from asc_notebook.cli.job import RunSettings, keeping_stdout_clean, with_job
 from asc_notebook.cli.options import print_json
 from asc_notebook.cli.output import print_report, writing
 from asc_notebook.views.compare import benchmark as words
@@ -16,7 +16,7 @@ from asc_notebook.views.core.wording import notices_of
 @click.command()
 @click.option("--no-profile", is_flag=True, help="Leave out the profiled pass.")
 @with_job
-def bench(job: Job) -> int:
+def bench(job: RunSettings) -> int:
     """Time models at several batch sizes, without a profiler.
 
     \b

@@ -15,7 +15,7 @@ from asc_notebook.api.compare.sweeping import DEFAULT_WARMUP
 from asc_notebook.api.loading import load
 from asc_notebook.api.profile import Profile
 from asc_notebook.api.recording.code_recording import CodeRecording, has_work
-from asc_notebook.cli.job import Job, keeping_stdout_clean, with_job
+from asc_notebook.cli.job import RunSettings, keeping_stdout_clean, with_job
 from asc_notebook.cli.options import include, print_json
 from asc_notebook.cli.output import checked_target, writing
 from asc_notebook.common.errors import CaptureError, RecordingError
@@ -62,7 +62,7 @@ _FOR_RECORDINGS = (
 @click.option("--no-memory", is_flag=True, help="Do not record allocations.")
 @click.option("--no-lines", is_flag=True, help="Do not record lines and modules.")
 @with_job
-def run(job: Job) -> int:
+def run(job: RunSettings) -> int:
     """Profile a script, a model or any program, and write a report.
 
     \b
@@ -78,7 +78,7 @@ def run(job: Job) -> int:
     return _run_script(job) if job.flags["program"] else _run_model(job)
 
 
-def _run_script(job: Job) -> int:
+def _run_script(job: RunSettings) -> int:
     script, *arguments = job.flags["program"]
     _refuse(job, _FOR_MODELS, "a script")
     scripts.check_script(script)
@@ -94,7 +94,7 @@ def _run_script(job: Job) -> int:
         return 1
 
 
-def _run_model(job: Job) -> int:
+def _run_model(job: RunSettings) -> int:
     if not job.models:
         raise click.UsageError("Give a script, --model NAME, or --msprof -- COMMAND.")
     if len(job.models) > 1 or len(job.batch_sizes) > 1:
@@ -122,7 +122,7 @@ def _run_model(job: Job) -> int:
         ) from None
 
 
-def _run_command(job: Job) -> int:
+def _run_command(job: RunSettings) -> int:
     if not job.flags["program"]:
         raise click.UsageError("Give the command to run: --msprof -- COMMAND.")
     _refuse(job, (*_FOR_MODELS, *_FOR_RECORDINGS), "--msprof; its own options go after --")
@@ -165,7 +165,7 @@ def _run_command(job: Job) -> int:
 
 @uninterrupted
 def _record(
-    job: Job,
+    job: RunSettings,
     options: RecordOptions,
     code: Callable[[], object],
     warmup: int,
@@ -188,7 +188,7 @@ def _record(
 
 
 def _delivery(
-    job: Job, name: str, described: dict[str, object] | None = None
+    job: RunSettings, name: str, described: dict[str, object] | None = None
 ) -> Callable[[Profile], None]:
     """Checks the targets now, and fixes them before a script can change the folder."""
     saved = _path(job, "save")
@@ -227,7 +227,7 @@ def _rescued(profile: Profile) -> Path:
     return path
 
 
-def _export(profile: Profile, report: Path, job: Job) -> None:
+def _export(profile: Profile, report: Path, job: RunSettings) -> None:
     if report.suffix.lower() != ".html":
         profile.export(report, overwrite=job.flags["force"])
         return
@@ -239,7 +239,7 @@ def _export(profile: Profile, report: Path, job: Job) -> None:
         write_report(profile._data, file, left_out)
 
 
-def _options(job: Job, **steps: Any) -> RecordOptions:
+def _options(job: RunSettings, **steps: Any) -> RecordOptions:
     flags = job.flags
     settings = {
         key: flags[key] for key in ("device", "metrics", "l2_cache", "gc", "include", "graph")
@@ -250,11 +250,11 @@ def _options(job: Job, **steps: Any) -> RecordOptions:
     return RecordOptions(**settings | steps, keep_raw=_path(job, "keep_raw"))
 
 
-def _path(job: Job, flag: str) -> Path | None:
+def _path(job: RunSettings, flag: str) -> Path | None:
     return None if job.flags[flag] is None else Path(job.flags[flag]).expanduser().absolute()
 
 
-def _refuse(job: Job, flags: tuple[str, ...], what: str) -> None:
+def _refuse(job: RunSettings, flags: tuple[str, ...], what: str) -> None:
     for flag in flags:
         if not (job.flags[flag] is None or job.flags[flag] is False or job.flags[flag] == ()):
             raise OptionError(f"--{flag.replace('_', '-')} has no effect with {what}")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from asc_notebook.probe.numerics.lineage import Cause, Root, carries_masks, is_only_negative
+from asc_notebook.probe.numerics.lineage import BadSource, Cause, carries_masks, is_only_negative
 from asc_notebook.probe.numerics.value_ranges import Extent
 from asc_notebook.probe.storages import tensors_in
 from asc_notebook.tables.numerics import INF, NAN
@@ -114,7 +114,7 @@ _MIXES = re.compile(r"::(addmm|b?mm|mv|linear|matmul|convolution)$|loss")
 _EXTREMES = re.compile(r"::a?(min|max)")
 
 
-def escapes(root: Root, call: Call, output: Any, made: Extent) -> bool:
+def escapes(root: BadSource, call: Call, output: Any, made: Extent) -> bool:
     """Whether what the code wrote on purpose has spoilt a result: a sum, a product or a loss."""
     if root.cause not in (Cause.WRITTEN, Cause.MASK):
         return False

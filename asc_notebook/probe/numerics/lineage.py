@@ -40,7 +40,7 @@ class Cause(IntEnum):
 
 
 @dataclass(eq=False)
-class Root:
+class BadSource:
     cause: Cause
     # The operator that wrote it, or the first that read it. None if none is worth describing.
     first: Found | None = None
@@ -51,7 +51,7 @@ class Root:
 
 class Lineage:
     def __init__(self) -> None:
-        self._roots: dict[int, tuple[Root, ...]] = {}
+        self._roots: dict[int, tuple[BadSource, ...]] = {}
         # By storage, the views of it that were looked at; None for one that the code made.
         self._views: dict[int, set[object] | None] = {}
         self._deaths = Deaths(self._forget)
@@ -75,10 +75,10 @@ class Lineage:
             self._deaths.watch(storage)
             self._views.setdefault(key_of(storage), None)
 
-    def roots_of(self, tensor: Any) -> tuple[Root, ...]:
+    def roots_of(self, tensor: Any) -> tuple[BadSource, ...]:
         return merged(self._roots.get(key_of(storage), ()) for storage in storages_of(tensor))
 
-    def add_roots(self, tensor: Any, roots: tuple[Root, ...]) -> None:
+    def add_roots(self, tensor: Any, roots: tuple[BadSource, ...]) -> None:
         for storage in storages_of(tensor):
             self._deaths.watch(storage)
             key = key_of(storage)
@@ -92,7 +92,7 @@ class Lineage:
         self._views.pop(key, None)
 
 
-def merged(groups: Iterable[tuple[Root, ...]]) -> tuple[Root, ...]:
+def merged(groups: Iterable[tuple[BadSource, ...]]) -> tuple[BadSource, ...]:
     roots = dict.fromkeys(root for group in groups for root in group)
     return tuple(sorted(roots, key=lambda root: root.cause)[:_MOST_ROOTS])
 

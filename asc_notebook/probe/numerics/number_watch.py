@@ -11,10 +11,10 @@ from asc_notebook.probe.call_sites import Locator
 from asc_notebook.probe.numerics.backward import ForwardSpots, Suspicion
 from asc_notebook.probe.numerics.calls import Call, escapes, kind_made, signature_of
 from asc_notebook.probe.numerics.lineage import (
+    BadSource,
     Cause,
     Found,
     Lineage,
-    Root,
     absorbs_masks,
     carries_masks,
     cause_of_arrival,
@@ -44,11 +44,11 @@ class NumberWatch:
         # The first NaN, and the first Inf of each operator.
         self._found: dict[str, Found] = {}
         self._suspicion: Suspicion | None = None
-        self._arrivals: list[Root] = []
+        self._arrivals: list[BadSource] = []
         self._more_arrivals = 0
         # The first NaN or infinity that the code wrote itself, and the first to spoil a result.
-        self._written: dict[Cause, Root] = {}
-        self._escape: tuple[Root, Found] | None = None
+        self._written: dict[Cause, BadSource] = {}
+        self._escape: tuple[BadSource, Found] | None = None
         self._is_nan_masked = False
         self._forward_spots = ForwardSpots(self._locator)
         self.checked = self.from_garbage = 0
@@ -145,7 +145,7 @@ class NumberWatch:
                 if not extent.is_finite and not (node and is_only_negative(extent)):
                     self._roots_of(name, value, extent, call, node)
 
-    def _look_at_value(self, value: Any) -> tuple[Values | None, tuple[Root, ...], bool]:
+    def _look_at_value(self, value: Any) -> tuple[Values | None, tuple[BadSource, ...], bool]:
         """The value's worst tensor that is not finite, its roots, and whether it is only masked."""
         parts = list(value.values()) if isinstance(value, dict) else [value]
         bad = []
@@ -174,11 +174,11 @@ class NumberWatch:
 
     def _roots_of(
         self, name: str, tensor: Any, extent: Extent, call: Call | None, node: Any
-    ) -> tuple[Root, ...]:
+    ) -> tuple[BadSource, ...]:
         """Of a tensor that is not finite. If no operator made it so, it came in that way."""
         if roots := self._lineage.roots_of(tensor):
             return roots
-        root = Root(Cause.CAME_IN)
+        root = BadSource(Cause.CAME_IN)
         if sum(other.cause != Cause.MASK for other in self._arrivals) < _MOST_ARRIVALS:
             with torch._C.DisableTorchFunction():
                 root.values = described(name, tensor)
@@ -193,7 +193,7 @@ class NumberWatch:
         return (root,)
 
     def _introduce(
-        self, root: Root, tensor: Any, extent: Extent, call: Call | None, node: Any
+        self, root: BadSource, tensor: Any, extent: Extent, call: Call | None, node: Any
     ) -> None:
         if root.values and (name := name_of(tensor, self._namespaces)):
             root.values, root.is_named = root.values._replace(name=name), True
@@ -213,12 +213,12 @@ class NumberWatch:
         before: dict[int, Extent],
         output: Any,
         node: Any,
-    ) -> Root:
+    ) -> BadSource:
         """Only the first of each cause is described, since a model writes a mask in each layer."""
         cause = Cause.MASK if is_only_negative(made) else Cause.WRITTEN
         if cause not in self._written:
             first = self._describe(NAN if made.has_nan else INF, call, inputs, before, output, node)
-            self._written[cause] = Root(cause, first)
+            self._written[cause] = BadSource(cause, first)
         return self._written[cause]
 
     def _extent(self, value: Any, reader: str) -> Extent:
@@ -254,7 +254,7 @@ class NumberWatch:
             kind = kind_made(name, made, read)
             if reads_garbage:
                 self.from_garbage += bool(kind or made.has_nan)
-                self._lineage.add_roots(output, (Root(Cause.GARBAGE),))
+                self._lineage.add_roots(output, (BadSource(Cause.GARBAGE),))
                 continue
             roots = merged(
                 self._roots_of(argument, value, extent, call, node)
@@ -269,7 +269,7 @@ class NumberWatch:
                     self._is_nan_masked = roots[0].cause == Cause.MASK and read[0].high < math.inf
                 if self._is_news(kind, name):
                     self._report(self._describe(kind, call, inputs, before, output, node), node)
-                roots = (Root(Cause.MADE),)
+                roots = (BadSource(Cause.MADE),)
             elif not roots:
                 roots = (self._written_root(made, call, inputs, before, output, node),)
             elif roots[0].first and not self._escape and escapes(roots[0], call, output, made):

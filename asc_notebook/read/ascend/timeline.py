@@ -11,7 +11,7 @@ from asc_notebook.read.ascend import tasks
 from asc_notebook.read.ascend.launch_flows import has_queue, read_launches
 from asc_notebook.read.ascend.sampled import read_counters
 from asc_notebook.read.decode.numbers import optional, whole_number
-from asc_notebook.read.decode.trace.columns import Lane, Trace
+from asc_notebook.read.decode.trace.columns import Trace, TraceLane
 from asc_notebook.read.reading import Reading
 from asc_notebook.read.trace_tables import LaneMeaning
 from asc_notebook.tables.capture import STEP_RANGES, Capture
@@ -81,7 +81,7 @@ def fill(capture: Capture, trace: Trace, reading: Reading) -> None:
     capture.counters = read_counters(trace, foreign)
 
 
-def _meaning(lane: Lane, trace: Trace, has_tasks: bool) -> LaneMeaning:
+def _meaning(lane: TraceLane, trace: Trace, has_tasks: bool) -> LaneMeaning:
     process = trace.process_name(lane.pid)
     thread = trace.thread_name(lane)
     if lane.cat in _PYTHON_CATEGORIES:

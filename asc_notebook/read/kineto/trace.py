@@ -13,7 +13,7 @@ from asc_notebook.common.units import listed
 from asc_notebook.read import trace_tables
 from asc_notebook.read.decode.json_document import as_object
 from asc_notebook.read.decode.numbers import LOST, whole_number
-from asc_notebook.read.decode.trace.columns import Lane, Trace
+from asc_notebook.read.decode.trace.columns import Trace, TraceLane
 from asc_notebook.read.kineto.memory import read_memory
 from asc_notebook.read.reading import Reading
 from asc_notebook.read.trace_tables import LaneMeaning
@@ -98,7 +98,7 @@ def read(trace: Trace, reading: Reading) -> Capture:
     return capture
 
 
-def _meaning(lane: Lane, trace: Trace, host_pids: set[str]) -> LaneMeaning:
+def _meaning(lane: TraceLane, trace: Trace, host_pids: set[str]) -> LaneMeaning:
     category = _category(lane, trace, host_pids)
     if category == Category.OTHER:
         return LaneMeaning(category, "Profiler", lane.tid)
@@ -111,7 +111,7 @@ def _meaning(lane: Lane, trace: Trace, host_pids: set[str]) -> LaneMeaning:
     )
 
 
-def _category(lane: Lane, trace: Trace, host_pids: set[str]) -> str:
+def _category(lane: TraceLane, trace: Trace, host_pids: set[str]) -> str:
     is_named = _names_accelerator(lane.cat or "")
     known = _known_category(lane)
     if lane.pid in host_pids and lane.cat not in _HOST_CATEGORIES | _DEVICE_CATEGORIES:
@@ -125,7 +125,7 @@ def _category(lane: Lane, trace: Trace, host_pids: set[str]) -> str:
     return Category.DEVICE_TASK if is_device else Category.OTHER
 
 
-def _known_category(lane: Lane) -> str | None:
+def _known_category(lane: TraceLane) -> str | None:
     recorded = lane.cat or ""
     if recorded in _OWN_CATEGORIES:
         return Category.OTHER

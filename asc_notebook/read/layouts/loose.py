@@ -13,7 +13,7 @@ def find(folder: Path) -> list[Run]:
     survey = strays.survey(children(folder))
     runs = whole_runs(survey)
     runs += [Run(file, {}, fault=fault) for file, fault in survey.faults.items()]
-    parts = strays.Survey({f: c for f, c in survey.found.items() if not c.is_whole_run})
+    parts = strays.StrayFiles({f: c for f, c in survey.found.items() if not c.is_whole_run})
     if not (by_role := parts.by_role()):
         return runs
     role, files = next(iter(by_role.items()))
@@ -32,7 +32,7 @@ def find(folder: Path) -> list[Run]:
     return runs + [run for run in found if run.is_parsed]
 
 
-def whole_runs(survey: strays.Survey) -> list[Run]:
+def whole_runs(survey: strays.StrayFiles) -> list[Run]:
     return [_run(file, content) for file, content in survey.found.items() if content.is_whole_run]
 
 

@@ -53,7 +53,7 @@ _PASSED_OVER = (
 
 
 @dataclass
-class Survey:
+class StrayFiles:
     found: dict[Path, Content] = field(default_factory=dict)
     # Why each file that looks like capture data cannot be used.
     faults: dict[Path, str] = field(default_factory=dict)
@@ -67,8 +67,8 @@ class Survey:
         return {role: files[role] for role in NOUNS if role in files}
 
 
-def survey(entries: Iterable[Path]) -> Survey:
-    result, faults = Survey(), {}
+def survey(entries: Iterable[Path]) -> StrayFiles:
+    result, faults = StrayFiles(), {}
     for file in entries:
         name = file.name.lower()
         if _MAY_BE_DATA.search(name) and not name.endswith(_PASSED_OVER) and file.is_file():
@@ -102,7 +102,7 @@ def _why_unusable(file: Path, content: Content | None) -> str | None:
     return None
 
 
-def complete(run: Run, strays: Survey, *, may_adopt: bool = True) -> None:
+def complete(run: Run, strays: StrayFiles, *, may_adopt: bool = True) -> None:
     """Give the run the files that it lacks, where there is one candidate, and name all others."""
     for role, files in strays.by_role().items():
         noun, candidates = NOUNS[role], distinct(files)

@@ -27,7 +27,7 @@ _JUMPS = frozenset({*dis.hasjrel, *dis.hasjabs})
 _seen: defaultdict[str, list[str]] = defaultdict(list)
 
 
-class Origin(NamedTuple):
+class CodeOrigin(NamedTuple):
     """Where a piece of code stands in a text. `text` is None if that has been lost."""
 
     text: str | None
@@ -37,7 +37,7 @@ class Origin(NamedTuple):
     age: int
 
 
-def origins(file: str, codes: Collection[CodeType]) -> list[Origin]:
+def origins(file: str, codes: Collection[CodeType]) -> list[CodeOrigin]:
     """One for each of the file's codes, from as few texts as can be."""
     current = _read(file)
     known = [current, "".join(linecache.getlines(file)), *_seen[file]]
@@ -47,11 +47,11 @@ def origins(file: str, codes: Collection[CodeType]) -> list[Origin]:
     # An import hook, such as pytest's, rewrites the code of a file that nobody has touched.
     trusted = current if _is_older_than_process(file) else None
 
-    def origin(at: int, code: CodeType) -> Origin:
+    def origin(at: int, code: CodeType) -> CodeOrigin:
         for text in best_first:
             if (lines := found[text][at]) is not None:
-                return Origin(text, lines, editions.index(text))
-        return Origin(trusted, _own_lines(code), len(editions))
+                return CodeOrigin(text, lines, editions.index(text))
+        return CodeOrigin(trusted, _own_lines(code), len(editions))
 
     return [origin(at, code) for at, code in enumerate(codes)]
 

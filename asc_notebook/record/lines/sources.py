@@ -10,7 +10,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from asc_notebook.common.own_code import is_own
-from asc_notebook.record.lines.source_versions import Origin, origins
+from asc_notebook.record.lines.source_versions import CodeOrigin, origins
 from asc_notebook.tables.source_text import lines_of
 
 _EXECUTION_COUNT = re.compile(r"In\[(\d+)\]")
@@ -89,7 +89,7 @@ class Sources:
             self._places[id(code)] = labels[number], origin.lines, 0
 
 
-def _gathered(found: list[Origin]) -> tuple[list[str], list[int]]:
+def _gathered(found: list[CodeOrigin]) -> tuple[list[str], list[int]]:
     """Texts that show each code on its lines, and the text of each. Most often one will do.
 
     After a reload, an older object still runs its old code, perhaps on the same line numbers.

@@ -36,7 +36,7 @@ ARCHITECTURES = {
 
 
 @dataclass(frozen=True)
-class Workload:
+class ModelWorkload:
     """Creating one checks that the model can be found."""
 
     model: str

@@ -40,7 +40,7 @@ class Hold(NamedTuple):
     through: str | None = None
 
 
-class Site(NamedTuple):
+class AllocationSite(NamedTuple):
     file: str | None = None
     line: int | None = None
     module: str | None = None
@@ -56,7 +56,7 @@ class Block:
     device: str
     kind: str = OTHER
     op: str | None = None
-    site: Site = field(default_factory=Site)
+    site: AllocationSite = field(default_factory=AllocationSite)
     # The holder that it is counted for comes first.
     holds: tuple[Hold, ...] = ()
     start_ns: int | None = None
@@ -201,4 +201,4 @@ class MemoryRun:
     # If memory ran out: the size asked for, in the error's words.
     request: str | None = None
     # And if that was in an operator: when, in which, and where.
-    failure: tuple[int, str, Site] | None = None
+    failure: tuple[int, str, AllocationSite] | None = None

@@ -14,7 +14,7 @@ from asc_notebook.tables.cluster import ClusterData
 from asc_notebook.views.cluster import text
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.figures import new_figure
-from asc_notebook.views.core.overview import Finding, Notice, TextTable
+from asc_notebook.views.core.overview import Notice, ShownFinding, TextTable
 from asc_notebook.views.core.plain_text import table_text
 from asc_notebook.views.core.report import report_bundle
 from asc_notebook.views.core.view import View
@@ -35,7 +35,7 @@ def cluster_bundle(data: ClusterData) -> dict[str, Any]:
         # It is the verdict.
         findings[0].title = ""
     if more := len(advice) - len(findings):
-        findings.append(Finding("", "", f"{more:,} more in `advice()`.", ""))
+        findings.append(ShownFinding("", "", f"{more:,} more in `advice()`.", ""))
     parts: list[TextTable | View] = [
         heat_map_view(data),
         text.collectives_table(data),

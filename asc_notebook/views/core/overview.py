@@ -46,7 +46,7 @@ class TextTable(msgspec.Struct):
         return [False, *(all(map(_FIGURE.fullmatch, cells)) for cells in columns)]
 
 
-class Finding(msgspec.Struct):
+class ShownFinding(msgspec.Struct):
     """A piece of advice. With times, since `origin_ns`, the card can show it on the timeline."""
 
     title: str
@@ -69,7 +69,7 @@ class Overview(msgspec.Struct):
     split: list[SplitPart]
     facts: list[str]
     table: TextTable
-    findings: list[Finding] = []
+    findings: list[ShownFinding] = []
 
     @property
     def warnings(self) -> list[Notice]:

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from asc_notebook.common.messages import clipped, clipped_within
-from asc_notebook.views.core.overview import Finding, Notice, Overview, TextTable
+from asc_notebook.views.core.overview import Notice, Overview, ShownFinding, TextTable
 
 _LONGEST_NAME = 72
 _PLACE_AND_CODE = re.compile(r"(.{1,50}:\d+  .*?)((?: \(\w{1,12}\))?)")
@@ -19,7 +19,7 @@ def overview_text(overview: Overview) -> str:
     return "\n".join([*lines, "", table_text(overview.table)]).strip("\n")
 
 
-def finding_text(finding: Finding) -> str:
+def finding_text(finding: ShownFinding) -> str:
     title = f"{finding.title} ({finding.saving})" if finding.saving else finding.title
     lines = (title if finding.title else finding.saving, finding.evidence, finding.fix)
     return "\n".join(map(printable, filter(None, lines)))

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from asc_notebook.common.messages import clipped
-from asc_notebook.views.core.overview import Finding, Notice, Overview, TextTable
+from asc_notebook.views.core.overview import Notice, Overview, ShownFinding, TextTable
 from asc_notebook.views.core.plain_text import finding_text, overview_text, table_text
 from asc_notebook.views.core.view import Panel, View, bundle, payload
 from asc_notebook.views.png import text_pictures
@@ -19,7 +19,7 @@ def report_bundle(
     verdict: str = "",
     notices: Sequence[Notice] = (),
     parts: Sequence[TextTable | View] = (),
-    findings: Sequence[Finding] = (),
+    findings: Sequence[ShownFinding] = (),
 ) -> dict[str, Any]:
     """What `_repr_mimebundle_` returns. The parts stand below the findings, in order.
 

@@ -14,7 +14,7 @@ NO_MATCH = "No call matches."
 _ONLY_PYTHON = "This line calls no PyTorch operator, so its time is Python's own or a wait."
 
 
-class Scope(NamedTuple):
+class Focus(NamedTuple):
     """A part of the profile that another view has pointed at."""
 
     label: str
@@ -28,7 +28,7 @@ class DrillState:
         self._filtered: tuple[object, pd.DataFrame] | None = None
         self.reset()
 
-    def reset(self, on_host: bool | None = None, scope: Scope | None = None) -> None:
+    def reset(self, on_host: bool | None = None, scope: Focus | None = None) -> None:
         self.on_host = self.indexes.data.kernels.empty if on_host is None else on_host
         self.scope, self.text = scope, ""
         self.go_to()
@@ -115,13 +115,13 @@ class DrillState:
     def show_stretch(self, start: int, end: int, on_host: bool | None, name: str) -> None:
         zero = self.indexes.zero_ns
         label = name or f"{format_ns(end - start)} from {format_ns(start - zero)}"
-        self.reset(on_host, Scope(label, lambda calls: calls.within(start, end)))
+        self.reset(on_host, Focus(label, lambda calls: calls.within(start, end)))
 
     def show_line(self, file: str, line: int) -> None:
-        self._show(Scope(f"{file}:{line}", lambda calls: calls.at_line(file, line), _ONLY_PYTHON))
+        self._show(Focus(f"{file}:{line}", lambda calls: calls.at_line(file, line), _ONLY_PYTHON))
 
     def show_operators(self, label: str, ops: pd.Index) -> None:
-        self._show(Scope(label, lambda calls: calls.of(ops)))
+        self._show(Focus(label, lambda calls: calls.of(ops)))
 
     def show_named(self, name: str, on_host: bool) -> None:
         self.reset(on_host)
@@ -130,7 +130,7 @@ class DrillState:
         else:
             self.text = name
 
-    def _show(self, scope: Scope) -> None:
+    def _show(self, scope: Focus) -> None:
         """As kernels, unless it launched none."""
         self.reset(scope=scope)
         if self.shown_calls().empty:

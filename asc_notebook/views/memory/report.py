@@ -9,7 +9,7 @@ from asc_notebook.analysis.memory import lifetimes
 from asc_notebook.common.units import counted, format_bytes, format_share, format_us, listed
 from asc_notebook.tables.memory.use import MemoryUse, place_text
 from asc_notebook.tables.profile_data import device_label
-from asc_notebook.views.core.overview import Finding, TextTable
+from asc_notebook.views.core.overview import ShownFinding, TextTable
 from asc_notebook.views.core.report import report_bundle
 from asc_notebook.views.core.view import View
 from asc_notebook.views.core.wording import (
@@ -74,10 +74,10 @@ def _verdict(memory: MemoryUse) -> str:
     return f"No leak in {repeats:,} repeats. {verdict}" if repeats > 1 else verdict
 
 
-def _fixes(memory: MemoryUse) -> list[Finding]:
+def _fixes(memory: MemoryUse) -> list[ShownFinding]:
     rates = memory.leaks.groupby("holder").bytes_per_repeat.sum()
     return [
-        Finding(
+        ShownFinding(
             line_text(memory.sources, leak.kept_file, leak.kept_line) or leak.holder,
             f"keeps {format_bytes(rates[leak.holder])} per repeat",
             "",

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageChops, ImageDraw
 
-from asc_notebook.views.core.overview import Finding, Notice, Overview, TextTable
+from asc_notebook.views.core.overview import Notice, Overview, ShownFinding, TextTable
 from asc_notebook.views.png import drawing
 from asc_notebook.views.png.drawing import BOLD, MARGIN, MUTED, NOTE, PLAIN, RIGHT, Style, gap
 
@@ -37,11 +37,11 @@ def overview(content: Overview) -> Image.Image:
     )
 
 
-def first_advice(finding: Finding) -> Image.Image:
+def first_advice(finding: ShownFinding) -> Image.Image:
     return _boxed([_headline(finding, _INDENT), _prose(finding.fix, PLAIN, _INDENT)], *_ADVICE)
 
 
-def advice(finding: Finding) -> Image.Image:
+def advice(finding: ShownFinding) -> Image.Image:
     lines = [_headline(finding), _prose(finding.evidence, MUTED), _prose(finding.fix, PLAIN)]
     return drawing.stacked([_rule(), gap(6), *lines, gap(6)])
 
@@ -118,7 +118,7 @@ def _notice(notice: Notice) -> Image.Image:
     return _boxed([_prose(notice.text, style, _INDENT)], *_BOXES[notice.severity])
 
 
-def _headline(finding: Finding, indent: int = 0) -> Image.Image:
+def _headline(finding: ShownFinding, indent: int = 0) -> Image.Image:
     image, draw = drawing.canvas(20 if finding.title or finding.saving else 0)
     left, saving_width = float(MARGIN + indent), drawing.text_width(finding.saving) + 14
     if finding.title:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from asc_notebook.analysis.rules import Diagnosis
 from asc_notebook.tables.profile_data import ProfileData
-from asc_notebook.views.core.overview import Finding, Overview, overview
+from asc_notebook.views.core.overview import Overview, ShownFinding, overview
 from asc_notebook.views.core.report import report_bundle
 from asc_notebook.views.profile import advice_text
 
@@ -24,7 +24,7 @@ def advice_bundle(advice: pd.DataFrame, heading: str) -> dict[str, Any]:
     verdict, findings = advice_text.verdict(advice), advice_text.findings(advice)
     # As a notice this would stand above the findings, and the costliest finding comes first.
     if folded := advice_text.folded_note(advice, WAY_TO_ALL):
-        findings.append(Finding("Folded away", "", folded, ""))
+        findings.append(ShownFinding("Folded away", "", folded, ""))
     unchecked = advice_text.unchecked_table(advice)
     parts = [unchecked] if unchecked.rows else []
     text = f"{heading}\n\n{advice_text.advice_text(advice, WAY_TO_ALL)}"

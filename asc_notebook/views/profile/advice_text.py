@@ -8,18 +8,18 @@ import pandas as pd
 from asc_notebook.analysis.rules import RULES
 from asc_notebook.common.units import counted, format_share, format_us
 from asc_notebook.tables.findings import MINOR_SHARE
-from asc_notebook.views.core.overview import Finding, TextTable
+from asc_notebook.views.core.overview import ShownFinding, TextTable
 from asc_notebook.views.core.plain_text import printable
 
 _WIDTH = 100
 
 
-def findings(advice: pd.DataFrame, fold: bool = True) -> list[Finding]:
+def findings(advice: pd.DataFrame, fold: bool = True) -> list[ShownFinding]:
     """Those worth showing."""
     rows = advice[advice.share >= MINOR_SHARE] if fold else advice
     times = rows.reindex(columns=["start_ns", "end_ns"]).itertuples(index=False)
     return [
-        Finding(
+        ShownFinding(
             row.title,
             f"{row.rule} · up to {format_us(row.saving_us)} per step, {format_share(row.share)}",
             row.evidence,

@@ -30,7 +30,7 @@ class Pipe(msgspec.Struct):
     meaning: str
 
 
-class Place(msgspec.Struct):
+class SourceLine(msgspec.Struct):
     file: str
     line: int
     text: str
@@ -47,7 +47,7 @@ class Details(msgspec.Struct):
     scope: str = ""
     # The operators around it, outermost first, and the line and Python frames that called them.
     callers: list[str] = []
-    place: Place | None = None
+    place: SourceLine | None = None
     stack: list[str] = []
     # How to record what is missing of those.
     hint: str = ""
@@ -102,8 +102,8 @@ def with_line(details: Details, data: ProfileData, place: str) -> None:
     details.hint = "No operator ran meanwhile."
 
 
-def _place(data: ProfileData, file: str, line: int) -> Place:
-    return Place(file, line, clipped(code_at(data.sources, file, line), 300))
+def _place(data: ProfileData, file: str, line: int) -> SourceLine:
+    return SourceLine(file, line, clipped(code_at(data.sources, file, line), 300))
 
 
 def with_origin(details: Details, data: ProfileData, op: Any) -> Details:

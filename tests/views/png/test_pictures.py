@@ -10,7 +10,7 @@ from PIL import ImageColor, ImageDraw
 
 import asc_notebook as an
 from asc_notebook.views.core import figures, palette
-from asc_notebook.views.core.overview import Finding, Notice, TextTable
+from asc_notebook.views.core.overview import Notice, ShownFinding, TextTable
 from asc_notebook.views.core.report import report_bundle
 from asc_notebook.views.core.view import MIME_TYPE, View
 from asc_notebook.views.png import drawing
@@ -60,7 +60,7 @@ def test_text_without_spaces_wraps_too(written):
 
 def test_warnings_precede_the_verdict_and_remarks_and_advice_follow(written):
     notices = [Notice("info", "Remark"), Notice("warning", "Careful")]
-    findings = [Finding("Title", "1 ms", "Evidence", "Call `item()` less")]
+    findings = [ShownFinding("Title", "1 ms", "Evidence", "Call `item()` less")]
     bundle = report_bundle("Heading", "It is slow. Here is why.", notices, findings=findings)
     assert texts(written) == [
         *("Careful", "Heading", "It is slow.", "Here is why.", "Remark"),

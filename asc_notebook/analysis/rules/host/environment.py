@@ -9,7 +9,7 @@ from asc_notebook.analysis.rules.case import Case
 from asc_notebook.tables.findings import Finding, UncheckedError
 
 
-class Setting(NamedTuple):
+class SlowSetting(NamedTuple):
     variable: str
     # Matches the harmful values; an unset variable is empty.
     harmful: str
@@ -21,11 +21,11 @@ class Setting(NamedTuple):
 
 
 _SETTINGS = (
-    Setting(
+    SlowSetting(
         "ASCEND_LAUNCH_BLOCKING", "1", "makes the host wait for every kernel", "unset it", None
     ),
-    Setting("ASCEND_GLOBAL_LOG_LEVEL", "[012]", "logs more than errors", "set it to 3", "."),
-    Setting(
+    SlowSetting("ASCEND_GLOBAL_LOG_LEVEL", "[012]", "logs more than errors", "set it to 3", "."),
+    SlowSetting(
         "ACLNN_CACHE_LIMIT",
         r"\d{1,4}",
         "keeps fewer operator plans than the default of 10000",
@@ -33,7 +33,7 @@ _SETTINGS = (
         r".*(GetWorkspaceSize|_Tiling)$",
     ),
     # Time in the driver's allocator is already blamed on `allocation`.
-    Setting(
+    SlowSetting(
         "PYTORCH_NPU_ALLOC_CONF",
         r"(?!.*expandable_segments: *True).*",
         "lets memory fragment",
@@ -80,7 +80,7 @@ def environment(case: Case) -> Iterator[Finding]:
     )
 
 
-def _fix(case: Case, setting: Setting) -> str:
+def _fix(case: Case, setting: SlowSetting) -> str:
     if setting.fix:
         return f"{setting.variable}: {setting.fix}."
     return case.fix("expandable segments", last="This matters only if memory is tight.")

@@ -16,7 +16,7 @@ from asc_notebook.probe.memory.holders.trails import Trail, assigning_lines, onw
 from asc_notebook.probe.storages import block_of, key_of, lenders, storages_of
 from asc_notebook.record.lines.sources import OwnFiles, Sources
 from asc_notebook.tables.memory import use
-from asc_notebook.tables.memory.use import Block, Form, Hold, Holder, Site
+from asc_notebook.tables.memory.use import AllocationSite, Block, Form, Hold, Holder
 
 NOBODY = Holder("no variable (garbage, or C++ code)", Form.NOBODY, "import gc; gc.collect();")
 UNTRACED = Holder("small tensors, not traced", Form.NOBODY, "")
@@ -24,7 +24,7 @@ UNTRACED = Holder("small tensors, not traced", Form.NOBODY, "")
 _MOST_HOLDERS = 12
 _KINDS = (use.PARAMETERS, use.GRADIENTS, use.OPTIMIZER_STATE, use.ACTIVATIONS, use.OTHER)
 # An object, the trail to it, what that goes through, its line, and the ids along its named part.
-_Step = tuple[Any, Trail, str | None, Site | None, tuple[int, ...]]
+_Step = tuple[Any, Trail, str | None, AllocationSite | None, tuple[int, ...]]
 
 
 @dataclass
@@ -155,10 +155,16 @@ class _Search:
                 if id(child) in named or child is type(value):
                     continue
                 line = lines.get(id(child))
-                at = Site(*Sources([value.f_code]).place(value.f_code, line)) if line else site
+                at = (
+                    AllocationSite(*Sources([value.f_code]).place(value.f_code, line))
+                    if line
+                    else site
+                )
                 pending.append((child, trail_to(child), through, at, named))
 
-    def _hold(self, tensor: Any, holder: Holder, through: str | None, site: Site | None) -> None:
+    def _hold(
+        self, tensor: Any, holder: Holder, through: str | None, site: AllocationSite | None
+    ) -> None:
         if holder.form == Form.OPTIMIZER and holder.name.endswith(".state"):
             self._mark(tensor, use.OPTIMIZER_STATE)
         for key in self._keys[id(tensor)][1]:

@@ -13,7 +13,7 @@ import torch
 
 from asc_notebook.probe.memory.holders.references import module_namespaces
 from asc_notebook.record.lines.sources import OwnFiles
-from asc_notebook.tables.memory.use import Form, Holder, Site
+from asc_notebook.tables.memory.use import AllocationSite, Form, Holder
 from asc_notebook.tables.source_text import lines_of
 
 _STORES = (list, dict, set, deque, torch.Tensor)
@@ -34,7 +34,7 @@ class Root(NamedTuple):
     # An expression for the value, or else the holder of all that it leads to.
     name: str = ""
     holder: Holder | None = None
-    site: Site | None = None
+    site: AllocationSite | None = None
     is_library: bool = False
 
 
@@ -103,7 +103,7 @@ class Scope:
             release = f"%xdel _{count}" if has_alias else f"del Out[{count!r}]"
             site = None
             if has_alias and isinstance(count, int) and count < len(typed):
-                site = Site(f"In [{count}]", _last_line(typed[count]))
+                site = AllocationSite(f"In [{count}]", _last_line(typed[count]))
             holder = Holder(f"Out[{count!r}]", Form.OUTPUT, release, outer=_HISTORY)
             yield Root(value, holder=holder, site=site)
 

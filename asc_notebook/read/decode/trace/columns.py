@@ -40,7 +40,7 @@ LAUNCH_FLOWS = frozenset({"async_npu", "HostToDevice", "MsTx"})
 _WITH_OWN_ARGS = OP_CATEGORIES | {"python_function", "enqueue", "dequeue"}
 
 
-class Lane(NamedTuple):
+class TraceLane(NamedTuple):
     pid: str
     tid: str
     cat: str | None
@@ -55,7 +55,7 @@ class Trace:
     # Keyed by (event name, pid, tid), with an empty tid for what describes a process.
     labels: dict[tuple[str, str, str], str]
     names: list[str]
-    lanes: list[Lane]
+    lanes: list[TraceLane]
     op_values: list[bytes]
     task_kinds: list[tuple[str | None, str | None, str | None]]
     samples: list[tuple[int | str | None, str, bytes]]
@@ -73,7 +73,7 @@ class Trace:
     def process_label(self, pid: object) -> str | None:
         return self.labels.get(("process_labels", str(pid), ""))
 
-    def thread_name(self, lane: Lane) -> str | None:
+    def thread_name(self, lane: TraceLane) -> str | None:
         return self.labels.get(("thread_name", lane.pid, lane.tid))
 
 
@@ -143,7 +143,7 @@ class _Builder:
             header=header,
             labels=self._labels,
             names=[*map(with_its_backslashes, self._names)],
-            lanes=[Lane(str(pid), str(tid), cat) for pid, tid, cat in self._lanes],
+            lanes=[TraceLane(str(pid), str(tid), cat) for pid, tid, cat in self._lanes],
             op_values=list(self._op_values),
             task_kinds=list(self._task_kinds),
             samples=list(self._samples),
