@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from asc_notebook.common.messages import tr
+
 Integers = NDArray[np.int64]
 
 
@@ -70,7 +72,7 @@ def levels(parent: Integers) -> list[Integers]:
 def _doublings(parent: Integers) -> Iterator[int]:
     """Rounds of a climb that doubles its stride. Only a cycle outlasts them."""
     yield from range(len(parent).bit_length() + 2)
-    raise CycleError("A chain of parents leads back to where it began.")
+    raise CycleError(tr("A chain of parents leads back to where it began."))
 
 
 def sum_into(targets: Integers, values: Integers, size: int) -> Integers:

@@ -7,6 +7,7 @@ import pandas as pd
 from asc_notebook.analysis.roofline import ROOFLINE, roofline
 from asc_notebook.analysis.roofline.peaks import Peaks, peaks_of
 from asc_notebook.analysis.rules import advise
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.profile_data import ProfileData, device_label
 
 if TYPE_CHECKING:
@@ -76,11 +77,18 @@ def advice_of(
     data: ProfileData, peak_tflops: float | None = None, peak_gb_per_s: float | None = None
 ) -> Advice:
     peaks = peaks_of(data.info, peak_tflops, peak_gb_per_s)
-    return Advice(advise(data, peaks), f"Advice for {device_label(data.info)}")
+    return Advice(
+        advise(data, peaks),
+        tr("Advice for {device_label}").format(device_label=device_label(data.info)),
+    )
 
 
 def roofline_of(
     data: ProfileData, peak_tflops: float | None = None, peak_gb_per_s: float | None = None
 ) -> Roofline:
     peaks = peaks_of(data.info, peak_tflops, peak_gb_per_s)
-    return Roofline(roofline(data, peaks), f"Roofline of {device_label(data.info)}", peaks)
+    return Roofline(
+        roofline(data, peaks),
+        tr("Roofline of {device_label}").format(device_label=device_label(data.info)),
+        peaks,
+    )

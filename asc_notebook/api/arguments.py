@@ -18,6 +18,7 @@ from typing import Any, NamedTuple, TypeVar, Union, cast, get_args, get_origin
 import numpy as np
 
 from asc_notebook.common.limits import Limits
+from asc_notebook.common.messages import tr
 from asc_notebook.record.options import OptionError
 
 _Public = TypeVar("_Public", bound=Callable[..., Any])
@@ -64,8 +65,10 @@ def _constructing(result: Any) -> Callable[..., None]:
             construct(*positional, **keywords)
         except ArgumentError:
             raise ArgumentError(
-                f"A {result.__name__} is not made directly. Functions such as load(), "
-                "load_cluster(), compare() and profile(), and the magics, return their results."
+                tr(
+                    "A {result} is not made directly. Functions such as load(), load_cluster(), "
+                    "compare() and profile(), and the magics, return their results."
+                ).format(result=result.__name__)
             ) from None
 
     return constructing
@@ -81,7 +84,11 @@ def _checking(function: Callable[..., Any]) -> Callable[..., Any]:
             call = signature.bind(*positional, **keywords)
         except TypeError as error:
             usage = _usage(function.__name__, signature)
-            raise ArgumentError(f"{function.__name__}(): {error}. Call it as {usage}.") from None
+            raise ArgumentError(
+                tr("{function}(): {error}. Call it as {usage}.").format(
+                    function=function.__name__, error=error, usage=usage
+                )
+            ) from None
         for name, value in call.arguments.items():
             if kinds[name] and value is not signature.parameters[name].default:
                 call.arguments[name] = _accepted(name, value, kinds[name])
@@ -106,16 +113,20 @@ def _accepted(name: str, value: object, kinds: list[_Kind]) -> Any:
         except _UnfitError:
             continue
     takes = " or ".join(kind.words for kind in kinds if kind.words)
-    raise ArgumentError(f"{name} must be {takes}, not {_described(value)}.")
+    raise ArgumentError(
+        tr("{name} must be {takes}, not {described}.").format(
+            name=name, takes=takes, described=_described(value)
+        )
+    )
 
 
 def _described(value: object) -> str:
     if isinstance(value, str):
-        return f"the text {reprlib.repr(value)}"
+        return tr("the text {value}").format(value=reprlib.repr(value))
     if isinstance(value, Real | bytes | list | tuple | dict | set | NoneType):
         return reprlib.repr(value)
     if isinstance(value, type):
-        return f"the class {value.__name__}"
+        return tr("the class {value}").format(value=value.__name__)
     return _with_article(type(value).__name__)
 
 
@@ -139,7 +150,11 @@ def _kind_of(option: Any) -> _Kind | None:
     origin = get_origin(option) or option
     if origin is Iterable:
         inner = _kind_of(get_args(option)[0])
-        words = "several, such as 3 or range(3, 6)" if inner is _KINDS[int] else "a list of them"
+        words = (
+            tr("several, such as 3 or range(3, 6)")
+            if inner is _KINDS[int]
+            else tr("a list of them")
+        )
         return inner and _Kind(words, functools.partial(_several, inner))
     if origin in _KINDS:
         return _KINDS[origin]
@@ -206,7 +221,11 @@ def _limits(value: Any) -> Limits:
         return cast(Limits, _provided(isinstance(value, Limits), value))
     names = [limit.name for limit in fields(Limits)]
     if unknown := [name for name in value if name not in names]:
-        raise ArgumentError(f"limits takes {', '.join(names)}, not {unknown[0]!r}.")
+        raise ArgumentError(
+            tr("limits takes {names}, not {unknown!r}.").format(
+                names=", ".join(names), unknown=unknown[0]
+            )
+        )
     return Limits(**value)
 
 
@@ -214,9 +233,9 @@ _KINDS: dict[Any, _Kind] = {
     NoneType: _Kind("", lambda value: _provided(value is None, value)),
     int: _Kind("a whole number", _whole_number),
     float: _Kind("a number", _number),
-    bool: _Kind("True or False", _switch),
+    bool: _Kind(tr("True or False"), _switch),
     str: _Kind("one name", _name),
     _Text: _Kind("one name", lambda value: _provided(isinstance(value, str), value)),
-    os.PathLike: _Kind("the path of a file or folder", _path),
-    Limits: _Kind("a Limits or a dict such as {'nesting': 100}", _limits),
+    os.PathLike: _Kind(tr("the path of a file or folder"), _path),
+    Limits: _Kind(tr("a Limits or a dict such as {'nesting': 100}"), _limits),
 }

@@ -14,6 +14,7 @@ import pandas as pd
 
 from asc_notebook.analysis.redaction.identities import names_by_key, with_short_forms
 from asc_notebook.analysis.redaction.redactor import Redactor, redacted
+from asc_notebook.common.messages import tr
 from asc_notebook.common.plain_values import plain_value, with_none
 from asc_notebook.export.html.page import write_page
 from asc_notebook.export.html.redacted_payload import with_texts
@@ -42,7 +43,11 @@ def export_result(
     target = Path(path).expanduser()
     forms = {".html": result, ".csv": table, ".json": document}
     if target.name.lower().endswith(".trace.json"):
-        raise ValueError(f"{target} cannot be written: only a profile exports as a trace.")
+        raise ValueError(
+            tr("{target} cannot be written: only a profile exports as a trace.").format(
+                target=target
+            )
+        )
     suffix = suffix_of(target, (suffix for suffix, form in forms.items() if form is not None))
     check_target(target, sources, overwrite)
 

@@ -17,7 +17,7 @@ from asc_notebook.assemble import assemble
 from asc_notebook.assemble.attribution import with_lines
 from asc_notebook.common.errors import CaptureError, RawCaptureError, RecordingError, RefusalError
 from asc_notebook.common.limits import Limits
-from asc_notebook.common.messages import printable
+from asc_notebook.common.messages import printable, tr
 from asc_notebook.read import read_capture
 from asc_notebook.read.archives import unpacked
 from asc_notebook.record.ascend.raw_capture import can_parse, parsed_copy
@@ -80,7 +80,11 @@ def _reopened(
     data = with_lost_links_reported(data, path)
     for key, asked in (("rank", rank), ("device", device)):
         if asked is not None and asked != (data.info[key] or 0):
-            raise CaptureError(f"{path} has no {key} {asked}; its {key} is {data.info[key]}.")
+            raise CaptureError(
+                tr("{path} has no {key} {asked}; its {key} is {info}.").format(
+                    path=path, key=key, asked=asked, info=data.info[key]
+                )
+            )
     if include and not data.info["live"]:
         data = replace(data, ops=with_lines(data.ops, include))
     return data
@@ -97,7 +101,7 @@ def read_any_capture(
         folder, advice = error.folder, str(error)
 
     def unparsed(*reasons: str) -> CaptureError:
-        return RawCaptureError(sentences(advice, "\nParsing it here failed.", *reasons), folder)
+        return RawCaptureError(sentences(advice, tr("\nParsing it here failed."), *reasons), folder)
 
     try:
         with parsed_copy(folder) as (copy, said):
@@ -115,9 +119,13 @@ def read_any_capture(
         for row in capture.problems
     )
     if said:
-        capture.problems.warning(f"Part of the raw data may not have been parsed. {said}")
+        capture.problems.warning(
+            tr("Part of the raw data may not have been parsed. {said}").format(said=said)
+        )
     capture.problems.info(
-        f"{folder.name} holds raw data only, so a temporary copy was parsed. Save this profile to "
-        "open it faster."
+        tr(
+            "{name} holds raw data only, so a temporary copy was parsed. Save this profile to open "
+            "it faster."
+        ).format(name=folder.name)
     )
     return capture

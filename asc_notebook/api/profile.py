@@ -242,7 +242,7 @@ class Profile:
 
     def __repr__(self) -> str:
         sizes = ((self.steps, "step"), (self.ops, "op"), (self.kernels, "kernel"))
-        counts = ", ".join(counted(len(table), noun) for table, noun in sizes)
+        counts = ", ".join(counted(len(table), noun, noun + "s") for table, noun in sizes)
         return f"<Profile of {device_label(self.info)}: {counts}>"
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted, listed
 from asc_notebook.tables.capture import Tensor, TensorCall
 from asc_notebook.tables.problems import Problems
@@ -55,8 +56,10 @@ def _matching_ops(
     lost = [call.name for call, op in zip(calls, ops, strict=True) if op is None and call.returned]
     if lost:
         problems.warning(
-            f"The graph leaves out {counted(len(lost), 'call')} of {listed(sorted({*lost}))}, "
-            "which could not be matched with the profiler's record."
+            tr(
+                "The graph leaves out {calls} of {value}, which could not be matched with the "
+                "profiler's record."
+            ).format(calls=counted(len(lost), "call", "calls"), value=listed(sorted({*lost})))
         )
     return ops
 

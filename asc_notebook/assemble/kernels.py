@@ -8,6 +8,7 @@ import pandas as pd
 from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.forest import Integers, follow
 from asc_notebook.algorithms.intervals import Coverage, bounds, timed
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
 from asc_notebook.tables.capture import Capture
 from asc_notebook.tables.schema import KERNELS, Category, as_text
@@ -78,14 +79,18 @@ def _with_unlisted(listed: pd.DataFrame, unlisted: pd.DataFrame, capture: Captur
             lost |= same_kind & (covered.within(*bounds(unlisted)) <= 1)
     if lost.any():
         capture.problems.warning(
-            f"The kernel table lacks {counted(int(lost.sum()), 'kernel')} of the trace. They were "
-            "taken from the trace, without types, shapes and counters."
+            tr(
+                "The kernel table lacks {kernels} of the trace. They were taken from the trace, "
+                "without types, shapes and counters."
+            ).format(kernels=counted(int(lost.sum()), "kernel", "kernels"))
         )
         listed = pd.concat([listed, unlisted[lost].dropna(axis=1, how="all")], ignore_index=True)
     if not lost.all():
         capture.problems.info(
-            f"{counted(int((~lost).sum()), 'device task')} of the trace overlap listed kernels but "
-            "are not listed themselves. They are in `events`, and not counted as kernels."
+            tr(
+                "{tasks} of the trace overlap listed kernels but are not listed themselves. They "
+                "are in `events`, and not counted as kernels."
+            ).format(tasks=counted(int((~lost).sum()), "device task", "device tasks"))
         )
     return listed
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted, format_ns, format_share, listed
 from asc_notebook.tables.counters import has_broken_counters
 from asc_notebook.tables.problems import Problems
@@ -24,15 +25,21 @@ def report_gaps(
 ) -> None:
     if is_backlog.any():
         problems.info(
-            f"The device was still busy with {counted(int(is_backlog.sum()), 'kernel')} "
-            f"({format_ns(data.kernels.duration_ns[is_backlog].sum())}) launched before the "
-            "capture began. They are in the tables and rankings, but in no step."
+            tr(
+                "The device was still busy with {kernels} ({time}) launched before the capture "
+                "began. They are in the tables and rankings, but in no step."
+            ).format(
+                kernels=counted(int(is_backlog.sum()), "kernel", "kernels"),
+                time=format_ns(data.kernels.duration_ns[is_backlog].sum()),
+            )
         )
         data = replace(data, kernels=data.kernels[~is_backlog])
     if broken := int(has_broken_counters(data.kernels).sum()):
         problems.info(
-            f"The counters of {counted(broken, 'kernel')} give a core far more time than the "
-            "kernel took. They stay in `kernels`, and are left out of advice and plots."
+            tr(
+                "The counters of {kernels} give a core far more time than the kernel took. They "
+                "stay in `kernels`, and are left out of advice and plots."
+            ).format(kernels=counted(broken, "kernel", "kernels"))
         )
     _report_device_gaps(data, problems, is_trace_cut=is_trace_cut)
     if not will_be_trimmed:
@@ -47,41 +54,59 @@ def _report_device_gaps(data: ProfileData, problems: Problems, *, is_trace_cut: 
     missing = steps.step[steps.device_span_ns.isna()]
     if len(data.type_totals):
         problems.warning(
-            "The capture lists no single kernel, only the totals of op_statistic, which leave out "
-            "collectives. top() ranks those; for the rest, add kernel_details.csv or op_summary."
+            tr(
+                "The capture lists no single kernel, only the totals of op_statistic, which leave "
+                "out collectives. top() ranks those; for the rest, add kernel_details.csv or "
+                "op_summary."
+            )
         )
     elif data.kernels.empty and data.doubt("time") and _has_device_tasks(data):
         return
     elif data.kernels.empty and len(missing) == len(steps) and len(data.events):
         problems.error(
-            f"Only host events came back: the capture holds no {device} kernel, so it says nothing "
-            f"about the {device}. Either no tensor was on it, or the profiler's device side failed."
+            tr(
+                "Only host events came back: the capture holds no {device} kernel, so it says "
+                "nothing about the {device}. Either no tensor was on it, or the profiler's device "
+                "side failed."
+            ).format(device=device)
         )
     elif data.kernels.empty and len(missing) < len(steps):
-        problems.info("The capture holds no kernels; the split of its steps is the profiler's own.")
+        problems.info(
+            tr("The capture holds no kernels; the split of its steps is the profiler's own.")
+        )
     elif len(missing) and data.kernels.start_ns.notna().any():
         problems.warning(
-            f"Device data is missing for {counted(len(missing), 'step')} ({listed([*missing])}). "
-            "They count as neither idle nor fast, and are left out of the per-step means."
+            tr(
+                "Device data is missing for {steps} ({value}). They count as neither idle nor "
+                "fast, and are left out of the per-step means."
+            ).format(steps=counted(len(missing), "step", "steps"), value=listed([*missing]))
         )
     unlinked = data.kernels.duration_ns[data.kernels.op.isna()]
     if len(unlinked) and data.events.op.notna().any():
         share = unlinked.sum() / max(data.kernels.duration_ns.sum(), 1)
         cause = (
-            "in what is left of the trace, which was cut short"
+            tr("in what is left of the trace, which was cut short")
             if is_trace_cut
-            else "inside an operator, as in graph mode"
+            else tr("inside an operator, as in graph mode")
         )
         problems.info(
-            f"{counted(len(unlinked), 'kernel')} ({format_share(share)} of kernel time) have no "
-            f"recorded launch {cause}. They are shown as unattributed."
+            tr(
+                "{kernels} ({share} of kernel time) have no recorded launch {cause}. They are "
+                "shown as unattributed."
+            ).format(
+                kernels=counted(len(unlinked), "kernel", "kernels"),
+                share=format_share(share),
+                cause=cause,
+            )
         )
     elif len(unlinked):
         cause = "no PyTorch operators" if len(data.events) else "no trace (trace_view.json)"
         if is_trace_cut:
-            cause = "a trace that was cut short before any operator"
+            cause = tr("a trace that was cut short before any operator")
         problems.info(
-            f"The capture holds {cause}, so its kernels have no operator, module or line."
+            tr(
+                "The capture holds {cause}, so its kernels have no operator, module or line."
+            ).format(cause=cause)
         )
 
 
@@ -98,33 +123,45 @@ def _report_work_outside_steps(data: ProfileData, problems: Problems) -> None:
     outside_ns = time[rows.step.isna()].sum()
     if len(data.steps) and outside_ns > _NOTABLE_SHARE * time.sum():
         problems.warning(
-            f"{format_ns(outside_ns)} of {noun} time ({format_share(outside_ns / time.sum())}) "
-            "lies outside all steps, as an evaluation after a training loop does. It is in the "
-            "tables and rankings, but not in the verdict or the per-step figures."
+            tr(
+                "{outside} of {noun} time ({share}) lies outside all steps, as an evaluation after "
+                "a training loop does. It is in the tables and rankings, but not in the verdict or "
+                "the per-step figures."
+            ).format(
+                outside=format_ns(outside_ns),
+                noun=noun,
+                share=format_share(outside_ns / time.sum()),
+            )
         )
 
 
 def _report_unrecorded(data: ProfileData, problems: Problems) -> None:
     def lacks(what: str, option: str) -> None:
-        problems.info(f"No {what} were recorded: {remedy(option, data.info)}.")
+        problems.info(
+            tr("No {what} were recorded: {remedy}.").format(
+                what=what, remedy=remedy(option, data.info)
+            )
+        )
 
     ops, kernels, options = data.ops, data.kernels, data.info["options"]
     if len(ops):
         if not options.get("shapes") and ops.input_shapes.isna().all():
             lacks("operator shapes", "shapes")
         if not options.get("lines") and ops["stack"].isna().all():
-            lacks("stacks or lines", "lines")
+            lacks(tr("stacks or lines"), "lines")
         if not options.get("memory") and data.memory.empty:
             lacks("memory samples", "memory")
     if data.info["backend"] == "npu" and len(kernels):
         if kernels.type[~kernels.is_communication].isna().all():
             if options.get("level") == 0:
-                lacks("kernel types, shapes or hardware counters", "types")
+                lacks(tr("kernel types, shapes or hardware counters"), "types")
             else:
                 problems.info(
-                    "Kernels have no types, shapes or hardware counters. Those are in "
-                    "kernel_details.csv or op_summary; load the folder that holds it, or "
-                    f"{remedy('types', data.info)}."
+                    tr(
+                        "Kernels have no types, shapes or hardware counters. Those are in "
+                        "kernel_details.csv or op_summary; load the folder that holds it, or "
+                        "{remedy}."
+                    ).format(remedy=remedy("types", data.info))
                 )
         elif not any(column.startswith(("aic_", "aiv_")) for column in kernels):
             lacks("hardware counters", "counters")

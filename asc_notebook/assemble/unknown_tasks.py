@@ -7,6 +7,7 @@ from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.intervals import timed
 from asc_notebook.algorithms.time_sets import TimeSet
 from asc_notebook.assemble.checks.times import NEGLIGIBLE
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted, format_ns, listed
 from asc_notebook.tables.capture import Capture
 from asc_notebook.tables.schema import KERNELS, Category
@@ -32,13 +33,20 @@ def adopt_unfamiliar_tasks(capture: Capture) -> None:
         computes = is_named.to_numpy() & (capture.info["backend"] == "npu") & (not has_table)
     if computes.any():
         _adopt(capture, tasks[computes], kinds[computes])
-    described = f"{counted(int(computes.sum()), 'device task')} {_of_kinds(kinds[computes])}"
+    adopted = counted(int(computes.sum()), "device task", "device tasks")
+    described = f"{adopted} {_of_kinds(kinds[computes])}"
     if computes.any() and lane.total_ns and not has_table:
-        capture.problems.info(f"{described} count as kernels, as in the profiler's Computing lane.")
+        capture.problems.info(
+            tr("{described} count as kernels, as in the profiler's Computing lane.").format(
+                described=described
+            )
+        )
     elif computes.any() and not has_table:
         capture.problems.warning(
-            f"{described} bear an operator's name, and count as kernels. To be sure of them, load "
-            "the folder that holds kernel_details.csv or op_summary."
+            tr(
+                "{described} bear an operator's name, and count as kernels. To be sure of them, "
+                "load the folder that holds kernel_details.csv or op_summary."
+            ).format(described=described)
         )
     # Either table would say how much work there was, and the kernels are checked against that.
     if not (lane.total_ns or has_table or len(capture.listed_steps)):
@@ -71,11 +79,19 @@ def _doubt_unexplained(capture: Capture, tasks: pd.DataFrame, kinds: pd.Series) 
     if unexplained_ns and unexplained_ns > NEGLIGIBLE * (either.end[-1] - either.start[0]):
         capture.doubt(
             "time",
-            f"For {format_ns(unexplained_ns)} the device runs no known kernel, but "
-            f"{counted(len(tasks), 'event')} {_of_kinds(kinds)} that may be work.",
-            "They are in `events`, but count as neither kernels nor compute.",
+            tr(
+                "For {unexplained} the device runs no known kernel, but {events} {of_kinds} that "
+                "may be work."
+            ).format(
+                unexplained=format_ns(unexplained_ns),
+                events=counted(len(tasks), "event", "events"),
+                of_kinds=_of_kinds(kinds),
+            ),
+            tr("They are in `events`, but count as neither kernels nor compute."),
         )
 
 
 def _of_kinds(kinds: pd.Series) -> str:
-    return f"of an unfamiliar type ({listed([kind[:40] for kind in kinds.unique()], 4)})"
+    return tr("of an unfamiliar type ({value})").format(
+        value=listed([kind[:40] for kind in kinds.unique()], 4)
+    )

@@ -8,6 +8,7 @@ import click
 import msgspec
 import yaml
 
+from asc_notebook.common.messages import tr
 from asc_notebook.read.decode.blocks import text_blocks
 from asc_notebook.read.reading import Reading
 
@@ -50,7 +51,7 @@ class _Loader(yaml.SafeLoader):
         for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
-                    problem = f"{key.value} is given twice"
+                    problem = tr("{value} is given twice").format(value=key.value)
                     raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
@@ -69,12 +70,18 @@ def read_config(file: Path) -> Config:
         text = "" if is_empty else b"".join(text_blocks(file, Reading())).decode()
         document = yaml.load(text, _Loader)
     except OSError as error:
-        raise click.UsageError(f"{file} cannot be read: {error.strerror}.") from None
+        raise click.UsageError(
+            tr("{file} cannot be read: {strerror}.").format(file=file, strerror=error.strerror)
+        ) from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark else ""
         cause = getattr(error, "problem", None) or str(error).splitlines()[0]
-        raise click.UsageError(f"{file}{where} is not valid YAML: {cause}.") from None
+        raise click.UsageError(
+            tr("{file}{where} is not valid YAML: {cause}.").format(
+                file=file, where=where, cause=cause
+            )
+        ) from None
     if isinstance(document, dict):
         _check_keys(file, document)
         document = {name: section for name, section in document.items() if section is not None}
@@ -83,9 +90,11 @@ def read_config(file: Path) -> Config:
     except msgspec.ValidationError as error:
         cause, _, key = str(error).replace("`", "").partition(" - at $.")
         cause = cause.replace(" | null", "").replace("object", "keys with values")
-        choices = " Choose html, json or csv." if key == "output.format" else ""
+        choices = tr(" Choose html, json or csv.") if key == "output.format" else ""
         raise click.UsageError(
-            f"{file}: {key or 'its content'} is wrong. {cause}.{choices}"
+            tr("{file}: {key} is wrong. {cause}.{choices}").format(
+                file=file, key=key or "its content", cause=cause, choices=choices
+            )
         ) from None
 
 
@@ -99,5 +108,13 @@ def _check_keys(file: Path, document: dict[Any, Any]) -> None:
             close = difflib.get_close_matches(key.lower(), [*_KEYS, *known], 1, 0.8)
             close += [other for other in known if other.endswith(f".{key.rpartition('.')[2]}")]
             choices = ", ".join(_KEYS.get(name, _KEYS))
-            advice = f"Did you mean {close[-1]}?" if close else f"The keys there are {choices}."
-            raise click.UsageError(f"{file} has the unknown key {key}. {advice}")
+            advice = (
+                tr("Did you mean {close}?").format(close=close[-1])
+                if close
+                else tr("The keys there are {choices}.").format(choices=choices)
+            )
+            raise click.UsageError(
+                tr("{file} has the unknown key {key}. {advice}").format(
+                    file=file, key=key, advice=advice
+                )
+            )

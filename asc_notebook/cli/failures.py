@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from asc_notebook.common.errors import CaptureError, RecordingError
+from asc_notebook.common.messages import tr
 
 CANNOT_PROCEED = 2
 OUR_FAULT = 3
@@ -45,8 +46,10 @@ def report(error: Exception) -> int:
         return INTERRUPTED
     explanation = _explanation(error)
     message = explanation or (
-        f"The command stopped at an unexpected {type(error).__name__}, so it has no result. "
-        "Please report this with the traceback above."
+        tr(
+            "The command stopped at an unexpected {type}, so it has no result. Please report this "
+            "with the traceback above."
+        ).format(type=type(error).__name__)
     )
     # Standard error may lie on the same full disk, and the status must get through.
     with suppress(OSError):
@@ -64,12 +67,16 @@ def _explanation(error: Exception) -> str | None:
     if isinstance(error, CaptureError | RecordingError):
         return str(error)
     if isinstance(error, MemoryError):
-        return "The command ran out of memory. Give it more, or use a shorter capture."
+        return tr("The command ran out of memory. Give it more, or use a shorter capture.")
     if isinstance(error, BrokenPipeError):
-        return "The output is incomplete, since the program that was reading it closed the pipe."
+        return tr(
+            "The output is incomplete, since the program that was reading it closed the pipe."
+        )
     if isinstance(error, OSError):
-        subject = error.filename or "The output or a temporary file"
-        return f"{subject} cannot be used, so the result is incomplete: {error.strerror or error}."
+        subject = error.filename or tr("The output or a temporary file")
+        return tr("{subject} cannot be used, so the result is incomplete: {strerror}.").format(
+            subject=subject, strerror=error.strerror or error
+        )
     return None
 
 

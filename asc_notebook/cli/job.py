@@ -15,6 +15,7 @@ from asc_notebook.cli.config import Config, Output, read_config
 from asc_notebook.cli.options import as_json, force
 from asc_notebook.cli.output import FORMATS, report_path
 from asc_notebook.common.errors import CaptureError, RecordingError
+from asc_notebook.common.messages import tr
 from asc_notebook.record.options import OptionError
 from asc_notebook.record.patches.output_capture import redirected
 from asc_notebook.record.workloads.models import ARCHITECTURES, DTYPES, ModelWorkload
@@ -32,27 +33,37 @@ _OPTIONS = [
         "--models",
         "model",
         metavar="NAME",
-        help=f"{', '.join(ARCHITECTURES)}, or module:factory.",
+        help=tr("{architectures}, or module:factory.").format(
+            architectures=", ".join(ARCHITECTURES)
+        ),
     ),
-    click.option("--batch-size", metavar="N", help="The default is 1."),
-    click.option("--train", is_flag=True, help="Also run backward and the optimizer."),
-    click.option("--seq-len", type=click.IntRange(1), help="Tokens in a sequence: 128."),
-    click.option("--dtype", type=click.Choice(DTYPES), help="Convert the model and its inputs."),
-    click.option("--device", default="auto", help="auto, npu[:N], cuda[:N] or cpu."),
-    click.option("--steps", "--repeat", "steps", type=click.IntRange(1), help="Steps to measure."),
-    click.option("--warmup", "--skip", "warmup", type=click.IntRange(0), help="Steps before them."),
-    click.option("-o", "--output", metavar="PATH", help="The report's file or folder."),
+    click.option("--batch-size", metavar="N", help=tr("The default is 1.")),
+    click.option("--train", is_flag=True, help=tr("Also run backward and the optimizer.")),
+    click.option("--seq-len", type=click.IntRange(1), help=tr("Tokens in a sequence: 128.")),
     click.option(
-        "--format", "file_format", type=click.Choice(FORMATS), help="The default is html."
+        "--dtype", type=click.Choice(DTYPES), help=tr("Convert the model and its inputs.")
+    ),
+    click.option("--device", default="auto", help=tr("auto, npu[:N], cuda[:N] or cpu.")),
+    click.option(
+        "--steps", "--repeat", "steps", type=click.IntRange(1), help=tr("Steps to measure.")
+    ),
+    click.option(
+        "--warmup", "--skip", "warmup", type=click.IntRange(0), help=tr("Steps before them.")
+    ),
+    click.option("-o", "--output", metavar="PATH", help=tr("The report's file or folder.")),
+    click.option(
+        "--format", "file_format", type=click.Choice(FORMATS), help=tr("The default is html.")
     ),
     *(
         click.option(
-            f"--{flag}/--no-{flag}", default=None, help=f"Show the {kind} in an HTML report."
+            f"--{flag}/--no-{flag}",
+            default=None,
+            help=tr("Show the {kind} in an HTML report.").format(kind=kind),
         )
         for kind, key in _PLOTS.items()
         for flag in [key.replace("_", "-")]
     ),
-    click.option("--config", metavar="FILE", help="Settings in YAML. Flags win over them."),
+    click.option("--config", metavar="FILE", help=tr("Settings in YAML. Flags win over them.")),
     force,
     as_json,
 ]
@@ -74,7 +85,9 @@ class RunSettings:
         )
         for size in sizes:
             if not size.isdecimal() or len(size) > 18 or not int(size):
-                raise click.UsageError(f"--batch-size takes positive whole numbers, not {size!r}")
+                raise click.UsageError(
+                    tr("--batch-size takes positive whole numbers, not {size!r}").format(size=size)
+                )
         return [int(size) for size in sizes] or [1]
 
     @property
@@ -144,5 +157,7 @@ def _values(option: str, given: object) -> list[str]:
     parts = given if isinstance(given, list) else str(given).split(",")
     values = [str(part).strip() for part in parts]
     if not all(values):
-        raise click.UsageError(f"{option} has an empty value in {given!r}")
+        raise click.UsageError(
+            tr("{option} has an empty value in {given!r}").format(option=option, given=given)
+        )
     return list(dict.fromkeys(values))

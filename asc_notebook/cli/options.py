@@ -12,6 +12,7 @@ import msgspec
 
 from asc_notebook.api.loading import load
 from asc_notebook.common.limits import Limits
+from asc_notebook.common.messages import tr
 from asc_notebook.common.plain_values import plain_value
 
 _LIMIT_NAMES = [limit.name for limit in fields(Limits)]
@@ -20,29 +21,34 @@ _LIMIT_NAMES = [limit.name for limit in fields(Limits)]
 def _device_number(text: str) -> int:
     """`npu:1` is how a device is named for recording, so it is taken here too."""
     if not (found := re.fullmatch(r"(?:npu:|cuda:)?(\d{1,9})", text)):
-        raise click.BadParameter(f"write the device's number, such as 0 or npu:0, not {text!r}")
+        raise click.BadParameter(
+            tr("write the device's number, such as 0 or npu:0, not {text!r}").format(text=text)
+        )
     return int(found[1])
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-rank = click.option("--rank", type=click.IntRange(0), help="Rank to open, of several.")
+rank = click.option("--rank", type=click.IntRange(0), help=tr("Rank to open, of several."))
 device = click.option(
-    "--device", type=_device_number, metavar="N", help="Device to open, of several."
+    "--device", type=_device_number, metavar="N", help=tr("Device to open, of several.")
 )
 include = click.option(
-    "--include", multiple=True, metavar="PACKAGE", help="Count its lines as yours."
+    "--include", multiple=True, metavar="PACKAGE", help=tr("Count its lines as yours.")
 )
 limit = click.option(
-    "--limit", multiple=True, metavar="NAME=N", help=f"Set {' or '.join(_LIMIT_NAMES)}."
+    "--limit",
+    multiple=True,
+    metavar="NAME=N",
+    help=tr("Set {limit_names}.").format(limit_names=" or ".join(_LIMIT_NAMES)),
 )
 redact = click.option(
-    "--redact", is_flag=True, help="Remove home folders, user and host names and source text."
+    "--redact", is_flag=True, help=tr("Remove home folders, user and host names and source text.")
 )
-force = click.option("--force", is_flag=True, help="Replace a file that no rerun wrote.")
+force = click.option("--force", is_flag=True, help=tr("Replace a file that no rerun wrote."))
 
 
 def outputs(suffixes: Iterable[str]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    text = f"Also write {', '.join(suffixes)}. May be repeated."
+    text = tr("Also write {suffixes}. May be repeated.").format(suffixes=", ".join(suffixes))
     return click.option("-o", "--output", "outputs", multiple=True, type=Path, help=text)
 
 
@@ -53,7 +59,9 @@ def with_profile(command: Callable[..., None]) -> Callable[..., None]:
     @rank
     @device
     @include
-    @click.option("--step", type=int, multiple=True, help="Keep this step only. May be repeated.")
+    @click.option(
+        "--step", type=int, multiple=True, help=tr("Keep this step only. May be repeated.")
+    )
     @limit
     @functools.wraps(command)
     def opened(
@@ -88,8 +96,11 @@ def parse_limits(settings: tuple[str, ...]) -> Limits:
         name, _, value = setting.partition("=")
         if name not in _LIMIT_NAMES or not value.isdecimal() or not int(value):
             raise click.UsageError(
-                f"--limit takes NAME=N with a positive N and one of {', '.join(_LIMIT_NAMES)}, "
-                f"not {setting!r}." + " For fewer rows, use -n." * setting.isdecimal()
+                tr(
+                    "--limit takes NAME=N with a positive N and one of {limit_names}, not "
+                    "{setting!r}."
+                ).format(limit_names=", ".join(_LIMIT_NAMES), setting=setting)
+                + tr(" For fewer rows, use -n.") * setting.isdecimal()
             )
         values[name] = int(value)
     return Limits(**values)

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from asc_notebook.cli.config import Output
+from asc_notebook.common.messages import tr
 from asc_notebook.export.targets import check_target, suffix_of
 from asc_notebook.views.core.overview import Notice, Overview, TextTable
 from asc_notebook.views.core.plain_text import overview_text, table_text
@@ -43,7 +44,11 @@ def report_path(
         if flags.format and not flags.path:
             path = path.with_suffix(f".{chosen}")
         elif flags.format or (configured.format and not flags.path):
-            raise click.UsageError(f"The format is {chosen}, but the path {text} says otherwise.")
+            raise click.UsageError(
+                tr("The format is {chosen}, but the path {text} says otherwise.").format(
+                    chosen=chosen, text=text
+                )
+            )
     return checked_target(path, _SUFFIXES, sources, force)
 
 
@@ -65,5 +70,9 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise click.UsageError(f"{path} cannot be written: {error.strerror or error}") from None
+        raise click.UsageError(
+            tr("{path} cannot be written: {strerror}").format(
+                path=path, strerror=error.strerror or error
+            )
+        ) from None
     click.echo(f"Wrote {path}", err=True)

@@ -5,16 +5,19 @@ from numbers import Real
 from pathlib import Path
 
 from asc_notebook.common.errors import RefusalError
+from asc_notebook.common.messages import tr
 
 # Real captures stay far below this, however large they are.
 MOST_GROWTH = 1000
 _OBJECT_BYTES = 64
 _FAULTS = {
-    "decompressed_bytes": "unpacks to more than {:,} bytes",
-    "expanded_bytes": f"would grow over {MOST_GROWTH:,} times, to more than {{:,}} bytes",
-    "nesting": "nests deeper than {:,} levels",
-    "call_depth": "has calls or modules nested deeper than {:,} levels",
-    "field_bytes": "has a field longer than {:,} bytes",
+    "decompressed_bytes": tr("unpacks to more than {:,} bytes"),
+    "expanded_bytes": tr("would grow over {most_growth:,} times, to more than {{:,}} bytes").format(
+        most_growth=MOST_GROWTH
+    ),
+    "nesting": tr("nests deeper than {:,} levels"),
+    "call_depth": tr("has calls or modules nested deeper than {:,} levels"),
+    "field_bytes": tr("has a field longer than {:,} bytes"),
 }
 
 
@@ -40,7 +43,11 @@ class Limits:
             value = getattr(self, limit.name)
             is_number = isinstance(value, Real) and not isinstance(value, bool)
             if not (is_number and value >= 1 and value % 1 == 0):
-                raise ValueError(f"{limit.name} must be a positive whole number, not {value!r}")
+                raise ValueError(
+                    tr("{name} must be a positive whole number, not {value!r}").format(
+                        name=limit.name, value=value
+                    )
+                )
             object.__setattr__(self, limit.name, int(value))
 
     def check(self, limit: str, found: int, file: Path) -> None:
@@ -54,8 +61,10 @@ class Limits:
 
     def exceeded(self, limit: str, file: Path) -> RefusalError:
         return RefusalError(
-            f"{file} {_FAULTS[limit].format(getattr(self, limit))}, which is the limit. If the "
-            f"file is sound, raise it with limits=Limits({limit}=...) or --limit {limit}=N."
+            tr(
+                "{file} {format}, which is the limit. If the file is sound, raise it with "
+                "limits=Limits({limit}=...) or --limit {limit}=N."
+            ).format(file=file, format=_FAULTS[limit].format(getattr(self, limit)), limit=limit)
         )
 
 

@@ -1,9 +1,25 @@
-"""Text for people: names made fit to store and to show."""
+"""Text for people.
 
+A message is one or more whole sentences inside `tr`, with named placeholders that `format` fills.
+No code tests a message's text or builds a sentence from parts, since neither survives translation.
+"""
+
+import gettext
 import re
+from pathlib import Path
+
+_CATALOG = gettext.translation("asc_notebook", Path(__file__).with_name("locale"), fallback=True)
+tr = _CATALOG.gettext
+# It chooses between two whole messages by a count: `tr_count(one, many, count).format(...)`.
+tr_count = _CATALOG.ngettext
 
 # Python keeps a byte of a name that is not in the system's encoding as half a surrogate pair.
 _UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+def prose(*sentences: str | None) -> str:
+    """Join whole sentences, and leave out those that are empty or None."""
+    return " ".join(filter(None, sentences))
 
 
 def printable(text: object) -> str:

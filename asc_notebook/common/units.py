@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from asc_notebook.common.messages import tr, tr_count
+
 UNKNOWN = "n/a"
 
 
@@ -41,10 +43,15 @@ def format_share(share: float) -> str:
     return f"{share:.1%}" if 0 < share < 0.0995 or 0.995 <= share < 1 else f"{share:.0%}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+def counted(count: int, one: str, many: str) -> str:
+    """A number with its noun, such as `3 steps`. If a verb must agree too, use `tr_count`."""
+    return f"{count:,} {tr_count(one, many, count)}"
 
 
 def listed(values: Sequence[object], most: int = 8) -> str:
     text = ", ".join(map(str, values[:most]))
-    return text if len(values) <= most else f"{text} and {len(values) - most:,} more"
+    return (
+        text
+        if len(values) <= most
+        else tr("{text} and {count:,} more").format(text=text, count=len(values) - most)
+    )

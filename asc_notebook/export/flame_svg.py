@@ -5,6 +5,7 @@ from typing import BinaryIO
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 from asc_notebook.analysis.graph.flame import CALL, flame
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted, format_ns, format_share
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.views.core import palette
@@ -26,10 +27,14 @@ def write_flame(data: ProfileData, file: BinaryIO) -> None:
     svg = Element("svg", size, xmlns="http://www.w3.org/2000/svg", style="font: 11px monospace")
     SubElement(svg, "rect", width="100%", height="100%", fill="white")
     note = (
-        "Width is time, summed over all calls." if total else "No kernel or operator was recorded."
+        tr("Width is time, summed over all calls.")
+        if total
+        else tr("No kernel or operator was recorded.")
     )
     if len(shown) < len(frames):
-        note += f" {counted(len(frames) - len(shown), 'frame')} too narrow to draw."
+        note += tr(" {frames} too narrow to draw.").format(
+            frames=counted(len(frames) - len(shown), "frame", "frames")
+        )
     _write(svg, _MARGIN, 18, heading(data)).set("style", "font: bold 14px sans-serif")
     _write(svg, _MARGIN, 36, note)
     for name, kind, depth, left_ns, time_ns, _ in shown.itertuples(index=False):

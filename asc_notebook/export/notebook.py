@@ -10,6 +10,7 @@ import pandas as pd
 from IPython.core.formatters import DisplayFormatter
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
+from asc_notebook.common.messages import tr
 from asc_notebook.export.own_files import cells_checksum
 from asc_notebook.export.targets import copy_mark
 from asc_notebook.store import npuprof
@@ -25,12 +26,12 @@ shows as a picture."""
 _SECTIONS = (
     (None, "prof"),
     ("## Per-step figures", "prof.summary()"),
-    ("## What to change first", "prof.advice()"),
-    ("## Time by operator", 'prof.top(by="op", n=15)'),
-    ("## Time by module", 'prof.top(by="module", n=15)'),
-    ("## Time by line", 'prof.top(by="line", n=15)'),
+    (tr("## What to change first"), "prof.advice()"),
+    (tr("## Time by operator"), 'prof.top(by="op", n=15)'),
+    (tr("## Time by module"), 'prof.top(by="module", n=15)'),
+    (tr("## Time by line"), 'prof.top(by="line", n=15)'),
     (
-        "## Going further\n\n`prof.ops`, `prof.kernels` and the other tables are DataFrames.",
+        tr("## Going further\n\n`prof.ops`, `prof.kernels` and the other tables are DataFrames."),
         "prof.steps.head(20)",
     ),
 )
@@ -43,7 +44,8 @@ def write_notebook(data: ProfileData, path: Path, profile: Any) -> None:
     cells = [
         new_markdown_cell(_INTRODUCTION),
         new_code_cell(
-            f"import asc_notebook as an\n\nprof = an.load({saved.name!r})", execution_count=1
+            tr("import asc_notebook as an\n\nprof = an.load({name!r})").format(name=saved.name),
+            execution_count=1,
         ),
     ]
     formatter = DisplayFormatter()

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.messages import tr
 from asc_notebook.export.own_files import OWN_SUFFIXES, is_own, start_of
 from asc_notebook.read.layouts.loose import run_of_file
 from asc_notebook.store.atomic import check_writable
@@ -29,8 +30,12 @@ def suffix_of(path: Path, known: Iterable[str]) -> str:
     for suffix in sorted(suffixes, key=len, reverse=True):
         if path.name.lower().endswith(suffix):
             return suffix
-    hint = " A .npuprof file comes from save() or --save." if path.suffix == ".npuprof" else ""
-    raise ValueError(f"{path} has no suffix that can be exported: {', '.join(suffixes)}.{hint}")
+    hint = tr(" A .npuprof file comes from save() or --save.") if path.suffix == ".npuprof" else ""
+    raise ValueError(
+        tr("{path} has no suffix that can be exported: {suffixes}.{hint}").format(
+            path=path, suffixes=", ".join(suffixes), hint=hint
+        )
+    )
 
 
 def check_target(path: Path, sources: Iterable[str | Path | None], overwrite: bool = False) -> None:
@@ -39,16 +44,16 @@ def check_target(path: Path, sources: Iterable[str | Path | None], overwrite: bo
     if overwrite or not _holds_something(path):
         return
     if any(source and Path(source).exists() and path.samefile(source) for source in sources):
-        raise _refusal(path, "is the source, or part of a capture that was read")
+        raise _refusal(path, tr("is the source, or part of a capture that was read"))
     suffix = suffix_of(path, OWN_SUFFIXES)
     if is_own(path, suffix):
         return
     if suffix == ".ipynb":
-        raise _refusal(path, "is a notebook with cells that no export wrote")
+        raise _refusal(path, tr("is a notebook with cells that no export wrote"))
     if _is_capture(path, suffix):
-        raise _refusal(path, "is part of a capture")
+        raise _refusal(path, tr("is part of a capture"))
     raise _refusal(
-        path, "was not written by asc_notebook, so it is part of a capture or other work"
+        path, tr("was not written by asc_notebook, so it is part of a capture or other work")
     )
 
 
@@ -61,9 +66,14 @@ def check_profile_target(path: Path, data: ProfileData, overwrite: bool) -> None
     start = start_of(path, suffix)
     if origin := copy_mark(data, suffix):
         if f'"copy_of":"{origin}"'.encode() not in start:
-            raise _refusal(path, f"holds a profile that was not made from {data.opened_from}")
+            raise _refusal(
+                path,
+                tr("holds a profile that was not made from {opened_from}").format(
+                    opened_from=data.opened_from
+                ),
+            )
     elif b'"live":true' in start and not data.info["live"]:
-        raise _refusal(path, "holds a recording, which no capture can bring back")
+        raise _refusal(path, tr("holds a recording, which no capture can bring back"))
 
 
 def copy_mark(data: ProfileData, suffix: str) -> str | None:
@@ -92,6 +102,8 @@ def _holds_something(path: Path) -> bool:
 
 def _refusal(path: Path, reason: str) -> FileExistsError:
     return FileExistsError(
-        f"{path} {reason}, and stays as it is. Choose another name, or replace it with "
-        "overwrite=True or --force."
+        tr(
+            "{path} {reason}, and stays as it is. Choose another name, or replace it with "
+            "overwrite=True or --force."
+        ).format(path=path, reason=reason)
     )

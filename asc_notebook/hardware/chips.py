@@ -3,6 +3,8 @@
 import re
 from typing import Any, NamedTuple
 
+from asc_notebook.common.messages import tr
+
 SERIES = ("310", "310B", "310P", "910A", "A2", "A3", "950")
 WITH_BFLOAT16 = frozenset({"A2", "A3", "950"})
 WITH_HF32 = WITH_BFLOAT16 | {"310B"}
@@ -46,11 +48,13 @@ class Model(NamedTuple):
 
 
 def _other_memory(gb_per_s: int) -> str:
-    return f"boards with the other type of memory have {gb_per_s:,} GB/s"
+    return tr("boards with the other type of memory have {gb_per_s:,} GB/s").format(
+        gb_per_s=gb_per_s
+    )
 
 
-_AS_910B1 = "the vendor's tools have no figure for an A3, and use the 910B1's"
-_FASTER_910B4 = "some run at 1,650 MHz, for 270 TFLOP/s"
+_AS_910B1 = tr("the vendor's tools have no figure for an A3, and use the 910B1's")
+_FASTER_910B4 = tr("some run at 1,650 MHz, for 270 TFLOP/s")
 MODELS = (
     Model("910B1", "A2", 24, 1850, 1800, "", _other_memory(1340)),
     Model("910B2", "A2", 24, 1800, 1750, "", _other_memory(1300)),

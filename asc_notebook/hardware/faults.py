@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import listed
 from asc_notebook.hardware import installation
 from asc_notebook.hardware.smi import Chips, host_numbers
@@ -20,7 +21,7 @@ from asc_notebook.hardware.visible_devices import (
 )
 from asc_notebook.tables.problems import Severity
 
-_RESTART = "in the shell that starts Jupyter or Python, then start it again."
+_RESTART = tr("in the shell that starts Jupyter or Python, then start it again.")
 _DRIVER_LIBRARY = re.compile(r"lib(ascend_hal|drvdsmi_host|dcmi|c_sec)\.so")
 
 
@@ -52,9 +53,9 @@ def diagnose(chips: Chips, framework: Framework) -> list[Fault]:
         faults += filter(None, (denied_access(), hidden, unsuited_numpy(), competing_profiler()))
     is_explained = any(fault.severity == "error" for fault in faults)
     if chips.rows and has_torch_npu and not framework.npu_count and not is_explained:
-        fix = "Check that the driver suits this CANN release and, in a container, that the "
-        fix += "/dev/davinci* files are passed in and no other container holds them."
-        faults.append(Fault("error", "npu-smi lists chips, but PyTorch sees none.", fix))
+        fix = tr("Check that the driver suits this CANN release and, in a container, that the ")
+        fix += tr("/dev/davinci* files are passed in and no other container holds them.")
+        faults.append(Fault("error", tr("npu-smi lists chips, but PyTorch sees none."), fix))
     if framework.npu_count:
         faults += filter(None, (missing_msprof(), blocking_launches()))
     faults += _chip_faults(chips)
@@ -63,11 +64,13 @@ def diagnose(chips: Chips, framework: Framework) -> list[Fault]:
 
 def source_cann() -> str:
     if script := installation.set_env_script():
-        return f"Run `source {shlex.quote(str(script))}` {_RESTART}"
-    return (
-        f"Run `source {installation.ROOT}/ascend-toolkit/set_env.sh` (or the set_env.sh of your "
-        f"CANN installation; none was found in the usual places) {_RESTART}"
-    )
+        return tr("Run `source {quote}` {restart}").format(
+            quote=shlex.quote(str(script)), restart=_RESTART
+        )
+    return tr(
+        "Run `source {root}/ascend-toolkit/set_env.sh` (or the set_env.sh of your CANN "
+        "installation; none was found in the usual places) {restart}"
+    ).format(root=installation.ROOT, restart=_RESTART)
 
 
 def failed_import(error: str) -> Fault:
@@ -75,22 +78,40 @@ def failed_import(error: str) -> Fault:
     if fault := mismatched_torch():
         return fault
     # Importing again after a failure raises this, whatever went wrong at first.
-    said = "it failed earlier in this process" if "TORCH_LIBRARY" in error else error.rstrip(". ")
-    cause = f"PyTorch cannot be imported ({said})."
+    said = (
+        tr("it failed earlier in this process") if "TORCH_LIBRARY" in error else error.rstrip(". ")
+    )
+    cause = tr("PyTorch cannot be imported ({said}).").format(said=said)
     if missing := re.match(r"No module named '(\w+)", error):
-        return Fault("error", cause, f"Install the package that provides {missing[1]}; restart.")
+        return Fault(
+            "error",
+            cause,
+            tr("Install the package that provides {missing}; restart.").format(missing=missing[1]),
+        )
     if _DRIVER_LIBRARY.search(error):
-        return Fault("error", f"{cause} That library is the NPU driver's.", _add_driver())
+        return Fault(
+            "error",
+            tr("{cause} That library is the NPU driver's.").format(cause=cause),
+            _add_driver(),
+        )
     if "Two accelerators" in error:
-        fix = "torch-npu needs the CPU build of torch; install that in place of this one."
+        fix = tr("torch-npu needs the CPU build of torch; install that in place of this one.")
         return Fault("error", cause, fix)
     if re.search(r"libstdc\+\+.* version .* not found", error):
-        cause += " Another package loaded an older C++ library first."
-        fix = f"Run `export LD_PRELOAD={Path(sys.prefix, 'lib/libstdc++.so.6')}`, or name another"
-        return Fault("error", cause, f"{fix} that is new enough, {_RESTART}")
+        cause += tr(" Another package loaded an older C++ library first.")
+        fix = tr("Run `export LD_PRELOAD={path}`, or name another").format(
+            path=Path(sys.prefix, "lib/libstdc++.so.6")
+        )
+        return Fault(
+            "error",
+            cause,
+            tr("{fix} that is new enough, {restart}").format(fix=fix, restart=_RESTART),
+        )
     if installation.cann_home() and "cannot open shared object" not in error:
-        return Fault("error", cause, "Check that torch, torch-npu and CANN suit each other.")
-    return Fault("error", f"{cause} torch-npu needs CANN's libraries.", source_cann())
+        return Fault("error", cause, tr("Check that torch, torch-npu and CANN suit each other."))
+    return Fault(
+        "error", tr("{cause} torch-npu needs CANN's libraries.").format(cause=cause), source_cann()
+    )
 
 
 def mismatched_torch() -> Fault | None:
@@ -99,10 +120,16 @@ def mismatched_torch() -> Fault | None:
         return None
     return Fault(
         "error",
-        f"torch-npu {installation.package_version('torch_npu')} is built for torch {wanted}, but "
-        f"torch {torch} is installed.",
-        f"Run `pip install 'torch=={wanted}.*'`, or install the torch-npu that suits both this "
-        "torch and your CANN. Then restart.",
+        tr(
+            "torch-npu {package_version} is built for torch {wanted}, but torch {torch} is "
+            "installed."
+        ).format(
+            package_version=installation.package_version("torch_npu"), wanted=wanted, torch=torch
+        ),
+        tr(
+            "Run `pip install 'torch=={wanted}.*'`, or install the torch-npu that suits both this "
+            "torch and your CANN. Then restart."
+        ).format(wanted=wanted),
     )
 
 
@@ -112,7 +139,7 @@ def denied_access() -> Fault | None:
         return None
     return Fault(
         "error",
-        f"This user may not open {listed([*denied], most=3)}.",
+        tr("This user may not open {value}.").format(value=listed([*denied], most=3)),
         f"Have an administrator run `usermod -aG {_group(denied[0])} <your user>`, then log in "
         "again and restart Jupyter or Python.",
     )
@@ -129,24 +156,38 @@ def hidden_devices(chips: Chips, npu_count: int = 0) -> Fault | None:
     # Without a count of the chips, the list may go on past the last one.
     expected = visible if count else visible[:npu_count]
     if npu_count > len(visible) or (npu_count and in_use and in_use != expected):
-        used = f" The process uses NPU {listed([*in_use])}." if in_use else ""
-        cause = f"{setting} has no effect: it was changed after torch_npu started.{used}"
-        return Fault("warning", cause, f"Set it {_RESTART}")
+        used = (
+            tr(" The process uses NPU {value}.").format(value=listed([*in_use])) if in_use else ""
+        )
+        cause = tr("{setting} has no effect: it was changed after torch_npu started.{used}").format(
+            setting=setting, used=used
+        )
+        return Fault("warning", cause, tr("Set it {restart}").format(restart=_RESTART))
     if visible and len(visible) == len(listing.rstrip(",").split(",")):
         return None
-    effect = f"leaves only NPU {listed([*visible])} visible" if visible else "hides every NPU"
+    effect = (
+        tr("leaves only NPU {value} visible").format(value=listed([*visible]))
+        if visible
+        else "hides every NPU"
+    )
     severity: Severity = "warning" if visible else "error"
     absent = next((number for number in wanted if 0 < count <= number), None)
     if absent is None:
         tidy = ",".join(map(str, sorted(set(map(int, re.findall(r"\d{1,4}", listing))))))
-        fix = "List your devices in ascending order, with commas alone"
+        fix = tr("List your devices in ascending order, with commas alone")
         return Fault(
             severity, f"{setting} {effect}.", f"{fix}{tidy and f', as in {tidy}'}, {_RESTART}"
         )
-    cause = f"{setting} {effect}, since {absent} names no chip: CANN counts from 0 to {count - 1}."
+    cause = tr(
+        "{setting} {effect}, since {absent} names no chip: CANN counts from 0 to {count}."
+    ).format(setting=setting, effect=effect, absent=absent, count=count - 1)
     if meant := [str(number) for (npu, _), number in host_numbers().items() if npu == absent]:
-        cause += f" What npu-smi calls NPU {absent} is {','.join(meant)} to CANN."
-    fix = f"List your devices by the Chip Logic ID of `npu-smi info -m` {_RESTART}"
+        cause += tr(" What npu-smi calls NPU {absent} is {meant} to CANN.").format(
+            absent=absent, meant=",".join(meant)
+        )
+    fix = tr("List your devices by the Chip Logic ID of `npu-smi info -m` {restart}").format(
+        restart=_RESTART
+    )
     return Fault(severity, cause, fix)
 
 
@@ -158,10 +199,12 @@ def unsuited_numpy() -> Fault | None:
     is_certain = not re.match(r"8\.[3-9]", cann)
     return Fault(
         "error" if is_certain else "warning",
-        f"NumPy {numpy} is installed, and CANN {cann} {'cannot' if is_certain else 'may fail to'} "
-        "open a device under NumPy 2 (error 500001).",
+        tr(
+            "NumPy {numpy} is installed, and CANN {cann} {value} open a device under NumPy 2 "
+            "(error 500001)."
+        ).format(numpy=numpy, cann=cann, value="cannot" if is_certain else "may fail to"),
         # Naming this package makes pip also take back those of its dependencies that need NumPy 2.
-        "Run `pip install 'numpy<2' asc_notebook`, then restart.",
+        tr("Run `pip install 'numpy<2' asc_notebook`, then restart."),
     )
 
 
@@ -171,16 +214,22 @@ def competing_profiler() -> Fault | None:
         return None
     return Fault(
         "error",
-        f"{' and '.join(names)} {'is' if len(names) == 1 else 'are'} set, so CANN's own profiler "
-        "has the NPU and torch_npu's would record nothing.",
-        f"Do not start under msprof, and run `unset {' '.join(names)}` {_RESTART}",
+        tr(
+            "{names} {value} set, so CANN's own profiler has the NPU and torch_npu's would record "
+            "nothing."
+        ).format(names=" and ".join(names), value="is" if len(names) == 1 else "are"),
+        tr("Do not start under msprof, and run `unset {names}` {restart}").format(
+            names=" ".join(names), restart=_RESTART
+        ),
     )
 
 
 def missing_msprof() -> Fault | None:
     if installation.find_msprof():
         return None
-    cause = "msprof, which decodes what the NPU records, is not on PATH. It is in the CANN toolkit."
+    cause = tr(
+        "msprof, which decodes what the NPU records, is not on PATH. It is in the CANN toolkit."
+    )
     return Fault("error", cause, source_cann())
 
 
@@ -189,8 +238,10 @@ def blocking_launches() -> Fault | None:
         return None
     return Fault(
         "warning",
-        "ASCEND_LAUNCH_BLOCKING=1 makes the host wait for every kernel, which slows each step.",
-        f"Unless you are debugging, run `unset ASCEND_LAUNCH_BLOCKING` {_RESTART}",
+        tr("ASCEND_LAUNCH_BLOCKING=1 makes the host wait for every kernel, which slows each step."),
+        tr("Unless you are debugging, run `unset ASCEND_LAUNCH_BLOCKING` {restart}").format(
+            restart=_RESTART
+        ),
     )
 
 
@@ -199,22 +250,28 @@ def _package_faults(
 ) -> Iterator[Fault]:
     if not has_torch_npu:
         if framework.import_error:
-            cause = f"PyTorch cannot be imported ({framework.import_error.rstrip('. ')})."
-            yield Fault("error", cause, "Repair the PyTorch installation.")
+            cause = tr("PyTorch cannot be imported ({rstrip}).").format(
+                rstrip=framework.import_error.rstrip(". ")
+            )
+            yield Fault("error", cause, tr("Repair the PyTorch installation."))
         if has_hardware:
-            fix = "Install the torch and torch-npu that suit your CANN release."
-            yield Fault("error", "This machine has NPUs, but torch-npu is not installed.", fix)
+            fix = tr("Install the torch and torch-npu that suit your CANN release.")
+            yield Fault("error", tr("This machine has NPUs, but torch-npu is not installed."), fix)
         return
     first = failed_import(framework.import_error) if framework.import_error else mismatched_torch()
     if first:
         yield first
     if installation.cann_home() is None and not (first and first.fix == source_cann()):
-        yield Fault("error", "CANN's environment is not sourced.", source_cann())
+        yield Fault("error", tr("CANN's environment is not sourced."), source_cann())
 
 
 def _chip_faults(chips: Chips) -> Iterator[Fault]:
     if chips.failure:
-        fix = "Its output is shown as it came." if chips.unread_output else "Run it in a terminal."
+        fix = (
+            tr("Its output is shown as it came.")
+            if chips.unread_output
+            else tr("Run it in a terminal.")
+        )
         if _DRIVER_LIBRARY.search(chips.unread_output):
             fix = _add_driver()
         yield Fault("warning", chips.failure, fix)
@@ -222,17 +279,19 @@ def _chip_faults(chips: Chips) -> Iterator[Fault]:
         states = [f"NPU {chip.npu} chip {chip.chip}: {chip.health}" for chip in ill]
         yield Fault(
             "warning",
-            f"Not every chip is healthy ({listed([*states], most=4)}).",
-            f"`npu-smi info -t health -i {ill[0].npu} -c {ill[0].chip}` gives the reason.",
+            tr("Not every chip is healthy ({value}).").format(value=listed([*states], most=4)),
+            tr("`npu-smi info -t health -i {npu} -c {chip}` gives the reason.").format(
+                npu=ill[0].npu, chip=ill[0].chip
+            ),
         )
 
 
 def _add_driver() -> str:
     folders = ":".join(f"{installation.ROOT}/driver/lib64/{name}" for name in ("driver", "common"))
-    return (
-        "Install the driver, or mount it into the container, and run "
-        f"`export LD_LIBRARY_PATH={folders}:$LD_LIBRARY_PATH` {_RESTART}"
-    )
+    return tr(
+        "Install the driver, or mount it into the container, and run `export "
+        "LD_LIBRARY_PATH={folders}:$LD_LIBRARY_PATH` {restart}"
+    ).format(folders=folders, restart=_RESTART)
 
 
 def _group(file: Path) -> str:

@@ -7,19 +7,21 @@ Codes are those of torch_npu's `NPUErrorCodes.h` and `_error_code.py`; 161xxx ar
 import os
 import re
 
-_OUT_OF_MEMORY = (
+from asc_notebook.common.messages import tr
+
+_OUT_OF_MEMORY = tr(
     "The NPU ran out of memory. Use a smaller batch or delete tensors that you no longer need; "
     "%npuinfo shows whether another process holds part of it."
 )
-_FRAGMENTED = (
+_FRAGMENTED = tr(
     "The NPU ran out of memory while much of it was reserved but unused, which suggests "
     "fragmentation. Restart with PYTORCH_NPU_ALLOC_CONF=expandable_segments:True."
 )
-_PROFILER_CONFLICT = (
+_PROFILER_CONFLICT = tr(
     "Another profiler is in the way, and only one can run at a time. Take the code's own profiler "
     "out, and do not start under msprof."
 )
-_INVALID_PARAMETER = (
+_INVALID_PARAMETER = tr(
     "CANN refused an operator's arguments, usually a dtype, shape or format that it does not "
     "support on this chip. Check those of the failing call; float64 is a common cause."
 )
@@ -27,30 +29,44 @@ _BY_CODES = {
     (200000, 207001, 207018): _OUT_OF_MEMORY,
     (100042,): _PROFILER_CONFLICT,
     (100010, 200007): (
-        "This chip or CANN release does not support the profiler's settings. Record with "
-        "--metrics none or --level 0."
+        tr(
+            "This chip or CANN release does not support the profiler's settings. Record with "
+            "--metrics none or --level 0."
+        )
     ),
     (100000, 107000, 161001, 161002): _INVALID_PARAMETER,
-    (107001,): "There is no NPU of that number. %npuinfo lists the ones that this process can use.",
+    (107001,): tr(
+        "There is no NPU of that number. %npuinfo lists the ones that this process can use."
+    ),
     (107002, 107003): (
-        "This thread has no NPU selected, or uses a stream of another NPU. Call "
-        "torch.npu.set_device in it first."
+        tr(
+            "This thread has no NPU selected, or uses a stream of another NPU. Call "
+            "torch.npu.set_device in it first."
+        )
     ),
     (500001,): (
-        "CANN's operator compiler could not start. It needs set_env.sh sourced and its own Python "
-        "packages installed, and CANN 8 needs NumPy 1. %npuinfo checks the set-up."
+        tr(
+            "CANN's operator compiler could not start. It needs set_env.sh sourced and its own "
+            "Python packages installed, and CANN 8 needs NumPy 1. %npuinfo checks the set-up."
+        )
     ),
     (507008, 507033, 507899): (
-        "The driver cannot open the NPU: it may be held by another container, closed to this "
-        "user, or faulty. %npuinfo checks the set-up."
+        tr(
+            "The driver cannot open the NPU: it may be held by another container, closed to this "
+            "user, or faulty. %npuinfo checks the set-up."
+        )
     ),
     (507011, 507015, 507018, 507035): (
-        "A kernel failed on the NPU, often on an index out of range, and perhaps before this line. "
-        "Restart with ASCEND_LAUNCH_BLOCKING=1 to find the call."
+        tr(
+            "A kernel failed on the NPU, often on an index out of range, and perhaps before this "
+            "line. Restart with ASCEND_LAUNCH_BLOCKING=1 to find the call."
+        )
     ),
     (107020, 507014, 507034, 507046): (
-        "The NPU timed out, often in a collective that another rank never joined. Check that all "
-        "ranks make the same calls, then restart."
+        tr(
+            "The NPU timed out, often in a collective that another rank never joined. Check that "
+            "all ranks make the same calls, then restart."
+        )
     ),
 }
 _BY_TEXT = {
@@ -58,8 +74,10 @@ _BY_TEXT = {
     r"[Pp]rofiler is already enabled|Can't disable .*[Pp]rofiler": _PROFILER_CONFLICT,
     r"ERR0[01]001 (PTA|OPS) invalid parameter": _INVALID_PARAMETER,
     r"Cannot re-initialize NPU in forked": (
-        "A forked process cannot use the NPU. Keep NPU tensors out of DataLoader workers, or "
-        "start them with multiprocessing_context='spawn'."
+        tr(
+            "A forked process cannot use the NPU. Keep NPU tensors out of DataLoader workers, or "
+            "start them with multiprocessing_context='spawn'."
+        )
     ),
 }
 # Other libraries number their errors too.

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 
 import pandas as pd
 
+from asc_notebook.common.messages import tr
 from asc_notebook.hardware import smi_text
 from asc_notebook.hardware.installation import find_npu_smi
 from asc_notebook.hardware.smi_text import Chip, Topology
@@ -58,7 +59,7 @@ def read_chips() -> Chips:
     try:
         return Chips(smi_text.read_chips(text), version)
     except smi_text.UnknownLayoutError:
-        return Chips([], version, "npu-smi printed a layout that is not known here.", text)
+        return Chips([], version, tr("npu-smi printed a layout that is not known here."), text)
 
 
 def read_topology() -> Topology | None:
@@ -127,9 +128,20 @@ def _ask(*arguments: str) -> str | None:
             start_new_session=True,
         )
     except subprocess.TimeoutExpired:
-        raise _SmiError(f"npu-smi gave no answer in {TIMEOUT_S} s; the driver may hang.") from None
+        raise _SmiError(
+            tr("npu-smi gave no answer in {timeout_s} s; the driver may hang.").format(
+                timeout_s=TIMEOUT_S
+            )
+        ) from None
     except OSError as error:
-        raise _SmiError(f"{program} cannot be run: {error.strerror}.") from None
+        raise _SmiError(
+            tr("{program} cannot be run: {strerror}.").format(
+                program=program, strerror=error.strerror
+            )
+        ) from None
     if finished.returncode:
-        raise _SmiError(f"npu-smi failed with status {finished.returncode}.", finished.stdout)
+        raise _SmiError(
+            tr("npu-smi failed with status {returncode}.").format(returncode=finished.returncode),
+            finished.stdout,
+        )
     return finished.stdout

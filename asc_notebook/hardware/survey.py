@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
 from asc_notebook.hardware import installation, smi
 from asc_notebook.hardware.faults import Fault, Framework, diagnose
@@ -49,24 +50,32 @@ def take_survey(framework: Framework) -> Survey:
 def _found(chips: smi.Chips, framework: Framework) -> str:
     count = len(chips.rows)
     if count and count == framework.npu_count:
-        return f"This machine has {counted(count, 'NPU chip')}."
+        return tr("This machine has {chips}.").format(chips=counted(count, "NPU chip", "NPU chips"))
     if count:
         seen = framework.npu_count or "none"
-        return f"This machine has {counted(count, 'NPU chip')}; PyTorch sees {seen}."
+        return tr("This machine has {chips}; PyTorch sees {seen}.").format(
+            chips=counted(count, "NPU chip", "NPU chips"), seen=seen
+        )
     if framework.npu_count:
-        details = "" if chips.failure else " npu-smi, which gives their state, is not installed."
-        return f"PyTorch sees {counted(framework.npu_count, 'NPU')}.{details}"
+        details = (
+            "" if chips.failure else tr(" npu-smi, which gives their state, is not installed.")
+        )
+        return f"PyTorch sees {counted(framework.npu_count, 'NPU', 'NPUs')}.{details}"
     if chips.failure or installation.device_files():
-        return "An NPU driver is installed, but its chips could not be listed."
-    return "No NPU was found."
+        return tr("An NPU driver is installed, but its chips could not be listed.")
+    return tr("No NPU was found.")
 
 
 def _used(backend: str | None, faults: list[Fault], framework: Framework) -> str:
     if backend is None:
-        cause = "cannot be imported" if framework.import_error else "is not installed"
-        return f"PyTorch {cause}, so nothing can be recorded; loading captures works."
+        cause = tr("cannot be imported") if framework.import_error else tr("is not installed")
+        return tr("PyTorch {cause}, so nothing can be recorded; loading captures works.").format(
+            cause=cause
+        )
     if backend != "npu":
-        return f"Profiles will measure {'the CUDA device' if backend == 'cuda' else 'the CPU'}."
+        return tr("Profiles will measure {value}.").format(
+            value="the CUDA device" if backend == "cuda" else "the CPU"
+        )
     if any(fault.severity == "error" for fault in faults):
-        return "Profiling needs the fix below."
-    return "Profiles will measure the current NPU."
+        return tr("Profiling needs the fix below.")
+    return tr("Profiles will measure the current NPU.")

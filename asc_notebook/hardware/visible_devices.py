@@ -9,6 +9,8 @@ import os
 import sys
 from itertools import takewhile
 
+from asc_notebook.common.messages import tr
+
 VARIABLE = "ASCEND_RT_VISIBLE_DEVICES"
 
 
@@ -60,5 +62,7 @@ def both_names(index: int) -> str | None:
     return (
         None
         if number == index
-        else f"npu:{index} is NPU {number} of this host, through {VARIABLE}."
+        else tr("npu:{index} is NPU {number} of this host, through {variable}.").format(
+            index=index, number=number, variable=VARIABLE
+        )
     )

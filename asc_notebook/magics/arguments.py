@@ -9,6 +9,8 @@ from typing import Any, NoReturn
 
 from IPython.core.error import UsageError
 
+from asc_notebook.common.messages import tr
+
 # An expression may hold sets, dictionaries and f-strings, nested up to five deep.
 _INSIDE = r"(?:[^{}]|\{" * 5 + r"[^{}]" + r"*\})" * 5
 BRACES = rf"\{{{_INSIDE}*\}}"
@@ -26,7 +28,11 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("-q", "--quiet", action="store_true")
 
     def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}. The code was not run; %%{self.prog}? lists the options.")
+        raise UsageError(
+            tr("{message}. The code was not run; %%{prog}? lists the options.").format(
+                message=message, prog=self.prog
+            )
+        )
 
     def parse_cell_line(self, line: str, variables: Mapping[str, Any]) -> argparse.Namespace:
         """Adds `name`, the variable that receives the result, or None."""
@@ -35,14 +41,14 @@ class Parser(argparse.ArgumentParser):
             words.append(self._expanded(word[1], variables))
             position = word.end()
         if (rest := line[position:].strip()) and not rest.startswith("#"):
-            self.error(f"a quote is not closed in {rest}")
+            self.error(tr("a quote is not closed in {rest}").format(rest=rest))
         options, others = self.parse_known_args(words)
         if len(others) > 1 or any(word.startswith("-") for word in others):
             unknown = [word for word in others if word.startswith("-")] or others[1:]
-            self.error(f"unrecognized arguments: {' '.join(unknown)}")
+            self.error(tr("unrecognized arguments: {unknown}").format(unknown=" ".join(unknown)))
         options.name = next(iter(others), None)
         if others and (not options.name.isidentifier() or keyword.iskeyword(options.name)):
-            self.error(f"{options.name!r} cannot be the name of a variable")
+            self.error(tr("{name!r} cannot be the name of a variable").format(name=options.name))
         return options
 
     def parse_code_line(
@@ -73,7 +79,9 @@ class Parser(argparse.ArgumentParser):
                 return str(eval(text, {**os.environ, **variables}))
             except Exception as error:
                 self.error(
-                    f"{found[0]} cannot be filled in ({error}); 'single quotes' keep it as is"
+                    tr(
+                        "{found} cannot be filled in ({error}); 'single quotes' keep it as is"
+                    ).format(found=found[0], error=error)
                 )
 
         return "".join(

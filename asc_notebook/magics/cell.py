@@ -11,6 +11,7 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
 from asc_notebook.common.interrupts import users_code
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.source_text import lines_of
 
 _EXECUTION_COUNT = re.compile(r"In\[(\d+)\]")
@@ -76,8 +77,10 @@ class Cell:
             code = self._shell.compile(tree, self._filename, mode)
         if code.co_flags & inspect.CO_COROUTINE:
             raise UsageError(
-                "A magic cannot run top-level `await`. The code was not run; put it inside "
-                "`with asc_notebook.profile() as run:` instead."
+                tr(
+                    "A magic cannot run top-level `await`. The code was not run; put it inside "
+                    "`with asc_notebook.profile() as run:` instead."
+                )
             )
         return code
 

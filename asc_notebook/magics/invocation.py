@@ -13,6 +13,7 @@ from IPython.display import display
 
 from asc_notebook.common.errors import RecordingError
 from asc_notebook.common.interrupts import breakable
+from asc_notebook.common.messages import tr
 from asc_notebook.magics.arguments import Parser
 from asc_notebook.magics.cell import Cell
 from asc_notebook.record.options import OptionError
@@ -45,8 +46,10 @@ class Invocation:
         self._magic_line = None if cell is None else f"%%{parser.prog} {line}"
         if self.name and (kind := self._precious(self.name)):
             parser.error(
-                f"{self.name} holds {kind}, which the result would replace. The first word names "
-                "a variable for the result: choose another, or leave it out"
+                tr(
+                    "{name} holds {kind}, which the result would replace. The first word names a "
+                    "variable for the result: choose another, or leave it out"
+                ).format(name=self.name, kind=kind)
             )
 
     def _precious(self, name: str) -> str | None:
@@ -54,7 +57,7 @@ class Invocation:
         classes = type(self.shell.user_ns.get(name)).__mro__
         of_torch = {kind.__name__ for kind in classes if kind.__module__.split(".")[0] == "torch"}
         if "Tensor" in of_torch and re.search(rf"\b{name}\b", self.code):
-            return "a tensor of this code"
+            return tr("a tensor of this code")
         return next((noun for kind, noun in _PRECIOUS.items() if kind in of_torch), None)
 
     @property
@@ -65,11 +68,13 @@ class Invocation:
     def compiled(self, verb: str) -> Cell:
         __tracebackhide__ = True
         if not self.has_code:
-            self.parser.error(f"there is no code to {verb}")
+            self.parser.error(tr("there is no code to {verb}").format(verb=verb))
         if inner := _HIDES_LINES.match(self.code):
             print(
-                f"{inner[1]} hides the lines of the code, so all work goes to its own line. "
-                f"Put it above %%{self.parser.prog}.",
+                tr(
+                    "{inner} hides the lines of the code, so all work goes to its own line. Put it "
+                    "above %%{prog}."
+                ).format(inner=inner[1], prog=self.parser.prog),
                 file=sys.stderr,
             )
         return Cell(self.shell, self.code, self._local_names, magic_line=self._magic_line)
@@ -93,7 +98,12 @@ class Invocation:
             if not self.quiet:
                 breakable(display)(result)
         except KeyboardInterrupt:
-            print(f"The result is kept in {self.name or f'_{self.parser.prog}'}.", file=sys.stderr)
+            print(
+                tr("The result is kept in {name}.").format(
+                    name=self.name or f"_{self.parser.prog}"
+                ),
+                file=sys.stderr,
+            )
             raise
 
     def deliver(self, result: object) -> None:

@@ -14,6 +14,7 @@ from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 from asc_notebook.api.compare.benchmark import Benchmark
 from asc_notebook.api.compare.sweeping import DEFAULT_WARMUP, Setting, Sweep, SweepOptions
 from asc_notebook.common.interrupts import uninterrupted
+from asc_notebook.common.messages import tr
 from asc_notebook.common.progress import CellLine
 from asc_notebook.magics.arguments import BRACES, Parser
 from asc_notebook.magics.invocation import Invocation
@@ -100,7 +101,9 @@ class BenchMagics(Magics):
         with use.preparing():
             choices = parse_sweeps(sweeps, names)
             if use.name in choices:
-                raise OptionError(f"{use.name} cannot both be swept and receive the result")
+                raise OptionError(
+                    tr("{name} cannot both be swept and receive the result").format(name=use.name)
+                )
             count_items = None if items is None else _counter(items, names)
             sweep = Sweep(SweepOptions(**use.options))
         for doubt in likely_typos(choices):
@@ -141,12 +144,20 @@ def _counter(expression: str, names: dict[str, Any]) -> Callable[[], object]:
     try:
         code = compile(expression.strip(), "<items>", "eval")
     except SyntaxError:
-        raise OptionError(f"--items takes a number or an expression, not {expression!r}") from None
+        raise OptionError(
+            tr("--items takes a number or an expression, not {expression!r}").format(
+                expression=expression
+            )
+        ) from None
 
     def count() -> object:
         try:
             return eval(code, names)
         except Exception as error:
-            raise OptionError(f"--items {expression} cannot be worked out: {error}") from None
+            raise OptionError(
+                tr("--items {expression} cannot be worked out: {error}").format(
+                    expression=expression, error=error
+                )
+            ) from None
 
     return count

@@ -10,6 +10,7 @@ from IPython.display import display
 from asc_notebook.api.machine.devices import survey
 from asc_notebook.api.machine.self_test import self_test
 from asc_notebook.common.errors import RecordingError
+from asc_notebook.common.messages import tr
 from asc_notebook.hardware.smi import read_chips
 from asc_notebook.hardware.watch import Watch
 from asc_notebook.magics.arguments import Parser
@@ -20,7 +21,7 @@ _WATCH_S = 600.0
 
 class _LineParser(Parser):
     def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}. %npuinfo? lists the options.")
+        raise UsageError(tr("{message}. %npuinfo? lists the options.").format(message=message))
 
 
 def _parser() -> Parser:
@@ -65,13 +66,19 @@ class InfoMagics(Magics):
         parser = _parser()
         options = parser.parse_cell_line(line, self.shell.user_ns | dict(local_ns or {}))
         if options.name or options.quiet:
-            parser.error(f"unrecognized arguments: {options.name or '--quiet'}")
+            parser.error(
+                tr("unrecognized arguments: {name}").format(name=options.name or "--quiet")
+            )
         if options.live is not None:
             if not 0 < options.live < math.inf:
-                parser.error(f"--live takes a positive number of seconds, not {options.live:g}")
+                parser.error(
+                    tr("--live takes a positive number of seconds, not {live:g}").format(
+                        live=options.live
+                    )
+                )
             if self._start_watch(options.live):
                 return
-            print("There is nothing to plot, since npu-smi lists no chip.")
+            print(tr("There is nothing to plot, since npu-smi lists no chip."))
         display(survey_bundle(survey()), raw=True)
         if options.self_test is not None:
             try:

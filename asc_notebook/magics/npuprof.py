@@ -22,7 +22,7 @@ from asc_notebook.api.profile import Profile
 from asc_notebook.api.recording.code_recording import CodeRecording
 from asc_notebook.common.errors import CaptureError, RecordingError
 from asc_notebook.common.interrupts import uninterrupted
-from asc_notebook.common.messages import printable
+from asc_notebook.common.messages import printable, tr
 from asc_notebook.magics.arguments import Parser
 from asc_notebook.magics.cell import Cell
 from asc_notebook.magics.invocation import Invocation
@@ -61,7 +61,7 @@ def _parser() -> Parser:
 
 def _path(text: str) -> Path:
     if not text:
-        raise argparse.ArgumentTypeError("the path is empty")
+        raise argparse.ArgumentTypeError(tr("the path is empty"))
     return Path(text).expanduser().absolute()
 
 
@@ -159,7 +159,10 @@ def _profile(code: Cell, baseline: Baseline | None, use: Invocation) -> Any:
             deliver_change(baseline, recording.result, use)
         else:
             if recording.result is not None and baseline and baseline.name == use.name:
-                print(f"{use.name} stays the baseline. What ran is in _npuprof.", file=sys.stderr)
+                print(
+                    tr("{name} stays the baseline. What ran is in _npuprof.").format(name=use.name),
+                    file=sys.stderr,
+                )
                 use.name = None
             use.deliver(recording.result)
 
@@ -172,7 +175,7 @@ def baseline_of(name: str | None, use: Invocation) -> Baseline | None:
     if name is None:
         return None
     if name not in use.variables and not (name and Path(name).expanduser().exists()):
-        use.parser.error(f"--vs {name}: there is no such variable or file")
+        use.parser.error(tr("--vs {name}: there is no such variable or file").format(name=name))
     side = use.variables.get(name, name)
     try:
         digest = digest_of(side)
@@ -185,7 +188,11 @@ def baseline_of(name: str | None, use: Invocation) -> Baseline | None:
 def deliver_change(baseline: Baseline, profile: Profile, use: Invocation) -> None:
     use.store(profile)
     names = use.shell.user_ns
-    earlier = f"the earlier {use.name}" if baseline.name == use.name else baseline.name
+    earlier = (
+        tr("the earlier {name}").format(name=use.name)
+        if baseline.name == use.name
+        else baseline.name
+    )
     try:
         data = compared(
             baseline.digest, digest_of(profile), MIN_EFFECT, (earlier, use.name or "this run")
@@ -193,5 +200,5 @@ def deliver_change(baseline: Baseline, profile: Profile, use: Invocation) -> Non
         names[LATEST] = Comparison(data, (baseline.source,))
     except CaptureError as error:
         names.pop(LATEST, None)
-        print(f"There is nothing to compare. {error}", file=sys.stderr)
+        print(tr("There is nothing to compare. {error}").format(error=error), file=sys.stderr)
     use.show(names.get(LATEST, profile))

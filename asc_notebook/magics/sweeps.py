@@ -9,6 +9,7 @@ from functools import reduce
 from numbers import Real
 from typing import Any, NamedTuple
 
+from asc_notebook.common.messages import tr
 from asc_notebook.record.options import OptionError
 
 _TOKEN = re.compile(r""""[^"]*"|'[^']*'|.""", re.DOTALL)
@@ -27,15 +28,21 @@ def parse_sweeps(sweeps: Iterable[str], names: Mapping[str, Any]) -> dict[str, l
     for sweep in sweeps:
         name, _, values = (part.strip() for part in sweep.partition("="))
         if not name.isidentifier() or keyword.iskeyword(name):
-            raise OptionError(f"--sweep takes VARIABLE=A,B,C, and {name!r} is not a variable")
+            raise OptionError(
+                tr("--sweep takes VARIABLE=A,B,C, and {name!r} is not a variable").format(name=name)
+            )
         if name in choices:
-            raise OptionError(f"{name} is swept twice")
+            raise OptionError(tr("{name} is swept twice").format(name=name))
         texts = _split(values)
         # What `{sizes}` is filled in as.
         if len(texts) == 1 and values.startswith("[") and values.endswith("]"):
             texts = _split(values[1:-1])
         if not all(texts):
-            raise OptionError(f"--sweep {sweep} has an empty value; leave no space after a comma")
+            raise OptionError(
+                tr("--sweep {sweep} has an empty value; leave no space after a comma").format(
+                    sweep=sweep
+                )
+            )
         choices[name] = [_choice(text, names) for text in texts]
     return choices
 
@@ -44,7 +51,9 @@ def likely_typos(choices: Mapping[str, list[Choice]]) -> Iterator[str]:
     for name, values in choices.items():
         if any(choice.kind == "object" for choice in values):
             for word in (choice.label for choice in values if choice.kind == "word"):
-                yield f"There is no variable {word}, so {name} is set to the text {word!r}."
+                yield tr(
+                    "There is no variable {word}, so {name} is set to the text {word!r}."
+                ).format(word=word, name=name)
 
 
 def amounts(chosen: Mapping[str, Choice], choices: Mapping[str, list[Choice]]) -> dict[str, object]:
@@ -89,7 +98,11 @@ def _split(values: str) -> list[str]:
         else:
             parts[-1] += token
     if depth:
-        raise OptionError(f"a bracket is not closed in {values}; leave no space inside one")
+        raise OptionError(
+            tr("a bracket is not closed in {values}; leave no space inside one").format(
+                values=values
+            )
+        )
     return [part.strip() for part in parts]
 
 
@@ -105,7 +118,13 @@ def _choice(text: str, names: Mapping[str, Any]) -> Choice:
         try:
             return Choice(text, reduce(getattr, attributes, names[first]), "object")
         except AttributeError as error:
-            raise OptionError(f"{text} cannot be swept: {error}") from None
+            raise OptionError(
+                tr("{text} cannot be swept: {error}").format(text=text, error=error)
+            ) from None
     if re.search(r"[(\[]", text):
-        raise OptionError(f"{text} cannot be swept: assign it to a variable, or quote it as text")
+        raise OptionError(
+            tr("{text} cannot be swept: assign it to a variable, or quote it as text").format(
+                text=text
+            )
+        )
     return Choice(text, text, "word")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from asc_notebook.common.errors import CaptureError, RefusalError, WrongDeviceError
 from asc_notebook.common.limits import Limits
-from asc_notebook.common.messages import printable
+from asc_notebook.common.messages import printable, tr
 from asc_notebook.common.progress import progress_bar
 from asc_notebook.read.layouts.run import Run
 from asc_notebook.read.locate import choose_run, find_runs, with_older_run
@@ -16,14 +16,22 @@ from asc_notebook.tables.capture import Capture
 def read_capture(path: Path, *, rank: int | None, device: int | None, limits: Limits) -> Capture:
     try:
         if not (path.is_file() or path.is_dir()):
-            fault = "is not a regular file or a folder" if path.exists() else "does not exist"
+            fault = (
+                tr("is not a regular file or a folder") if path.exists() else tr("does not exist")
+            )
             raise CaptureError(
-                f"{path} {fault}. Check the path; the current folder is {Path.cwd()}."
+                tr("{path} {fault}. Check the path; the current folder is {cwd}.").format(
+                    path=path, fault=fault, cwd=Path.cwd()
+                )
             )
         return _read_one_of(find_runs(path), path, rank, device, limits)
     except OSError as error:
         file = error.filename or path
-        raise CaptureError(f"{file} cannot be read: {error.strerror or error}.") from None
+        raise CaptureError(
+            tr("{file} cannot be read: {strerror}.").format(
+                file=file, strerror=error.strerror or error
+            )
+        ) from None
 
 
 def _read_one_of(

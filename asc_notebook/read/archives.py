@@ -14,7 +14,7 @@ from typing import IO
 
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.limits import Limits
-from asc_notebook.common.messages import printable
+from asc_notebook.common.messages import printable, tr
 from asc_notebook.common.progress import progress_bar
 from asc_notebook.common.units import listed
 from asc_notebook.read.decode import compression, sqlite
@@ -74,7 +74,9 @@ def unpacked(path: Path, limits: Limits, keep_packed: Callable[[Path], bool]) ->
             source.path = files[0]
         try:
             if not keep_packed(source.path) and _kind(source.path):
-                raise CaptureError(f"{path} holds only another archive. Unpack it first.")
+                raise CaptureError(
+                    tr("{path} holds only another archive. Unpack it first.").format(path=path)
+                )
             with _naming_archives(source):
                 yield source
         except CaptureError as error:
@@ -144,7 +146,9 @@ class _Unpacker:
                 self._report(error)
         if self._refused:
             self._problems.warning(
-                f"Left out members that are links or lead outside it: {listed(self._refused, 3)}.",
+                tr("Left out members that are links or lead outside it: {refused}.").format(
+                    refused=listed(self._refused, 3)
+                ),
                 self._archive,
             )
         return self._files
@@ -152,17 +156,23 @@ class _Unpacker:
     def _report(self, error: Exception) -> None:
         if isinstance(error, OSError) and error.errno:
             raise CaptureError(
-                f"{self._archive} cannot be unpacked into {self._folder.parent}: {error.strerror}. "
-                "Set TMPDIR to a folder with room, or unpack it yourself."
+                tr(
+                    "{archive} cannot be unpacked into {parent}: {strerror}. Set TMPDIR to a "
+                    "folder with room, or unpack it yourself."
+                ).format(archive=self._archive, parent=self._folder.parent, strerror=error.strerror)
             ) from None
         # A tar file that is merely cut short has sound members up to the cut.
         is_cut = isinstance(error, EOFError) or "end of data" in str(error)
         if not (is_cut and self._files):
             raise CaptureError(
-                f"{self._archive} is corrupt, cut short or encrypted ({error}). Copy it again."
+                tr("{archive} is corrupt, cut short or encrypted ({error}). Copy it again.").format(
+                    archive=self._archive, error=error
+                )
             ) from None
         self._problems.warning(
-            f"The archive was cut short at {self._files[-1].name}; whatever followed is missing.",
+            tr("The archive was cut short at {name}; whatever followed is missing.").format(
+                name=self._files[-1].name
+            ),
             self._archive,
         )
 
@@ -204,7 +214,9 @@ class _Unpacker:
         self._limits.check("nesting", len(parts), self._archive)
         if len(self._files) + len(self._refused) > _MOST_MEMBERS:
             raise CaptureError(
-                f"{self._archive} has over {_MOST_MEMBERS:,} members. Unpack it first."
+                tr("{archive} has over {most_members:,} members. Unpack it first.").format(
+                    archive=self._archive, most_members=_MOST_MEMBERS
+                )
             )
         if not is_file or not parts or ".." in parts or ":" in parts[0] or "\0" in name:
             self._refused.append(name)

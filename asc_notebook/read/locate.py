@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from asc_notebook.common.errors import CaptureError, RawCaptureError
-from asc_notebook.common.messages import printable
+from asc_notebook.common.messages import printable, tr
 from asc_notebook.common.units import counted, listed
 from asc_notebook.read.layouts import loose, msprof, strays, torch_npu
 from asc_notebook.read.layouts.run import Role, Run, children
@@ -37,7 +37,15 @@ def find_runs(path: Path) -> list[Run]:
             if folder == path:
                 raise
             found, inner = (
-                [Run(folder, {}, fault=f"{folder} cannot be read: {error.strerror}.")],
+                [
+                    Run(
+                        folder,
+                        {},
+                        fault=tr("{folder} cannot be read: {strerror}.").format(
+                            folder=folder, strerror=error.strerror
+                        ),
+                    )
+                ],
                 [],
             )
         runs += found
@@ -48,14 +56,22 @@ def find_runs(path: Path) -> list[Run]:
             run.is_incidental = True
     holding = above | {run.root for run in runs}
     runs += [
-        Run(folder, {}, fault=f"{folder} holds no capture. Its recording or copy did not finish.")
+        Run(
+            folder,
+            {},
+            fault=tr("{folder} holds no capture. Its recording or copy did not finish.").format(
+                folder=folder
+            ),
+        )
         for folder, _ in pending[1:]
         if _CAPTURE_FOLDER.search(folder.name) and folder not in holding and not folder.is_symlink()
     ]
     if not runs:
         raise CaptureError(
-            f"{path} holds no capture: no *_ascend_pt folder, PROF_* folder, trace or table of the "
-            "profiler. Give the folder that the profiler wrote to, or one of its files."
+            tr(
+                "{path} holds no capture: no *_ascend_pt folder, PROF_* folder, trace or table of "
+                "the profiler. Give the folder that the profiler wrote to, or one of its files."
+            ).format(path=path)
         )
     return runs
 
@@ -89,9 +105,13 @@ def choose_run(runs: list[Run], path: Path, rank: int | None, device: int | None
         name = _within(path, other)
         cause = printable(other.fault).replace(printable(other.root), name)
         if other.recorded_at >= run.recorded_at:
-            run.problems.warning(f"This is an older run, as a newer one cannot be read. {cause}")
+            run.problems.warning(
+                tr("This is an older run, as a newer one cannot be read. {cause}").format(
+                    cause=cause
+                )
+            )
         else:
-            run.problems.info(f"Left out: {cause}")
+            run.problems.info(tr("Left out: {cause}").format(cause=cause))
     _require_parsed(run, runs)
     return run
 
@@ -109,16 +129,28 @@ def _newest(runs: list[Run], path: Path, rank: int | None, device: int | None) -
     if siblings:
         devices: list[object] = [number for other in (run, *siblings) for number in other.devices]
         run.problems.warning(
-            f"The capture holds devices {listed(devices)}. This is device {devices[0]}; "
-            "pick another with device=N."
+            tr(
+                "The capture holds devices {devices}. This is device {devices2}; pick another with "
+                "device=N."
+            ).format(devices=listed(devices), devices2=devices[0])
         )
     rivals = [other for other in others if other.is_incidental == run.is_incidental]
     if rivals:
-        which = "the one at its top" if run in own else f"the newest, {_within(path, run)}"
+        which = (
+            tr("the one at its top")
+            if run in own
+            else tr("the newest, {within}").format(within=_within(path, run))
+        )
         names = listed([_within(path, other) for other in rivals], most=3)
         run.problems.warning(
-            f"{path.name} holds {counted(len(rivals) + 1, 'run')}. This is {which}; "
-            f"give its own path to open another: {names}."
+            tr(
+                "{name} holds {runs}. This is {which}; give its own path to open another: {names}."
+            ).format(
+                name=path.name,
+                runs=counted(len(rivals) + 1, "run", "runs"),
+                which=which,
+                names=names,
+            )
         )
     if unread := [file for other in others if other not in rivals for file in other.all_files]:
         run.problems.info(not_read([file.relative_to(path) for file in unread]))
@@ -126,7 +158,9 @@ def _newest(runs: list[Run], path: Path, rank: int | None, device: int | None) -
 
 
 def not_read(files: list[Path], most: int = 8) -> str:
-    return f"Not read: {listed([*files], most)}. Give the path of such a file to open it."
+    return tr("Not read: {value}. Give the path of such a file to open it.").format(
+        value=listed([*files], most)
+    )
 
 
 def _within(path: Path, run: Run) -> str:
@@ -138,7 +172,9 @@ def _on_device(runs: list[Run], path: Path, device: int | None) -> list[Run]:
     if not matching:
         devices = sorted({number for run in runs for number in run.devices})
         raise CaptureError(
-            f"{path} has nothing for device {device}. It holds: {listed([*devices])}."
+            tr("{path} has nothing for device {device}. It holds: {value}.").format(
+                path=path, device=device, value=listed([*devices])
+            )
         )
     return matching
 
@@ -147,14 +183,22 @@ def _of_rank(runs: list[Run], path: Path, rank: int | None) -> list[Run]:
     ranks: list[object] = [*sorted({run.rank for run in runs if run.rank is not None})]
     if rank is None and len(ranks) > 1:
         raise CaptureError(
-            f"{path} holds ranks {listed(ranks)}. Pick one with rank=N (--rank N on the command "
-            "line), or compare them with load_cluster (asc-notebook cluster)."
+            tr(
+                "{path} holds ranks {ranks}. Pick one with rank=N (--rank N on the command line), "
+                "or compare them with load_cluster (asc-notebook cluster)."
+            ).format(path=path, ranks=listed(ranks))
         )
     if rank is None or (rank == 0 and not ranks):
         return runs
     if rank not in ranks:
-        held = f"It holds: {listed(ranks)}" if ranks else "It records no rank; leave rank out"
-        raise CaptureError(f"{path} has no rank {rank}. {held}.")
+        held = (
+            tr("It holds: {ranks}").format(ranks=listed(ranks))
+            if ranks
+            else tr("It records no rank; leave rank out")
+        )
+        raise CaptureError(
+            tr("{path} has no rank {rank}. {held}.").format(path=path, rank=rank, held=held)
+        )
     return [run for run in runs if run.rank == rank]
 
 
@@ -163,13 +207,17 @@ def _require_parsed(run: Run, runs: list[Run]) -> None:
         return
     if run.parse_command:
         raise RawCaptureError(
-            f"{run.root} holds raw data only. On a machine with CANN, such as the one that "
-            f"recorded it, run: {run.parse_command}",
+            tr(
+                "{root} holds raw data only. On a machine with CANN, such as the one that recorded "
+                "it, run: {parse_command}"
+            ).format(root=run.root, parse_command=run.parse_command),
             run.root,
         )
     causes = [problem.message for problem in run.problems if problem.severity != "info"]
-    advice = " ".join(causes) or "The recording or the copy did not finish; make it again."
-    fault = f"{run.root} holds no trace, table or raw data that can be used. {advice}"
+    advice = " ".join(causes) or tr("The recording or the copy did not finish; make it again.")
+    fault = tr("{root} holds no trace, table or raw data that can be used. {advice}").format(
+        root=run.root, advice=advice
+    )
     raise CaptureError(with_older_run(fault, run, runs))
 
 
@@ -187,4 +235,6 @@ def with_older_run(fault: str, run: Run, runs: list[Run]) -> str:
     if not older:
         return fault
     latest = max(older, key=lambda other: other.recorded_at)
-    return f"{fault} There is an older run; give its path to open it: {latest.root}"
+    return tr("{fault} There is an older run; give its path to open it: {root}").format(
+        fault=fault, root=latest.root
+    )

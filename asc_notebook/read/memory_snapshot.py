@@ -10,6 +10,7 @@ import pandas as pd
 from asc_notebook.algorithms import categoricals
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.limits import Limits
+from asc_notebook.common.messages import tr
 from asc_notebook.common.own_code import is_own
 from asc_notebook.read.decode.compression import stored_blocks
 from asc_notebook.read.decode.plain_pickle import plain_pickle
@@ -18,7 +19,7 @@ from asc_notebook.tables.memory.snapshot import BLOCKS, EVENTS, FREE, LIVE, SEGM
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.schema import CODED, TEXT, Table
 
-_NEXT_STEP = (
+_NEXT_STEP = tr(
     "Give the file that `pickle.dump(torch.npu.memory._snapshot(), file)` or "
     "`torch.cuda.memory._dump_snapshot` wrote."
 )
@@ -139,7 +140,11 @@ def read_snapshot(file: Path, limits: Limits) -> SnapshotData:
     try:
         return _tables(file, msgspec.convert(content, _Snapshot), growth)
     except (msgspec.ValidationError, OverflowError, UnicodeError) as error:
-        raise CaptureError(f"{file} is no allocator snapshot: {error}. {_NEXT_STEP}") from None
+        raise CaptureError(
+            tr("{file} is no allocator snapshot: {error}. {next_step}").format(
+                file=file, error=error, next_step=_NEXT_STEP
+            )
+        ) from None
 
 
 def _count_rows(content: Any, growth: _Growth) -> None:
@@ -167,7 +172,7 @@ def _tables(file: Path, snapshot: _Snapshot, growth: _Growth) -> SnapshotData:
             elif block.state == FREE:
                 free.append(block.size)
         if sum(block.size for block in segment.blocks) != segment.total_size:
-            problems.warning("The blocks of some segments do not add up to their size.", file)
+            problems.warning(tr("The blocks of some segments do not add up to their size."), file)
         segments.append(
             (
                 *(segment.device, segment.address & _ADDRESS_MASK, segment.stream & _ADDRESS_MASK),

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from asc_notebook.common.messages import tr
 from asc_notebook.read.decode.compression import MAGIC_BYTES, unpacking_hint
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
@@ -21,7 +22,9 @@ def packed_in(folder: Path, only_captures: bool) -> Iterator[tuple[Path, str]]:
             continue
         hint = unpacking_hint(file, start := start_of(file, MAGIC_BYTES))
         if start and not hint and file.name.lower().endswith(ARCHIVE_SUFFIXES):
-            hint = f"{file} is an archive, which opens only by its own path or once it is unpacked."
+            hint = tr(
+                "{file} is an archive, which opens only by its own path or once it is unpacked."
+            ).format(file=file)
         unpacked = re.sub(r"(\.tar)?\.\w+$", "", file.name)
         if hint and (unpacked == file.name or not (file.parent / unpacked).exists()):
             yield file, hint

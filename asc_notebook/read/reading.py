@@ -10,7 +10,7 @@ import pandas as pd
 
 from asc_notebook.common.errors import CaptureError, RefusalError, WrongDeviceError
 from asc_notebook.common.limits import Limits
-from asc_notebook.common.messages import printable
+from asc_notebook.common.messages import printable, tr
 from asc_notebook.common.units import listed
 from asc_notebook.tables.problems import Problems
 
@@ -35,7 +35,7 @@ class Reading:
         except CaptureError as error:
             self.failures.append(error)
             cause = str(error).replace(printable(file), file.name)
-            self.problems.warning(f"Left out: {cause}", file)
+            self.problems.warning(tr("Left out: {cause}").format(cause=cause), file)
 
     def choose_device(self, task_counts: Counter[int], file: Path) -> int | None:
         """Settle on one device for the whole capture: the one asked for, else the busiest."""
@@ -45,12 +45,16 @@ class Reading:
             self.device = max(devices, key=task_counts.__getitem__)
             if len(devices) > 1:
                 self.problems.warning(
-                    f"The capture holds devices {listed([*devices])}. This is device "
-                    f"{self.device}, which ran the most tasks; pick another with device=N."
+                    tr(
+                        "The capture holds devices {value}. This is device {device}, which ran the "
+                        "most tasks; pick another with device=N."
+                    ).format(value=listed([*devices]), device=self.device)
                 )
         elif devices and self.device not in devices:
             raise WrongDeviceError(
-                f"{file} has nothing for device {self.device}. It holds: {listed([*devices])}."
+                tr("{file} has nothing for device {device}. It holds: {value}.").format(
+                    file=file, device=self.device, value=listed([*devices])
+                )
             )
         return self.device
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 
 from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.messages import tr
 from asc_notebook.read import database
 from asc_notebook.read.ascend import tables, timeline
 from asc_notebook.read.decode.json_document import read_object
@@ -42,7 +43,9 @@ def read_run(run: Run, reading: Reading) -> Capture:
     if _is_blank(capture) and (reading.failures or capture.notes is None):
         if reading.failures:
             raise reading.failures[0]
-        raise CaptureError(f"{run.root} holds no events and no rows. Record it again.")
+        raise CaptureError(
+            tr("{root} holds no events and no rows. Record it again.").format(root=run.root)
+        )
     tables.describe(capture, run, reading)
     if capture.info["rank"] is None:
         capture.info["rank"] = run.rank
@@ -63,12 +66,16 @@ def _read_traces(capture: Capture, files: list[Path], reading: Reading) -> Captu
         return kineto.read(trace, reading)
     if trace.spans.empty:
         raise CaptureError(
-            f"{files[0]} holds no whole trace event: it is cut short, corrupt or another kind of "
-            "JSON. Export or copy the trace again."
+            tr(
+                "{files} holds no whole trace event: it is cut short, corrupt or another kind of "
+                "JSON. Export or copy the trace again."
+            ).format(files=files[0])
         )
     raise CaptureError(
-        f"{files[0]} is a trace, but not one from torch_npu, msprof or torch.profiler. "
-        "Perfetto can open it."
+        tr(
+            "{files} is a trace, but not one from torch_npu, msprof or torch.profiler. Perfetto "
+            "can open it."
+        ).format(files=files[0])
     )
 
 
@@ -76,7 +83,9 @@ def _read_notes(file: Path, reading: Reading) -> RecordingNotes:
     try:
         return msgspec.convert(read_object(file, reading), RecordingNotes)
     except msgspec.ValidationError as error:
-        raise CaptureError(f"{file} is damaged ({error}).") from None
+        raise CaptureError(
+            tr("{file} is damaged ({error}).").format(file=file, error=error)
+        ) from None
 
 
 def _is_blank(capture: Capture) -> bool:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 
 from asc_notebook.common.errors import RecordingError
+from asc_notebook.common.messages import tr
 from asc_notebook.record.options import RecordOptions
 from asc_notebook.record.target import Target
 from asc_notebook.record.torch_import import import_torch
@@ -28,8 +29,10 @@ class Backend(ABC):
         # The first is per thread. The second sees torch's own profiler on any thread.
         if is_profiling() or getattr(torch.autograd.profiler, "_is_profiler_enabled", False):
             raise RecordingError(
-                "Another profiler is running, and PyTorch allows one at a time. It was left as it "
-                "is. Stop it first, or restart the kernel if you no longer hold it."
+                tr(
+                    "Another profiler is running, and PyTorch allows one at a time. It was left as "
+                    "it is. Stop it first, or restart the kernel if you no longer hold it."
+                )
             )
 
     @abstractmethod

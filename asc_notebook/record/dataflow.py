@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from asc_notebook.common.messages import tr
 from asc_notebook.record.patches.output_capture import captured_output
 from asc_notebook.record.torch_import import import_torch
 from asc_notebook.tables.problems import Problems
@@ -17,13 +18,17 @@ def observed(file: Path, problems: Problems) -> Iterator[None]:
         observer.start()
     # With another observer registered, torch reports success and writes to that one's file.
     if not file.exists():
-        problems.warning("No dataflow was recorded: another execution trace observer is in use.")
+        problems.warning(
+            tr("No dataflow was recorded: another execution trace observer is in use.")
+        )
         observer._registered = False
         yield
         return
     problems.warning(
-        "Recording dataflow slows every operator call, so host times are inflated. "
-        "Record without --graph to time the host."
+        tr(
+            "Recording dataflow slows every operator call, so host times are inflated. Record "
+            "without --graph to time the host."
+        )
     )
     try:
         yield

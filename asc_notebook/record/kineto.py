@@ -9,6 +9,7 @@ from typing import Any
 
 from asc_notebook.common.errors import RecordingError
 from asc_notebook.common.gc_pause import collector_paused
+from asc_notebook.common.messages import tr
 from asc_notebook.record.backend import Backend
 from asc_notebook.record.patches.output_capture import captured_output
 from asc_notebook.record.patches.transfer_to_npu import torchs_own_profiler
@@ -39,7 +40,7 @@ class KinetoBackend(Backend):
         capture.mkdir()
         trace = capture / f"{capture.name}.pt.trace.json"
         try:
-            with self._quietly("export its trace"):
+            with self._quietly(tr("export its trace")):
                 self._profiler.export_chrome_trace(str(trace))
             if self.options.shapes and self.options.memory:
                 self.held_bytes = self._freed_by_forgetting()
@@ -47,7 +48,11 @@ class KinetoBackend(Backend):
             self._forget()
         if not trace.exists():
             said = " ".join(self.chatter[-2:])
-            raise RecordingError(f"torch.profiler wrote no trace to {capture}; is it full? {said}")
+            raise RecordingError(
+                tr("torch.profiler wrote no trace to {capture}; is it full? {said}").format(
+                    capture=capture, said=said
+                )
+            )
         return capture
 
     def _forget(self) -> None:
@@ -80,4 +85,6 @@ class KinetoBackend(Backend):
                 with torchs_own_profiler() as profiler:
                     yield profiler
         except (RuntimeError, AssertionError, OSError) as error:
-            raise RecordingError(f"torch.profiler could not {action}: {error}") from error
+            raise RecordingError(
+                tr("torch.profiler could not {action}: {error}").format(action=action, error=error)
+            ) from error

@@ -7,6 +7,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+from asc_notebook.common.messages import tr
+
 # Enough for a mean and its spread, while a whole epoch would take longer to parse than to run.
 DEFAULT_STEPS = 20
 # Stopping and reading take about 7.6 kB for each call, so this is about 2 GB.
@@ -52,22 +54,32 @@ class RecordOptions:
 
     def __post_init__(self) -> None:
         if not _DEVICE.fullmatch(self.device):
-            raise OptionError(f"device must be auto, cpu, npu[:N] or cuda[:N], not {self.device!r}")
+            raise OptionError(
+                tr("device must be auto, cpu, npu[:N] or cuda[:N], not {device!r}").format(
+                    device=self.device
+                )
+            )
         for name, least in (("repeat", 1), ("steps", 1), ("skip", 0), ("max_ops", 1)):
             check_count(name, getattr(self, name), least)
         if self.repeat is not None and self.skip >= self.repeat:
-            raise OptionError(f"skip ({self.skip}) would leave none of {self.repeat} repeats")
+            raise OptionError(
+                tr("skip ({skip}) would leave none of {repeat} repeats").format(
+                    skip=self.skip, repeat=self.repeat
+                )
+            )
         if self.level not in (0, 1, 2):
-            raise OptionError(f"level must be 0, 1 or 2, not {self.level!r}")
+            raise OptionError(tr("level must be 0, 1 or 2, not {level!r}").format(level=self.level))
         if self.metrics is not None and self.metric_group not in METRIC_GROUPS:
             raise OptionError(
-                f"metrics must be one of {', '.join(METRIC_GROUPS)}, not {self.metrics!r}"
+                tr("metrics must be one of {metric_groups}, not {metrics!r}").format(
+                    metric_groups=", ".join(METRIC_GROUPS), metrics=self.metrics
+                )
             )
         if self.level == 0 and self.metric_group != "none":
-            raise OptionError("metrics need level 1 or 2; level 0 records no hardware counters")
+            raise OptionError(tr("metrics need level 1 or 2; level 0 records no hardware counters"))
         package_names(self.include)
         if self.include and not self.lines:
-            raise OptionError("include has no effect when lines are not recorded")
+            raise OptionError(tr("include has no effect when lines are not recorded"))
 
     @property
     def metric_group(self) -> str:
@@ -90,12 +102,18 @@ def check_count(name: str, value: object, least: int) -> None:
     if value is not None and (
         isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least
     ):
-        raise OptionError(f"{name} must be a whole number of at least {least}, not {value!r}")
+        raise OptionError(
+            tr("{name} must be a whole number of at least {least}, not {value!r}").format(
+                name=name, least=least, value=value
+            )
+        )
 
 
 def package_names(include: str | Iterable[str]) -> tuple[str, ...]:
     packages = (include,) if isinstance(include, str) else tuple(include)
     for package in packages:
         if not isinstance(package, str) or not _PACKAGE.fullmatch(package):
-            raise OptionError(f"include takes a package's import name, not {package!r}")
+            raise OptionError(
+                tr("include takes a package's import name, not {package!r}").format(package=package)
+            )
     return packages

@@ -14,6 +14,7 @@ import msgspec
 
 from asc_notebook.common.errors import RecordingError
 from asc_notebook.common.interrupts import Guard, uninterrupted
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
 from asc_notebook.record import stepping
 from asc_notebook.record.ascend.backend import AscendBackend
@@ -54,7 +55,7 @@ class Recorder:
     def __init__(self, options: RecordOptions) -> None:
         """Raises RecordingError if nothing can be recorded."""
         if Recorder.active is not None:
-            raise RecordingError("Another profiler is running: recordings cannot be nested.")
+            raise RecordingError(tr("Another profiler is running: recordings cannot be nested."))
         self.options, self.problems, self.thread = options, Problems(), threading.get_ident()
         self.target = choose_target(options.device, self.problems)
         self.notes = RecordingNotes(info={**self.target.described(), "live": True})
@@ -70,7 +71,7 @@ class Recorder:
             self.folder = Path(tempfile.mkdtemp(prefix="asc_notebook_"))
         except OSError as error:
             raise RecordingError(
-                f"No temporary folder can be made ({error}). Set TMPDIR."
+                tr("No temporary folder can be made ({error}). Set TMPDIR.").format(error=error)
             ) from None
         backend = AscendBackend if self.target.backend == "npu" else KinetoBackend
         self._backend = backend(self.target, options, self.folder, self.problems)
@@ -119,8 +120,10 @@ class Recorder:
         self.addition_ns = self._pace.addition_ns()
         if (device := self.target.current_index()) not in (self._first_device, self.target.index):
             self.problems.warning(
-                f"The code switched to {self.target.backend}:{device}, but {self.target} was "
-                f"measured. Choose it with --device {self.target.backend}:{device}."
+                tr(
+                    "The code switched to {backend}:{device}, but {target} was measured. Choose it "
+                    "with --device {backend}:{device}."
+                ).format(backend=self.target.backend, device=device, target=self.target)
             )
 
     @property
@@ -167,7 +170,7 @@ class Recorder:
             if not self._cell_started:
                 raise
             # The user's loop is under way, and must not fail on our account.
-            self.problems.error(f"Nothing was recorded. {error}")
+            self.problems.error(tr("Nothing was recorded. {error}").format(error=error))
             return
         self._running = True
         self._until_stop.enter_context(budget.watched())
@@ -203,41 +206,56 @@ class Recorder:
         self.stepper.cut()
 
     def _report_cut(self) -> None:
-        stopped = (
-            f"Recording stopped at its budget of about {self.options.max_ops:,} operator calls"
+        stopped = tr("Recording stopped at its budget of about {max_ops:,} operator calls").format(
+            max_ops=self.options.max_ops
         )
-        raising = "raise the budget with --max-ops (max_ops= in profile())"
+        raising = tr("raise the budget with --max-ops (max_ops= in profile())")
         if steps := self.notes.steps:
             self.problems.warning(
-                f"{stopped}, after {counted(len(steps), 'whole step')}, while the code ran on. The "
-                f"work since then belongs to no step. To record more, {raising}."
+                tr(
+                    "{stopped}, after {steps}, while the code ran on. The work since then belongs "
+                    "to no step. To record more, {raising}."
+                ).format(
+                    stopped=stopped,
+                    steps=counted(len(steps), "whole step", "whole steps"),
+                    raising=raising,
+                )
             )
             return
-        doubt = f"{stopped}, before any step had ended, so this is only the first part of a step."
+        doubt = tr(
+            "{stopped}, before any step had ended, so this is only the first part of a step."
+        ).format(stopped=stopped)
         self.notes.info["doubts"] = {"time": doubt, "memory": doubt}
         self.problems.warning(
-            f"{doubt} The code ran on. Mark shorter steps with asc_notebook.step(), or {raising}."
+            tr(
+                "{doubt} The code ran on. Mark shorter steps with asc_notebook.step(), or "
+                "{raising}."
+            ).format(doubt=doubt, raising=raising)
         )
 
     def _stop_backend(self) -> None:
         if not is_profiling():
             self.problems.error(
-                "Nothing was recorded: the code stopped the profiler, as starting and stopping "
-                "another one inside it does. Take its own profiler out."
+                tr(
+                    "Nothing was recorded: the code stopped the profiler, as starting and stopping "
+                    "another one inside it does. Take its own profiler out."
+                )
             )
             return
         try:
             self._backend.stop()
             self._has_run = True
         except RecordingError as error:
-            self.problems.error(f"Nothing was recorded. {error}")
+            self.problems.error(tr("Nothing was recorded. {error}").format(error=error))
 
     def _synchronize(self) -> None:
         try:
             self.target.synchronize()
         except RuntimeError as error:
             # A device's errors surface late. The profiler must still be stopped.
-            self.problems.error(f"The device reported an error: {str(error).strip()[:500]}")
+            self.problems.error(
+                tr("The device reported an error: {error}").format(error=str(error).strip()[:500])
+            )
 
     @uninterrupted
     def _optimizer_stepped(self, optimizer: int) -> None:

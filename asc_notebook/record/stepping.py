@@ -6,6 +6,7 @@ from itertools import pairwise
 from types import FrameType, ModuleType
 from typing import Literal, Protocol
 
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
 from asc_notebook.record.options import DEFAULT_STEPS, RecordOptions
 from asc_notebook.tables.problems import Problems
@@ -64,8 +65,10 @@ class Stepper:
         if self.source == "optimizer":
             if self._stopped:
                 self._problems.warning(
-                    "step() was first called after the recording had reached its limit, so these "
-                    "steps are optimizer steps. Call it sooner, or record more steps."
+                    tr(
+                        "step() was first called after the recording had reached its limit, so "
+                        "these steps are optimizer steps. Call it sooner, or record more steps."
+                    )
                 )
                 return
             del self._edges[1:]
@@ -97,15 +100,22 @@ class Stepper:
         steps = [StepMarks(step, start, end) for step, (start, end) in bounds if start and end]
         if count <= skip and skip and not self.was_cut:
             self._problems.error(
-                f"Nothing was recorded: the code ran {counted(count, 'step')}, and {skip} "
-                f"{'was' if skip == 1 else 'were'} to be skipped."
-                + ("" if count else " Mark steps with asc_notebook.step(), or use --warmup.")
+                tr(
+                    "Nothing was recorded: the code ran {steps}, and {skip} {value} to be skipped."
+                ).format(
+                    steps=counted(count, "step", "steps"),
+                    skip=skip,
+                    value="was" if skip == 1 else "were",
+                )
+                + ("" if count else tr(" Mark steps with asc_notebook.step(), or use --warmup."))
             )
         elif self._stopped and not (self.was_cut or self._options.steps or self._options.repeat):
             report = self._problems.warning if count > self._limit else self._problems.info
             report(
-                f"Recording stopped after {self._limit} steps, the default, while the code ran on "
-                f"({counted(count, 'step')} in all). Choose other steps with --skip and --steps."
+                tr(
+                    "Recording stopped after {limit} steps, the default, while the code ran on "
+                    "({steps} in all). Choose other steps with --skip and --steps."
+                ).format(limit=self._limit, steps=counted(count, "step", "steps"))
             )
         return steps
 

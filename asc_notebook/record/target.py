@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from asc_notebook.common.errors import RecordingError
+from asc_notebook.common.messages import tr
 from asc_notebook.hardware import faults, installation, smi
 from asc_notebook.hardware.known_errors import hint_for
 from asc_notebook.hardware.visible_devices import both_names, host_number
@@ -60,7 +61,7 @@ def choose_target(device: str, problems: Problems) -> Target:
     backend, _, index = device.partition(":")
     if backend == "cuda" and cuda_is_npu():
         backend = "npu"
-        problems.info("transfer_to_npu sends CUDA's work to the NPU, so that was measured.")
+        problems.info(tr("transfer_to_npu sends CUDA's work to the NPU, so that was measured."))
     if backend == "auto":
         backend = "npu" if _has_npu(problems) else "cuda" if torch.cuda.is_available() else "cpu"
     if backend == "cpu":
@@ -71,13 +72,17 @@ def choose_target(device: str, problems: Problems) -> Target:
     count = runtime.device_count() if runtime.is_available() else 0
     if not count:
         fix = _why_no_npu() if backend == "npu" else None
-        fix = fix or "Check the driver and the variable that lists visible devices."
+        fix = fix or tr("Check the driver and the variable that lists visible devices.")
         raise RecordingError(
-            f"PyTorch sees no {backend.upper()} device here. {fix} Or choose the device cpu."
+            tr("PyTorch sees no {backend} device here. {fix} Or choose the device cpu.").format(
+                backend=backend.upper(), fix=fix
+            )
         )
     if index and int(index) >= count:
         why = _why_not_visible(int(index), count) if backend == "npu" else None
-        last = f"There is no {device}; the last one is {backend}:{count - 1}."
+        last = tr("There is no {device}; the last one is {backend}:{count}.").format(
+            device=device, backend=backend, count=count - 1
+        )
         raise RecordingError(f"{last} {why}" if why else last)
     try:
         target = Target(backend, int(index) if index else runtime.current_device())
@@ -86,7 +91,9 @@ def choose_target(device: str, problems: Problems) -> Target:
             target.synchronize()
     except RuntimeError as error:
         fix = _why_not_opened(str(error)) if backend == "npu" else None
-        cause = f"The {backend.upper()} device cannot be opened ({root_cause(error)})."
+        cause = tr("The {backend} device cannot be opened ({root_cause}).").format(
+            backend=backend.upper(), root_cause=root_cause(error)
+        )
         raise RecordingError(f"{cause} {fix}" if fix else cause) from error
     if backend == "npu" and (names := both_names(target.index or 0)):
         problems.info(names)
@@ -117,8 +124,10 @@ def _has_npu(problems: Problems) -> bool:
     import_torch_npu()
     if import_torch().npu.is_available():
         return True
-    cause = _why_no_npu() or "%npuinfo checks the set-up."
+    cause = _why_no_npu() or tr("%npuinfo checks the set-up.")
     problems.warning(
-        f"torch_npu is installed but sees no NPU, so another device was measured. {cause}"
+        tr(
+            "torch_npu is installed but sees no NPU, so another device was measured. {cause}"
+        ).format(cause=cause)
     )
     return False

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
+from asc_notebook.common.messages import tr
 from asc_notebook.hardware.faults import Framework
 from asc_notebook.record.torch_import import is_installed, root_cause
 
@@ -25,7 +26,7 @@ print("\\n" + json.dumps(ask_here()))
 
 def ask() -> Framework:
     if not is_installed("torch"):
-        return Framework("No module named 'torch'" if is_installed("torch_npu") else None)
+        return Framework(tr("No module named 'torch'") if is_installed("torch_npu") else None)
     if all(name in sys.modules or not is_installed(name) for name in ("torch", "torch_npu")):
         return ask_here()
     try:
@@ -36,11 +37,11 @@ def ask() -> Framework:
             timeout=_TIMEOUT_S,
         )
     except subprocess.TimeoutExpired:
-        return Framework(f"it did not finish in {_TIMEOUT_S} s")
+        return Framework(tr("it did not finish in {timeout_s} s").format(timeout_s=_TIMEOUT_S))
     for line in reversed(child.stdout.splitlines()):
         with suppress(ValueError, TypeError):
             return Framework(*json.loads(line))
-    return Framework(f"it crashed with status {child.returncode}")
+    return Framework(tr("it crashed with status {returncode}").format(returncode=child.returncode))
 
 
 def ask_here() -> Framework:

@@ -6,6 +6,7 @@ import sys
 from types import ModuleType
 
 from asc_notebook.common.errors import RecordingError
+from asc_notebook.common.messages import tr
 from asc_notebook.hardware.faults import failed_import
 
 # A second attempt fails for an unrelated reason, so the first failure is the one to report.
@@ -21,8 +22,11 @@ def is_installed(package: str) -> bool:
 def import_torch() -> ModuleType:
     if not is_installed("torch"):
         raise RecordingError(
-            "Recording needs PyTorch, which is not installed in this environment. Install torch, "
-            "and on an Ascend host the torch-npu that matches it. Loading captures works without."
+            tr(
+                "Recording needs PyTorch, which is not installed in this environment. Install "
+                "torch, and on an Ascend host the torch-npu that matches it. Loading captures "
+                "works without."
+            )
         )
     return _import("torch")
 
@@ -31,8 +35,10 @@ def import_torch_npu() -> ModuleType:
     import_torch()
     if not is_installed("torch_npu"):
         raise RecordingError(
-            "torch_npu is not installed in this environment, so there is no NPU to profile. "
-            "Install the torch-npu that matches your torch and CANN, or choose the device cpu."
+            tr(
+                "torch_npu is not installed in this environment, so there is no NPU to profile. "
+                "Install the torch-npu that matches your torch and CANN, or choose the device cpu."
+            )
         )
     return _import("torch_npu")
 
@@ -56,8 +62,10 @@ def root_cause(error: BaseException) -> str:
 def _explained(package: str, error: BaseException) -> str:
     cause = root_cause(error)
     if is_installed("torch_npu"):
-        return f"{failed_import(cause)} Loading captures works meanwhile."
-    return (
-        f"`import {package}` failed ({cause.rstrip('. ')}). Repair the PyTorch installation. "
-        "Loading captures works without it."
-    )
+        return tr("{failed_import} Loading captures works meanwhile.").format(
+            failed_import=failed_import(cause)
+        )
+    return tr(
+        "`import {package}` failed ({rstrip}). Repair the PyTorch installation. Loading captures "
+        "works without it."
+    ).format(package=package, rstrip=cause.rstrip(". "))

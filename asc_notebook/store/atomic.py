@@ -9,16 +9,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from asc_notebook.common.messages import tr
+
 
 def check_writable(path: Path) -> None:
     """Raise the OSError that writing would, without leaving anything behind."""
     if path.is_dir():
-        raise IsADirectoryError(f"{path} cannot be written: it is a folder.")
+        raise IsADirectoryError(tr("{path} cannot be written: it is a folder.").format(path=path))
     try:
         tempfile.TemporaryFile(dir=path.parent).close()
     except OSError as error:
-        cause = "its folder does not exist" if not path.parent.exists() else error.strerror
-        raise type(error)(f"{path} cannot be written: {cause}.") from None
+        cause = tr("its folder does not exist") if not path.parent.exists() else error.strerror
+        raise type(error)(
+            tr("{path} cannot be written: {cause}.").format(path=path, cause=cause)
+        ) from None
 
 
 @contextmanager

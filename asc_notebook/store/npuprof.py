@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.limits import Limits, decoded_bytes
+from asc_notebook.common.messages import tr
 from asc_notebook.store.atomic import replacing
 from asc_notebook.store.saved_tables import SavedTable, encoded
 from asc_notebook.tables import schema
@@ -41,7 +42,7 @@ class _Manifest(_Versioned):
 def checked_path(path: Path) -> Path:
     """Insisting on the suffix keeps a slip from overwriting a capture."""
     if path.suffix.lower() != SUFFIX:
-        raise ValueError(f"{path} must end in {SUFFIX}")
+        raise ValueError(tr("{path} must end in {suffix}").format(path=path, suffix=SUFFIX))
     return path
 
 
@@ -88,9 +89,11 @@ def open_saved(path: Path, limits: Limits) -> ProfileData:
         *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, pa.ArrowException),
         *(lzma.LZMAError, msgspec.DecodeError, KeyError, TypeError, ValueError),
     ) as error:
-        cause = "it is empty" if not path.stat().st_size else error
+        cause = tr("it is empty") if not path.stat().st_size else error
         raise CaptureError(
-            f"{path} is not a whole {SUFFIX} file ({cause}). Copy or save it again."
+            tr("{path} is not a whole {suffix} file ({cause}). Copy or save it again.").format(
+                path=path, suffix=SUFFIX, cause=cause
+            )
         ) from None
     return ProfileData(
         info=new_info(**manifest.info),
@@ -106,8 +109,10 @@ def _read_manifest(data: bytes, path: Path, limits: Limits) -> _Manifest:
     version = msgspec.json.decode(data, type=_Versioned).format_version
     if version > FORMAT_VERSION:
         raise CaptureError(
-            f"{path} has format version {version}, which is newer than this release reads "
-            f"({FORMAT_VERSION}). Upgrade asc_notebook to open it."
+            tr(
+                "{path} has format version {version}, which is newer than this release reads "
+                "({format_version}). Upgrade asc_notebook to open it."
+            ).format(path=path, version=version, format_version=FORMAT_VERSION)
         )
     manifest = msgspec.json.decode(data, type=_Manifest)
     check_info(manifest.info, path, limits)

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as parquet
 
+from asc_notebook.common.messages import tr
 from asc_notebook.tables import schema
 
 _LABELS = "_label"
@@ -90,7 +91,9 @@ class SavedTable:
             return frame
         index = pd.Index(labels, dtype="int64")
         if not index.is_unique or (index < 0).any():
-            raise ValueError(f"the row labels of {self._table.name} repeat or are negative")
+            raise ValueError(
+                tr("the row labels of {name} repeat or are negative").format(name=self._table.name)
+            )
         return frame.set_axis(index)
 
     def _check_types(self) -> None:
@@ -100,7 +103,11 @@ class SavedTable:
                 raise self._mistyped(name)
 
     def _mistyped(self, name: str) -> ValueError:
-        return ValueError(f"{self._table.name}.{name} has the type {self._types[name]}")
+        return ValueError(
+            tr("{name}.{name2} has the type {types}").format(
+                name=self._table.name, name2=name, types=self._types[name]
+            )
+        )
 
     def _text_chunks(self) -> Iterator[tuple[str, pa.DictionaryArray]]:
         for name, column in self._columns.items():

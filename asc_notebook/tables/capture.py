@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from asc_notebook.algorithms.forest import Integers
+from asc_notebook.common.messages import tr
 from asc_notebook.tables import schema
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.profile_data import TYPE_TOTALS
@@ -48,7 +49,7 @@ def _table(name: str, row: str, /, **dtypes: object) -> Table:
 
 SPANS = _table(
     "spans",
-    "a span; its index is its position",
+    tr("a span; its index is its position"),
     name=CODED,
     category=CODED,
     process=CODED,
@@ -59,7 +60,7 @@ SPANS = _table(
 )
 OP_DETAILS = _table(
     "op_details",
-    "an operator's arguments, indexed by its span",
+    tr("an operator's arguments, indexed by its span"),
     input_shapes=CODED,
     input_types=CODED,
     stack=CODED,
@@ -68,7 +69,7 @@ OP_DETAILS = _table(
 )
 LAUNCHES = _table(
     "launches",
-    "the moment on a host thread at which a device task was launched",
+    tr("the moment on a host thread at which a device task was launched"),
     span=INTEGER,
     thread_id=INTEGER,
     start_ns=INTEGER,

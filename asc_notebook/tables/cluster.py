@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import listed
 from asc_notebook.tables import schema
 from asc_notebook.tables.profile_data import device_label
@@ -118,5 +119,5 @@ def rank_ranges(ranks: list[int], most: int = 12) -> str:
             runs.append([rank])
     parts = [f"{run[0]}–{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs]
     rest = sum(map(len, runs[most:]))
-    text = ", ".join(parts[:most]) + (f" and {rest:,} more" if rest else "")
+    text = ", ".join(parts[:most]) + (tr(" and {rest:,} more").format(rest=rest) if rest else "")
     return f"rank {text}" if len(ranks) == 1 else f"ranks {text}"

@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from asc_notebook.common.messages import tr
+
 # Users keep summaries as baselines, so every later release must still read this version.
 SUMMARY_VERSION = 1
 # Bounds also keep NaN and infinity out.
@@ -54,7 +56,7 @@ class Steps(Struct):
 
     def __post_init__(self) -> None:
         if len(self.duration_ns) != len(self.device_span_ns):
-            raise ValueError("Its columns differ in length")
+            raise ValueError(tr("Its columns differ in length"))
 
 
 class Origin(Struct):

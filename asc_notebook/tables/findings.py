@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import pandas as pd
 
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.schema import OPTIONAL, REAL, TEXT, Column, Table
 
 _COMMON = (
@@ -32,7 +33,7 @@ CLUSTER_FINDINGS = Table(
 )
 # Findings that can save less than this share of a step are folded away in displays.
 MINOR_SHARE = 0.01
-RULE_FAILED = "A fault in asc_notebook stopped this rule"
+RULE_FAILED = tr("A fault in asc_notebook stopped this rule")
 Subject = TypeVar("Subject")
 
 

@@ -2,21 +2,23 @@
 
 from typing import Any
 
+from asc_notebook.common.messages import tr
+
 _MAGIC = {
     "shapes": "record without --no-shapes",
     "lines": "record without --no-lines",
     "modules": "record without --no-lines",
     "memory": "record without --no-memory",
     "types": "record with --level 1",
-    "counters": "record with --level 1 and --metrics PipeUtilization",
+    "counters": tr("record with --level 1 and --metrics PipeUtilization"),
 }
 _PROFILER = {
-    "shapes": "record with record_shapes=True",
-    "lines": "record with with_stack=True",
-    "modules": "record with with_stack=True and with_modules=True",
-    "memory": "record with profile_memory=True",
+    "shapes": tr("record with record_shapes=True"),
+    "lines": tr("record with with_stack=True"),
+    "modules": tr("record with with_stack=True and with_modules=True"),
+    "memory": tr("record with profile_memory=True"),
     "types": "record with profiler_level=Level1",
-    "counters": "record with profiler_level=Level1 and aic_metrics=PipeUtilization",
+    "counters": tr("record with profiler_level=Level1 and aic_metrics=PipeUtilization"),
 }
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import lru_cache
 
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import listed
 from asc_notebook.tables.problems import Problems
 
@@ -48,7 +49,9 @@ def code_of(sources: Mapping[str, str], place: str) -> str | None:
 def report_outdated(files: list[str], problems: Problems) -> None:
     if files:
         problems.warning(
-            f"Code ran that is no longer in {listed(sorted(files))}, so its lines are shown "
-            "without their text. To run an edit, reload the module and make its objects anew, or "
-            "restart the kernel."
+            tr(
+                "Code ran that is no longer in {files}, so its lines are shown without their text. "
+                "To run an edit, reload the module and make its objects anew, or restart the "
+                "kernel."
+            ).format(files=listed(sorted(files)))
         )

@@ -6,6 +6,7 @@ import pandas as pd
 
 from asc_notebook.analysis.cluster.layout import RankLayout
 from asc_notebook.analysis.cluster.matching import matched
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import listed
 from asc_notebook.tables import cluster, schema
 from asc_notebook.tables.cluster import ClusterData, RankData, rank_ranges
@@ -23,18 +24,20 @@ def combine(ranks: dict[int, RankData], doubts: Iterable[Doubt]) -> ClusterData:
     missing = sorted({*absent, *broken})
     doubted = [number for number, rank in ranks.items() if rank.is_doubted]
     if doubted:
-        message = (
-            f"The times of {rank_ranges(doubted)} are in doubt, and are left out of every figure "
-            "and finding. A slow rank may be among them."
-        )
+        message = tr(
+            "The times of {rank_ranges} are in doubt, and are left out of every figure and "
+            "finding. A slow rank may be among them."
+        ).format(rank_ranges=rank_ranges(doubted))
         doubts.append(("warning", None, message, None))
     if absent:
         doubts.append(
             (
                 "warning",
                 None,
-                f"Missing: {rank_ranges(absent)} of at least {layout.world_size}. A slow rank may "
-                "be among them; copy every rank's capture into one folder.",
+                tr(
+                    "Missing: {rank_ranges} of at least {world_size}. A slow rank may be among "
+                    "them; copy every rank's capture into one folder."
+                ).format(rank_ranges=rank_ranges(absent), world_size=layout.world_size),
                 absent[0] if len(absent) == 1 else None,
             )
         )
@@ -88,23 +91,31 @@ def _step_doubts(steps: pd.DataFrame, ranks: list[int], layout: RankLayout) -> l
     messages = []
     if unmeasured := sorted(set(ranks) - set(measured["rank"])):
         messages.append(
-            f"No device data for {rank_ranges(unmeasured)}, which count as neither idle nor fast."
+            tr("No device data for {rank_ranges}, which count as neither idle nor fast.").format(
+                rank_ranges=rank_ranges(unmeasured)
+            )
         )
     if left_out := sorted(set(measured.step) - set(compared.step)):
         messages.append(
-            f"Not every rank has step {listed(left_out)}; only shared steps are compared."
+            tr("Not every rank has step {left_out}; only shared steps are compared.").format(
+                left_out=listed(left_out)
+            )
         )
     elif (compared.groupby("step").size() < compared["rank"].nunique()).any():
-        messages.append("The ranks have no step in common, so each one's own steps are compared.")
+        messages.append(
+            tr("The ranks have no step in common, so each one's own steps are compared.")
+        )
     if layout.unplaced and len(ranks) > 1:
         messages.append(
-            f"The parallel layout is unknown for {rank_ranges(layout.unplaced)}: it was not "
-            "recorded, and there are no collective calls to infer it from. The ranks may be "
-            "different pipeline stages. Copy each rank's whole capture folder."
+            tr(
+                "The parallel layout is unknown for {rank_ranges}: it was not recorded, and there "
+                "are no collective calls to infer it from. The ranks may be different pipeline "
+                "stages. Copy each rank's whole capture folder."
+            ).format(rank_ranges=rank_ranges(layout.unplaced))
         )
     doubts: list[Doubt] = [("warning", None, message, None) for message in messages]
     if layout.stages_inferred:
-        message = (
+        message = tr(
             "The parallel layout was not recorded, so ranks that make the same collective calls "
             "count as one pipeline stage. To record it, keep profiler_metadata.json and call "
             'prof.add_metadata_json("distributed_args", ...).'

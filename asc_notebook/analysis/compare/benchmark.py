@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.analysis.compare.same_work import differences, shows_its_work
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.digest import Digest
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.schema import OPTIONAL, TEXT
 
-OK, OUT_OF_MEMORY = "ok", "out of memory"
+OK, OUT_OF_MEMORY = "ok", tr("out of memory")
 _COLUMNS = {
     "status": TEXT,
     **dict.fromkeys(("median_us", "q1_us", "q3_us", "min_us", "max_us"), "float64"),
@@ -106,10 +107,12 @@ def _objection(first: Trial, second: Trial) -> str | None:
     if first.work and second.work:
         names = first.label, second.label
         if found := differences(first.work, second.work, names, exact=bool(scaled)):
-            return f"The settings do different work: {found[0].evidence}."
+            return tr("The settings do different work: {evidence}.").format(
+                evidence=found[0].evidence
+            )
     if scaled and not (first.shows_its_work and second.shows_its_work):
-        return (
-            f"The settings may do different work, since {scaled[0]} may be a size, and no "
-            "recorded operators show otherwise."
-        )
+        return tr(
+            "The settings may do different work, since {scaled} may be a size, and no recorded "
+            "operators show otherwise."
+        ).format(scaled=scaled[0])
     return None

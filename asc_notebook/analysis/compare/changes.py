@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.analysis.compare.same_work import shape_rows
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.digest import Cost, Digest
 from asc_notebook.tables.schema import TEXT
 
@@ -26,7 +27,7 @@ _COLUMNS = {
     "code": TEXT,
 }
 _LACKS = {
-    "op": "links from kernels to framework operators",
+    "op": tr("links from kernels to framework operators"),
     "type": "kernels",
     "line": "lines",
     "module": "modules",
@@ -46,17 +47,23 @@ def default_grouping(baseline: Digest, current: Digest) -> str:
 def changes(baseline: Digest, current: Digest, by: str) -> pd.DataFrame:
     """The rows add up to the mean step on each side. An empty table has a `note` in `attrs`."""
     if by not in GROUPINGS:
-        raise ValueError(f"by must be one of {', '.join(GROUPINGS)}, not {by!r}")
+        raise ValueError(
+            tr("by must be one of {groupings}, not {by!r}").format(
+                groupings=", ".join(GROUPINGS), by=by
+            )
+        )
     kept = "outer_op" if by == "op" and baseline.info.backend != current.info.backend else by
     before, after = (getattr(side.breakdown, kept) for side in (baseline, current))
     if by == "shape":
         before, after = shape_rows(baseline, current)
     if not before or not after:
         table = _table([])
-        sides = "The current profile has" if before else "The baseline has"
+        sides = tr("The current profile has") if before else tr("The baseline has")
         on_cpu = baseline.info.backend == current.info.backend == "cpu"
         lacking = "operators" if by == "op" and on_cpu else _LACKS[by]
-        table.attrs["note"] = f"{sides if before or after else 'Both profiles have'} no {lacking}."
+        table.attrs["note"] = tr("{value} no {lacking}.").format(
+            value=sides if before or after else "Both profiles have", lacking=lacking
+        )
         return table
     pairs = (paired_lines if by == "line" else paired_by_name)(before, after)
     table = _table([_row(*pair) for pair in pairs])

@@ -17,6 +17,7 @@ from asc_notebook.analysis.compare.same_work import (
 )
 from asc_notebook.analysis.compare.significance import Judgement, judge
 from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted, format_us
 from asc_notebook.hardware.chips import may_be_the_same
 from asc_notebook.tables.digest import Digest
@@ -29,7 +30,7 @@ _LAGGING = 1.25
 _COLD = 2
 _SWITCHES = {True: "on", False: "off"}
 # Problems use these in place of the runs' names, which a redacted export must not hold.
-_ROLES = ("the baseline", "the current profile")
+_ROLES = ("the baseline", tr("the current profile"))
 _MEMORY_FIGURE = "peak_allocated_bytes"
 
 
@@ -89,11 +90,15 @@ def compared(
     unlike = [] if untimed else differences(baseline, current, _ROLES)
     for subject, evidence in unlike:
         listing = has_comparable_shapes(baseline, current) and subject != "phases"
-        hint = ' top(by="shape") has the time of each shape on both sides.' * listing
-        problems.warning(f"The work differs in its {subject}: {evidence}.{hint}")
+        hint = tr(' top(by="shape") has the time of each shape on both sides.') * listing
+        problems.warning(
+            tr("The work differs in its {subject}: {evidence}.{hint}").format(
+                subject=subject, evidence=evidence, hint=hint
+            )
+        )
     for reason in _doubts(baseline, current, "memory"):
         problems.warning(reason)
-    for name, side in (("The baseline", baseline), ("The current profile", current)):
+    for name, side in (("The baseline", baseline), (tr("The current profile"), current)):
         check_usable(name, side)
         _check_side(name, side, problems)
     _check_alike(baseline, current, problems)
@@ -113,7 +118,9 @@ def compared(
 
 def _doubts(baseline: Digest, current: Digest, subject: str) -> list[str]:
     return [
-        f"The {subject} figures of {role} cannot be trusted. {reason}"
+        tr("The {subject} figures of {role} cannot be trusted. {reason}").format(
+            subject=subject, role=role, reason=reason
+        )
         for role, side in zip(_ROLES, (baseline, current), strict=True)
         if (reason := side.info.doubts.get(subject))
     ]
@@ -122,16 +129,20 @@ def _doubts(baseline: Digest, current: Digest, subject: str) -> list[str]:
 def _note_unseen_shapes(baseline: Digest, current: Digest, problems: Problems) -> None:
     if not has_comparable_shapes(baseline, current):
         problems.info(
-            "The sides have no shapes to hold against each other, so another batch size would go "
-            "unnoticed. Record both with shapes, and export any older summary again."
+            tr(
+                "The sides have no shapes to hold against each other, so another batch size would "
+                "go unnoticed. Record both with shapes, and export any older summary again."
+            )
         )
 
 
 def check_usable(name: str, side: Digest) -> None:
     if not sum(side.step_us) > 0:
         causes = [doubt.message for doubt in side.problems if doubt.severity != "info"]
-        advice = " ".join(causes[:2]) or "Record at least one whole step."
-        raise CaptureError(f"{name} has no step whose time is known. {advice}")
+        advice = " ".join(causes[:2]) or tr("Record at least one whole step.")
+        raise CaptureError(
+            tr("{name} has no step whose time is known. {advice}").format(name=name, advice=advice)
+        )
 
 
 def _check_side(name: str, side: Digest, problems: Problems) -> None:
@@ -142,63 +153,88 @@ def _check_side(name: str, side: Digest, problems: Problems) -> None:
     )
     device, times = DEVICE_NOUNS[side.info.backend], side.step_us
     if side.info.backend != "cpu" and not (side.has_device_data or side.breakdown.type):
-        problems.error(f"{name} has no {device} kernels, so its steps cannot be judged.")
+        problems.error(
+            tr("{name} has no {device} kernels, so its steps cannot be judged.").format(
+                name=name, device=device
+            )
+        )
     if missing := len(side.steps.duration_ns) - len(times):
-        problems.warning(f"{name} has {counted(missing, 'step')} without data, left out here.")
+        problems.warning(
+            tr("{name} has {steps} without data, left out here.").format(
+                name=name, steps=counted(missing, "step", "steps")
+            )
+        )
     if len(times) > 2 and times[0] > _COLD * np.median(times[1:]):
         problems.warning(
-            f"{name} began with a step of {format_us(times[0])}, against "
-            f"{format_us(float(np.median(times[1:])))} for the others. Leave it out with --warmup "
-            "or --skip, or with select(step=...)."
+            tr(
+                "{name} began with a step of {time}, against {time2} for the others. Leave it out "
+                "with --warmup or --skip, or with select(step=...)."
+            ).format(
+                name=name, time=format_us(times[0]), time2=format_us(float(np.median(times[1:])))
+            )
         )
     spans_us = [ns / 1000 for ns in side.steps.device_span_ns if ns is not None]
     if spans_us and np.mean(spans_us) > _LAGGING * np.mean(times):
         problems.warning(
-            f"{name} takes {format_us(float(np.mean(spans_us)))} a step on the {device}, which "
-            "runs behind the host, so its step time is too low. Synchronise at the end of a step."
+            tr(
+                "{name} takes {time} a step on the {device}, which runs behind the host, so its "
+                "step time is too low. Synchronise at the end of a step."
+            ).format(name=name, time=format_us(float(np.mean(spans_us))), device=device)
         )
 
 
 def _check_alike(baseline: Digest, current: Digest, problems: Problems) -> None:
     before, after = baseline.info, current.info
     if before.backend != after.backend:
-        devices = f"the {DEVICE_NOUNS[before.backend]} with the {DEVICE_NOUNS[after.backend]}"
-        matched = (
-            "Time is matched by framework operator."
-            if default_grouping(baseline, current) == "op"
-            else "A side has no framework operators, so its kernels cannot be matched."
+        devices = tr("the {device_nouns} with the {device_nouns2}").format(
+            device_nouns=DEVICE_NOUNS[before.backend], device_nouns2=DEVICE_NOUNS[after.backend]
         )
-        problems.warning(f"This compares {devices}. {matched}")
+        matched = (
+            tr("Time is matched by framework operator.")
+            if default_grouping(baseline, current) == "op"
+            else tr("A side has no framework operators, so its kernels cannot be matched.")
+        )
+        problems.warning(
+            tr("This compares {devices}. {matched}").format(devices=devices, matched=matched)
+        )
     elif not may_be_the_same(before.chip, after.chip) and (
         differing := _differences({"chip": before.chip}, {"chip": after.chip})
     ):
-        problems.warning(f"The hardware differs: {differing}.")
+        problems.warning(tr("The hardware differs: {differing}.").format(differing=differing))
     worked = [any(cost.calls for cost in side.breakdown.op) for side in (baseline, current)]
     if before.backend == after.backend == "cpu" and worked == [True, False]:
-        problems.error("The current profile ran no PyTorch operator, while the baseline did.")
+        problems.error(tr("The current profile ran no PyTorch operator, while the baseline did."))
     options = [_options(side) for side in (baseline, current)]
     if differing := _differences(*options):
         problems.warning(
-            f"The capture options differ: {differing}. Recording has a cost of its own, which may "
-            "be part of the change."
+            tr(
+                "The capture options differ: {differing}. Recording has a cost of its own, which "
+                "may be part of the change."
+            ).format(differing=differing)
         )
     sources = [{"steps from": info.options.get("steps_from")} for info in (before, after)]
     if differing := _differences(*sources):
-        problems.warning(f"A step may not be the same work on both sides: {differing}.")
+        problems.warning(
+            tr("A step may not be the same work on both sides: {differing}.").format(
+                differing=differing
+            )
+        )
     is_unmarked = [
         side.steps.duration_ns == side.steps.device_span_ns for side in (baseline, current)
     ]
     if sum(is_unmarked) == 1:
         name, side = (
-            ("The baseline", baseline) if is_unmarked[0] else ("The current profile", current)
+            ("The baseline", baseline) if is_unmarked[0] else (tr("The current profile"), current)
         )
-        step = "the whole capture" if len(side.step_us) == 1 else "its span on the device"
+        step = tr("the whole capture") if len(side.step_us) == 1 else tr("its span on the device")
         problems.warning(
-            f"A step may not be the same work on both sides. {name} marks no steps on the host, "
-            f"so a step there is {step}."
+            tr(
+                "A step may not be the same work on both sides. {name} marks no steps on the host, "
+                "so a step there is {step}."
+            ).format(name=name, step=step)
         )
     if differing := _differences(before.versions, after.versions):
-        problems.info(f"The versions differ: {differing}.")
+        problems.info(tr("The versions differ: {differing}.").format(differing=differing))
 
 
 def _options(side: Digest) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from operator import eq
 from typing import NamedTuple
 
 from asc_notebook.analysis.compare.work_sizes import PRODUCT_OPERATIONS
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.digest import Cost, Digest, ShapeCost
 
 # The options with which `asc-notebook run --model` notes what it ran.
@@ -82,7 +83,12 @@ def _phases(baseline: Digest, current: Digest, names: tuple[str, str]) -> Iterat
     for phase, (before, after) in phases.items():
         if {before, after} == {True, False}:
             having, lacking = names if before else names[::-1]
-            yield Difference("phases", f"{having} has {phase}, and {lacking} has none")
+            yield Difference(
+                "phases",
+                tr("{having} has {phase}, and {lacking} has none").format(
+                    having=having, phase=phase, lacking=lacking
+                ),
+            )
             return
 
 
@@ -103,7 +109,9 @@ def _runs_backward(side: Digest) -> bool | None:
 def _settings(baseline: Digest, current: Digest) -> Iterator[Difference]:
     before, after = baseline.info.options, current.info.options
     if changed := [
-        f"{key} went from {before[key]} to {after[key]}"
+        tr("{key} went from {before} to {after}").format(
+            key=key, before=before[key], after=after[key]
+        )
         for key in WORKLOAD_OPTIONS
         if key in before and key in after and before[key] != after[key]
     ]:
@@ -213,7 +221,12 @@ def _shapes(
             -abs(row.size - expected_size),
         ),
     )
-    return Difference("shapes", f"{names[0]} runs {first.name} where {names[1]} runs {second.name}")
+    return Difference(
+        "shapes",
+        tr("{names} runs {name} where {names2} runs {name2}").format(
+            names=names[0], name=first.name, names2=names[1], name2=second.name
+        ),
+    )
 
 
 def _repeated(before: _Calls, after: _Calls, names: tuple[str, str]) -> Difference | None:
@@ -240,4 +253,6 @@ def _repeated(before: _Calls, after: _Calls, names: tuple[str, str]) -> Differen
 def _multiple(factor: float, names: tuple[str, str]) -> str:
     more, less = names[::-1] if factor > 1 else names
     times = float(f"{max(factor, 1 / factor):.3g}")
-    return f"{more} computes {times:,g} times as much as {less}"
+    return tr("{more} computes {times:,g} times as much as {less}").format(
+        more=more, times=times, less=less
+    )

@@ -8,15 +8,16 @@ import pandas as pd
 
 from asc_notebook.algorithms import forest
 from asc_notebook.analysis.graph.hierarchy import hierarchy_of
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.profile_data import ProfileData
 
-_HIERARCHY_NOTE = (
+_HIERARCHY_NOTE = tr(
     "This is the module and call hierarchy, not the flow of tensors: an edge leads from a module "
     "or an operator to what it called. Record with --graph for the dataflow."
 )
-_DATAFLOW_NOTE = (
-    "An edge is a tensor, from the operator that made or last changed it to one that read it. "
-    "Host times are inflated by the recording."
+_DATAFLOW_NOTE = tr(
+    "An edge is a tensor, from the operator that made or last changed it to one that read it. Host "
+    "times are inflated by the recording."
 )
 
 
@@ -71,7 +72,9 @@ def _add_nodes(graph: nx.DiGraph, nodes: pd.DataFrame, costs: dict[str, forest.I
 def _hierarchy(data: ProfileData) -> nx.DiGraph:
     graph, tree = nx.DiGraph(kind="hierarchy", note=_HIERARCHY_NOTE), hierarchy_of(data)
     if data.ops.empty:
-        graph.graph["note"] = "There is no graph, since the capture holds no framework operators."
+        graph.graph["note"] = tr(
+            "There is no graph, since the capture holds no framework operators."
+        )
     costs = {
         name: forest.subtree_sums(
             tree.parent, forest.sum_into(tree.node_of_op, own, len(tree.nodes))
@@ -86,7 +89,9 @@ def _hierarchy(data: ProfileData) -> nx.DiGraph:
 def _dataflow(data: ProfileData, flows: pd.DataFrame) -> nx.DiGraph:
     graph = nx.DiGraph(kind="dataflow", note=_DATAFLOW_NOTE)
     if data.ops.name.str.startswith(("Torch-Compiled Region", "CompiledFunction")).any():
-        graph.graph["note"] += " Tensors cannot be followed through code that torch.compile made."
+        graph.graph["note"] += tr(
+            " Tensors cannot be followed through code that torch.compile made."
+        )
     rows = data.ops.index.get_indexer(flows.target.unique())
     ops, parent = data.ops.iloc[rows], forest.positions(data.ops.parent, data.ops.index)
     nodes = ops[["name", "module", "phase", "file", "input_shapes"]].fillna("")

@@ -9,6 +9,7 @@ import pandas as pd
 from asc_notebook.algorithms import forest
 from asc_notebook.analysis.graph.hierarchy import AUTOGRAD, module_chains, short_name
 from asc_notebook.analysis.profile.top import COLLECTIVES, UNATTRIBUTED
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import STEP_RANGE
 
@@ -49,7 +50,7 @@ class _Frame:
 
 def flame(data: ProfileData, on_device: bool) -> pd.DataFrame:
     """`name, kind, depth, left_ns, total_ns, count`, each frame before its children."""
-    root = _Frame("All device time" if on_device else "All host time in operators", ROOT)
+    root = _Frame(tr("All device time") if on_device else tr("All host time in operators"), ROOT)
     frames, frame_of_op = _operator_frames(data, root)
     if on_device:
         _add_kernels(data, frames, frame_of_op)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from asc_notebook.algorithms import forest
 from asc_notebook.analysis.graph.hierarchy import AUTOGRAD, hierarchy_of, module_chains, short_name
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.profile_data import ProfileData
 
 OP, MODULE, REPEAT, PHASE = "op", "module", "repeat", "phase"
@@ -160,7 +161,9 @@ class Folds:
             loose.sort(key=lambda item: -item.time_us)
             if len(loose) > _LOOSE_IN_TREE + 1:
                 rest = loose[_LOOSE_IN_TREE:]
-                loose[_LOOSE_IN_TREE:] = [_repeat(f"{len(rest):,} more operators", rest)]
+                loose[_LOOSE_IN_TREE:] = [
+                    _repeat(tr("{count:,} more operators").format(count=len(rest)), rest)
+                ]
             return others + loose
         calls = Counter(child.name for child in loose)
         most = 1 if len(loose) > _LOOSE_IN_FLOW else _ALIKE_IN_FLOW

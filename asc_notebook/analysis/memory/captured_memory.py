@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import format_bytes
 from asc_notebook.tables.memory import use
 from asc_notebook.tables.memory.use import BLOCKS, MemoryUse
@@ -25,14 +26,22 @@ def captured_memory(data: ProfileData) -> MemoryUse:
     blocks, doubt = _blocks(data, component), data.doubt("memory")
     if curve.empty:
         if not doubt:
-            problems.error(f"No allocator was sampled: {remedy('memory', data.info)}.")
+            problems.error(
+                tr("No allocator was sampled: {remedy}.").format(remedy=remedy("memory", data.info))
+            )
         return MemoryUse(data.info, blocks, curve, None, None, None, problems.table(), doubt=doubt)
     if blocks.empty:
-        problems.warning("The capture lists no blocks, so what was alive at the peak is unknown.")
+        problems.warning(
+            tr("The capture lists no blocks, so what was alive at the peak is unknown.")
+        )
     elif blocks.file.isna().all():
-        problems.info(f"Blocks go by operator. For their lines, {remedy('lines', data.info)}.")
+        problems.info(
+            tr("Blocks go by operator. For their lines, {remedy}.").format(
+                remedy=remedy("lines", data.info)
+            )
+        )
     if data.on_cpu:
-        problems.info("On the CPU only what is allocated while recording counts.")
+        problems.info(tr("On the CPU only what is allocated while recording counts."))
     time, allocated = curve.time_ns.to_numpy("int64"), curve.allocated_bytes.to_numpy("int64")
     blocks = _within(blocks, time[0], time[-1])
     # The first sample comes after the first change.
@@ -60,7 +69,11 @@ def _note_other_components(memory: pd.DataFrame, chosen: str | None, problems: P
         for name, allocated, reserved in peaks[["allocated_bytes", "reserved_bytes"]].itertuples()
     ]
     if figures:
-        problems.info(f"Peaks of other components, which are never added: {', '.join(figures)}.")
+        problems.info(
+            tr("Peaks of other components, which are never added: {figures}.").format(
+                figures=", ".join(figures)
+            )
+        )
 
 
 def _blocks(data: ProfileData, component: str | None) -> pd.DataFrame:

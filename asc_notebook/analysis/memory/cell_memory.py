@@ -10,6 +10,7 @@ import pandas as pd
 from asc_notebook.analysis.memory.holders import holders_table
 from asc_notebook.analysis.memory.leak_fixes import DETACH, keeping_line, leaks_table
 from asc_notebook.analysis.memory.leaks import Growth, find_growth, keeps_rising, unexplained_growth
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted, format_bytes
 from asc_notebook.tables.memory.use import (
     BLOCKS,
@@ -92,13 +93,15 @@ def _blocks_table(blocks: list[Block]) -> pd.DataFrame:
 
 
 def _exhaustion(run: MemoryRun) -> str:
-    text = "Out of memory"
+    text = tr("Out of memory")
     if run.failure:
         _, op, site = run.failure
         text += f" in {op}" + (f" at {place_text(site.file, site.line)}" if site.file else "")
     if run.request:
         size, unit = run.request.split()
-        text += f", asking for {format_bytes(float(size)) if unit == 'bytes' else run.request}"
+        text += tr(", asking for {value}").format(
+            value=format_bytes(float(size)) if unit == "bytes" else run.request
+        )
     return text
 
 
@@ -107,20 +110,25 @@ def _note_limits(run: MemoryRun, problems: Problems) -> None:
     for device, size in run.elsewhere.items():
         if size > here or (device != "cpu" and size >= _NOTABLE_BYTES):
             problems.warning(
-                f"The code allocated {format_bytes(size)} on {device}, which was not measured. "
-                f"Choose it with --device {device}."
+                tr(
+                    "The code allocated {size} on {device}, which was not measured. Choose it with "
+                    "--device {device}."
+                ).format(size=format_bytes(size), device=device)
             )
     # Autograd wraps the plain numbers that it saves, as in `x * 2`, without an operator.
     if unseen := sum(b.size_bytes for b in run.blocks if b.made_in and b.op is None and b.shape):
         problems.warning(
-            f"{format_bytes(unseen)} was allocated outside PyTorch's operators or in another "
-            "thread. It was found only at the end, so its line and its time are unknown."
+            tr(
+                "{size} was allocated outside PyTorch's operators or in another thread. It was "
+                "found only at the end, so its line and its time are unknown."
+            ).format(size=format_bytes(unseen))
         )
     report_outdated(run.outdated, problems)
     if run.unlisted[0]:
         problems.info(
-            f"{counted(run.unlisted[0], 'short-lived block')} count in the curve and the totals, "
-            "but are not listed."
+            tr("{blocks} count in the curve and the totals, but are not listed.").format(
+                blocks=counted(run.unlisted[0], "short-lived block", "short-lived blocks")
+            )
         )
 
 
@@ -131,19 +139,24 @@ def _leaks(run: MemoryRun, texts: Texts, problems: Problems) -> list[Growth]:
     for growth in find_growth(run.blocks, repeats, is_carried):
         if growth.holder and growth.holder.capacity is not None:
             problems.info(
-                f"{growth.holder.name} is still filling, but stops at "
-                f"{growth.holder.capacity:,} entries, so it is no leak."
+                tr(
+                    "{name} is still filling, but stops at {capacity:,} entries, so it is no leak."
+                ).format(name=growth.holder.name, capacity=growth.holder.capacity)
             )
         else:
             leaks.append(growth)
     leaks = leaks or unexplained_growth(run)
     if leaks and repeats == 2:
-        problems.info("Two repeats cannot tell a leak from a slow start. Use --repeat 5 or more.")
+        problems.info(
+            tr("Two repeats cannot tell a leak from a slow start. Use --repeat 5 or more.")
+        )
     garbage = sum(block.size_bytes for block in run.blocks if block.was_garbage and block.made_in)
     if garbage >= _NOTABLE_BYTES * repeats:
         problems.warning(
-            f"{format_bytes(garbage / repeats)} per repeat is caught in reference cycles. It is no "
-            "leak, but it stays allocated until Python's garbage collector runs."
+            tr(
+                "{size} per repeat is caught in reference cycles. It is no leak, but it stays "
+                "allocated until Python's garbage collector runs."
+            ).format(size=format_bytes(garbage / repeats))
         )
     return leaks
 
@@ -159,8 +172,14 @@ def _growing_graphs(
             names.append(holder.name)
             place = place_text(*keeping_line(holder, texts)[:2])
             problems.warning(
-                f"{holder.name}{f' ({place})' if place else ''} keeps the autograd graph of every "
-                f"repeat, {counted(nodes[-1], 'node')} each. They hold no growing tensor memory "
-                f"here, but they do take host memory. {DETACH}"
+                tr(
+                    "{name}{value} keeps the autograd graph of every repeat, {nodes} each. They "
+                    "hold no growing tensor memory here, but they do take host memory. {detach}"
+                ).format(
+                    name=holder.name,
+                    value=f" ({place})" if place else "",
+                    nodes=counted(nodes[-1], "node", "nodes"),
+                    detach=DETACH,
+                )
             )
     return names

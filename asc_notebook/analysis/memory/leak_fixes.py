@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 import pandas as pd
 
 from asc_notebook.analysis.memory.leaks import Growth
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.memory.use import (
     GRAPH,
     LEAKS,
@@ -22,23 +23,30 @@ _ADDS = r"(\[[^=]*\])*\s*(\.(append|appendleft|extend|add|insert|update|setdefau
 _SETS_ENTRY = r"\[[^=]*\]\s*=(?!=)"
 _OTHER_TARGETS = r"(?:[\s,().]|\w(?!\())*"
 
-DETACH = (
+DETACH = tr(
     "Keep `.item()` or `.detach()` of the value, so that it holds no autograd graph. If no "
     "gradient is needed, run the code under `torch.no_grad()`."
 )
 _THROUGH = {
     GRAPH: DETACH,
-    TRACEBACK: "Keep `str(error)` and not the exception, whose traceback holds every variable "
-    "of the failed calls.",
+    TRACEBACK: tr(
+        "Keep `str(error)` and not the exception, whose traceback holds every variable of the "
+        "failed calls."
+    ),
 }
 _FORMS = {
-    Form.HOOK: "Register the hook once and keep no tensor in it, or call `.remove()` on the "
-    "handle that registering returns.",
-    Form.OUTPUT: "End the cell with `;`, so that its value is not kept. `%reset -f out` frees "
-    "what is there.",
-    Form.VARIABLE: "It grows with every repeat. Keep only the part that you need.",
-    Form.NOBODY: "Look for another thread or an extension that keeps memory. `%npumem` lists "
-    "the tensors that Python knows of.",
+    Form.HOOK: tr(
+        "Register the hook once and keep no tensor in it, or call `.remove()` on the handle that "
+        "registering returns."
+    ),
+    Form.OUTPUT: tr(
+        "End the cell with `;`, so that its value is not kept. `%reset -f out` frees what is there."
+    ),
+    Form.VARIABLE: tr("It grows with every repeat. Keep only the part that you need."),
+    Form.NOBODY: tr(
+        "Look for another thread or an extension that keeps memory. `%npumem` lists the tensors "
+        "that Python knows of."
+    ),
 }
 
 
@@ -64,7 +72,7 @@ def leaks_table(growths: list[Growth], sources: Iterable[Mapping[str, str]]) -> 
                 "kept_file": kept.file,
                 "kept_line": kept.line,
                 "fix": _fix(holder, ways.get(holder))
-                + (f" Do the same for {', '.join(also)}." if also else ""),
+                + (tr(" Do the same for {also}.").format(also=", ".join(also)) if also else ""),
             }
         )
     return LEAKS.conform(pd.DataFrame(rows))
@@ -77,8 +85,14 @@ def _fix(holder: Holder | None, through: str | None) -> str:
         return _FORMS[holder.form]
     if through:
         return _THROUGH[through]
-    frees = f" `{holder.release}` frees what is there." if holder.release else ""
-    return f"Keep only what you need, such as `.item()`, or bound the container.{frees}"
+    frees = (
+        tr(" `{release}` frees what is there.").format(release=holder.release)
+        if holder.release
+        else ""
+    )
+    return tr("Keep only what you need, such as `.item()`, or bound the container.{frees}").format(
+        frees=frees
+    )
 
 
 def keeping_line(holder: Holder, sources: Iterable[Mapping[str, str]]) -> AllocationSite:

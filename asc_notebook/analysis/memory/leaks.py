@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from asc_notebook.algorithms.forest import Integers
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.memory.use import GRAPH, Block, Form, Hold, Holder, MemoryRun
 
-_UNKNOWN = Holder("memory of no known tensor", Form.NOBODY, "")
+_UNKNOWN = Holder(tr("memory of no known tensor"), Form.NOBODY, "")
 # Padding alone makes an allocator's figure creep against that of the tensors.
 _LEAST_UNEXPLAINED_BYTES = 2**16
 

@@ -2,19 +2,24 @@
 
 import pandas as pd
 
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.memory.use import MemoryUse
 from asc_notebook.tables.schema import TEXT
 
 GROUPINGS = ("line", "kind", "module", "op")
-_OLDER, _UNKNOWN = "(there at the start)", "(unknown)"
-_UNLISTED = "(blocks that the capture does not list)"
-_BEYOND_TENSORS = "(workspace, padding and tensors of C++ code)"
+_OLDER, _UNKNOWN = tr("(there at the start)"), "(unknown)"
+_UNLISTED = tr("(blocks that the capture does not list)")
+_BEYOND_TENSORS = tr("(workspace, padding and tensors of C++ code)")
 
 
 def at_peak(memory: MemoryUse, by: str) -> pd.DataFrame:
     """The rows add up to the allocator's figure, so one stands for what no block explains."""
     if by not in GROUPINGS:
-        raise ValueError(f"by must be one of {', '.join(GROUPINGS)}, not {by!r}.")
+        raise ValueError(
+            tr("by must be one of {groupings}, not {by!r}.").format(
+                groupings=", ".join(GROUPINGS), by=by
+            )
+        )
     blocks, moment = memory.blocks, memory.peak_ns
     if moment is None:
         return _shares(_grouped(blocks[:0], by))

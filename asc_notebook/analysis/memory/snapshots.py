@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.memory.snapshot import EVENTS, LIVE, SnapshotData
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.schema import as_text
@@ -31,8 +32,11 @@ def with_curves(data: SnapshotData) -> SnapshotData:
         level = final.to_numpy() + by_device.cumsum() - by_device.transform("sum")
         if (level < 0).any():
             problems.warning(
-                "The history does not lead to the final state, as when recording stopped before "
-                "the snapshot was taken. The curve has the right shape but may be too low.",
+                tr(
+                    "The history does not lead to the final state, as when recording stopped "
+                    "before the snapshot was taken. The curve has the right shape but may be too "
+                    "low."
+                ),
                 data.file,
             )
             level -= level.groupby(events.device).transform("min").clip(upper=0)

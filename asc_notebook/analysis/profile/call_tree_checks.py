@@ -13,6 +13,7 @@ from asc_notebook.algorithms.nesting import Nesting
 from asc_notebook.analysis.graph.hierarchy import module_tree
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.limits import Limits
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
 from asc_notebook.tables.problems import Problems, Severity
 from asc_notebook.tables.profile_data import ProfileData
@@ -53,13 +54,15 @@ def check_links(data: ProfileData, limits: Limits, file: Path) -> None:
     try:
         _check_depth(forest.positions(data.ops.parent, data.ops.index), limits, file)
     except forest.CycleError:
-        raise _damaged(file, "ops.parent has a cycle, so an operator lies inside itself") from None
+        raise _damaged(
+            file, tr("ops.parent has a cycle, so an operator lies inside itself")
+        ) from None
     for column in ("name", "module", "file", "input_shapes"):
         _check_names(data.ops[column], len(data.kernels), limits, file)
     if not data.problems.severity.isin(get_args(Severity)).all():
-        raise _damaged(file, "problems has an unknown severity")
+        raise _damaged(file, tr("problems has an unknown severity"))
     if not data.events.op.dropna().is_unique:
-        raise _damaged(file, "events.op gives one operator several spans")
+        raise _damaged(file, tr("events.op gives one operator several spans"))
 
 
 def with_lost_links_reported(data: ProfileData, file: Path) -> ProfileData:
@@ -72,8 +75,12 @@ def with_lost_links_reported(data: ProfileData, file: Path) -> ProfileData:
         labels = getattr(data, table)[column].dropna()
         if lost := int((~labels.between(0, len(getattr(data, target)) - 1)).sum()):
             problems.warning(
-                f"{table}.{column} has {counted(lost, 'link')} to rows that {target} lacks. Such "
-                "links count as unknown, so time may be credited to the wrong place.",
+                tr(
+                    "{table}.{column} has {links} to rows that {target} lacks. Such links count as "
+                    "unknown, so time may be credited to the wrong place."
+                ).format(
+                    table=table, column=column, links=counted(lost, "link", "links"), target=target
+                ),
                 file,
             )
     if not any(problems):
@@ -93,4 +100,8 @@ def _check_names(names: pd.Series, rows: int, limits: Limits, file: Path) -> Non
 
 
 def _damaged(file: Path, cause: str) -> CaptureError:
-    return CaptureError(f"{file} is damaged: {cause}. Save it again from its capture.")
+    return CaptureError(
+        tr("{file} is damaged: {cause}. Save it again from its capture.").format(
+            file=file, cause=cause
+        )
+    )

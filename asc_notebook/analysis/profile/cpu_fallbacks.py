@@ -6,6 +6,7 @@ import pandas as pd
 from asc_notebook.algorithms import forest
 from asc_notebook.algorithms.forest import Integers
 from asc_notebook.analysis.profile.workload import Mask, Workload
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
 
 # Only PyTorch's fallback calls this, to fetch the inputs. A user's `.cpu()` is an `aten::to`.
@@ -25,7 +26,13 @@ def named_falling(calls: pd.DataFrame) -> str:
     """`aten::igamma falls`, or `aten::igamma and 2 other operators fall`."""
     others = calls["name"].nunique() - 1
     name = costliest(calls)[:_LONGEST_NAME]
-    return f"{name} and {counted(others, 'other operator')} fall" if others else f"{name} falls"
+    return (
+        tr("{name} and {operators} fall").format(
+            name=name, operators=counted(others, "other operator", "other operators")
+        )
+        if others
+        else f"{name} falls"
+    )
 
 
 def fallbacks(work: Workload) -> Mask:

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from asc_notebook.algorithms.intervals import timed
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import format_bytes, format_ns, format_share
 from asc_notebook.tables.profile_data import DEVICE_NOUNS, ProfileData
 from asc_notebook.tables.recording_notes import Tracing
@@ -37,25 +38,30 @@ def slowdown(data: ProfileData, tracing: Tracing, addition_ns: float) -> str | N
     factor = f"about {1 / (1 - share):.1f}" if share < _SUREST_SHARE else "5 or more"
     amount = f"about {share:.0%}" if share < _SUREST_SHARE else "most"
     if data.on_cpu:
-        effect = (
-            f"Recording made this code {factor} times slower: by estimate, {amount} of the "
-            f"{format_ns(measured_ns)} measured is its own overhead."
-        )
+        effect = tr(
+            "Recording made this code {factor} times slower: by estimate, {amount} of the "
+            "{measured} measured is its own overhead."
+        ).format(factor=factor, amount=amount, measured=format_ns(measured_ns))
     else:
-        effect = (
-            f"Recording may have made this code {factor} times slower: by estimate, its overhead "
-            f"on the host is {amount} of the {format_ns(measured_ns)} measured, so the "
-            f"{DEVICE_NOUNS[data.info['backend']]} looks idler than it is."
+        effect = tr(
+            "Recording may have made this code {factor} times slower: by estimate, its overhead on "
+            "the host is {amount} of the {measured} measured, so the {device_nouns} looks idler "
+            "than it is."
+        ).format(
+            factor=factor,
+            amount=amount,
+            measured=format_ns(measured_ns),
+            device_nouns=DEVICE_NOUNS[data.info["backend"]],
         )
     spared = {
         flag: part for flag, part in parts.items() if flag and part > _WORTH_AN_OPTION * whole
     }
     if not spared:
-        return f"{effect} %%npubench times code without a profiler."
-    return (
-        f"{effect} Record with {' '.join(spared)} to avoid about "
-        f"{round(sum(spared.values()) / whole, 1):.0%} of that, or time it with %%npubench."
-    )
+        return tr("{effect} %%npubench times code without a profiler.").format(effect=effect)
+    return tr(
+        "{effect} Record with {spared} to avoid about {round:.0%} of that, or time it with "
+        "%%npubench."
+    ).format(effect=effect, spared=" ".join(spared), round=round(sum(spared.values()) / whole, 1))
 
 
 def _overhead(data: ProfileData, steps: pd.DataFrame, tracing: Tracing) -> dict[str, float]:
@@ -85,11 +91,14 @@ def inflated_peak(data: ProfileData, held_bytes: int) -> str | None:
     excess = min(held_bytes, int(lasting.sum()), peak.allocated_bytes)
     if excess < max(_NOTABLE_MEMORY_SHARE * peak.allocated_bytes, _NOTABLE_BYTES):
         return None
-    return (
+    return tr(
         "Recording shapes kept tensors alive that the code had dropped, as it does under "
-        f"torch.func: they are up to {format_bytes(excess)} "
-        f"({format_share(excess / peak.allocated_bytes)}) of the "
-        f"{format_bytes(peak.allocated_bytes)} peak, so record with --no-shapes to measure memory."
+        "torch.func: they are up to {size} ({share}) of the {allocated} peak, so record with "
+        "--no-shapes to measure memory."
+    ).format(
+        size=format_bytes(excess),
+        share=format_share(excess / peak.allocated_bytes),
+        allocated=format_bytes(peak.allocated_bytes),
     )
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.forest import Integers
 from asc_notebook.algorithms.intervals import Coverage, split_device_time
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import listed
 from asc_notebook.tables import schema
 from asc_notebook.tables.profile_data import ProfileData
@@ -26,7 +27,11 @@ def select(
     end_ns: float | None = None,
 ) -> ProfileData:
     if start_ns is not None and end_ns is not None and start_ns > end_ns:
-        raise ValueError(f"start_ns ({start_ns}) is after end_ns ({end_ns})")
+        raise ValueError(
+            tr("start_ns ({start_ns}) is after end_ns ({end_ns})").format(
+                start_ns=start_ns, end_ns=end_ns
+            )
+        )
     if step is not None:
         data = _select_steps(data, [*step] if isinstance(step, Iterable) else [step])
     if start_ns is not None or end_ns is not None:
@@ -41,7 +46,11 @@ def select(
 def _select_steps(data: ProfileData, ids: list[int]) -> ProfileData:
     recorded = data.steps.step.tolist()
     if unknown := [step for step in ids if step not in recorded]:
-        raise ValueError(f"There is no step {unknown[0]!r}. The steps are: {listed(recorded)}.")
+        raise ValueError(
+            tr("There is no step {unknown!r}. The steps are: {recorded}.").format(
+                unknown=unknown[0], recorded=listed(recorded)
+            )
+        )
     steps = data.steps[data.steps.step.isin(ids)]
     ops, kernels = (table[table.step.isin(ids)] for table in (data.ops, data.kernels))
     host = Coverage.of(steps)

@@ -10,6 +10,7 @@ from asc_notebook.algorithms import categoricals, forest
 from asc_notebook.algorithms.time_sets import TimeSet
 from asc_notebook.analysis.profile.operation_names import EXCHANGE
 from asc_notebook.analysis.profile.workload import Workload
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.schema import STEP_RANGE, Category
 
 # A device that computes for less than this share is partly bound by something else.
@@ -22,7 +23,7 @@ class Use(Enum):
 
     COMPUTE = "Compute"
     # The profiler, and so the `steps` table, counts this as compute.
-    EXCHANGE = "Exchange in kernels"
+    EXCHANGE = tr("Exchange in kernels")
     COMMUNICATION = "Exposed communication"
     IDLE = "Idle"
     HOST_ONLY = "Host only"

@@ -7,6 +7,7 @@ import pandas as pd
 
 from asc_notebook.algorithms import categoricals, forest
 from asc_notebook.analysis.profile.line_costs import with_pauses_moved
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.tables.schema import STEP_RANGE, TEXT, Category, as_text
@@ -113,9 +114,13 @@ GROUPINGS = (*LABELS, "api")
 
 def top(data: ProfileData, by: str = "type", n: int | None = None) -> pd.DataFrame:
     if by not in GROUPINGS:
-        raise ValueError(f"by must be one of {', '.join(GROUPINGS)}, not {by!r}")
+        raise ValueError(
+            tr("by must be one of {groupings}, not {by!r}").format(
+                groupings=", ".join(GROUPINGS), by=by
+            )
+        )
     if n is not None and n < 0:
-        raise ValueError(f"n must not be negative, not {n}")
+        raise ValueError(tr("n must not be negative, not {n}").format(n=n))
     if by == "api":
         totals = _api_totals(data)
     elif len(data.type_totals) and by in ("type", "core"):
@@ -173,11 +178,11 @@ def _ranked(totals: pd.DataFrame) -> pd.DataFrame:
 
 def _why_empty(data: ProfileData, by: str) -> str:
     if by != "api" and len(data.type_totals):
-        return "The capture holds only totals by kernel type and core."
+        return tr("The capture holds only totals by kernel type and core.")
     if by != "api":
-        return "The profile holds no kernels and no operators."
+        return tr("The profile holds no kernels and no operators.")
     if data.on_cpu:
-        return "A CPU profile has no device runtime calls."
+        return tr("A CPU profile has no device runtime calls.")
     if data.info["backend"] == "cuda":
-        return "No CUDA runtime calls were recorded: record with the CUDA activity."
-    return f"No CANN calls were recorded: {remedy('types', data.info)}."
+        return tr("No CUDA runtime calls were recorded: record with the CUDA activity.")
+    return tr("No CANN calls were recorded: {remedy}.").format(remedy=remedy("types", data.info))

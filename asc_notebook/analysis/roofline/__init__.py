@@ -10,6 +10,7 @@ from asc_notebook.analysis.profile.operation_names import ELEMENTWISE, EXCHANGE
 from asc_notebook.analysis.profile.workload import Workload
 from asc_notebook.analysis.roofline.calls import busiest_pipe, costed_calls, recorded_pipes
 from asc_notebook.analysis.roofline.peaks import HOW_TO_GIVE, Peaks, family_note
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.tables.schema import INTEGER, REAL, TEXT, Column, Table
@@ -107,25 +108,39 @@ def _notes(data: ProfileData, table: pd.DataFrame, peaks: Peaks) -> list[str]:
     info, notes = data.info, []
     if table.empty:
         if data.kernels.empty and not data.on_cpu:
-            return ["The profile holds no kernels."]
+            return [tr("The profile holds no kernels.")]
         if data.ops.input_shapes.notna().any():
-            return ["No matmul, convolution, attention or elementwise operator was recorded."]
+            return [tr("No matmul, convolution, attention or elementwise operator was recorded.")]
         option = "types" if info["backend"] == "npu" else "shapes"
-        return [f"FLOPs and bytes come from shapes: {remedy(option, info)}."]
+        return [
+            tr("FLOPs and bytes come from shapes: {remedy}.").format(remedy=remedy(option, info))
+        ]
     if math.isnan(peaks.tflops) or math.isnan(peaks.gb_per_s):
-        unknown = "bandwidth is" if peaks.tflops > 0 else "rate of operations is"
+        unknown = "bandwidth is" if peaks.tflops > 0 else tr("rate of operations is")
         unknown = unknown if peaks.tflops > 0 or peaks.gb_per_s > 0 else "rates are"
         family = family_note(info) if math.isnan(peaks.tflops) else ""
-        why = f"The device's peak {unknown} unknown. {family}".rstrip()
-        notes.append(f"{why} For shares of a peak, {HOW_TO_GIVE}.")
+        why = (
+            tr("The device's peak {unknown} unknown. {family}")
+            .format(unknown=unknown, family=family)
+            .rstrip()
+        )
+        notes.append(
+            tr("{why} For shares of a peak, {how_to_give}.").format(
+                why=why, how_to_give=HOW_TO_GIVE
+            )
+        )
     if peaks.described:
         notes.append(peaks.described)
     if info["backend"] == "npu" and table.bound.isna().all():
-        notes.append(f"To see what bounds each kernel, {remedy('counters', info)}.")
+        notes.append(
+            tr("To see what bounds each kernel, {remedy}.").format(remedy=remedy("counters", info))
+        )
     if (table.bound.isin(["memory"]) & table.busiest_pipe.notna()).any():
         notes.append(
-            "Memory-bound means that a transfer pipe is busier than the computing ones. Those also "
-            "move data within the core and from the cache, so the bandwidth may be far "
-            "from its peak."
+            tr(
+                "Memory-bound means that a transfer pipe is busier than the computing ones. Those "
+                "also move data within the core and from the cache, so the bandwidth may be far "
+                "from its peak."
+            )
         )
     return notes

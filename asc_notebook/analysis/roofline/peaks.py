@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from asc_notebook.analysis.profile.operation_names import PRODUCTS
+from asc_notebook.common.messages import tr
 from asc_notebook.hardware import chips
 
-HOW_TO_GIVE = (
+HOW_TO_GIVE = tr(
     "give peak_tflops and peak_gb_per_s (--peak-tflops and --peak-gb-per-s on the command line)"
 )
 # Models that share cores and clock stand for one another if their bandwidths are this close.
@@ -70,7 +71,9 @@ def peaks_of(info: dict[str, Any], tflops: float | None, gb_per_s: float | None)
     for name, value in (("peak_tflops", tflops), ("peak_gb_per_s", gb_per_s)):
         is_number = isinstance(value, Real) and not isinstance(value, bool)
         if value is not None and not (is_number and 0 < value < math.inf):
-            raise ValueError(f"{name} must be a positive number, not {value!r}")
+            raise ValueError(
+                tr("{name} must be a positive number, not {value!r}").format(name=name, value=value)
+            )
     rate, rate_source = (float(tflops), _GIVEN) if tflops else _rate(info)
     bandwidth, bandwidth_source = (float(gb_per_s), _GIVEN) if gb_per_s else _bandwidth(info)
     return Peaks(rate, bandwidth, info["backend"] == "npu", rate_source, bandwidth_source)
@@ -81,10 +84,10 @@ def family_note(info: dict[str, Any]) -> str:
     rates = [model.tflops for model in _candidates(info)]
     if info["chip"] not in chips.FAMILIES.values() or len(rates) < 2:
         return ""
-    return (
-        f"{info['chip']} is the profiler's name for a family of chips, among them models of "
-        f"{min(rates):.0f} to {max(rates):.0f} TFLOP/s."
-    )
+    return tr(
+        "{chip} is the profiler's name for a family of chips, among them models of {rates:.0f} to "
+        "{rates2:.0f} TFLOP/s."
+    ).format(chip=info["chip"], rates=min(rates), rates2=max(rates))
 
 
 def _candidates(info: dict[str, Any]) -> list[chips.Model]:
@@ -98,11 +101,18 @@ def _cores_and_clock(info: dict[str, Any]) -> tuple[Any, Any]:
 def _rate(info: dict[str, Any]) -> tuple[float, PeakSource]:
     cores, mhz = _cores_and_clock(info)
     if cores and mhz:
-        source = PeakSource("from the capture", f"from the capture's {cores} cores at {mhz:,} MHz")
+        source = PeakSource(
+            tr("from the capture"),
+            tr("from the capture's {cores} cores at {mhz:,} MHz").format(cores=cores, mhz=mhz),
+        )
         return chips.cube_tflops(cores, mhz), source
     if model := chips.model_of(info["chip"]):
-        rated = f"{model.cube_cores} cores at {model.clock_mhz:,} MHz"
-        source = PeakSource("rated", f"from the {info['chip']}'s rated {rated}")
+        rated = tr("{cube_cores} cores at {clock_mhz:,} MHz").format(
+            cube_cores=model.cube_cores, clock_mhz=model.clock_mhz
+        )
+        source = PeakSource(
+            "rated", tr("from the {chip}'s rated {rated}").format(chip=info["chip"], rated=rated)
+        )
         return model.tflops, source.doubted(model.rate_doubt)
     return _UNKNOWN
 
@@ -110,7 +120,9 @@ def _rate(info: dict[str, Any]) -> tuple[float, PeakSource]:
 def _bandwidth(info: dict[str, Any]) -> tuple[float, PeakSource]:
     cores, mhz = _cores_and_clock(info)
     if model := chips.model_of(info["chip"]):
-        source = PeakSource("rated", f"from the vendor's table for the {info['chip']}")
+        source = PeakSource(
+            "rated", tr("from the vendor's table for the {chip}").format(chip=info["chip"])
+        )
     # The table lists too few of the other families' models to tell one by its cores.
     elif chips.series_of(info) == {"A2", "A3"}:
         alike = [m for m in _candidates(info) if (m.cube_cores, m.clock_mhz) == (cores, mhz)]
@@ -118,11 +130,17 @@ def _bandwidth(info: dict[str, Any]) -> tuple[float, PeakSource]:
         if not listed or min(listed) < _ALIKE * max(listed):
             return _UNKNOWN
         model = alike[0]
-        like = f"inferred from the cores and clock, which are those of an Ascend{model.pattern}"
+        like = tr(
+            "inferred from the cores and clock, which are those of an Ascend{pattern}"
+        ).format(pattern=model.pattern)
         source = PeakSource("inferred", like)
     if model is None or model.gb_per_s is None:
         return _UNKNOWN
     doubts = [model.bandwidth_doubt]
     if cores and cores != model.cube_cores:
-        doubts.append(f"this chip has {cores} cores, and the table's {model.cube_cores}")
+        doubts.append(
+            tr("this chip has {cores} cores, and the table's {cube_cores}").format(
+                cores=cores, cube_cores=model.cube_cores
+            )
+        )
     return float(model.gb_per_s), source.doubted("; ".join(filter(None, doubts)))

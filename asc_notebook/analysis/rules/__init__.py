@@ -18,6 +18,7 @@ from asc_notebook.analysis.rules.host import (
     python_lines,
     synchronization,
 )
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.findings import FINDINGS, Finding, Outcome, outcome_of, ranked
 from asc_notebook.tables.profile_data import ProfileData
 
@@ -86,7 +87,7 @@ class Diagnosis:
                 break
             before_ns = left_ns
         if self.case.data.on_cpu and 2 * communication.exposed_ns(self.case) > total_ns:
-            return "collectives exchange data between ranks"
+            return tr("collectives exchange data between ranks")
         return None
 
     def _outcome(self, rule: str) -> Outcome:

@@ -19,6 +19,7 @@ from asc_notebook.analysis.roofline.peaks import Peaks
 from asc_notebook.analysis.rules.fixes.catalog import offered
 from asc_notebook.analysis.rules.fixes.setup import Setup, setup_of
 from asc_notebook.analysis.rules.idle_time import IdleTime
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import format_ns, format_share
 from asc_notebook.tables.findings import UncheckedError
 from asc_notebook.tables.profile_data import DEVICE_NOUNS, ProfileData
@@ -82,8 +83,14 @@ class Case(Workload):
         mean = count / self.step_count
         number = f"{mean:,.0f}" if mean >= 10 else f"{mean:.2g}"
         if number == "1":
-            return f"1 {noun} per step {verb and verb + 's'}".rstrip()
-        return f"{number} {noun}s per step {verb}".rstrip()
+            return (
+                tr("1 {noun} per step {verb}").format(noun=noun, verb=verb and verb + "s").rstrip()
+            )
+        return (
+            tr("{number} {noun}s per step {verb}")
+            .format(number=number, noun=noun, verb=verb)
+            .rstrip()
+        )
 
     def covered_ns(self, rows: pd.DataFrame) -> int:
         """Rows on several streams may overlap, and such time can be saved only once."""
@@ -91,25 +98,33 @@ class Case(Workload):
         return TimeSet.of(rows).total_ns + int(untimed.sum())
 
     def lacks(self, what: str, option: str) -> UncheckedError:
-        return UncheckedError(f"No {what} were recorded: {remedy(option, self.data.info)}.")
+        return UncheckedError(
+            tr("No {what} were recorded: {remedy}.").format(
+                what=what, remedy=remedy(option, self.data.info)
+            )
+        )
 
     def need_tasks(self) -> pd.DataFrame:
         if len(self.data.type_totals):
             raise UncheckedError(
-                "The capture has only totals by kernel type: load the capture's whole folder."
+                tr("The capture has only totals by kernel type: load the capture's whole folder.")
             )
         if self.data.kernels.empty and not self.data.on_cpu:
             raise UncheckedError(
-                f"No {self.device} kernels were recorded: record with the "
-                f"{self.backend.upper()} activity, and load the capture's whole folder."
+                tr(
+                    "No {device} kernels were recorded: record with the {backend} activity, and "
+                    "load the capture's whole folder."
+                ).format(device=self.device, backend=self.backend.upper())
             )
         return self.tasks
 
     def need_operators(self) -> None:
         if self.ops.empty:
             raise UncheckedError(
-                "No host operators were recorded: record with the CPU activity, and load the "
-                "capture's whole folder."
+                tr(
+                    "No host operators were recorded: record with the CPU activity, and load the "
+                    "capture's whole folder."
+                )
             )
 
     @cached_property

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.forest import Integers
 from asc_notebook.algorithms.intervals import Coverage, bounds, timed
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.counters import without_broken_counters
 from asc_notebook.tables.profile_data import DEVICE_NOUNS, ProfileData
 from asc_notebook.tables.schema import TENSOR_COMPONENTS, Category
@@ -100,7 +101,7 @@ def memory_tracks(data: ProfileData) -> list[Track]:
 def utilization_tracks(data: ProfileData) -> list[Track]:
     tracks = [
         Track(f"{DEVICE_NOUNS[data.info['backend']]} busy", SHARE, _busy(data)),
-        Track("Cube and vector", SHARE, _pipes(without_broken_counters(data.kernels))),
+        Track(tr("Cube and vector"), SHARE, _pipes(without_broken_counters(data.kernels))),
         Track("HBM bandwidth", BANDWIDTH, _bandwidth(data.counters)),
         Track("Clock", CLOCK, _clock(data.counters)),
     ]

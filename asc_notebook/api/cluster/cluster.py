@@ -15,6 +15,7 @@ from asc_notebook.api.arguments import checked
 from asc_notebook.api.cluster.ranks import RankSource
 from asc_notebook.api.loading import load
 from asc_notebook.api.profile import Profile
+from asc_notebook.common.messages import tr
 from asc_notebook.read.archives import unpacked
 from asc_notebook.store.npuprof import is_saved_profile
 from asc_notebook.tables.cluster import ClusterData, rank_ranges
@@ -64,7 +65,9 @@ class Cluster:
 
     def advice(self) -> Advice:
         """What holds the job up, largest possible saving per step first."""
-        heading = f"Advice for {self._data.device_label}, {rank_ranges(self.ranks)}"
+        heading = tr("Advice for {device_label}, {rank_ranges}").format(
+            device_label=self._data.device_label, rank_ranges=rank_ranges(self.ranks)
+        )
         return Advice(advise_cluster(self._data), heading)
 
     def heat_map(self) -> "View":
@@ -119,7 +122,9 @@ class Cluster:
         """Read that rank's capture. Nothing is kept, so hold on to the result."""
         if not isinstance(rank, Integral) or rank not in self._sources:
             causes = self.problems.message[self.problems["rank"].isin([rank])]
-            loaded = f"Rank {rank!r} is not loaded; there are: {rank_ranges(self.ranks)}."
+            loaded = tr("Rank {rank!r} is not loaded; there are: {rank_ranges}.").format(
+                rank=rank, rank_ranges=rank_ranges(self.ranks)
+            )
             raise KeyError(" ".join([loaded, *causes]))
         origin = self._sources[rank]
         with unpacked(self._path, origin.limits, keep_packed=is_saved_profile) as source:

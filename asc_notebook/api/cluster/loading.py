@@ -13,7 +13,7 @@ from asc_notebook.api.cluster.cluster import Cluster
 from asc_notebook.api.cluster.ranks import RankSource, reduce_all
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.limits import Limits
-from asc_notebook.common.messages import printable
+from asc_notebook.common.messages import printable, tr
 from asc_notebook.common.units import listed
 from asc_notebook.read.archives import Source, unpacked
 from asc_notebook.read.layouts.run import Run, children
@@ -39,9 +39,13 @@ def load_cluster(
     CaptureError if no rank is usable.
     """
     if executor is not None and not isinstance(executor, Executor):
-        hint = " For a dask client, pass client.get_executor()." * hasattr(executor, "get_executor")
+        hint = tr(" For a dask client, pass client.get_executor().") * hasattr(
+            executor, "get_executor"
+        )
         raise TypeError(
-            f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}.{hint}"
+            tr("executor must be a concurrent.futures.Executor, not {type}.{hint}").format(
+                type=type(executor).__name__, hint=hint
+            )
         )
     limits, path = limits or Limits(), Path(path).expanduser().absolute()
     with unpacked(path, limits, keep_packed=is_saved_profile) as source:
@@ -71,8 +75,10 @@ def _runs(path: Path, doubts: list[Doubt]) -> list[Run]:
     try:
         if not (path.is_file() or path.is_dir()):
             raise CaptureError(
-                f"{path} does not exist, or is neither a file nor a folder. Give the folder that "
-                "holds every rank's capture."
+                tr(
+                    "{path} does not exist, or is neither a file nor a folder. Give the folder "
+                    "that holds every rank's capture."
+                ).format(path=path)
             )
         entries = children(path) if path.is_dir() else [path]
         saved = [Run(file, {}) for file in entries if file.suffix == ".npuprof"]
@@ -95,15 +101,19 @@ def _runs(path: Path, doubts: list[Doubt]) -> list[Run]:
             if files := [f.relative_to(path) for r in unread for f in r.all_files + r.unclaimed]:
                 doubts.append(("info", None, not_read(files, most=len(files)), None))
         if files := [file.relative_to(path) for run in runs for file in run.unclaimed]:
-            message = (
-                f"Not read: {listed(files, most=len(files))}. Files that lie side by side are not "
-                "joined into ranks; put each rank's files into a folder of its own, such as rank0."
-            )
+            message = tr(
+                "Not read: {files}. Files that lie side by side are not joined into ranks; put "
+                "each rank's files into a folder of its own, such as rank0."
+            ).format(files=listed(files, most=len(files)))
             doubts.append(("warning", None, message, None))
         return runs
     except OSError as error:
         file = error.filename or path
-        raise CaptureError(f"{file} cannot be read: {error.strerror or error}.") from None
+        raise CaptureError(
+            tr("{file} cannot be read: {strerror}.").format(
+                file=file, strerror=error.strerror or error
+            )
+        ) from None
 
 
 def _newest(runs: list[Run], doubts: list[Doubt]) -> list[Run]:
@@ -116,7 +126,9 @@ def _newest(runs: list[Run], doubts: list[Doubt]) -> list[Run]:
             kept.append(run)
             seen.add(run.rank)
     if repeated:
-        message = f"There are several runs of {rank_ranges([*repeated])}; the newest was used."
+        message = tr("There are several runs of {rank_ranges}; the newest was used.").format(
+            rank_ranges=rank_ranges([*repeated])
+        )
         doubts.append(("warning", None, message, None))
     return kept
 
@@ -138,7 +150,7 @@ def _numbered(
         if isinstance(outcome, str):
             failures.append((rank, name, source.reworded(outcome), origin.run.recorded_at))
         elif rank is None and has_workers and not _uses_device(outcome):
-            message = (
+            message = tr(
                 "Left out: it records no rank and no work on a device, as a server's front end "
                 "does. If it is a rank, put the number in its name, as in rank0."
             )
@@ -146,7 +158,7 @@ def _numbered(
             is_sure = outcome.info["backend"] == "cpu" and any(_uses_device(d) for _, d in read)
             doubts.append(("info" if is_sure else "warning", name, message, None))
         elif rank is None and any(_ran_apart(outcome, newer) for _, newer in unnumbered):
-            message = (
+            message = tr(
                 "Left out: it records no rank, and a newer run used its device at another time. "
                 "Use an.compare() for two runs. If they are ranks, name them rank0 and rank1."
             )
@@ -154,27 +166,42 @@ def _numbered(
         elif rank is None:
             unnumbered.append((origin, outcome))
         elif rank in ranks:
-            doubts.append(("warning", name, f"Left out: a newer run is also rank {rank}.", rank))
+            doubts.append(
+                (
+                    "warning",
+                    name,
+                    tr("Left out: a newer run is also rank {rank}.").format(rank=rank),
+                    rank,
+                )
+            )
         else:
             ranks[rank], origins[rank] = outcome, origin
     failures.sort(key=lambda failure: (failure[0] or 0, failure[1]))
     if not ranks and not unnumbered:
-        raise CaptureError(f"No rank under {source.path} is usable. {failures[0][2]}")
+        raise CaptureError(
+            tr("No rank under {path} is usable. {failures}").format(
+                path=source.path, failures=failures[0][2]
+            )
+        )
     for rank, name, cause, recorded_at in failures:
         used = [origins[rank].run] if rank in origins else []
         if used and recorded_at >= used[0].recorded_at:
-            what = f"Rank {rank} is from an older run, as its newest cannot be read."
+            what = tr("Rank {rank} is from an older run, as its newest cannot be read.").format(
+                rank=rank
+            )
         elif used:
-            what = f"An older run of rank {rank} cannot be read."
+            what = tr("An older run of rank {rank} cannot be read.").format(rank=rank)
         else:
-            what = f"{name if rank is None else f'Rank {rank}'} was left out."
+            what = tr("{value} was left out.").format(
+                value=name if rank is None else f"Rank {rank}"
+            )
         doubts.append(("warning" if used else "error", name, f"{what} {cause}", rank))
     taken = {*ranks, *(failure[0] for failure in failures)}
     free = (rank for rank in range(len(outcomes) + 1) if rank not in taken)
     unnumbered.sort(key=lambda pair: (pair[1].info["device"] or 0, pair[0].run.root))
     for (origin, outcome), rank in zip(unnumbered, free, strict=False):
         ranks[rank], origins[rank] = outcome, origin
-        message = "It records no rank, and was numbered in order of device and name."
+        message = tr("It records no rank, and was numbered in order of device and name.")
         doubts.append(("warning", origin.run.root.name, message, rank))
     return ranks, {rank: origin.within(source.path) for rank, origin in origins.items()}
 

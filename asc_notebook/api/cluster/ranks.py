@@ -13,6 +13,7 @@ from asc_notebook.api.loading import load
 from asc_notebook.common import progress
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.limits import Limits
+from asc_notebook.common.messages import tr
 from asc_notebook.read.ascend.link_traffic import read_links
 from asc_notebook.read.layouts.run import Run
 from asc_notebook.read.reading import Reading
@@ -49,7 +50,9 @@ def reduce_rank(source: RankSource) -> RankData | str:
     if source.run.fault:
         return source.run.fault
     if not root.exists():
-        return f"{root} does not exist where the worker runs. All workers must see the same folder."
+        return tr(
+            "{root} does not exist where the worker runs. All workers must see the same folder."
+        ).format(root=root)
     try:
         data = load(root, device=source.device, limits=source.limits)._data
         reading = Reading(source.limits)
@@ -63,12 +66,16 @@ def reduce_rank(source: RankSource) -> RankData | str:
 def reduce_all(sources: list[RankSource], executor: Executor | None) -> Iterator[Outcome]:
     sizes = {id(source): source.size_bytes for source in sources}
     outcomes = _on(executor, sources) if executor else _locally(sources, max(sizes.values()))
-    with progress.progress_bar(f"Reading {len(sources):,} ranks", sum(sizes.values())) as bar:
+    with progress.progress_bar(
+        tr("Reading {count:,} ranks").format(count=len(sources)), sum(sizes.values())
+    ) as bar:
         for source, outcome in outcomes:
             bar.update(sizes[id(source)])
             if isinstance(outcome, Exception):
                 cause = f"{type(outcome).__name__}: {str(outcome).strip()[:300]}"
-                outcome = f"The worker that read {source.run.root} failed ({cause})."
+                outcome = tr("The worker that read {root} failed ({cause}).").format(
+                    root=source.run.root, cause=cause
+                )
             yield source, outcome
 
 

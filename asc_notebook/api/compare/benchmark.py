@@ -9,6 +9,7 @@ import pandas as pd
 
 from asc_notebook.analysis.compare.benchmark import BenchmarkData
 from asc_notebook.api.arguments import checked
+from asc_notebook.common.messages import tr
 from asc_notebook.common.plain_values import with_none
 from asc_notebook.common.units import counted
 from asc_notebook.tables.problems import Problems
@@ -55,8 +56,10 @@ class Benchmark:
         problems = Problems(self._data.problems)
         if objection := self._data.objection():
             problems.warning(
-                f"{objection} Count the items of a call to rank by throughput, as in --items "
-                "batch. If the work is the same, --items 1 ranks by time alone."
+                tr(
+                    "{objection} Count the items of a call to rank by throughput, as in --items "
+                    "batch. If the work is the same, --items 1 ranks by time alone."
+                ).format(objection=objection)
             )
         return problems.table()
 
@@ -95,7 +98,8 @@ class Benchmark:
         }
 
     def __repr__(self) -> str:
-        return f"<Benchmark of {device_label(self.info)}: {counted(len(self.table), 'setting')}>"
+        settings = counted(len(self.table), "setting", "settings")
+        return f"<Benchmark of {device_label(self.info)}: {settings}>"
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
         from asc_notebook.views.compare.benchmark_plots import resource_views

@@ -20,7 +20,7 @@ from asc_notebook.api.loading import load
 from asc_notebook.api.profile import Profile
 from asc_notebook.api.recording.context_manager import Recording
 from asc_notebook.common.limits import Limits
-from asc_notebook.common.messages import printable
+from asc_notebook.common.messages import printable, tr
 from asc_notebook.read.exported.summary import is_exported_json, read_summary
 from asc_notebook.tables.digest import Digest
 from asc_notebook.views.compare import comparison as words
@@ -85,7 +85,7 @@ class Comparison:
     def top(self, by: str | None = None, n: int | None = None) -> pd.DataFrame:
         """`table` by `op`, `type`, `line`, `module` or `shape`. `n` keeps the first rows only."""
         if n is not None and n < 0:
-            raise ValueError(f"n must not be negative, not {n}")
+            raise ValueError(tr("n must not be negative, not {n}").format(n=n))
         return self._data.changes(by)[:n]
 
     def waterfall(self, by: str | None = None) -> "View":
@@ -178,7 +178,11 @@ def compare(baseline: Side, current: Side, *, min_effect: float = MIN_EFFECT) ->
     a side is unusable.
     """
     if isinstance(min_effect, bool) or not isinstance(min_effect, Real) or not 0 <= min_effect < 1:
-        raise ValueError(f"min_effect must be a share below 1, such as 0.05, not {min_effect!r}")
+        raise ValueError(
+            tr("min_effect must be a share below 1, such as 0.05, not {min_effect!r}").format(
+                min_effect=min_effect
+            )
+        )
     digests = digest_of(baseline), digest_of(current)
     # The caller's frame lies above that of `checked`.
     caller = sys._getframe(1).f_back
@@ -197,7 +201,9 @@ def digest_of(
             return read_summary(path)
         side = load(side, rank=rank, device=device, limits=limits)
     if not isinstance(side, Profile):
-        raise TypeError(f"A Profile or a path is needed, not a {type(side).__name__}.")
+        raise TypeError(
+            tr("A Profile or a path is needed, not a {type}.").format(type=type(side).__name__)
+        )
     return comparable(side._data)
 
 

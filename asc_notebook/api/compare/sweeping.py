@@ -13,6 +13,7 @@ from asc_notebook.analysis.compare.digest import comparable
 from asc_notebook.api.profile import Profile
 from asc_notebook.api.recording.code_recording import CodeRecording
 from asc_notebook.common.errors import RecordingError
+from asc_notebook.common.messages import tr
 from asc_notebook.hardware.known_errors import add_hint
 from asc_notebook.probe.memory.allocator import reset_peak
 from asc_notebook.record.backend import is_profiling
@@ -53,7 +54,9 @@ class Sweep:
         problems = Problems()
         self._options, self.target = options, choose_target(options.device, problems)
         if is_profiling():
-            raise RecordingError("A profiler is running, and would slow what is timed. Stop it.")
+            raise RecordingError(
+                tr("A profiler is running, and would slow what is timed. Stop it.")
+            )
         used = {"repeat": options.repeat, "warmup": options.warmup}
         self.data = BenchmarkData({**self.target.described(), "options": used}, problems)
 
@@ -75,8 +78,10 @@ class Sweep:
         if (device := self.target.current_index()) not in (first_device, self.target.index):
             other = f"{self.target.backend}:{device}"
             self.data.problems.warning(
-                f"The code switched to {other}, but {self.target} was waited for and measured. "
-                f"Choose it with --device {other}."
+                tr(
+                    "The code switched to {other}, but {target} was waited for and measured. "
+                    "Choose it with --device {other}."
+                ).format(other=other, target=self.target)
             )
 
     def _try(self, setting: Setting, trial: Trial, has_rivals: bool) -> None:
@@ -91,12 +96,18 @@ class Sweep:
                 add_hint(error)
                 where = f" at {trial.label}" if trial.label else ""
                 self.data.problems.warning(
-                    f"The benchmark ended early{where} with {type(error).__name__}."
+                    tr("The benchmark ended early{where} with {type}.").format(
+                        where=where, type=type(error).__name__
+                    )
                 )
                 raise
             trial.status = OUT_OF_MEMORY
             said = next(iter(str(error).strip().splitlines()), type(error).__name__)[:300]
-            self.data.problems.info(f"{trial.label or 'The code'} ran out of memory: {said}")
+            self.data.problems.info(
+                tr("{label} ran out of memory: {said}").format(
+                    label=trial.label or "The code", said=said
+                )
+            )
         # Only now has the traceback let go of the failed call's tensors.
         if trial.status == OUT_OF_MEMORY:
             timing.release_memory(self.target)
@@ -120,7 +131,9 @@ class Sweep:
         """Shapes would distort the other pass. The host's side shows them for any device."""
         __tracebackhide__ = True
         options = RecordOptions(device="cpu", repeat=1, lines=False, memory=False)
-        if profile := self._recorded(code, options, f"The work is unknown for {trial.label}."):
+        if profile := self._recorded(
+            code, options, tr("The work is unknown for {label}.").format(label=trial.label)
+        ):
             trial.work = None if profile._data.doubt("time") else comparable(profile._data)
 
     def _recorded(
@@ -134,15 +147,19 @@ class Sweep:
         except Exception as error:
             if not (isinstance(error, RecordingError) or timing.is_out_of_memory(error)):
                 raise
-            self.data.problems.warning(f"{unknown} The profiled pass failed: {error}")
+            self.data.problems.warning(
+                tr("{unknown} The profiled pass failed: {error}").format(
+                    unknown=unknown, error=error
+                )
+            )
             return None
         return recording.result
 
     def _profile(self, code: Callable[[], object], trial: Trial) -> None:
         __tracebackhide__ = True
         on_cpu = self.target.backend == "cpu"
-        unknown = f"{'Peak memory' if on_cpu else 'Utilization'} is unknown"
-        unknown += f" for {trial.label}." if trial.label else "."
+        unknown = tr("{value} is unknown").format(value="Peak memory" if on_cpu else "Utilization")
+        unknown += tr(" for {label}.").format(label=trial.label) if trial.label else "."
         options = RecordOptions(
             device=str(self.target),
             repeat=1 if on_cpu else _PROFILED_CALLS,
@@ -170,5 +187,9 @@ class Sweep:
 def _item_count(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
         found = repr(value) if isinstance(value, Real | str) else f"a {type(value).__name__}"
-        raise OptionError(f"--items must give a positive number, such as len(batch), not {found}")
+        raise OptionError(
+            tr("--items must give a positive number, such as len(batch), not {found}").format(
+                found=found
+            )
+        )
     return float(value)

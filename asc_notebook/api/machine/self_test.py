@@ -10,6 +10,7 @@ import pandas as pd
 from asc_notebook.api.profile import Profile
 from asc_notebook.api.recording.code_recording import CodeRecording
 from asc_notebook.common.errors import RecordingError
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import format_bytes, format_ns, listed
 from asc_notebook.hardware.installation import package_version
 from asc_notebook.record.ascend import known_workload as known
@@ -40,10 +41,17 @@ class SelfTest(NamedTuple):
         return all(check.result != "FAILED" for check in self.checks)
 
     def text(self) -> str:
-        failed = "FAILED. Please paste all of this into a bug report."
+        failed = tr("FAILED. Please paste all of this into a bug report.")
         lines = [
-            f"Self-test of asc_notebook {package_version('asc_notebook')} on {self.device}, "
-            f"Python {platform.python_version()}, {platform.machine()}",
+            tr(
+                "Self-test of asc_notebook {package_version} on {device}, Python {python_version}, "
+                "{machine}"
+            ).format(
+                package_version=package_version("asc_notebook"),
+                device=self.device,
+                python_version=platform.python_version(),
+                machine=platform.machine(),
+            ),
             aligned(self.checks),
             *(f"{problem.severity.capitalize()}: {problem.message}" for problem in self.problems),
             f"The self-test {'passed.' if self.passed else failed}",
@@ -54,7 +62,9 @@ class SelfTest(NamedTuple):
 def self_test(device: str = "npu") -> SelfTest:
     """Raises RecordingError if there is no NPU to test."""
     if not re.fullmatch(r"npu(:\d{1,4})?", device):
-        raise RecordingError(f"The self-test runs on npu or npu:N, not on {device!r}.")
+        raise RecordingError(
+            tr("The self-test runs on npu or npu:N, not on {device!r}.").format(device=device)
+        )
     target = choose_target(device, Problems())
     label = f"{target} ({target.described()['chip']})"
     options = RecordOptions(device=str(target), repeat=_STEPS, l2_cache=True, gc=True)
@@ -84,17 +94,27 @@ def check_profile(profile: Profile) -> Iterator[Check]:
     yield check(
         "operators",
         len(forward) == _STEPS and shapes == [known.INPUT_SHAPES],
-        f"{len(forward)} of {_STEPS} forward aten::mm, with shapes {listed(shapes) or 'unknown'}",
+        tr("{count} of {steps} forward aten::mm, with shapes {shapes}").format(
+            count=len(forward), steps=_STEPS, shapes=listed(shapes) or "unknown"
+        ),
     )
     busy = int((profile.steps.compute_ns.fillna(0) > 0).sum())
-    yield check("steps", busy == _STEPS, f"{busy} of {_STEPS} with device time")
+    yield check(
+        "steps",
+        busy == _STEPS,
+        tr("{busy} of {steps} with device time").format(busy=busy, steps=_STEPS),
+    )
 
     matmuls = kernels[kernels.type.astype("string").str.contains("matmul", case=False, na=False)]
     yield check(
         "kernels",
         len(matmuls) == 2 * _STEPS and (matmuls.duration_ns > 0).all(),
-        f"{len(matmuls)} of {2 * _STEPS} matmuls among {len(kernels)} kernels, "
-        f"median {format_ns(matmuls.duration_ns.median())}",
+        tr("{count} of {value} matmuls among {count2} kernels, median {time}").format(
+            count=len(matmuls),
+            value=2 * _STEPS,
+            count2=len(kernels),
+            time=format_ns(matmuls.duration_ns.median()),
+        ),
     )
     callers = ops.reindex([_enclosing(ops, op, "aten::mm") for op in matmuls.op])
     linked, unlinked = int(callers.name.notna().sum()), int(kernels.op.isna().sum())
@@ -102,34 +122,56 @@ def check_profile(profile: Profile) -> Iterator[Check]:
     yield check(
         "links",
         phases.get("forward") == phases.get("backward") == _STEPS and not unlinked,
-        f"{linked} matmuls under aten::mm; {unlinked} kernels without an operator",
+        tr("{linked} matmuls under aten::mm; {unlinked} kernels without an operator").format(
+            linked=linked, unlinked=unlinked
+        ),
     )
     lead_ns = (matmuls.start_ns.array - callers.start_ns.astype("Int64").array).min()
     yield check(
         "clocks",
         pd.notna(lead_ns) and lead_ns > -_CLOCK_TOLERANCE_NS,
-        f"the quickest matmul starts {format_ns(lead_ns)} after its operator",
+        tr("the quickest matmul starts {lead} after its operator").format(lead=format_ns(lead_ns)),
     )
     on_line = int((callers.line == known.MATMUL_LINE).sum())
-    yield check("lines", on_line == 2 * _STEPS, f"{on_line} matmuls on the line of torch.mm")
+    yield check(
+        "lines",
+        on_line == 2 * _STEPS,
+        tr("{on_line} matmuls on the line of torch.mm").format(on_line=on_line),
+    )
     in_module = int((ops.module.reindex(kernels.op.dropna()) == known.MODULE).sum())
-    yield check("modules", in_module >= 2 * _STEPS, f"{in_module} kernels in the module")
+    yield check(
+        "modules",
+        in_module >= 2 * _STEPS,
+        tr("{in_module} kernels in the module").format(in_module=in_module),
+    )
 
     blocks = int((profile.allocations.size_bytes >= known.BLOCK_BYTES).sum())
     peak = profile.summary()["peak_allocated_bytes"]
     yield check(
         "memory",
         blocks >= _STEPS and pd.notna(peak) and peak >= known.BLOCK_BYTES,
-        f"{blocks} of {_STEPS} blocks of {format_bytes(known.BLOCK_BYTES)}; "
-        f"peak {format_bytes(peak)}",
+        tr("{blocks} of {steps} blocks of {size}; peak {size2}").format(
+            blocks=blocks,
+            steps=_STEPS,
+            size=format_bytes(known.BLOCK_BYTES),
+            size2=format_bytes(peak),
+        ),
     )
     on_cube = int((matmuls.reindex(columns=["aic_mac_ratio"]).aic_mac_ratio > 0).sum())
-    yield check("counters", on_cube == 2 * _STEPS, f"{on_cube} matmuls with a busy cube unit")
+    yield check(
+        "counters",
+        on_cube == 2 * _STEPS,
+        tr("{on_cube} matmuls with a busy cube unit").format(on_cube=on_cube),
+    )
     ranges = int((ops.name == known.RANGE).sum())
-    yield check("ranges", ranges == _STEPS, f"{ranges} of {_STEPS} record_function ranges")
+    yield check(
+        "ranges",
+        ranges == _STEPS,
+        tr("{ranges} of {steps} record_function ranges").format(ranges=ranges, steps=_STEPS),
+    )
     yield optional("mstx", int((ops.name == known.MSTX_RANGE).sum()), "ranges")
     rates = kernels.reindex(columns=["l2_hit_ratio", "l2_victim_ratio"])
-    yield optional("L2 cache", int(rates.notna().any(axis=1).sum()), "kernels with rates")
+    yield optional("L2 cache", int(rates.notna().any(axis=1).sum()), tr("kernels with rates"))
     is_hbm = profile.counters.name.astype("string").str.startswith("HBM ")
     yield optional("HBM", int(is_hbm.sum()), "bandwidth samples")
 

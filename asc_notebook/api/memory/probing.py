@@ -10,6 +10,7 @@ from asc_notebook.analysis.memory.holders import holders_table
 from asc_notebook.api.memory.reports import MemoryReport, MemoryState
 from asc_notebook.common.gc_pause import collector_paused
 from asc_notebook.common.interrupts import breakable, pass_on
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import format_bytes
 from asc_notebook.record.options import RecordOptions
 from asc_notebook.record.target import choose_target
@@ -31,7 +32,9 @@ class MemoryProbe:
         self._target = choose_target(options.device, self._problems)
         self._info = new_info(**self._target.described(), live=True)
         if options.repeat == 1:
-            self._problems.info("One repeat shows no growth. For a leak verdict, use --repeat 5.")
+            self._problems.info(
+                tr("One repeat shows no growth. For a leak verdict, use --repeat 5.")
+            )
         self.result: MemoryReport | None = None
         from asc_notebook.probe.memory.holders.roots import Scope
 
@@ -61,8 +64,10 @@ class MemoryProbe:
         for other, size in elsewhere.items():
             if size >= _NOTABLE_BYTES:
                 self._problems.info(
-                    f"Another {format_bytes(size)} of tensors is on {other}; "
-                    f"`%npumem --device {other}` lists them."
+                    tr(
+                        "Another {size} of tensors is on {other}; `%npumem --device {other}` lists "
+                        "them."
+                    ).format(size=format_bytes(size), other=other)
                 )
         holders = holders_table(block for block in blocks if block.device == device)
         return MemoryState(self._info, allocator, holders, self._problems.table())
@@ -85,12 +90,17 @@ class MemoryProbe:
                     watch.end_repeat()
         except BaseException as error:
             self._problems.warning(
-                f"The code ended early with {type(error).__name__}; the report is partial."
+                tr("The code ended early with {type}; the report is partial.").format(
+                    type=type(error).__name__
+                )
             )
             try:
                 self._report(watch, text, error)
             except Exception as failure:
-                print(f"The memory report is lost: {failure}", file=sys.stderr)
+                print(
+                    tr("The memory report is lost: {failure}").format(failure=failure),
+                    file=sys.stderr,
+                )
             raise
         self._report(watch, text, None, value, is_output)
         return value
@@ -106,12 +116,14 @@ class MemoryProbe:
         typed = self._scope.shell.history_manager.input_hist_raw
         count = len(typed) - 1
         output = Holder(f"Out[{count}]", Form.OUTPUT, f"%xdel _{count}")
-        holder = output if is_output else Holder("the value of the code", Form.OUTPUT, "")
+        holder = output if is_output else Holder(tr("the value of the code"), Form.OUTPUT, "")
         run = watch.finish(error, None if value is None else (value, holder))
         if size := sum(b.size_bytes for b in run.blocks if b.holds and b.holds[0].holder == output):
             self._problems.warning(
-                f"{output.name} keeps the value of this cell, {format_bytes(size)}, and each run "
-                "of the cell keeps another. End the last line with `;` to keep none."
+                tr(
+                    "{name} keeps the value of this cell, {size}, and each run of the cell keeps "
+                    "another. End the last line with `;` to keep none."
+                ).format(name=output.name, size=format_bytes(size))
             )
         earlier = {f"In [{at}]": cell for at, cell in enumerate(typed[:-1])}
         cells: list[Mapping[str, str]] = [{f"In [{count}]": text}, earlier]

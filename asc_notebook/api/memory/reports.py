@@ -132,7 +132,8 @@ class MemoryState:
         self.fragmentation = allocator.fragmentation
 
     def __repr__(self) -> str:
-        held = f"{format_bytes(self.tensor_bytes)} in {counted(len(self.holders), 'holder')}"
+        holders = counted(len(self.holders), "holder", "holders")
+        held = f"{format_bytes(self.tensor_bytes)} in {holders}"
         return f"<MemoryState of {device_label(self.info)}: {held}>"
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:

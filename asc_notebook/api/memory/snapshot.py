@@ -11,6 +11,7 @@ from asc_notebook.analysis.memory.snapshots import live_by_stack, with_curves
 from asc_notebook.api.arguments import checked
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.limits import Limits
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted, listed
 from asc_notebook.read.archives import unpacked
 from asc_notebook.read.memory_snapshot import read_snapshot
@@ -50,7 +51,8 @@ class Snapshot:
 
     def __repr__(self) -> str:
         sizes = ((self.segments, "segment"), (self.blocks, "block"), (self.events, "event"))
-        return f"<Snapshot: {', '.join(counted(len(table), noun) for table, noun in sizes)}>"
+        counts = (counted(len(table), noun, noun + "s") for table, noun in sizes)
+        return f"<Snapshot: {', '.join(counts)}>"
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
         from asc_notebook.views.memory.snapshot import snapshot_bundle
@@ -70,13 +72,19 @@ def load_snapshot(
     file, limits = Path(path).expanduser(), limits or Limits()
     with unpacked(file, limits, keep_packed=Path.is_dir) as source:
         if source.archive and source.path.is_dir():
-            raise CaptureError(f"{file} is an archive, but not of one snapshot. Unpack it first.")
+            raise CaptureError(
+                tr("{file} is an archive, but not of one snapshot. Unpack it first.").format(
+                    file=file
+                )
+            )
         data = with_curves(replace(read_snapshot(source.path, limits), file=file))
     if device is None:
         return Snapshot(data)
     if device not in data.devices:
         raise CaptureError(
-            f"{data.file} has no device {device!r}. It has: {listed([*data.devices]) or 'none'}."
+            tr("{file} has no device {device!r}. It has: {value}.").format(
+                file=data.file, device=device, value=listed([*data.devices]) or "none"
+            )
         )
     segments, blocks, events = (
         table[table.device == device] for table in (data.segments, data.blocks, data.events)

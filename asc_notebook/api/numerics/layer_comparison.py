@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from asc_notebook.api.arguments import checked
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted, listed
 from asc_notebook.record.torch_import import import_torch
 from asc_notebook.tables.numerics import LAYERS
@@ -41,8 +42,12 @@ class LayerComparison:
 
     def __repr__(self) -> str:
         first = self.first
-        outcome = "all within" if first is None else f"{first.module} is the first past"
-        layers = counted(len(self.table), "layer")
+        outcome = (
+            "all within"
+            if first is None
+            else tr("{module} is the first past").format(module=first.module)
+        )
+        layers = counted(len(self.table), "layer", "layers")
         return f"<LayerComparison of {layers}: {outcome} {self.tolerance:g}>"
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
@@ -73,7 +78,11 @@ def compare_layers(
         or not isinstance(tolerance, Real)
         or not 0 <= tolerance < math.inf
     ):
-        raise ValueError(f"tolerance must be a number of at least 0, not {tolerance!r}.")
+        raise ValueError(
+            tr("tolerance must be a number of at least 0, not {tolerance!r}.").format(
+                tolerance=tolerance
+            )
+        )
     import_torch()
     from asc_notebook.probe.numerics import layer_errors
 
@@ -83,17 +92,21 @@ def compare_layers(
     )
     rows, only_ours, only_theirs = layer_errors.compare(model, reference, inputs, keyword_inputs)
     if not rows:
-        raise ValueError("No module of the same name returned a tensor in both models.")
+        raise ValueError(tr("No module of the same name returned a tensor in both models."))
     problems = Problems()
     for role, names in (("model", only_ours), ("reference", only_theirs)):
         if names:
             problems.warning(
-                f"These ran only in the {role}, so are not compared: {listed([*names])}."
+                tr("These ran only in the {role}, so are not compared: {value}.").format(
+                    role=role, value=listed([*names])
+                )
             )
     if model is reference:
         problems.warning(
-            "The model and the reference are one object. `half()` and `to()` change a model in "
-            "place, so convert a `copy.deepcopy` of it."
+            tr(
+                "The model and the reference are one object. `half()` and `to()` change a model in "
+                "place, so convert a `copy.deepcopy` of it."
+            )
         )
     ours, theirs = layer_errors.describe(model), layer_errors.describe(reference)
     if tolerance is None:

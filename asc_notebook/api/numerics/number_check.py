@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted, listed
 from asc_notebook.record.options import RecordOptions
 from asc_notebook.record.target import choose_target
@@ -73,7 +74,9 @@ class NumberProbe:
             return value
         except BaseException as error:
             self._problems.warning(
-                f"The code ended early with {type(error).__name__}; only what ran was checked."
+                tr("The code ended early with {type}; only what ran was checked.").format(
+                    type=type(error).__name__
+                )
             )
             raise
         finally:
@@ -85,26 +88,33 @@ class NumberProbe:
         for arrival in findings.arrivals:
             problems.warning(_came_in(arrival))
         if findings.more_arrivals:
-            more = counted(findings.more_arrivals, "more tensor")
-            problems.warning(f"{more} came in with a NaN or an Inf.")
+            more = counted(findings.more_arrivals, "more tensor", "more tensors")
+            problems.warning(tr("{more} came in with a NaN or an Inf.").format(more=more))
         report_outdated(sources.outdated, problems)
         if watch.from_garbage:
             problems.info(
-                f"{counted(watch.from_garbage, 'operator')} gave a NaN or an Inf from an `empty` "
-                "tensor that was not yet filled. That is a fault only if the result is used."
+                tr(
+                    "{operators} gave a NaN or an Inf from an `empty` tensor that was not yet "
+                    "filled. That is a fault only if the result is used."
+                ).format(operators=counted(watch.from_garbage, "operator", "operators"))
             )
         if watch.unchecked:
             problems.warning(
-                f"Some tensors could not be read, in {listed(sorted(watch.unchecked))}."
+                tr("Some tensors could not be read, in {unchecked}.").format(
+                    unchecked=listed(sorted(watch.unchecked))
+                )
             )
         if watch.scales_gradients and found and found[0].phase == "backward":
             problems.info(
-                "A gradient scaler ran. It expects some overflows, and skips those steps."
+                tr("A gradient scaler ran. It expects some overflows, and skips those steps.")
             )
         if any(device.startswith("npu") for device in watch.devices) and _saturates():
             problems.warning(
-                "This NPU saturates: an overflow gives the largest finite number and no Inf, so it "
-                "is not seen here. Chips since Atlas A2 give Inf with INF_NAN_MODE_ENABLE=1."
+                tr(
+                    "This NPU saturates: an overflow gives the largest finite number and no Inf, "
+                    "so it is not seen here. Chips since Atlas A2 give Inf with "
+                    "INF_NAN_MODE_ENABLE=1."
+                )
             )
         devices = sorted(watch.devices)
         self.result = NumberCheck(
@@ -116,17 +126,23 @@ def _came_in(arrival: Arrival) -> str:
     values, reader = arrival.values, arrival.reader
     name = f"`{values.name}`"
     if not arrival.is_named:
-        name = f"The argument {name} of {reader.op}" if reader else "The cell's value"
+        name = (
+            tr("The argument {name} of {op}").format(name=name, op=reader.op)
+            if reader
+            else tr("The cell's value")
+        )
     held = [
         f"{count:,} {kind}" for kind, count in ((NAN, values.nans), (INF, values.infs)) if count
     ]
-    advice = "Check the code that made it."
+    advice = tr("Check the code that made it.")
     if values.infs and values.dtype == "float16":
-        advice = (
+        advice = tr(
             "float16 ends at 65,504, so an earlier `.half()` may have overflowed. Check the code "
             "that made it, and keep it in float32 or bfloat16."
         )
-    return f"{name} came in with {' and '.join(held)}. {advice}"
+    return tr("{name} came in with {held}. {advice}").format(
+        name=name, held=" and ".join(held), advice=advice
+    )
 
 
 def _saturates() -> bool:

@@ -16,6 +16,7 @@ from asc_notebook.api.loading import load
 from asc_notebook.api.profile import Profile
 from asc_notebook.common import interrupts
 from asc_notebook.common.errors import CaptureError, RecordingError, RefusalError
+from asc_notebook.common.messages import tr
 from asc_notebook.export.targets import check_target
 from asc_notebook.hardware.known_errors import add_hint
 from asc_notebook.record.ascend.backend import AscendBackend
@@ -105,7 +106,7 @@ class CodeRecording:
         except Exception as failure:
             if error is None:
                 raise
-            print(f"The profile is lost: {failure}", file=sys.stderr)
+            print(tr("The profile is lost: {failure}").format(failure=failure), file=sys.stderr)
 
     def _collect(self, error: BaseException | None) -> None:
         recorder = self._recorder
@@ -114,14 +115,16 @@ class CodeRecording:
             _end(recorder)
             if error is not None:
                 recorder.problems.warning(
-                    f"The code ended early with {type(error).__name__}; the profile is partial."
+                    tr("The code ended early with {type}; the profile is partial.").format(
+                        type=type(error).__name__
+                    )
                 )
             capture = recorder.write_files(isinstance(error, KeyboardInterrupt))
             late = Problems()
             is_quick = recorder.target.backend != "npu" and _size(recorder.folder) < _QUICK_BYTES
             if interrupts.is_waiting() and not is_quick:
                 print(
-                    "The profile is read first. Interrupt again to keep only its files.",
+                    tr("The profile is read first. Interrupt again to keep only its files."),
                     file=sys.stderr,
                     flush=True,
                 )
@@ -139,17 +142,22 @@ class CodeRecording:
             if not any(path.is_file() for path in recorder.folder.rglob("*")):
                 recorder.discard()
                 raise
-            kept = f"The raw data is kept in {recorder.folder}."
+            kept = tr("The raw data is kept in {folder}.").format(folder=recorder.folder)
             if isinstance(failure, RecordingError | CaptureError | OSError):
                 raise RecordingError(f"{failure} {kept}") from None
-            print(f"{kept} asc_notebook.load opens that folder.", file=sys.stderr)
+            print(
+                tr("{kept} asc_notebook.load opens that folder.").format(kept=kept), file=sys.stderr
+            )
             raise
         recorder.discard()
         if not (file := self._options.save):
             return
         has_failed = error is not None or (self.result.problems.severity == "error").any()
         if has_failed and not has_work(self.result) and file.exists():
-            print(f"Nothing was recorded, so {file} stays as it is.", file=sys.stderr)
+            print(
+                tr("Nothing was recorded, so {file} stays as it is.").format(file=file),
+                file=sys.stderr,
+            )
         else:
             self.result.save(file, overwrite=self._options.overwrite)
 
@@ -174,7 +182,11 @@ def _make_writable_folder(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
-        raise OptionError(f"Raw data cannot be kept in {folder}: {error.strerror}") from None
+        raise OptionError(
+            tr("Raw data cannot be kept in {folder}: {strerror}").format(
+                folder=folder, strerror=error.strerror
+            )
+        ) from None
 
 
 def _read(capture: Path, recorder: Recorder, late: Problems) -> ProfileData:
@@ -186,10 +198,14 @@ def _read(capture: Path, recorder: Recorder, late: Problems) -> ProfileData:
     except RefusalError:
         data = load(capture)._data
         late.warning(
-            f"Nothing ran on {target}, so this is device {data.info['device']}, where the work was."
+            tr("Nothing ran on {target}, so this is device {device}, where the work was.").format(
+                target=target, device=data.info["device"]
+            )
         )
     if data.ops.empty and recorder.notes.steps:
-        late.warning("The code ran no PyTorch operator on this thread, so the profile is empty.")
+        late.warning(
+            tr("The code ran no PyTorch operator on this thread, so the profile is empty.")
+        )
     late.extend_from(data.problems)
     data.info["source"] = None
     return replace(data, problems=late.table())

@@ -11,6 +11,7 @@ from asc_notebook.api.profile import Profile
 from asc_notebook.api.recording.code_recording import CodeRecording
 from asc_notebook.common.errors import RecordingError
 from asc_notebook.common.interrupts import Guard, drop_own_frames, uninterrupted
+from asc_notebook.common.messages import tr
 from asc_notebook.record.options import DEFAULT_MAX_OPS, RecordOptions, package_names
 
 
@@ -26,7 +27,9 @@ class Recording:
     def profile(self) -> Profile:
         """The result. If the block raised, it covers what ran until then."""
         if self._recording is None or self._recording.result is None:
-            raise RecordingError("There is no profile until the `with` block has been recorded.")
+            raise RecordingError(
+                tr("There is no profile until the `with` block has been recorded.")
+            )
         return self._recording.result
 
     def __enter__(self) -> "Recording":

@@ -12,6 +12,7 @@ from asc_notebook.assemble.attribution.journal import AlignedJournal, live_sites
 from asc_notebook.assemble.attribution.recorded import recorded_sites, site_reader
 from asc_notebook.assemble.attribution.sites import Site, Sites
 from asc_notebook.assemble.operators import Operators
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.capture import Capture
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.schema import OPS
@@ -84,17 +85,23 @@ def _report_limits(
 ) -> None:
     if categoricals.where(operators.frame.name, _is_compiled_region).any():
         problems.info(
-            "Work inside a torch.compile region cannot be attributed to its own lines and "
-            "modules. It is credited to the line and module that called the compiled code."
+            tr(
+                "Work inside a torch.compile region cannot be attributed to its own lines and "
+                "modules. It is credited to the line and module that called the compiled code."
+            )
         )
     has_numbered_nodes = (operators.frame.forward_thread > 0).any()
     if has_numbered_nodes and not (autograd.forward >= 0).any():
         problems.info(
-            "The backward pass has no lines, since its forward pass was not recorded. "
-            "Record both together."
+            tr(
+                "The backward pass has no lines, since its forward pass was not recorded. Record "
+                "both together."
+            )
         )
     if not any(site.file for site in sites.sites):
         problems.info(
-            "Every recorded frame is in an installed library, so no operator has a line. "
-            "Name the library with include= or --include."
+            tr(
+                "Every recorded frame is in an installed library, so no operator has a line. Name "
+                "the library with include= or --include."
+            )
         )

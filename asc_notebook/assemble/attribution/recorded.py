@@ -13,6 +13,7 @@ from asc_notebook.algorithms.intervals import bounds
 from asc_notebook.algorithms.nesting import Nesting
 from asc_notebook.assemble.attribution.sites import Site, Sites
 from asc_notebook.assemble.operators import Operators
+from asc_notebook.common.messages import tr
 from asc_notebook.common.own_code import is_own
 from asc_notebook.tables.capture import Capture
 from asc_notebook.tables.schema import STEP_RANGE, Category
@@ -31,9 +32,11 @@ def recorded_sites(capture: Capture, operators: Operators, include: tuple[str, .
     if stack.isna().all() and (is_python & ~is_module).any():
         stack = _stacks_from_spans(spans[is_python & ~is_module], operators)
         capture.problems.info(
-            "The recorded stacks name functions, not the lines inside them, so `line` is the line "
-            "of each function's `def`. Their paths are shortened too, so only well-known packages "
-            "count as libraries. %%npuprof records exact lines."
+            tr(
+                "The recorded stacks name functions, not the lines inside them, so `line` is the "
+                "line of each function's `def`. Their paths are shortened too, so only well-known "
+                "packages count as libraries. %%npuprof records exact lines."
+            )
         )
     # The vendor's inner calls have no stack. A step's stack is of the moment when it began.
     code = stack.cat.codes.to_numpy("int64")
@@ -92,7 +95,7 @@ def _stacks_from_spans(spans: pd.DataFrame, operators: Operators) -> pd.Series:
             link, frame = links[link]
             frames.append(texts[frame])
             length += len(texts[frame])
-        return "\n".join(frames + ["(outer frames left out)"] * int(link >= 0)) or None
+        return "\n".join(frames + [tr("(outer frames left out)")] * int(link >= 0)) or None
 
     codes, used = pd.factorize(follow(chain, innermost))
     return pd.Series(categoricals.from_codes(codes, map(text, used)))

@@ -4,6 +4,7 @@ import pandas as pd
 
 from asc_notebook.algorithms.intervals import bounds
 from asc_notebook.assemble.kernels import are_helpers, match_tasks
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted, format_ns
 from asc_notebook.tables.capture import Capture
 from asc_notebook.tables.schema import TENSOR_COMPONENTS
@@ -11,7 +12,9 @@ from asc_notebook.tables.schema import TENSOR_COMPONENTS
 _LEAST_SILENCE = 10**9
 # A list of collectives rounds its durations, but by less than another rank's differ.
 _ROUNDING_NS = 1000
-_REMEDY = "A file was taken from another run or rank; keep each one's files in their own folder."
+_REMEDY = tr(
+    "A file was taken from another run or rank; keep each one's files in their own folder."
+)
 
 
 def check_same_run(capture: Capture, kernels: pd.DataFrame) -> None:
@@ -21,15 +24,21 @@ def check_same_run(capture: Capture, kernels: pd.DataFrame) -> None:
     if _are_other_collectives(calls, kernels) or _distance_ns(calls.start_ns, capture, kernels):
         capture.collectives = calls[:0]
         capture.problems.warning(
-            f"The profiler's list of {counted(len(calls), 'collective')} does not match the "
-            f"kernels, and was left out with its sizes and transfer times. {_REMEDY}"
+            tr(
+                "The profiler's list of {collectives} does not match the kernels, and was left out "
+                "with its sizes and transfer times. {remedy}"
+            ).format(collectives=counted(len(calls), "collective", "collectives"), remedy=_REMEDY)
         )
     # The process's own samples come from the driver, which may have another clock.
     tensor_times = samples.time_ns[samples.component.isin(TENSOR_COMPONENTS)]
     for noun, times in (("samples", tensor_times), ("blocks", capture.allocations.start_ns)):
         if distance_ns := _distance_ns(times, capture, kernels):
-            far = format_ns(distance_ns) if distance_ns < 86_400 * 10**9 else "more than a day"
-            capture.doubt("memory", f"The memory {noun} lie {far} from the kernels.", _REMEDY)
+            far = format_ns(distance_ns) if distance_ns < 86_400 * 10**9 else tr("more than a day")
+            capture.doubt(
+                "memory",
+                tr("The memory {noun} lie {far} from the kernels.").format(noun=noun, far=far),
+                _REMEDY,
+            )
             break
 
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.forest import Integers
 from asc_notebook.algorithms.intervals import Coverage, bounds, timed
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted, format_ns, format_share, listed
 from asc_notebook.tables.capture import Capture
 from asc_notebook.tables.schema import STEP_RANGE, Category
@@ -26,7 +27,7 @@ _DRIFT_SHARE, _MOST_GLITCHES = 0.1, 20
 _STREAM_DEPTH, _ROUNDING = 3, 10_000
 # Less than this share of the steps moves no verdict.
 NEGLIGIBLE = 0.02
-_RECORD_AGAIN = "The profiler's clock or its export failed; record the capture again."
+_RECORD_AGAIN = tr("The profiler's clock or its export failed; record the capture again.")
 
 
 def set_aside_distant_events(capture: Capture) -> None:
@@ -74,20 +75,26 @@ def _set_aside_distant_spans(capture: Capture, start: Integers, end: Integers) -
     if own_clock:
         far &= ~spans.category.isin(own_clock).to_numpy()
         capture.problems.warning(
-            f"The events of category {listed(own_clock)} lie days from the rest of the capture, on "
-            "another clock. Their durations hold, but not their places."
+            tr(
+                "The events of category {own_clock} lie days from the rest of the capture, on "
+                "another clock. Their durations hold, but not their places."
+            ).format(own_clock=listed(own_clock))
         )
     if endless.any():
         spans["duration_ns"] = spans.duration_ns.astype("Int64").mask(endless)
         capture.problems.warning(
-            f"The duration of {counted(int(endless.sum()), 'event')} reaches days past the end of "
-            "the capture. It cannot be true, and is NA."
+            tr(
+                "The duration of {events} reaches days past the end of the capture. It cannot be "
+                "true, and is NA."
+            ).format(events=counted(int(endless.sum()), "event", "events"))
         )
     is_operator = spans.category.isin(Category.OPERATORS).to_numpy()
     is_lost = (far | endless) & is_operator
     is_step = categoricals.where(spans.name, lambda name: name.startswith(STEP_RANGE))
     if (is_lost & is_step).any() or is_lost.sum() > NEGLIGIBLE * is_operator.sum():
-        reason = f"The times of {is_lost.sum():,} of the host's steps and operators cannot be true."
+        reason = tr(
+            "The times of {is_lost:,} of the host's steps and operators cannot be true."
+        ).format(is_lost=is_lost.sum())
         capture.doubt("time", reason, _RECORD_AGAIN)
     if far.any():
         _report_distant(capture, int(far.sum()), "event")
@@ -96,8 +103,10 @@ def _set_aside_distant_spans(capture: Capture, start: Integers, end: Integers) -
 
 def _report_distant(capture: Capture, count: int, noun: str) -> None:
     capture.problems.warning(
-        f"Left out {counted(count, noun)} whose time cannot be true: it is zero, or days from the "
-        "rest of the capture."
+        tr(
+            "Left out {counted} whose time cannot be true: it is zero, or days from the rest of "
+            "the capture."
+        ).format(counted=counted(count, noun, noun + "s"))
     )
 
 
@@ -133,11 +142,11 @@ def without_impossible_times(
     unmeasured = (end == start) & (misplaced | (2 * (end == start).sum() > len(placed)))
     unmeasured |= end - start > _DAY
     if _overlap_on_their_streams(rest := placed[~misplaced]):
-        reason = (
+        reason = tr(
             "Most kernels last beyond the start of several later ones on their own stream, so "
             "their starts and durations cannot both be in microseconds."
         )
-        capture.doubt("time", reason, "Open the profiler's original files.")
+        capture.doubt("time", reason, tr("Open the profiler's original files."))
     elif len(rest):
         unmeasured[~misplaced] |= _are_endless(rest, host if shares_clock else None)
     if not (misplaced | unmeasured).any():
@@ -209,15 +218,18 @@ def _doubt_device_clock(
     capture: Capture, start: Integers, lead: Integers, host: tuple[int, int] | None
 ) -> None:
     if len(lead):
-        fault = (
-            f"{counted(len(lead), 'kernel')} start about {format_ns(np.median(lead))} before "
-            "their own launch"
+        fault = tr("{kernels} start about {time} before their own launch").format(
+            kernels=counted(len(lead), "kernel", "kernels"), time=format_ns(np.median(lead))
         )
     else:
         distance = np.abs(start[:, None] - np.array(host)).min()
-        fault = f"its kernels lie {format_ns(distance)} from the host's events"
-    reason = f"The device's clock disagrees with the host's: {fault}."
-    capture.doubt("time", reason, f"Durations and rankings hold. {_RECORD_AGAIN}")
+        fault = tr("its kernels lie {time} from the host's events").format(time=format_ns(distance))
+    reason = tr("The device's clock disagrees with the host's: {fault}.").format(fault=fault)
+    capture.doubt(
+        "time",
+        reason,
+        tr("Durations and rankings hold. {record_again}").format(record_again=_RECORD_AGAIN),
+    )
 
 
 def _overlap_on_their_streams(kernels: pd.DataFrame) -> bool:
@@ -247,12 +259,18 @@ def report_untimed(capture: Capture, kernels: pd.DataFrame, steps: pd.DataFrame)
     if not untimed.any():
         return
     count = int(untimed.sum())
-    outcome = "the time split leaves them out"
+    outcome = tr("the time split leaves them out")
     if untimed.all() and steps.device_span_ns.notna().any():
-        outcome = "the time split comes from the profiler's step table"
-    reason = (
-        f"{counted(count, 'kernel')} {'has' if count == 1 else 'have'} no time: the start or "
-        f"duration of {count:,} among {len(kernels):,} is unknown or cannot be true, so {outcome}."
+        outcome = tr("the time split comes from the profiler's step table")
+    reason = tr(
+        "{kernels} {value} no time: the start or duration of {count:,} among {count2:,} is unknown "
+        "or cannot be true, so {outcome}."
+    ).format(
+        kernels=counted(count, "kernel", "kernels"),
+        value="has" if count == 1 else "have",
+        count=count,
+        count2=len(kernels),
+        outcome=outcome,
     )
     duration = kernels.duration_ns.astype("float64")
     likely = duration.fillna(duration.groupby(kernels.name).transform("mean"))
@@ -262,7 +280,7 @@ def report_untimed(capture: Capture, kernels: pd.DataFrame, steps: pd.DataFrame)
     if only_ranked or missing_ns <= NEGLIGIBLE * steps.device_span_ns.sum():
         capture.problems.warning(reason)
     else:
-        remedy = "The device only seems idle meanwhile. Record or export the capture again."
+        remedy = tr("The device only seems idle meanwhile. Record or export the capture again.")
         capture.doubt("time", reason, remedy)
 
 
@@ -272,11 +290,14 @@ def doubt_repeats(capture: Capture, kernels: pd.DataFrame) -> None:
     rows = rows[rows.start_ns.duplicated(keep=False)]
     repeats = rows.duration_ns[rows.duplicated()]
     if repeats.sum() > NEGLIGIBLE * (total_ns := kernels.duration_ns.sum()):
-        reason = (
-            f"The name, start and duration of {counted(len(repeats), 'kernel')} repeat another's, "
-            f"which makes up {format_share(repeats.sum() / total_ns)} of all kernel time."
+        reason = tr(
+            "The name, start and duration of {kernels} repeat another's, which makes up {share} of "
+            "all kernel time."
+        ).format(
+            kernels=counted(len(repeats), "kernel", "kernels"),
+            share=format_share(repeats.sum() / total_ns),
         )
-        capture.doubt("time", reason, "Open the profiler's original files.")
+        capture.doubt("time", reason, tr("Open the profiler's original files."))
 
 
 def doubt_step_ranges(capture: Capture, ranges: pd.DataFrame) -> None:
@@ -286,5 +307,7 @@ def doubt_step_ranges(capture: Capture, ranges: pd.DataFrame) -> None:
     too_long = ranges[overhang > np.maximum(following.end_ns - following.start_ns, _MS)]
     if len(too_long):
         step, start_ns, end_ns = too_long[["step", "start_ns", "end_ns"]].iloc[0]
-        reason = f"Step {step} lasts {format_ns(end_ns - start_ns)}, long past the end of the next."
+        reason = tr("Step {step} lasts {time}, long past the end of the next.").format(
+            step=step, time=format_ns(end_ns - start_ns)
+        )
         capture.doubt("time", reason, _RECORD_AGAIN)

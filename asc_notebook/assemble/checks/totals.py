@@ -14,6 +14,7 @@ from asc_notebook.algorithms.time_sets import TimeSet
 from asc_notebook.assemble.checks.times import NEGLIGIBLE
 from asc_notebook.assemble.kernels import are_helpers
 from asc_notebook.assemble.steps import step_at
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import format_bytes, format_ns
 from asc_notebook.tables.capture import Capture
 from asc_notebook.tables.schema import TENSOR_COMPONENTS, Category
@@ -23,7 +24,7 @@ _ROUNDING_NS = 1000
 _CLOCK_NS = 10**6
 _CHECKED_COLUMNS = ["type", "core", "start_ns", "duration_ns", "is_communication"]
 _CHECKED_COLUMNS += ["span", "step", "listed_step"]
-_REMEDY = (
+_REMEDY = tr(
     "A file was cut short, edited or taken from another run; copy or export the capture again."
 )
 
@@ -86,16 +87,20 @@ def _doubt_cut_files(capture: Capture, kernels: pd.DataFrame) -> None:
         or (len(capture.traced_kernels) and "trace" not in cut)
     )
     has_figures = len(kernels) or capture.info["backend"] == "cpu"
-    remedy = "Copy or export the capture again."
+    remedy = tr("Copy or export the capture again.")
     if cut & {"trace", "kernels"} and has_figures and not is_vouched:
         what = "trace" if "trace" in cut else "kernel table"
         capture.doubt(
-            "time", f"The {what} breaks off, and no other file says what is lost.", remedy
+            "time",
+            tr("The {what} breaks off, and no other file says what is lost.").format(what=what),
+            remedy,
         )
     if "memory" in cut and capture.allocations.empty:
-        capture.doubt("memory", "The memory samples break off, so the peak may be lost.", remedy)
+        capture.doubt(
+            "memory", tr("The memory samples break off, so the peak may be lost."), remedy
+        )
     elif "trace" in cut and len(capture.memory) and capture.info["backend"] != "npu":
-        capture.doubt("memory", "The trace breaks off, so the peak may be lost.", remedy)
+        capture.doubt("memory", tr("The trace breaks off, so the peak may be lost."), remedy)
 
 
 class _Device:
@@ -137,22 +142,22 @@ def _step_table(capture: Capture, device: _Device) -> Iterator[Total]:
     first = inside.start_ns.groupby(step).min()
     last = (inside.start_ns + inside.duration_ns).groupby(step).max()
     extent_ns = TimeSet(first.to_numpy("int64"), last.to_numpy("int64")).total_ns
-    said = "The profiler's step table has "
+    said = tr("The profiler's step table has ")
     yield Total(
-        said + "{theirs} of compute and communication, but the kernels come to {ours}.",
+        said + tr("{theirs} of compute and communication, but the kernels come to {ours}."),
         theirs=(steps.compute_ns + steps.exposed_communication_ns).sum(),
         most=device.most_busy_ns,
         least=TimeSet.of(inside).total_ns - device.helpers.sum(),
         slack=_ROUNDING_NS,
     )
     yield Total(
-        said + "{theirs} of compute, but the kernels come to {ours}.",
+        said + tr("{theirs} of compute, but the kernels come to {ours}."),
         theirs=steps.compute_ns.sum(),
         most=device.most_compute_ns,
         slack=_ROUNDING_NS,
     )
     yield Total(
-        said + "steps of {theirs} in all, but their kernels stretch over {ours}.",
+        said + tr("steps of {theirs} in all, but their kernels stretch over {ours}."),
         theirs=steps.device_span_ns.sum(),
         most=np.inf,
         least=extent_ns,
@@ -166,21 +171,21 @@ def _overlap_lanes(capture: Capture, device: _Device) -> Iterator[Total]:
     computing, communicating, free = (
         TimeSet.of(pieces[pieces.name == lane]) for lane in ("Computing", "Communication", "Free")
     )
-    said = "The profiler's overlap lanes have "
+    said = tr("The profiler's overlap lanes have ")
     yield Total(
-        said + "{theirs} of compute, but the kernels come to {ours}.",
+        said + tr("{theirs} of compute, but the kernels come to {ours}."),
         theirs=computing.total_ns,
         most=device.most_compute_ns,
         slack=_ROUNDING_NS,
     )
     yield Total(
-        said + "{theirs} of compute and communication, but the kernels come to {ours}.",
+        said + tr("{theirs} of compute and communication, but the kernels come to {ours}."),
         theirs=(computing | communicating).total_ns,
         most=device.most_busy_ns,
         slack=_ROUNDING_NS,
     )
     yield Total(
-        said + "{theirs} of idle time, but the kernels leave {ours} of it idle.",
+        said + tr("{theirs} of idle time, but the kernels leave {ours} of it idle."),
         theirs=free.total_ns,
         most=(free - device.busy).total_ns,
         tolerance=0,
@@ -199,16 +204,16 @@ def _type_totals(capture: Capture, device: _Device) -> Iterator[Total]:
     # A type has a row for each kind of core, and a table that was cut may hold only some.
     listed = pd.MultiIndex.from_frame(totals[["name", "core"]].dropna())
     is_listed = pd.MultiIndex.from_frame(kernels[["type", "core"]]).isin(listed)
-    said = "The profiler's op_statistic table has "
+    said = tr("The profiler's op_statistic table has ")
     yield Total(
-        said + "{theirs} of kernel time, but the kernels come to {ours}.",
+        said + tr("{theirs} of kernel time, but the kernels come to {ours}."),
         theirs=totals.total_ns.sum(),
         most=kernels.duration_ns.sum() + device.helpers.sum(),
         least=kernels.duration_ns[is_listed].sum(),
         slack=_ROUNDING_NS,
     )
     yield Total(
-        said + "{theirs} kernels besides the collectives, but {ours} were found.",
+        said + tr("{theirs} kernels besides the collectives, but {ours} were found."),
         theirs=totals["count"].sum(),
         most=len(kernels) + len(device.helpers),
         tolerance=0,
@@ -220,7 +225,10 @@ def _type_totals(capture: Capture, device: _Device) -> Iterator[Total]:
 def _collectives(capture: Capture, device: _Device) -> Iterator[Total]:
     """A fused kernel holds its collective, so any kernel may stand for one."""
     yield Total(
-        "The profiler's list of collectives fills {theirs}, but all kernels together fill {ours}.",
+        tr(
+            "The profiler's list of collectives fills {theirs}, but all kernels together fill "
+            "{ours}."
+        ),
         theirs=TimeSet.of(capture.collectives).total_ns,
         most=device.most_busy_ns,
         slack=_ROUNDING_NS,
@@ -236,15 +244,17 @@ def _trace(capture: Capture, device: _Device) -> Iterator[Total]:
     traced_ns = capture.spans.duration_ns.iloc[both.span.to_numpy("int64")]
     listed_ns = both.duration_ns[traced_ns.notna().to_numpy()].sum()
     yield Total(
-        "The same kernels take {theirs} in the trace, but {ours} in the kernel table.",
+        tr("The same kernels take {theirs} in the trace, but {ours} in the kernel table."),
         theirs=traced_ns.sum(),
         most=listed_ns,
         least=listed_ns,
         slack=_ROUNDING_NS,
     )
     yield Total(
-        "The kernel table has {theirs} kernels besides the collectives, but the trace has {ours} "
-        "of them, so the rest have no operator or line.",
+        tr(
+            "The kernel table has {theirs} kernels besides the collectives, but the trace has "
+            "{ours} of them, so the rest have no operator or line."
+        ),
         theirs=len(kernels),
         most=(kernels.span >= 0).sum(),
         show=_count,
@@ -258,7 +268,7 @@ def _launch_calls(capture: Capture, kernels: pd.DataFrame, ranges: pd.DataFrame)
     lost_count = step_at(ranges, lost).isin(kernels.step.dropna().unique()).sum()
     found = kernels.step.notna().sum()
     yield Total(
-        "The steps launch {theirs} kernels, but the trace holds {ours} of them.",
+        tr("The steps launch {theirs} kernels, but the trace holds {ours} of them."),
         theirs=found + (lost_count if len(ranges) else len(lost)),
         most=found,
         # Kernels that were still queued when the recording stopped are missing from sound traces.
@@ -276,7 +286,7 @@ def _of_memory(capture: Capture) -> Iterator[Total]:
     if len(held):
         worst = held.iloc[(held.allocated_bytes - held.reserved_bytes).argmax()]
         yield Total(
-            "A memory sample has {theirs} allocated, but only {ours} reserved.",
+            tr("A memory sample has {theirs} allocated, but only {ours} reserved."),
             theirs=worst.allocated_bytes,
             most=worst.reserved_bytes,
             show=format_bytes,
@@ -293,7 +303,9 @@ def _blocks(samples: pd.DataFrame, blocks: pd.DataFrame, tensors: pd.DataFrame) 
     peak = samples.allocated_bytes.max() if len(samples) else 0
     if "allocated_bytes" in blocks and blocks.allocated_bytes.notna().any():
         yield Total(
-            "The list of memory blocks reaches {theirs} allocated, but the samples only {ours}.",
+            tr(
+                "The list of memory blocks reaches {theirs} allocated, but the samples only {ours}."
+            ),
             theirs=blocks.allocated_bytes.max(),
             most=peak,
             tolerance=0.001,
@@ -302,7 +314,9 @@ def _blocks(samples: pd.DataFrame, blocks: pd.DataFrame, tensors: pd.DataFrame) 
         )
     changes = pd.concat([blocks.start_ns, blocks.end_ns]).dropna()
     yield Total(
-        "Memory blocks are made or freed {theirs} times, but the samples cover {ours} of those.",
+        tr(
+            "Memory blocks are made or freed {theirs} times, but the samples cover {ours} of those."
+        ),
         theirs=len(changes),
         most=_covered(changes, samples.time_ns),
         show=_count,
@@ -312,8 +326,10 @@ def _blocks(samples: pd.DataFrame, blocks: pd.DataFrame, tensors: pd.DataFrame) 
     rises = tensors.time_ns[(tensors.allocated_bytes.diff() > 0).fillna(False)]
     if blocks.start_ns.notna().any():
         yield Total(
-            "The list of blocks covers {ours} of {theirs} rises in the memory samples, so it may "
-            "lack some of what was alive at the peak.",
+            tr(
+                "The list of blocks covers {ours} of {theirs} rises in the memory samples, so it "
+                "may lack some of what was alive at the peak."
+            ),
             theirs=len(rises),
             most=_covered(rises, blocks.start_ns.dropna()),
             show=_count,
@@ -333,7 +349,7 @@ def _process_memory(samples: pd.DataFrame, counters: pd.DataFrame) -> Iterator[T
     listed = samples.reserved_bytes[samples.component == "APP"].dropna()
     if len(traced) and len(listed):
         yield Total(
-            "The process holds up to {theirs} in the trace, but {ours} in the memory samples.",
+            tr("The process holds up to {theirs} in the trace, but {ours} in the memory samples."),
             theirs=traced.max() * 2**10,
             most=listed.max(),
             show=format_bytes,

@@ -6,6 +6,7 @@ from asc_notebook.analysis import rules
 from asc_notebook.analysis.roofline.peaks import peaks_of
 from asc_notebook.api.profile import Profile
 from asc_notebook.cli.options import as_json, print_json, with_profile
+from asc_notebook.common.messages import tr
 from asc_notebook.views.core import plain_text
 from asc_notebook.views.core.overview import heading, notices
 from asc_notebook.views.profile import advice_text
@@ -13,9 +14,11 @@ from asc_notebook.views.profile import advice_text
 
 @click.command()
 @with_profile
-@click.option("--all", "show_all", is_flag=True, help="Also print findings under 1% of the step.")
-@click.option("--peak-tflops", type=float, help="The device's peak rate of operations.")
-@click.option("--peak-gb-per-s", type=float, help="The device's peak memory bandwidth.")
+@click.option(
+    "--all", "show_all", is_flag=True, help=tr("Also print findings under 1% of the step.")
+)
+@click.option("--peak-tflops", type=float, help=tr("The device's peak rate of operations."))
+@click.option("--peak-gb-per-s", type=float, help=tr("The device's peak memory bandwidth."))
 @as_json
 def advise(
     profile: Profile,

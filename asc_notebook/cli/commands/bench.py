@@ -9,12 +9,13 @@ from asc_notebook.api.compare.sweeping import DEFAULT_WARMUP, Setting, Sweep, Sw
 from asc_notebook.cli.job import RunSettings, keeping_stdout_clean, with_job
 from asc_notebook.cli.options import print_json
 from asc_notebook.cli.output import print_report, writing
+from asc_notebook.common.messages import tr
 from asc_notebook.views.compare import benchmark as words
 from asc_notebook.views.core.wording import notices_of
 
 
 @click.command()
-@click.option("--no-profile", is_flag=True, help="Leave out the profiled pass.")
+@click.option("--no-profile", is_flag=True, help=tr("Leave out the profiled pass."))
 @with_job
 def bench(job: RunSettings) -> int:
     """Time models at several batch sizes, without a profiler.
@@ -23,7 +24,9 @@ def bench(job: RunSettings) -> int:
     asc-notebook bench --models resnet50,bert,gpt --batch-size 32,64,128
     """
     if not job.models:
-        raise click.UsageError("Name the models with --models, or as profiling.model in --config.")
+        raise click.UsageError(
+            tr("Name the models with --models, or as profiling.model in --config.")
+        )
     sizes, prints_json = job.batch_sizes, job.flags["as_json"]
     with keeping_stdout_clean(prints_json):
         workloads = [job.workload(model) for model in job.models]
@@ -39,7 +42,7 @@ def bench(job: RunSettings) -> int:
     sweep.data.info["options"] |= workloads[0].described()
     if len(workloads) > 1:
         sweep.data.problems.info(
-            "The models do different work for an item, so their ranking is by throughput alone."
+            tr("The models do different work for an item, so their ranking is by throughput alone.")
         )
     settings = [
         Setting(
@@ -65,5 +68,5 @@ def bench(job: RunSettings) -> int:
             with writing(report):
                 result.export(report, overwrite=job.flags["force"])
     if not sweep.data.ranked():
-        raise click.UsageError("Every setting ran out of memory. Choose smaller batch sizes.")
+        raise click.UsageError(tr("Every setting ran out of memory. Choose smaller batch sizes."))
     return 0

@@ -21,6 +21,7 @@ from asc_notebook.cli.options import (
     redact,
 )
 from asc_notebook.cli.output import checked_target, writing
+from asc_notebook.common.messages import tr
 from asc_notebook.common.plain_values import plain_value
 from asc_notebook.views.cluster import text
 from asc_notebook.views.core import plain_text
@@ -33,7 +34,7 @@ _SUFFIXES = (".html", ".json", ".csv")
 
 @click.command()
 @click.argument("path")
-@click.option("--scheduler", metavar="ADDRESS", help="Read the ranks on this dask cluster.")
+@click.option("--scheduler", metavar="ADDRESS", help=tr("Read the ranks on this dask cluster."))
 @limit
 @outputs(_SUFFIXES)
 @redact
@@ -87,20 +88,24 @@ def _executor(scheduler: str | None) -> Iterator[Executor | None]:
         from distributed import Client
         from distributed.comm import resolve_address
     except ImportError:
-        raise click.UsageError('--scheduler needs dask: pip install "dask[distributed]"') from None
+        raise click.UsageError(
+            tr('--scheduler needs dask: pip install "dask[distributed]"')
+        ) from None
     try:
         # An empty address would start a cluster of dask's own.
         if not scheduler.strip():
-            raise ValueError("the address is empty")
+            raise ValueError(tr("the address is empty"))
         # A client that fails on the address itself hangs, and then prints a traceback.
         resolve_address(scheduler)
         client = Client(scheduler, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise click.UsageError(
-            f"No dask scheduler answers at {scheduler!r} ({error}). Give the address that "
-            "`dask scheduler` prints, such as tcp://HOST:8786."
+            tr(
+                "No dask scheduler answers at {scheduler!r} ({error}). Give the address that `dask "
+                "scheduler` prints, such as tcp://HOST:8786."
+            ).format(scheduler=scheduler, error=error)
         ) from None
     with client:
         if not client.nthreads():
-            click.echo("The scheduler has no workers yet; waiting for one.", err=True)
+            click.echo(tr("The scheduler has no workers yet; waiting for one."), err=True)
         yield client.get_executor(pure=False)

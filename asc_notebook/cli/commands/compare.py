@@ -23,6 +23,7 @@ from asc_notebook.cli.options import (
 )
 from asc_notebook.cli.output import checked_target, print_report, writing
 from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.messages import tr
 from asc_notebook.store.atomic import replacing
 from asc_notebook.tables.digest import Digest
 from asc_notebook.views.compare import comparison as words
@@ -38,28 +39,32 @@ def _share(context: click.Context, option: click.Parameter, text: str) -> float:
     found = _THRESHOLD.fullmatch(text.strip())
     # A bare 5 taken as 500% would let everything pass.
     if not found or (not found[2] and float(found[1]) >= 1):
-        raise click.BadParameter(f"write a share such as 5% or 0.05, not {text!r}")
+        raise click.BadParameter(
+            tr("write a share such as 5% or 0.05, not {text!r}").format(text=text)
+        )
     return round(float(found[1]) / (100 if found[2] else 1), 12)
 
 
 @click.command()
-@click.option("--baseline", required=True, metavar="PATH", help="The run before the change.")
-@click.option("--current", required=True, metavar="PATH", help="The run after it.")
+@click.option("--baseline", required=True, metavar="PATH", help=tr("The run before the change."))
+@click.option("--current", required=True, metavar="PATH", help=tr("The run after it."))
 @click.option(
     "--threshold",
     default="5%",
     callback=_share,
     metavar="SHARE",
     show_default=True,
-    help="How much slower a step may get.",
+    help=tr("How much slower a step may get."),
 )
 @rank
 @device
 @limit
-@click.option("-n", "rows", type=click.IntRange(1), default=words.ROWS, help="Rows in a ranking.")
+@click.option(
+    "-n", "rows", type=click.IntRange(1), default=words.ROWS, help=tr("Rows in a ranking.")
+)
 @outputs(_SUFFIXES)
 @force
-@click.option("--markdown", "as_markdown", is_flag=True, help="Print Markdown.")
+@click.option("--markdown", "as_markdown", is_flag=True, help=tr("Print Markdown."))
 @as_json
 def compare(
     baseline: str,
@@ -81,7 +86,7 @@ def compare(
     nothing else. It is 2 if a side is unusable or its figures cannot be trusted.
     """
     if as_json and as_markdown:
-        raise click.UsageError("Choose --json or --markdown; -o writes the other to a file.")
+        raise click.UsageError(tr("Choose --json or --markdown; -o writes the other to a file."))
     targets = [checked_target(path, _SUFFIXES, [baseline, current], force) for path in outputs]
     opened = partial(digest_of, rank=rank, device=device, limits=parse_limits(limit))
     sides = _side("--baseline", baseline, opened), _side("--current", current, opened)
@@ -113,18 +118,22 @@ def compare(
 
 
 def _outcome(data: ComparisonData, threshold: float, failed: bool) -> str:
-    work = "the runs do different work, and " * bool(data.work_differences)
-    return (
-        f"{'FAILED' if failed else 'Passed'}: {work}the change of "
-        f"{words.signed(data.judgement.change)} is {'past' if failed else 'within'} the threshold "
-        f"of +{threshold * 100:g}%."
+    work = tr("the runs do different work, and ") * bool(data.work_differences)
+    return tr(
+        "{value}: {work}the change of {signed} is {value2} the threshold of +{threshold:g}%."
+    ).format(
+        value="FAILED" if failed else "Passed",
+        work=work,
+        signed=words.signed(data.judgement.change),
+        value2="past" if failed else "within",
+        threshold=threshold * 100,
     )
 
 
 def _side(option: str, path: str, opened: Callable[[str], Digest]) -> Digest:
     # An unset variable in a CI script must not stand for the current folder.
     if not path.strip():
-        raise click.UsageError(f"{option} is empty.")
+        raise click.UsageError(tr("{option} is empty.").format(option=option))
     try:
         return opened(path)
     except CaptureError as error:

@@ -7,6 +7,7 @@ import click
 from asc_notebook.api.exporting import redacted_content
 from asc_notebook.api.profile import Profile
 from asc_notebook.cli.options import force, redact, with_profile
+from asc_notebook.common.messages import tr
 from asc_notebook.export.targets import check_profile_target, suffix_of
 from asc_notebook.store.npuprof import SUFFIX
 from asc_notebook.views.core import plain_text
@@ -16,7 +17,7 @@ from asc_notebook.views.core.overview import notices
 @click.command()
 @with_profile
 @click.argument("targets", nargs=-1, type=Path)
-@click.option("-o", "--output", "outputs", multiple=True, type=Path, help="Another target.")
+@click.option("-o", "--output", "outputs", multiple=True, type=Path, help=tr("Another target."))
 @redact
 @force
 def export(
@@ -38,7 +39,7 @@ def export(
     .npuprof     the whole profile, for asc_notebook
     """
     if not targets + outputs:
-        raise click.UsageError("Name a file to write, such as report.html.")
+        raise click.UsageError(tr("Name a file to write, such as report.html."))
     # It brings in Bokeh, which the other commands start without.
     from asc_notebook.export.formats import PROFILE_SUFFIXES
 

@@ -9,6 +9,7 @@ import click
 from asc_notebook.api.machine.devices import survey
 from asc_notebook.api.machine.self_test import SelfTest, self_test
 from asc_notebook.cli.options import as_json, print_json
+from asc_notebook.common.messages import tr
 from asc_notebook.hardware.survey import Survey
 from asc_notebook.views.machine.report import survey_text
 
@@ -22,8 +23,10 @@ SELF_TEST_FAILED = 1
     is_flag=False,
     flag_value="npu",
     metavar="[npu:N]",
-    help="Also profile a small known workload on the NPU and check the result. "
-    "The exit status is 1 if a check fails.",
+    help=tr(
+        "Also profile a small known workload on the NPU and check the result. The exit status is 1 "
+        "if a check fails."
+    ),
 )
 @as_json
 def info(tested: str | None, as_json: bool) -> int:

@@ -20,6 +20,7 @@ from asc_notebook.cli.options import include, print_json
 from asc_notebook.cli.output import checked_target, writing
 from asc_notebook.common.errors import CaptureError, RecordingError
 from asc_notebook.common.interrupts import patient, uninterrupted
+from asc_notebook.common.messages import tr
 from asc_notebook.export.summary import summary_document
 from asc_notebook.hardware.visible_devices import host_number
 from asc_notebook.record.ascend.msprof_program import MsprofProgram
@@ -43,24 +44,28 @@ _FOR_RECORDINGS = (
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("program", nargs=-1, type=click.UNPROCESSED, metavar="[SCRIPT [ARGS]...]")
-@click.option("--msprof", is_flag=True, help="Run any command under the vendor's msprof.")
-@click.option("--save", metavar="PATH", help="Also save the profile as a .npuprof file.")
-@click.option("--keep-raw", metavar="DIR", help="Keep the profiler's own files inside DIR.")
+@click.option("--msprof", is_flag=True, help=tr("Run any command under the vendor's msprof."))
+@click.option("--save", metavar="PATH", help=tr("Also save the profile as a .npuprof file."))
+@click.option("--keep-raw", metavar="DIR", help=tr("Keep the profiler's own files inside DIR."))
 @click.option(
     "--max-ops",
     type=click.IntRange(1),
     metavar="N",
-    help=f"Stop recording after about N operator calls: {DEFAULT_MAX_OPS}.",
+    help=tr("Stop recording after about N operator calls: {default_max_ops}.").format(
+        default_max_ops=DEFAULT_MAX_OPS
+    ),
 )
-@click.option("--level", type=click.IntRange(0, 2), help="NPU only: 0, 1 (default) or 2.")
-@click.option("--metrics", metavar="GROUP", help="NPU only: the AI Core counters.")
-@click.option("--l2-cache", is_flag=True, help="NPU only: also record L2 cache hit rates.")
-@click.option("--gc", is_flag=True, help="Also record Python's garbage collections.")
+@click.option("--level", type=click.IntRange(0, 2), help=tr("NPU only: 0, 1 (default) or 2."))
+@click.option("--metrics", metavar="GROUP", help=tr("NPU only: the AI Core counters."))
+@click.option("--l2-cache", is_flag=True, help=tr("NPU only: also record L2 cache hit rates."))
+@click.option("--gc", is_flag=True, help=tr("Also record Python's garbage collections."))
 @include
-@click.option("--graph", is_flag=True, help="Record the flow of tensors. It inflates host times.")
-@click.option("--no-shapes", is_flag=True, help="Do not record shapes.")
-@click.option("--no-memory", is_flag=True, help="Do not record allocations.")
-@click.option("--no-lines", is_flag=True, help="Do not record lines and modules.")
+@click.option(
+    "--graph", is_flag=True, help=tr("Record the flow of tensors. It inflates host times.")
+)
+@click.option("--no-shapes", is_flag=True, help=tr("Do not record shapes."))
+@click.option("--no-memory", is_flag=True, help=tr("Do not record allocations."))
+@click.option("--no-lines", is_flag=True, help=tr("Do not record lines and modules."))
 @with_job
 def run(job: RunSettings) -> int:
     """Profile a script, a model or any program, and write a report.
@@ -96,9 +101,9 @@ def _run_script(job: RunSettings) -> int:
 
 def _run_model(job: RunSettings) -> int:
     if not job.models:
-        raise click.UsageError("Give a script, --model NAME, or --msprof -- COMMAND.")
+        raise click.UsageError(tr("Give a script, --model NAME, or --msprof -- COMMAND."))
     if len(job.models) > 1 or len(job.batch_sizes) > 1:
-        raise click.UsageError("run takes one model and one batch size; bench takes several.")
+        raise click.UsageError(tr("run takes one model and one batch size; bench takes several."))
     (model,), (batch_size,) = job.models, job.batch_sizes
     # A built-in model has no lines of the user's.
     is_built_in = model in ARCHITECTURES and not job.flags["no_lines"]
@@ -118,17 +123,21 @@ def _run_model(job: RunSettings) -> int:
         if not is_out_of_memory(error):
             raise
         raise RecordingError(
-            f"{model} ran out of memory at batch size {batch_size}. Choose a smaller one."
+            tr(
+                "{model} ran out of memory at batch size {batch_size}. Choose a smaller one."
+            ).format(model=model, batch_size=batch_size)
         ) from None
 
 
 def _run_command(job: RunSettings) -> int:
     if not job.flags["program"]:
-        raise click.UsageError("Give the command to run: --msprof -- COMMAND.")
-    _refuse(job, (*_FOR_MODELS, *_FOR_RECORDINGS), "--msprof; its own options go after --")
+        raise click.UsageError(tr("Give the command to run: --msprof -- COMMAND."))
+    _refuse(job, (*_FOR_MODELS, *_FOR_RECORDINGS), tr("--msprof; its own options go after --"))
     backend, _, index = _options(job).device.partition(":")
     if backend not in ("auto", "npu"):
-        raise OptionError(f"msprof records NPUs, not the device {backend}")
+        raise OptionError(
+            tr("msprof records NPUs, not the device {backend}").format(backend=backend)
+        )
     program = MsprofProgram(job.flags["program"])
     deliver, kept = _delivery(job, program.name), _path(job, "keep_raw")
     try:
@@ -136,19 +145,23 @@ def _run_command(job: RunSettings) -> int:
             kept.mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(prefix="msprof_", dir=kept))
     except OSError as error:
-        raise OptionError(f"No folder can be made for msprof's data: {error}") from None
+        raise OptionError(
+            tr("No folder can be made for msprof's data: {error}").format(error=error)
+        ) from None
     try:
         who, status = program.run(folder)
-        ending = f"{who} ended with status {status}"
+        ending = tr("{who} ended with status {status}").format(who=who, status=status)
         if not any(folder.iterdir()):
             raise RecordingError(
-                f"{ending} and recorded nothing. Check what it printed, and that the program uses "
-                "the NPU."
+                tr(
+                    "{ending} and recorded nothing. Check what it printed, and that the program "
+                    "uses the NPU."
+                ).format(ending=ending)
             )
         problems = Problems()
         if status:
             click.echo(f"{ending}.", err=True)
-            problems.warning(f"{ending}; the profile may be partial.")
+            problems.warning(tr("{ending}; the profile may be partial.").format(ending=ending))
         data = load(folder, device=host_number(int(index)) if index else None)._data
         problems.extend_from(data.problems)
         deliver(Profile(replace(data, problems=problems.table())))
@@ -157,7 +170,7 @@ def _run_command(job: RunSettings) -> int:
         raise
     finally:
         if kept:
-            click.echo(f"msprof's data is kept in {folder}", err=True)
+            click.echo(tr("msprof's data is kept in {folder}").format(folder=folder), err=True)
         else:
             shutil.rmtree(folder, ignore_errors=True)
     return status
@@ -193,7 +206,9 @@ def _delivery(
     """Checks the targets now, and fixes them before a script can change the folder."""
     saved = _path(job, "save")
     if saved and saved.suffix != ".npuprof":
-        raise OptionError(f"--save takes a .npuprof file, not {job.flags['save']}")
+        raise OptionError(
+            tr("--save takes a .npuprof file, not {save}").format(save=job.flags["save"])
+        )
     saved = saved and checked_target(saved, [".npuprof"], [], job.flags["force"])
     report = job.report(f"{name}-profile", job.flags["program"])
 
@@ -206,7 +221,10 @@ def _delivery(
         try:
             show(profile)
         except KeyboardInterrupt:
-            click.echo(f"The profile is kept in {saved or _rescued(profile)}", err=True)
+            click.echo(
+                tr("The profile is kept in {saved}").format(saved=saved or _rescued(profile)),
+                err=True,
+            )
             raise
 
     @patient
@@ -257,4 +275,8 @@ def _path(job: RunSettings, flag: str) -> Path | None:
 def _refuse(job: RunSettings, flags: tuple[str, ...], what: str) -> None:
     for flag in flags:
         if not (job.flags[flag] is None or job.flags[flag] is False or job.flags[flag] == ()):
-            raise OptionError(f"--{flag.replace('_', '-')} has no effect with {what}")
+            raise OptionError(
+                tr("--{replace} has no effect with {what}").format(
+                    replace=flag.replace("_", "-"), what=what
+                )
+            )

@@ -6,6 +6,7 @@ from asc_notebook.analysis.profile.top import GROUPINGS
 from asc_notebook.analysis.profile.verdict import verdict
 from asc_notebook.api.profile import Profile
 from asc_notebook.cli.options import as_json, print_json, with_profile
+from asc_notebook.common.messages import tr
 from asc_notebook.views.core import plain_text
 from asc_notebook.views.core.overview import heading, notices, overview, top_table
 
@@ -28,7 +29,9 @@ def summary(profile: Profile, as_json: bool) -> None:
 @click.command()
 @with_profile
 @click.option("--by", type=click.Choice(GROUPINGS), default="type", show_default=True)
-@click.option("-n", "rows", type=click.IntRange(1), help="Rows to print: 20, or with --json all.")
+@click.option(
+    "-n", "rows", type=click.IntRange(1), help=tr("Rows to print: 20, or with --json all.")
+)
 @as_json
 def top(profile: Profile, by: str, rows: int | None, as_json: bool) -> None:
     """Rank where the time of the capture at PATH went."""

@@ -6,6 +6,7 @@ import pandas as pd
 
 from asc_notebook.analysis.profile.calls import Calls
 from asc_notebook.analysis.roofline.pipes import is_pipe_ratio
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
 from asc_notebook.views.core import columns
 from asc_notebook.views.core.view import Panel
@@ -17,14 +18,18 @@ _LONGEST_TEXT = 300
 
 def calls_panel(indexes: Indexes) -> Panel:
     data = indexes.data
-    present = ((False, "Kernels", data.kernels), (True, "Host operators (self time)", data.ops))
+    present = ((False, "Kernels", data.kernels), (True, tr("Host operators (self time)"), data.ops))
     sides = [
         {"name": name, **_side(indexes.calls(on_host), indexes.zero_ns)}
         for on_host, name, table in present
         if len(table)
     ]
     if not sides:
-        return {"kind": "note", "title": "Operators", "note": "No operator or kernel was recorded."}
+        return {
+            "kind": "note",
+            "title": "Operators",
+            "note": tr("No operator or kernel was recorded."),
+        }
     return {"kind": "calls", "title": "Operators", "note": "", "sides": sides}
 
 
@@ -43,7 +48,7 @@ def _side(calls: Calls, zero_ns: int) -> dict[str, Any]:
         turn[turn < _CALLS_PER_SHAPE].sort_values(kind="stable").index[:_MOST_CALLS]
     ]
     left_out = [
-        counted(len(whole) - len(part), noun)
+        counted(len(whole) - len(part), noun, noun + "s")
         for whole, part, noun in (
             (all_types, types, "type"),
             (all_shapes, shapes, "shape"),
@@ -56,7 +61,9 @@ def _side(calls: Calls, zero_ns: int) -> dict[str, Any]:
         "shapes": shapes.drop(columns="type").rename(columns={"shape": "name"}),
         "calls": _single_calls(calls, longest, zero_ns),
     }
-    note = f"Left out, though counted in the totals: {', '.join(left_out)}, the shortest of each."
+    note = tr("Left out, though counted in the totals: {left_out}, the shortest of each.").format(
+        left_out=", ".join(left_out)
+    )
     return {
         "note": note if left_out else "",
         "zero_ns": zero_ns,

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import BinaryIO
 
+from asc_notebook.common.messages import tr
 from asc_notebook.export.html.call_tables import calls_panel
 from asc_notebook.export.html.page import write_page
 from asc_notebook.tables.profile_data import ProfileData
@@ -22,7 +23,7 @@ def write_report(data: ProfileData, file: BinaryIO, without: Collection[str] = (
     """`without` has the titles of tabs to leave out."""
     indexes, content = Indexes(data), bounded(advised_overview(data))
     if data.info.get("redacted"):
-        text = "Home folders, user and host names and source text were left out of this report."
+        text = tr("Home folders, user and host names and source text were left out of this report.")
         content.notices.append(Notice("info", text))
     describe = card_payload(indexes, content, timeline_view(indexes), calls_panel)
     payload = describe(_DETAIL)

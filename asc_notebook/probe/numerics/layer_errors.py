@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map
 
+from asc_notebook.common.messages import tr
 from asc_notebook.probe.numerics.inference import evaluating, home_of
 from asc_notebook.probe.operator_hooks import eagerly
 from asc_notebook.probe.storages import type_name
@@ -22,15 +23,27 @@ Row = dict[str, Any]
 def checked(model: Any, role: str) -> Any:
     """The model inside any wrapper for compiling or for data parallelism."""
     if not isinstance(model, torch.nn.Module):
-        raise TypeError(f"The {role} must be a torch.nn.Module, not {type(model).__name__}.")
+        raise TypeError(
+            tr("The {role} must be a torch.nn.Module, not {type}.").format(
+                role=role, type=type(model).__name__
+            )
+        )
     if isinstance(model, torch.jit.ScriptModule):
-        raise TypeError(f"The {role} is TorchScript, whose layers cannot be observed.")
+        raise TypeError(
+            tr("The {role} is TorchScript, whose layers cannot be observed.").format(role=role)
+        )
     if any(map(torch.nn.parameter.is_lazy, model.parameters())):
         raise ValueError(
-            f"The {role} has lazy modules, which a run would change. Run it once first."
+            tr("The {role} has lazy modules, which a run would change. Run it once first.").format(
+                role=role
+            )
         )
     if any(parameter.is_meta for parameter in model.parameters()):
-        raise ValueError(f"The {role} is on the meta device, so it has no values to compare.")
+        raise ValueError(
+            tr("The {role} is on the meta device, so it has no values to compare.").format(
+                role=role
+            )
+        )
     inner = model.module if isinstance(model, _WRAPPERS) else model._modules.get("_orig_mod")
     return model if inner is None else checked(inner, role)
 
@@ -102,7 +115,11 @@ def _run(
             model(*tree_map(moved, args), **tree_map(moved, kwargs))
         except Exception as error:
             if hasattr(error, "add_note"):
-                error.add_note(f"This came from the {role} ({describe(model)}).")
+                error.add_note(
+                    tr("This came from the {role} ({describe}).").format(
+                        role=role, describe=describe(model)
+                    )
+                )
             raise
 
 
@@ -125,7 +142,9 @@ def _tensors(output: Any, key: str) -> dict[str, Any]:
 def difference(ours: Any, theirs: Any) -> Row:
     row: Row = {"shape": shape_text(ours.shape), "dtype": type_name(ours)}
     if ours.shape != theirs.shape:
-        note = f"the reference has shape {shape_text(theirs.shape)}"
+        note = tr("the reference has shape {shape_text}").format(
+            shape_text=shape_text(theirs.shape)
+        )
         return {**row, "relative_error": math.inf, "note": note}
     sums, largest, broken = torch.zeros(5, dtype=torch.float64, device="cpu"), 0.0, 0
     for a, b in zip(_chunks(ours), _chunks(theirs), strict=False):
@@ -138,7 +157,13 @@ def difference(ours: Any, theirs: Any) -> Row:
         largest = max(largest, float(error.max()) if error.numel() else 0)
     if broken:
         errors = dict.fromkeys(("max_abs_error", "mean_abs_error", "relative_error"), math.inf)
-        return {**row, **errors, "note": f"NaN or Inf in {broken:,} of {ours.numel():,} values"}
+        return {
+            **row,
+            **errors,
+            "note": tr("NaN or Inf in {broken:,} of {numel:,} values").format(
+                broken=broken, numel=ours.numel()
+            ),
+        }
     both, own, reference, squared, absolute = sums.tolist()
     scale = math.sqrt(own) * math.sqrt(reference)
     relative = math.sqrt(squared / reference) if reference else math.inf if squared else 0.0

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from asc_notebook.common.messages import tr
 from asc_notebook.probe.call_sites import Locator
 from asc_notebook.probe.numerics.backward import ForwardSpots, Suspicion
 from asc_notebook.probe.numerics.calls import Call, escapes, kind_made, signature_of
@@ -150,7 +151,7 @@ class NumberWatch:
         parts = list(value.values()) if isinstance(value, dict) else [value]
         bad = []
         for tensor in filter(self._is_checked, tensors_in(parts)):
-            extent = self._extent(tensor, "the cell's value")
+            extent = self._extent(tensor, tr("the cell's value"))
             if not extent.is_finite and not self._unfilled.holds(tensor):
                 is_unfollowed = NAN in self._found
                 roots = () if is_unfollowed else self._roots_of("", tensor, extent, None, None)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
 from asc_notebook.read.decode.json_document import as_object, read_object
 from asc_notebook.read.decode.numbers import optional, scaled_to_integers, to_floats, whole_number
@@ -36,7 +37,12 @@ def collectives_table(rows: pd.DataFrame, file: Path, reading: Reading) -> pd.Da
     def scaled(column: str, scale: float) -> pd.arrays.IntegerArray:
         values = pd.to_numeric(rows[column], errors="coerce").to_numpy("float64", na_value=np.nan)
         if count := int((np.isnan(values) & rows[column].notna()).sum()):
-            reading.problems.warning(f"{counted(count, 'unreadable value')} became NA.", file)
+            reading.problems.warning(
+                tr("{values} became NA.").format(
+                    values=counted(count, "unreadable value", "unreadable values")
+                ),
+                file,
+            )
         return optional(scaled_to_integers(values, scale))
 
     elapsed, transfer = scaled("elapsed_ms", 1e6), scaled("transit_ms", 1e6)
@@ -47,8 +53,10 @@ def collectives_table(rows: pd.DataFrame, file: Path, reading: Reading) -> pd.Da
     if unstated.any():
         transfer[unstated] = on_links[unstated]
         reading.problems.info(
-            f"The transit time of {counted(int(unstated.sum()), 'collective')} is recorded as "
-            "zero, though data moved. The time of their links is used instead.",
+            tr(
+                "The transit time of {collectives} is recorded as zero, though data moved. The "
+                "time of their links is used instead."
+            ).format(collectives=counted(int(unstated.sum()), "collective", "collectives")),
             file,
         )
     steps = [whole_number(str(step).removeprefix("step")) for step in rows.step]

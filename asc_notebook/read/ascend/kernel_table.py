@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted, listed
 from asc_notebook.read.ascend import tasks
 from asc_notebook.read.ascend.devices import keep_one_device
@@ -16,8 +17,8 @@ from asc_notebook.read.reading import Reading
 from asc_notebook.tables.schema import KERNELS, as_text
 
 NAME = ("Name", "Op Name")
-_START_WITHOUT_UNIT = "Task Start Time"
-START = ("Start Time(us)", "Task Start Time(us)", _START_WITHOUT_UNIT)
+_START_WITHOUT_UNIT = tr("Task Start Time")
+START = ("Start Time(us)", tr("Task Start Time(us)"), _START_WITHOUT_UNIT)
 DURATION = ("Duration(us)", "Task Duration(us)")
 HEADER = (NAME, DURATION, START)
 TASKS_HEADER = (("task_start(us)",), ("task_time(us)",), ("kernel_name",), ("kernel_type",))
@@ -26,10 +27,10 @@ L2_HEADER = (("Op Name",), ("Hit Rate",))
 _BEYOND_MICROSECONDS, _NEARER_TO_NS = 1e17, 30
 _TENSOR_COLUMNS = {
     "input_shapes": "Input Shapes",
-    "input_types": "Input Data Types",
+    "input_types": tr("Input Data Types"),
     "input_formats": "Input Formats",
     "output_shapes": "Output Shapes",
-    "output_types": "Output Data Types",
+    "output_types": tr("Output Data Types"),
     "output_formats": "Output Formats",
 }
 
@@ -78,7 +79,7 @@ def _starts_are_ns(table: CsvTable) -> bool:
     if start.median() > _BEYOND_MICROSECONDS:
         return True
     # A task starts after the one before it and its own wait, which says how far apart they are.
-    apart_us = pd.Series(duration_us).shift() + table.number("Task Wait Time(us)")
+    apart_us = pd.Series(duration_us).shift() + table.number(tr("Task Wait Time(us)"))
     return bool((start.diff() / apart_us).median() > _NEARER_TO_NS)
 
 
@@ -92,8 +93,13 @@ def read_tasks(file: Path, reading: Reading) -> pd.DataFrame:
     is_guessed = ~is_known & tasks.may_compute(name, kind) & is_operator_name
     if is_guessed.any():
         reading.problems.warning(
-            f"The kernels include {counted(int(is_guessed.sum()), 'device task')} with an "
-            f"operator's name and an unfamiliar type ({listed([*kind[is_guessed].unique()])}).",
+            tr(
+                "The kernels include {tasks} with an operator's name and an unfamiliar type "
+                "({value})."
+            ).format(
+                tasks=counted(int(is_guessed.sum()), "device task", "device tasks"),
+                value=listed([*kind[is_guessed].unique()]),
+            ),
             file,
         )
     table.keep(is_known | is_guessed)

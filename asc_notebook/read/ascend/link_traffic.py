@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
 from asc_notebook.read.decode.json_document import as_object, read_object
 from asc_notebook.read.decode.numbers import optional, scaled_to_integers
@@ -75,6 +76,11 @@ def _totals(rows: pd.DataFrame, file: Path, reading: Reading) -> pd.DataFrame:
         }
     ).dropna()
     if lost := len(rows) - len(links):
-        reading.problems.warning(f"Left out {counted(lost, 'link')} with unreadable values.", file)
+        reading.problems.warning(
+            tr("Left out {links} with unreadable values.").format(
+                links=counted(lost, "link", "links")
+            ),
+            file,
+        )
     keys = ["group", "source", "target", "transport"]
     return RECORDED_LINKS.conform(links.groupby(keys, as_index=False).sum())

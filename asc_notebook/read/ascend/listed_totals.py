@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
+from asc_notebook.common.messages import tr
 from asc_notebook.read.ascend import tasks
 from asc_notebook.read.ascend.devices import keep_one_device
 from asc_notebook.read.decode.csv_table import CsvTable
@@ -13,7 +14,7 @@ from asc_notebook.read.trace_tables import argument_list, stack_text
 from asc_notebook.tables.profile_data import TYPE_TOTALS
 from asc_notebook.tables.schema import API_TOTALS, COUNTERS, OPS
 
-OPS_HEADER = (("Name",), ("Host Self Duration(us)",), ("Host Total Duration(us)",))
+OPS_HEADER = (("Name",), (tr("Host Self Duration(us)"),), (tr("Host Total Duration(us)"),))
 API_HEADER = (("API Name",), ("Time(us)",), ("Count",))
 TYPES_HEADER = (("OP Type",), ("Core Type",), ("Count",), ("Total Time(us)",))
 HBM_HEADER = (("Metric",), ("Read(MB/s)",), ("Write(MB/s)",))
@@ -23,10 +24,10 @@ def read_ops(file: Path, reading: Reading) -> pd.DataFrame:
     table = CsvTable(file, reading, *OPS_HEADER)
     columns = {
         "name": table.text("Name").fillna("(unnamed)"),
-        "duration_ns": table.duration_ns("Host Total Duration(us)"),
-        "self_ns": table.duration_ns("Host Self Duration(us)"),
-        "device_ns": table.duration_ns("Device Total Duration(us)"),
-        "self_device_ns": table.duration_ns("Device Self Duration(us)"),
+        "duration_ns": table.duration_ns(tr("Host Total Duration(us)")),
+        "self_ns": table.duration_ns(tr("Host Self Duration(us)")),
+        "device_ns": table.duration_ns(tr("Device Total Duration(us)")),
+        "self_device_ns": table.duration_ns(tr("Device Self Duration(us)")),
         "stack": categoricals.rewrite(table.text("Call Stack"), stack_text),
         "input_shapes": categoricals.rewrite(table.text("Input Shapes"), argument_list),
     }

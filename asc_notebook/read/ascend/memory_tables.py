@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
+from asc_notebook.common.messages import tr
 from asc_notebook.read.ascend.devices import keep_one_device
 from asc_notebook.read.decode.csv_table import CsvTable
 from asc_notebook.read.reading import Reading
@@ -43,7 +44,7 @@ def read_allocations(file: Path, reading: Reading) -> pd.DataFrame:
         "end_ns": end,
     }
     blocks = ALLOCATIONS.conform(pd.DataFrame(columns, copy=False))
-    return blocks.assign(allocated_bytes=table.size_bytes("Allocation Total Allocated"))
+    return blocks.assign(allocated_bytes=table.size_bytes(tr("Allocation Total Allocated")))
 
 
 def _rows_of_device(file: Path, reading: Reading, header: tuple[tuple[str, ...], ...]) -> CsvTable:

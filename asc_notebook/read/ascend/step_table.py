@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from asc_notebook.common.messages import tr
 from asc_notebook.read.ascend.devices import keep_one_device
 from asc_notebook.read.decode.csv_table import CsvTable
 from asc_notebook.read.reading import Reading
@@ -18,8 +19,10 @@ def read_steps(file: Path, reading: Reading) -> pd.DataFrame:
     keep_one_device(table, reading)
     if had_rows and not len(table.text("Computing")):
         reading.problems.warning(
-            f"The step table has no row for device {reading.device}, and was left out. It was "
-            "taken from another run or rank; keep each one's files in their own folder.",
+            tr(
+                "The step table has no row for device {device}, and was left out. It was taken "
+                "from another run or rank; keep each one's files in their own folder."
+            ).format(device=reading.device),
             file,
         )
     columns = {

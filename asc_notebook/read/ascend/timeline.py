@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
+from asc_notebook.common.messages import tr
 from asc_notebook.read import trace_tables
 from asc_notebook.read.ascend import tasks
 from asc_notebook.read.ascend.launch_flows import has_queue, read_launches
@@ -69,9 +70,11 @@ def fill(capture: Capture, trace: Trace, reading: Reading) -> None:
     is_pytorch = any(lane.cat == "cpu_op" for lane in trace.lanes)
     if len(capture.launches) and is_pytorch and not has_queue(spans):
         reading.problems.info(
-            "torch_npu's task queue was off, as it is in notebooks, so each operator waited for "
-            "its own launch. Kernel times are unaffected, but host timings can differ from a "
-            "script's, which usually leaves the NPU less idle."
+            tr(
+                "torch_npu's task queue was off, as it is in notebooks, so each operator waited "
+                "for its own launch. Kernel times are unaffected, but host timings can differ from "
+                "a script's, which usually leaves the NPU less idle."
+            )
         )
     capture.traced_kernels = _kernels(spans, task_type)
     capture.unfamiliar_tasks = tasks.unfamiliar(spans, task_type)

@@ -6,6 +6,7 @@ import pandas as pd
 
 from asc_notebook.algorithms import categoricals
 from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.messages import tr
 from asc_notebook.read.database import samples
 from asc_notebook.read.database.device import Device
 from asc_notebook.read.database.export import Export
@@ -24,8 +25,10 @@ def read(file: Path, reading: Reading) -> Capture:
     with open_database(file, reading) as database:
         if "STRING_IDS" not in database.tables or not database.tables & _MAIN_TABLES:
             raise CaptureError(
-                f"{file} is a SQLite database, but not an export of torch_npu or msprof. Give "
-                "ascend_pytorch_profiler*.db or msprof_*.db."
+                tr(
+                    "{file} is a SQLite database, but not an export of torch_npu or msprof. Give "
+                    "ascend_pytorch_profiler*.db or msprof_*.db."
+                ).format(file=file)
             )
         return _capture(Export(database))
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
 from asc_notebook.read.decode.sqlite import Database
 from asc_notebook.tables.capture import SPANS
@@ -38,7 +39,9 @@ class Export:
 
     def with_start(self, rows: pd.DataFrame, table: str) -> pd.DataFrame:
         if lost := int(rows.startNs.isna().sum()):
-            message = f"Left out {counted(lost, 'row')} of {table} with no start time."
+            message = tr("Left out {rows} of {table} with no start time.").format(
+                rows=counted(lost, "row", "rows"), table=table
+            )
             self.reading.problems.warning(message, self.database.file)
         return rows[rows.startNs.notna()].reset_index(drop=True)
 

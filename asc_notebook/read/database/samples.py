@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from asc_notebook.common.messages import tr
 from asc_notebook.read.database.export import Export
 from asc_notebook.tables.schema import ALLOCATIONS, COUNTERS, MEMORY
 
@@ -30,7 +31,7 @@ _SERIES = (
     _Series("AICORE_FREQ", "freq", "AI Core Freq", "MHz"),
     _Series("HBM", "bandwidth", "HBM {unit}/{kind}", "MB/s", _PER_MB),
     _Series("LLC", "throughput", "LLC {unit} {kind}/Throughput", "MB/s", _PER_MB),
-    _Series("LLC", "hitRate", "LLC {unit} {kind}/Hit Rate", "%"),
+    _Series("LLC", "hitRate", tr("LLC {unit} {kind}/Hit Rate"), "%"),
     _Series("DDR", "read", "DDR/Read", "MB/s", _PER_MB),
     _Series("DDR", "write", "DDR/Write", "MB/s", _PER_MB),
     _Series("NPU_MEM", "hbm", "{kind}/HBM", "KB", _PER_KB),
@@ -39,8 +40,8 @@ _SERIES = (
     _Series("ACC_PMU", "writeBwLevel", "Acc {unit}/write_band_width"),
     _Series("ACC_PMU", "readOstLevel", "Acc {unit}/read_ost"),
     _Series("ACC_PMU", "writeOstLevel", "Acc {unit}/write_ost"),
-    _Series("SOC_BANDWIDTH_LEVEL", "l2BufferBwLevel", "L2 Buffer Bw Level"),
-    _Series("SOC_BANDWIDTH_LEVEL", "mataBwLevel", "Mata Bw Level"),
+    _Series("SOC_BANDWIDTH_LEVEL", "l2BufferBwLevel", tr("L2 Buffer Bw Level")),
+    _Series("SOC_BANDWIDTH_LEVEL", "mataBwLevel", tr("Mata Bw Level")),
 )
 
 

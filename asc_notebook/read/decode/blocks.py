@@ -7,12 +7,16 @@ from itertools import chain
 from pathlib import Path
 
 from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.messages import tr
 from asc_notebook.read.decode.compression import stored_blocks
 from asc_notebook.read.decode.encodings import TextDecoder, encoding_of, report_encoding
 from asc_notebook.read.reading import Reading
 
 _PICKLES = (b"\x80\x04\x95", b"\x80\x05\x95")
-_NAMES_OF_BINARIES = {b"PK\x03\x04": "a zip file or a workbook", b"\xd0\xcf\x11\xe0": "a workbook"}
+_NAMES_OF_BINARIES = {
+    b"PK\x03\x04": tr("a zip file or a workbook"),
+    b"\xd0\xcf\x11\xe0": "a workbook",
+}
 _START_BYTES = 4096
 # In UTF-8 and in GBK, any other byte is a whole character.
 _WITHIN_CHARACTERS = bytes([*b"0123456789", *range(0x40, 0x100)])
@@ -31,7 +35,9 @@ def text_blocks(file: Path, reading: Reading) -> Generator[bytes, None, None]:
         first = next(recoded, b"")
         if not first.strip():
             raise CaptureError(
-                f"{file} is empty. Its export or copy did not finish; export or copy it again."
+                tr(
+                    "{file} is empty. Its export or copy did not finish; export or copy it again."
+                ).format(file=file)
             )
         yield first
         yield from recoded
@@ -39,12 +45,20 @@ def text_blocks(file: Path, reading: Reading) -> Generator[bytes, None, None]:
 
 def _codec_despite_zeros(start: bytes, file: Path, reading: Reading) -> str:
     if start.startswith(_PICKLES):
-        raise CaptureError(f"{file} is a pickle. A memory snapshot opens with load_snapshot().")
+        raise CaptureError(
+            tr("{file} is a pickle. A memory snapshot opens with load_snapshot().").format(
+                file=file
+            )
+        )
     kind = _NAMES_OF_BINARIES.get(start[:4])
     if kind is None and (codec := encoding_of(start) or "").startswith(("utf-16", "utf-32")):
         report_encoding(codec, file, reading)
         return codec
-    raise CaptureError(f"{file} is {kind or 'binary data'}, not the text that the profiler writes.")
+    raise CaptureError(
+        tr("{file} is {kind}, not the text that the profiler writes.").format(
+            file=file, kind=kind or "binary data"
+        )
+    )
 
 
 def _recoded(blocks: Iterable[bytes], decoder: TextDecoder) -> Iterator[bytes]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.messages import tr
 from asc_notebook.read.reading import Reading
 
 # Small enough to stay in the processor's cache together with what it decodes to.
@@ -36,7 +37,7 @@ _CODECS = (
 _FOREIGN = {
     rb"7z\xbc\xaf\x27\x1c": ("a 7z archive", "7z x"),
     rb"Rar!\x1a\x07": ("a RAR archive", "unrar x"),
-    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": ("compressed with Zstandard", "zstd -d"),
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": (tr("compressed with Zstandard"), "zstd -d"),
     rb"\x04\x22\x4d\x18": ("compressed with LZ4", "lz4 -d -m"),
 }
 _SUFFIX = re.compile("|".join(rf"\{codec.suffix}$" for codec in _CODECS), re.IGNORECASE)
@@ -57,10 +58,10 @@ def unpacking_hint(file: Path, start: bytes) -> str | None:
         if re.match(magic, start):
             if command.startswith("zstd") and file.name.lower().endswith((".tar.zst", ".tzst")):
                 command = "tar --zstd -xf"
-            return (
-                f"{file} is {kind}, which asc_notebook does not open. "
-                f"Unpack it first: {command} {shlex.quote(str(file))}"
-            )
+            return tr(
+                "{file} is {kind}, which asc_notebook does not open. Unpack it first: {command} "
+                "{quote}"
+            ).format(file=file, kind=kind, command=command, quote=shlex.quote(str(file)))
     return None
 
 
@@ -82,7 +83,11 @@ def stored_blocks(file: Path, reading: Reading) -> Generator[bytes, None, None]:
                 position = stored.tell()
                 yield block
     except OSError as error:
-        raise CaptureError(f"{file} cannot be read: {error.strerror or error}.") from None
+        raise CaptureError(
+            tr("{file} cannot be read: {strerror}.").format(
+                file=file, strerror=error.strerror or error
+            )
+        ) from None
 
 
 def unpack_to(target: Path, file: Path, reading: Reading) -> None:
@@ -108,14 +113,18 @@ def _unpacked(
     except EOFError:
         if not total:
             raise CaptureError(
-                f"{file} is a {codec.name} file that was cut short. Copy it again."
+                tr("{file} is a {name} file that was cut short. Copy it again.").format(
+                    file=file, name=codec.name
+                )
             ) from None
-        reading.problems.warning("The compressed file was cut short; its end is lost.", file)
+        reading.problems.warning(tr("The compressed file was cut short; its end is lost."), file)
     except DAMAGE as error:
         if isinstance(error, OSError) and error.errno:
             raise
         raise CaptureError(
-            f"{file} is a corrupt {codec.name} file ({error}). Copy it again."
+            tr("{file} is a corrupt {name} file ({error}). Copy it again.").format(
+                file=file, name=codec.name, error=error
+            )
         ) from None
     if block:
         yield bytes(block)

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
 from asc_notebook.read.decode.blocks import text_blocks
 from asc_notebook.read.reading import Reading
@@ -55,7 +56,11 @@ def read_columns(
         data += block
     header = find_header(bytes(data[: 2**20]), is_header)
     if header is None:
-        raise CaptureError(f"{file} has no header row with {expected}. Export the table again.")
+        raise CaptureError(
+            tr("{file} has no header row with {expected}. Export the table again.").format(
+                file=file, expected=expected
+            )
+        )
     body = memoryview(data)[header.end :]
     columns = _read_regular(body, header) or _read_irregular(bytes(body), header, file, reading)
     return header, columns
@@ -88,7 +93,9 @@ def _read_irregular(
     except csv.Error as error:
         if "field limit" in str(error):
             raise reading.limits.exceeded("field_bytes", file) from None
-        raise CaptureError(f"{file} is not valid CSV ({error}). Export it again.") from None
+        raise CaptureError(
+            tr("{file} is not valid CSV ({error}). Export it again.").format(file=file, error=error)
+        ) from None
     finally:
         csv.field_size_limit(earlier_limit)
     return [pa.chunked_array(column, pa.string()) for column in chunks]
@@ -103,7 +110,7 @@ def _even_rows(text: str, header: Header, file: Path, reading: Reading) -> Itera
         if len(row) != width and row[0].startswith("#"):
             comments += 1
         elif len(row) < width and stream.tell() == len(text) and not text.endswith(("\n", "\r")):
-            reading.problems.warning("The table was cut short inside its last row.", file)
+            reading.problems.warning(tr("The table was cut short inside its last row."), file)
             reading.cut_files.add(file)
         elif any(cell.strip() for cell in row[width:]):
             too_long += 1
@@ -113,9 +120,16 @@ def _even_rows(text: str, header: Header, file: Path, reading: Reading) -> Itera
             reading.limits.check_growth(padding, file, stream.tell())
             yield (row + [""] * width)[:width]
     if comments:
-        reading.problems.info(f"Left out {counted(comments, 'comment')} starting with #.", file)
+        reading.problems.info(
+            tr("Left out {comments} starting with #.").format(
+                comments=counted(comments, "comment", "comments")
+            ),
+            file,
+        )
     if too_long:
         reading.problems.warning(
-            f"Left out {counted(too_long, 'row')} with more cells than the header has columns.",
+            tr("Left out {rows} with more cells than the header has columns.").format(
+                rows=counted(too_long, "row", "rows")
+            ),
             file,
         )

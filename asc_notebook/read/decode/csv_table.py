@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from asc_notebook.algorithms.forest import Integers
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
 from asc_notebook.read.decode import numbers
 from asc_notebook.read.decode.csv_layout import IsHeader, key, read_columns
@@ -59,7 +60,9 @@ class CsvTable:
         self._columns: dict[str, pa.ChunkedArray] = {}
         for name, column in zip(header.names, columns, strict=True):
             if name and key(name) in self._columns:
-                reading.problems.warning(f"Column {name!r} repeats; the first was used.", file)
+                reading.problems.warning(
+                    tr("Column {name!r} repeats; the first was used.").format(name=name), file
+                )
             self._columns.setdefault(key(name), column)
             reading.limits.check("field_bytes", pc.max(pc.binary_length(column)).as_py() or 0, file)
         self._row_count = len(columns[0])
@@ -119,16 +122,22 @@ class CsvTable:
             values[rounded] = LOST
             self._warn_of_rounding(names, cells, rounded, "are lost")
         elif len(known) > 5 and (known > 10**18).all() and not (known % 10_000).any():
-            self._warn_of_rounding(names, cells, values != LOST, "are only good to 10 µs")
+            self._warn_of_rounding(names, cells, values != LOST, tr("are only good to 10 µs"))
         return _column(values)
 
     def _warn_of_rounding(
         self, names: tuple[str, ...], cells: pa.Array, rows: np.ndarray, outcome: str
     ) -> None:
         self._reading.problems.warning(
-            f"{counted(int(rows.sum()), 'timestamp')} in {self.find(*names)!r} {outcome}: a "
-            f"spreadsheet rounded them, as in {cells[int(rows.argmax())].as_py()}. Durations "
-            "still hold. Use the profiler's original file for exact times.",
+            tr(
+                "{timestamps} in {find!r} {outcome}: a spreadsheet rounded them, as in {as_py}. "
+                "Durations still hold. Use the profiler's original file for exact times."
+            ).format(
+                timestamps=counted(int(rows.sum()), "timestamp", "timestamps"),
+                find=self.find(*names),
+                outcome=outcome,
+                as_py=cells[int(rows.argmax())].as_py(),
+            ),
             self.file,
         )
 
@@ -194,13 +203,16 @@ class CsvTable:
         is_note = is_partial & ((cell_counts <= 2) | (filled == 0))
         is_note |= self._is_summary(needed, is_partial, ~is_header & ~is_note)
         for rows, what in (
-            (is_note & (cell_counts > 0), "notes or totals"),
+            (is_note & (cell_counts > 0), tr("notes or totals")),
             (is_header, "headers"),
         ):
             if rows.any():
                 self._reading.problems.info(
-                    f"Left out {counted(int(rows.sum()), 'row')} of {what}; the first is data row "
-                    f"{int(rows.argmax()) + 1}.",
+                    tr("Left out {rows} of {what}; the first is data row {argmax}.").format(
+                        rows=counted(int(rows.sum()), "row", "rows"),
+                        what=what,
+                        argmax=int(rows.argmax()) + 1,
+                    ),
                     self.file,
                 )
         return ~is_note & ~is_header
@@ -253,8 +265,14 @@ class CsvTable:
         if unreadable.any():
             row = int(unreadable.argmax())
             self._reading.problems.warning(
-                f"{counted(int(unreadable.sum()), 'unreadable value')} in {self.find(*names)!r} "
-                f"became NA; the first is {cells[row].as_py()[:40]!r} in data row {row + 1}.",
+                tr(
+                    "{values} in {find!r} became NA; the first is {as_py!r} in data row {row}."
+                ).format(
+                    values=counted(int(unreadable.sum()), "unreadable value", "unreadable values"),
+                    find=self.find(*names),
+                    as_py=cells[row].as_py()[:40],
+                    row=row + 1,
+                ),
                 self.file,
             )
 

@@ -6,6 +6,7 @@ from collections import Counter
 from itertools import islice
 from pathlib import Path
 
+from asc_notebook.common.messages import tr
 from asc_notebook.read.reading import Reading
 
 _NAMES = {"utf-8": "UTF-8", "gb18030": "GBK", "cp1252": "Windows-1252 (cp1252)"}
@@ -29,8 +30,10 @@ def encoding_of(sample: bytes) -> str | None:
 def report_encoding(codec: str, file: Path, reading: Reading) -> None:
     if codec != "utf-8":
         reading.problems.info(
-            f"The text is not UTF-8, and was read as {_name(codec)}. "
-            "If names look wrong, save it as UTF-8.",
+            tr(
+                "The text is not UTF-8, and was read as {name}. If names look wrong, save it as "
+                "UTF-8."
+            ).format(name=_name(codec)),
             file,
         )
 
@@ -62,7 +65,9 @@ class TextDecoder:
         text = piece.decode(self._codec, "replace")
         if _LOST in text and _LOST.encode() not in piece:
             self._reading.problems.warning(
-                f"Some bytes are not valid {_name(self._codec)}, and stand as {_LOST} in the text.",
+                tr("Some bytes are not valid {name}, and stand as {lost} in the text.").format(
+                    name=_name(self._codec), lost=_LOST
+                ),
                 self._file,
             )
         return text

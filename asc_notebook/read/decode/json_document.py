@@ -10,6 +10,7 @@ import numpy as np
 
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.limits import decoded_bytes
+from asc_notebook.common.messages import tr
 from asc_notebook.read.decode.blocks import text_blocks
 from asc_notebook.read.reading import Reading
 
@@ -28,9 +29,13 @@ def read_object(file: Path, reading: Reading) -> dict[str, Any]:
     try:
         document = parse(data)
     except (ValueError, RecursionError) as error:
-        raise CaptureError(f"{file} is not valid JSON ({error}). Copy it again.") from None
+        raise CaptureError(
+            tr("{file} is not valid JSON ({error}). Copy it again.").format(file=file, error=error)
+        ) from None
     if not isinstance(document, dict):
-        raise CaptureError(f"{file} does not hold the JSON object that the profiler writes.")
+        raise CaptureError(
+            tr("{file} does not hold the JSON object that the profiler writes.").format(file=file)
+        )
     return document
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NoReturn
 
 from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.messages import tr
 
 
 class _NotPlainError(Exception):
@@ -44,7 +45,7 @@ class _PlainUnpickler(pickle._Unpickler):
         raise _NotPlainError(f"{module}.{name}"[:100])
 
     def persistent_load(self, identity: Any) -> NoReturn:
-        raise _NotPlainError("an object kept outside the file")
+        raise _NotPlainError(tr("an object kept outside the file"))
 
 
 def plain_pickle(data: bytes | bytearray, file: Path, next_step: str) -> Any:
@@ -52,10 +53,16 @@ def plain_pickle(data: bytes | bytearray, file: Path, next_step: str) -> Any:
         return _PlainUnpickler(io.BytesIO(data)).load()
     except _NotPlainError as error:
         raise CaptureError(
-            f"{file} was refused: it holds {str(error)!r}, which is not plain data and could run "
-            f"code. Nothing was run. {next_step}"
+            tr(
+                "{file} was refused: it holds {error!r}, which is not plain data and could run "
+                "code. Nothing was run. {next_step}"
+            ).format(file=file, error=str(error), next_step=next_step)
         ) from None
     # Damaged input makes the unpickler raise almost anything.
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"[:100].rstrip(": ")
-        raise CaptureError(f"{file} is no pickle, or is cut short ({cause}). {next_step}") from None
+        raise CaptureError(
+            tr("{file} is no pickle, or is cut short ({cause}). {next_step}").format(
+                file=file, cause=cause, next_step=next_step
+            )
+        ) from None

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
 from asc_notebook.read.decode import compression
 from asc_notebook.read.decode.csv_layout import key
@@ -31,7 +32,9 @@ _MISSING = (None, "", "N/A")
 @contextmanager
 def open_database(file: Path, reading: Reading) -> Iterator["Database"]:
     if not file.stat().st_size:
-        raise CaptureError(f"{file} is empty. Its export did not finish; export it again.")
+        raise CaptureError(
+            tr("{file} is empty. Its export did not finish; export it again.").format(file=file)
+        )
     with ExitStack() as stack:
         # An ordinary open would write beside a database in WAL mode, even to read it.
         address = f"{file.resolve().as_uri()}?immutable=1"
@@ -50,7 +53,9 @@ def open_database(file: Path, reading: Reading) -> Iterator["Database"]:
             yield Database(connection, file, reading)
         except (sqlite3.Error, UnicodeDecodeError) as error:
             raise CaptureError(
-                f"{file} is corrupt or cut short ({error}). Export or copy it again."
+                tr("{file} is corrupt or cut short ({error}). Export or copy it again.").format(
+                    file=file, error=error
+                )
             ) from None
 
 
@@ -123,7 +128,9 @@ class Database:
             nearest = np.where(lost, LOST, np.rint(np.where(lost, 0, values)).astype("int64"))
             values = np.array([n if e is None else e for e, n in zip(exact, nearest, strict=True)])
         if count := sum(cells[row] not in _MISSING for row in np.flatnonzero(lost)):
-            message = f"{counted(count, 'unreadable value')} in {label} became NA."
+            message = tr("{values} in {label} became NA.").format(
+                values=counted(count, "unreadable value", "unreadable values"), label=label
+            )
             self.reading.problems.warning(message, self.file)
         return values
 

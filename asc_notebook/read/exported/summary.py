@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.messages import tr
 from asc_notebook.read.decode.blocks import text_blocks
 from asc_notebook.read.decode.json_document import read_object
 from asc_notebook.read.reading import Reading
@@ -37,18 +38,30 @@ def read_summary(file: Path) -> Digest:
     document = read_object(file, Reading())
     if (kind := document.get("format")) != SUMMARY_FORMAT:
         raise CaptureError(
-            f"{file} is not the summary of a profile; its format is {kind!r}. "
-            "Export the profile as .json, or give the capture itself."
+            tr(
+                "{file} is not the summary of a profile; its format is {kind!r}. Export the "
+                "profile as .json, or give the capture itself."
+            ).format(file=file, kind=kind)
         )
     version = document.get("format_version")
     if not isinstance(version, int | float) or not version >= 1:
-        raise CaptureError(f"{file} has the format_version {version!r}. Export it again.")
+        raise CaptureError(
+            tr("{file} has the format_version {version!r}. Export it again.").format(
+                file=file, version=version
+            )
+        )
     if version > SUMMARY_VERSION:
         raise CaptureError(
-            f"{file} is a summary of format version {version}, and this release reads up to "
-            f"{SUMMARY_VERSION}. Upgrade asc_notebook."
+            tr(
+                "{file} is a summary of format version {version}, and this release reads up to "
+                "{summary_version}. Upgrade asc_notebook."
+            ).format(file=file, version=version, summary_version=SUMMARY_VERSION)
         )
     try:
         return msgspec.convert(document, Digest, strict=False)
     except msgspec.ValidationError as error:
-        raise CaptureError(f"{file} is a damaged summary: {error}. Export it again.") from None
+        raise CaptureError(
+            tr("{file} is a damaged summary: {error}. Export it again.").format(
+                file=file, error=error
+            )
+        ) from None

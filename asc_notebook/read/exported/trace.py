@@ -7,6 +7,7 @@ import pandas as pd
 from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.intervals import bounds, timed
 from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.messages import tr
 from asc_notebook.read import trace_tables
 from asc_notebook.read.ascend.sampled import read_counters
 from asc_notebook.read.decode.trace.columns import Trace
@@ -43,8 +44,10 @@ def read(trace: Trace, reading: Reading) -> Capture:
     except (ValueError, TypeError, OverflowError) as error:
         raise _damaged(trace, error) from None
     reading.problems.info(
-        "An exported trace holds spans, launches and samples. For counters, lines and memory "
-        "blocks as well, open the capture or a .npuprof file.",
+        tr(
+            "An exported trace holds spans, launches and samples. For counters, lines and memory "
+            "blocks as well, open the capture or a .npuprof file."
+        ),
         trace.file,
     )
     capture = Capture(
@@ -62,8 +65,10 @@ def read(trace: Trace, reading: Reading) -> Capture:
     if len(kernels) < (exported := sum(count for _, count in notes.kernel_steps)):
         capture.doubt(
             "time",
-            f"The trace holds {len(kernels):,} of the {exported:,} kernels that were exported.",
-            "Export or copy it again.",
+            tr("The trace holds {count:,} of the {exported:,} kernels that were exported.").format(
+                count=len(kernels), exported=exported
+            ),
+            tr("Export or copy it again."),
         )
     return capture
 
@@ -73,7 +78,9 @@ def _notes(trace: Trace, reading: Reading) -> TraceNotes:
     version = recorded.get("format_version") if isinstance(recorded, dict) else None
     if isinstance(version, int) and version > TRACE_VERSION:
         raise CaptureError(
-            f"{trace.file} was exported by a newer asc_notebook. Upgrade to open it."
+            tr("{file} was exported by a newer asc_notebook. Upgrade to open it.").format(
+                file=trace.file
+            )
         )
     try:
         notes = msgspec.convert(recorded, TraceNotes)
@@ -84,7 +91,11 @@ def _notes(trace: Trace, reading: Reading) -> TraceNotes:
 
 
 def _damaged(trace: Trace, cause: object) -> CaptureError:
-    return CaptureError(f"{trace.file} has a damaged header ({cause}). Export it again.")
+    return CaptureError(
+        tr("{file} has a damaged header ({cause}). Export it again.").format(
+            file=trace.file, cause=cause
+        )
+    )
 
 
 def _steps(notes: TraceNotes, origin_ns: int) -> pd.DataFrame:

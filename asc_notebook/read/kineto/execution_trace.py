@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.messages import tr
 from asc_notebook.read.decode.json_document import read_object
 from asc_notebook.read.reading import Reading
 from asc_notebook.tables.capture import Tensor, TensorCall
@@ -43,7 +44,11 @@ def read_calls(file: Path, reading: Reading) -> list[TensorCall]:
     try:
         nodes = sorted(map(_node, read_object(file, reading)["nodes"]), key=lambda node: node.id)
     except (KeyError, TypeError, msgspec.ValidationError) as error:
-        raise CaptureError(f"{file} is not an execution trace that we know ({error!r}).") from None
+        raise CaptureError(
+            tr("{file} is not an execution trace that we know ({error!r}).").format(
+                file=file, error=error
+            )
+        ) from None
     # The observer also sees the threads that the profiler does not.
     threads = {node.thread for node in nodes if node.name.startswith((MARK, "autograd::"))}
     inside_operator: set[int] = set()

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from asc_notebook.common.messages import tr
 from asc_notebook.read.decode.numbers import LOST, optional
 from asc_notebook.read.decode.trace.columns import Trace
 from asc_notebook.read.reading import Reading
@@ -33,9 +34,11 @@ def read_memory(
         kind = events.device_type[on_device].iloc[0]
         name = _DEVICE_NAMES.get(kind, f"type {kind}")
         reading.problems.warning(
-            f"Tensors were allocated on an accelerator ({name}), but the trace holds none of its "
-            "events. All times are the host's, and say nothing of the device. Record with the "
-            "device among the profiler's activities.",
+            tr(
+                "Tensors were allocated on an accelerator ({name}), but the trace holds none of "
+                "its events. All times are the host's, and say nothing of the device. Record with "
+                "the device among the profiler's activities."
+            ).format(name=name),
             trace.file,
         )
     events = events[events.device_type == _CPU if info["backend"] == "cpu" else on_device]
@@ -59,8 +62,10 @@ def read_memory(
         reserved = np.full(len(events), LOST)
     if not has_addresses:
         reading.problems.info(
-            "This trace records neither addresses nor totals of memory. The curve counts what was "
-            "allocated during the capture, and blocks are matched to releases by size.",
+            tr(
+                "This trace records neither addresses nor totals of memory. The curve counts what "
+                "was allocated during the capture, and blocks are matched to releases by size."
+            ),
             trace.file,
         )
     curve = {

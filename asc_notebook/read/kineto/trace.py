@@ -9,6 +9,7 @@ import pandas as pd
 from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.forest import Integers
 from asc_notebook.algorithms.intervals import bounds
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import listed
 from asc_notebook.read import trace_tables
 from asc_notebook.read.decode.json_document import as_object
@@ -148,10 +149,11 @@ def _report_other_accelerator(trace: Trace, meanings: list[LaneMeaning], reading
     }
     if foreign:
         reading.problems.warning(
-            "This trace has events of an accelerator that asc_notebook does not know, in the "
-            f"categories {listed(sorted(name[:40] for name in foreign))}. They are read as those "
-            "of a CUDA GPU, so check the figures with its maker's tools; fixes that name CUDA may "
-            "not apply.",
+            tr(
+                "This trace has events of an accelerator that asc_notebook does not know, in the "
+                "categories {value}. They are read as those of a CUDA GPU, so check the figures "
+                "with its maker's tools; fixes that name CUDA may not apply."
+            ).format(value=listed(sorted(name[:40] for name in foreign))),
             trace.file,
         )
 

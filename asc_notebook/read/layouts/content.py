@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.messages import tr
 from asc_notebook.read.ascend import kernel_table, listed_totals, memory_tables, step_table
 from asc_notebook.read.database import analysis
 from asc_notebook.read.decode.blocks import text_blocks
@@ -64,13 +65,17 @@ def identify(file: Path) -> Content | None:
     start = start_of(file)
     if SUMMARY_FORMAT.encode() in start[:100]:
         raise OwnExportError(
-            f"{file} is an exported summary, which holds totals only. Open the capture or a "
-            ".npuprof file for the whole profile."
+            tr(
+                "{file} is an exported summary, which holds totals only. Open the capture or a "
+                ".npuprof file for the whole profile."
+            ).format(file=file)
         )
     if _EXPORTED_TABLE.match(start):
         raise OwnExportError(
-            f"{file} is an exported table, which is meant for spreadsheets and pandas.read_csv. "
-            "Open the capture or a .npuprof file for the profile."
+            tr(
+                "{file} is an exported table, which is meant for spreadsheets and pandas.read_csv. "
+                "Open the capture or a .npuprof file for the profile."
+            ).format(file=file)
         )
     is_json = start.lstrip()[:1] in (b"[", b"{")
     if not is_json and (table := _table(start)):

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.messages import tr
 from asc_notebook.read.layouts import strays
 from asc_notebook.read.layouts.content import Content, identify
 from asc_notebook.read.layouts.run import Role, Run, children
@@ -40,15 +41,19 @@ def run_of_file(file: Path) -> Run:
     content = identify(file)
     if content is None:
         raise CaptureError(
-            f"{file} is not a capture: it is neither a trace, a database nor a table of kernels, "
-            "operators, steps or memory. A table of kernels needs a name, a start time and a "
-            "duration. Give the capture's folder, or its trace_view.json, kernel_details.csv or "
-            "op_summary file."
+            tr(
+                "{file} is not a capture: it is neither a trace, a database nor a table of "
+                "kernels, operators, steps or memory. A table of kernels needs a name, a start "
+                "time and a duration. Give the capture's folder, or its trace_view.json, "
+                "kernel_details.csv or op_summary file."
+            ).format(file=file)
         )
     if content.role == Role.L2:
         raise CaptureError(
-            f"{file} holds cache hit rates without times, which only add to a kernel table. Give "
-            "the folder that holds both."
+            tr(
+                "{file} holds cache hit rates without times, which only add to a kernel table. "
+                "Give the folder that holds both."
+            ).format(file=file)
         )
     run = _run(file, content)
     if content.role == Role.DATABASE and (beside := file.with_name("analysis.db")).is_file():

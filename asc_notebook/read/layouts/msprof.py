@@ -6,6 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import listed
 from asc_notebook.read.decode.compression import plain_name
 from asc_notebook.read.layouts import strays
@@ -60,7 +61,9 @@ def find(folder: Path) -> list[Run]:
         return parsed
     has_raw_data = any((path / "data").is_dir() for path in device_folders.values())
     if has_raw_data or (folder.name.startswith("PROF_") and children(folder)):
-        run.parse_command = f"msprof --export=on --output={shlex.quote(str(folder))}"
+        run.parse_command = tr("msprof --export=on --output={quote}").format(
+            quote=shlex.quote(str(folder))
+        )
         return [run]
     return []
 
@@ -116,8 +119,10 @@ def _newest(files: list[_File], run: Run) -> list[Path]:
         slices = {file.slice or 0: file for file in sorted(recent, key=lambda file: file.time)}
         chosen = [slices[number] for number in sorted(slices)]
         if missing := sorted(set(range(min(max(slices), 10_000))) - set(slices)):
-            message = f"Slices {listed([*missing])} of this file are missing, and so is their data."
+            message = tr("Slices {value} of this file are missing, and so is their data.").format(
+                value=listed([*missing])
+            )
             run.problems.warning(message, first.path)
     if len(chosen) < len(files):
-        run.problems.info("The capture was exported more than once; this is the newest export.")
+        run.problems.info(tr("The capture was exported more than once; this is the newest export."))
     return [file.path for file in chosen]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from asc_notebook.common.errors import CaptureError
-from asc_notebook.common.messages import printable
+from asc_notebook.common.messages import printable, tr
 from asc_notebook.common.units import listed
 from asc_notebook.read.decode.compression import plain_name
 from asc_notebook.read.layouts.content import Content, OwnExportError, identify, start_of
@@ -20,12 +20,12 @@ NOUNS = {
     Role.DATABASE: "database",
     Role.KERNELS: "kernel table",
     Role.TASKS: "task table",
-    Role.TYPES: "table of kernel types",
+    Role.TYPES: tr("table of kernel types"),
     Role.OPS: "operator table",
     Role.STEPS: "step table",
     Role.MEMORY: "memory table",
     Role.ALLOCATIONS: "allocation table",
-    Role.COMMUNICATION: "list of collectives",
+    Role.COMMUNICATION: tr("list of collectives"),
     Role.ANALYSIS_DATABASE: "analysis database",
     Role.API: "API table",
     Role.HBM: "HBM table",
@@ -82,7 +82,9 @@ def survey(entries: Iterable[Path]) -> StrayFiles:
             except CaptureError as error:
                 faults[file] = str(error)
             except OSError as error:
-                faults[file] = f"{file} cannot be read: {error.strerror or error}."
+                faults[file] = tr("{file} cannot be read: {strerror}.").format(
+                    file=file, strerror=error.strerror or error
+                )
     # A broken file tells nothing of itself, but its name or its neighbours may.
     has_trace = any(content.role == Role.TRACE for content in result.found.values())
     for file, fault in faults.items():
@@ -93,12 +95,14 @@ def survey(entries: Iterable[Path]) -> StrayFiles:
 
 def _why_unusable(file: Path, content: Content | None) -> str | None:
     if content is None:
-        return f"{file} has no header row of the profiler's tables. Export it again."
+        return tr("{file} has no header row of the profiler's tables. Export it again.").format(
+            file=file
+        )
     if content.role == Role.TRACE:
         start = start_of(file).strip()
         is_json = start.startswith((b"[", b"{"))
         if not is_json or (b'"schemaVersion"' in start[:100] and not start.endswith(b"}")):
-            return f"{file} is cut short or corrupt. Export or copy it again."
+            return tr("{file} is cut short or corrupt. Export or copy it again.").format(file=file)
     return None
 
 
@@ -110,30 +114,43 @@ def complete(run: Run, strays: StrayFiles, *, may_adopt: bool = True) -> None:
             run.files[role] = candidates
             if run.rank is None:
                 run.rank = strays.found[candidates[0]].rank
-            run.problems.info(f"By its content, this is the capture's {noun}.", candidates[0])
+            run.problems.info(
+                tr("By its content, this is the capture's {noun}.").format(noun=noun), candidates[0]
+            )
         unread = [file for file in files if file not in run[role]]
         if not unread:
             continue
         names = listed([file.name for file in unread])
         if not run[role]:
             run.problems.warning(
-                f"Not read: {names}. Each could be the capture's {noun}. Give the path of one, or "
-                "keep each capture's files in a folder of their own."
+                tr(
+                    "Not read: {names}. Each could be the capture's {noun}. Give the path of one, "
+                    "or keep each capture's files in a folder of their own."
+                ).format(names=names, noun=noun)
             )
         elif len(distinct([*run[role], *unread])) == len(run[role]):
-            run.problems.info(f"Not read: {names}, the same {noun} as {run[role][0].name}.")
+            run.problems.info(
+                tr("Not read: {names}, the same {noun} as {name}.").format(
+                    names=names, noun=noun, name=run[role][0].name
+                )
+            )
         else:
             run.problems.warning(
-                f"Not read: {names}. The capture's {noun} was taken from {run[role][0].name}; "
-                "give the path of another to open that."
+                tr(
+                    "Not read: {names}. The capture's {noun} was taken from {name}; give the path "
+                    "of another to open that."
+                ).format(names=names, noun=noun, name=run[role][0].name)
             )
     for file, fault in strays.faults.items():
         run.problems.warning(
-            f"Left out: {printable(fault).replace(printable(file), file.name)}", file
+            tr("Left out: {replace}").format(
+                replace=printable(fault).replace(printable(file), file.name)
+            ),
+            file,
         )
     for file, content in strays.found.items():
         if content.is_whole_run:
-            run.problems.info("This trace is a run of its own; give its path to open it.", file)
+            run.problems.info(tr("This trace is a run of its own; give its path to open it."), file)
 
 
 def distinct(files: list[Path]) -> list[Path]:

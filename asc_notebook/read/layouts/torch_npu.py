@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from asc_notebook.common.messages import tr
 from asc_notebook.read.decode.compression import plain_name
 from asc_notebook.read.layouts import msprof, strays
 from asc_notebook.read.layouts.run import Role, Run, children
@@ -51,7 +52,9 @@ def find(folder: Path) -> list[Run]:
         return []
     cann_runs = [found for path in entries if _is_cann(path) for found in msprof.find(path)]
     if has_raw_data or cann_runs:
-        call = f"from torch_npu.profiler.profiler import analyse; analyse({str(folder)!r})"
+        call = tr("from torch_npu.profiler.profiler import analyse; analyse({folder!r})").format(
+            folder=str(folder)
+        )
         run.parse_command = f'python -c "{call}"'
     # A table that was left beside raw data must not stand in for it.
     is_raw = run.parse_command and not run.is_parsed
@@ -87,6 +90,8 @@ def _add_cann_export(run: Run, cann: Run) -> None:
         run.files |= cann.files
         run.problems.extend(cann.problems)
         run.problems.warning(
-            "Only CANN's part of this capture was parsed, so it has no PyTorch operators. "
-            f"For those, run this where torch_npu is installed: {run.parse_command}"
+            tr(
+                "Only CANN's part of this capture was parsed, so it has no PyTorch operators. For "
+                "those, run this where torch_npu is installed: {parse_command}"
+            ).format(parse_command=run.parse_command)
         )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from asc_notebook.common.errors import RecordingError
+from asc_notebook.common.messages import tr
 from asc_notebook.hardware import faults
 from asc_notebook.hardware.cann_log import CannLog
 from asc_notebook.record.ascend.outcome import Complaints
@@ -58,23 +59,29 @@ class AscendBackend(Backend):
             raise
         if not is_profiling():
             self._close()
-            said = self._said() or "It gave no reason. Restart, and check the set-up with %npuinfo."
-            raise RecordingError(f"torch_npu's profiler did not start. {said}")
+            said = self._said() or tr(
+                "It gave no reason. Restart, and check the set-up with %npuinfo."
+            )
+            raise RecordingError(tr("torch_npu's profiler did not start. {said}").format(said=said))
         if replaced := replaced_options(self.chatter):
-            self.problems.warning(f"An option was not accepted. {quoted('torch_npu', replaced)}")
+            self.problems.warning(
+                tr("An option was not accepted. {value}").format(
+                    value=quoted("torch_npu", replaced)
+                )
+            )
 
     def stop(self) -> None:
         self._close()
         if is_profiling():
             raise RecordingError(
-                sentences("torch_npu's profiler did not stop; restart to end it.", self._said())
+                sentences(tr("torch_npu's profiler did not stop; restart to end it."), self._said())
             )
 
     def write_files(self) -> Path:
         """The capture is still raw, for `parse_recording`."""
         capture = next(self.folder.glob("*_ascend_pt"), None)
         if capture is None:
-            raise RecordingError(sentences("torch_npu's profiler wrote nothing.", self._said()))
+            raise RecordingError(sentences(tr("torch_npu's profiler wrote nothing."), self._said()))
         Complaints(self.chatter, self._log.errors(), str(self._log.folder)).write(capture)
         return capture
 
@@ -85,8 +92,10 @@ class AscendBackend(Backend):
         if handler is None:
             # Without a handler, the data would go to the current folder.
             raise RecordingError(
-                f"torch_npu's profiler refuses to write to {self.folder}. Set TMPDIR to a path of "
-                "letters, digits, dots, dashes and underscores, and restart."
+                tr(
+                    "torch_npu's profiler refuses to write to {folder}. Set TMPDIR to a path of "
+                    "letters, digits, dots, dashes and underscores, and restart."
+                ).format(folder=self.folder)
             )
         configuration = self._configuration(profiler)
         try:
@@ -124,7 +133,9 @@ class AscendBackend(Backend):
         options, group = self.options, self.options.metric_group
         metrics = getattr(profiler.AiCMetrics, "AiCoreNone" if group == "none" else group, None)
         if metrics is None:
-            raise RecordingError(f"This torch_npu has no metrics group {group}.")
+            raise RecordingError(
+                tr("This torch_npu has no metrics group {group}.").format(group=group)
+            )
         accepted = inspect.signature(profiler._ExperimentalConfig).parameters
         settings = {
             "profiler_level": getattr(profiler.ProfilerLevel, f"Level{options.level}"),
@@ -140,12 +151,18 @@ class AscendBackend(Backend):
         }
         for option, setting in (("l2_cache", "l2_cache"), ("gc", "gc_detect_threshold")):
             if getattr(options, option) and setting not in accepted:
-                self.problems.warning(f"This torch_npu cannot record {option}; it was left out.")
+                self.problems.warning(
+                    tr("This torch_npu cannot record {option}; it was left out.").format(
+                        option=option
+                    )
+                )
         made = profiler._ExperimentalConfig(**{k: v for k, v in settings.items() if k in accepted})
         if group == "none" and getattr(made, "_aic_metrics", metrics) != metrics:
             self.problems.warning(
-                "This torch_npu records the PipeUtilization counters at every level but 0, "
-                "whatever is asked. Use --level 0 to do without."
+                tr(
+                    "This torch_npu records the PipeUtilization counters at every level but 0, "
+                    "whatever is asked. Use --level 0 to do without."
+                )
             )
         return made
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from asc_notebook.common.errors import RecordingError
+from asc_notebook.common.messages import tr
 from asc_notebook.hardware.installation import find_msprof
 from asc_notebook.record.options import OptionError
 
@@ -20,7 +21,10 @@ class MsprofProgram:
         msprof = find_msprof()
         if not msprof:
             raise RecordingError(
-                "msprof was not found. It comes with the CANN toolkit: source its set_env.sh first."
+                tr(
+                    "msprof was not found. It comes with the CANN toolkit: source its set_env.sh "
+                    "first."
+                )
             )
         self._msprof, self._options = msprof, []
         command, application = list(words), None
@@ -36,8 +40,12 @@ class MsprofProgram:
         self.name = Path(command[0]).stem if command else "msprof"
         self._command = application or command
         if self._command and not shutil.which(self._command[0]):
-            hint = ". Put `python` before it" if self._command[0].endswith(".py") else ""
-            raise OptionError(f"{self._command[0]} is not a program that can be run{hint}")
+            hint = tr(". Put `python` before it") if self._command[0].endswith(".py") else ""
+            raise OptionError(
+                tr("{command} is not a program that can be run{hint}").format(
+                    command=self._command[0], hint=hint
+                )
+            )
 
     def run(self, folder: Path) -> tuple[str, int]:
         """Return who failed, the program or msprof, and its status. Both print to standard error.
@@ -48,7 +56,9 @@ class MsprofProgram:
         with tempfile.TemporaryDirectory(prefix="asc_notebook_") as temporary:
             script, noted = Path(temporary, "program.sh"), Path(temporary, "status")
             script.write_text(
-                f"(exec {shlex.join(self._command)})\necho $? > {shlex.quote(str(noted))}\n",
+                tr("(exec {command})\necho $? > {quote}\n").format(
+                    command=shlex.join(self._command), quote=shlex.quote(str(noted))
+                ),
                 errors="surrogateescape",
             )
             program = ["sh", str(script)] if self._command else []
@@ -56,7 +66,11 @@ class MsprofProgram:
             try:
                 status = subprocess.run(command, stdout=2, check=False).returncode
             except OSError as error:
-                raise RecordingError(f"{self._msprof} cannot be run: {error.strerror}.") from None
+                raise RecordingError(
+                    tr("{msprof} cannot be run: {strerror}.").format(
+                        msprof=self._msprof, strerror=error.strerror
+                    )
+                ) from None
             if noted.exists() and (programs := int(noted.read_text() or 0)):
                 return "The program", programs
         # As a shell reports a signal.

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from asc_notebook.common.errors import RecordingError
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import listed
 from asc_notebook.hardware.visible_devices import host_number
 from asc_notebook.record.ascend.parsing import (
@@ -48,21 +49,23 @@ def parse_recording(capture: Path, keep_in: Path | None, problems: Problems) -> 
     complaints = Complaints.read(capture)
     said = quoted("The profiler", errors_in(complaints.printed + parse_with_torch_npu(capture)))
     if not has_trace(capture):
-        raise RecordingError(sentences("torch_npu could not parse the capture.", said))
+        raise RecordingError(sentences(tr("torch_npu could not parse the capture."), said))
     if not (capture / "FRAMEWORK" / "torch.op_range").exists():
-        failure = (
+        failure = tr(
             "torch_npu recorded no operator. That happens once after a profiler of your own was "
             "stopped during its warm-up steps, so run the code again."
         )
     elif has_kernels(capture):
         if said:
-            problems.warning(f"Part of the capture may be missing. {said}")
+            problems.warning(tr("Part of the capture may be missing. {said}").format(said=said))
         return capture
     elif _was_exported(capture) and not _launched_work(capture):
         problems.warning(
             sentences(
-                "The code launched nothing on the NPU. Tensors are never moved for you: put the "
-                "model and its inputs there with .npu(), or choose the device cpu.",
+                tr(
+                    "The code launched nothing on the NPU. Tensors are never moved for you: put "
+                    "the model and its inputs there with .npu(), or choose the device cpu."
+                ),
                 said,
             )
         )
@@ -70,16 +73,20 @@ def parse_recording(capture: Path, keep_in: Path | None, problems: Problems) -> 
     else:
         logged = quoted("CANN's log", errors_in(complaints.logged))
         failure = sentences(
-            "The NPU's side of the capture is missing.",
+            tr("The NPU's side of the capture is missing."),
             said,
             logged,
-            "If the code ran on another NPU, choose it with --device npu:N.",
-            f"CANN's own log is in {complaints.log_folder}.",
+            tr("If the code ran on another NPU, choose it with --device npu:N."),
+            tr("CANN's own log is in {log_folder}.").format(log_folder=complaints.log_folder),
         )
     if keep_in is None:
         keep_in = Path(tempfile.mkdtemp(prefix="asc_notebook_failed_"))
         capture = Path(shutil.move(capture, keep_in))
-    problems.error(f"{failure} The raw data is kept in {keep_in / capture.name}.")
+    problems.error(
+        tr("{failure} The raw data is kept in {keep_in}.").format(
+            failure=failure, keep_in=keep_in / capture.name
+        )
+    )
     return capture
 
 
@@ -93,8 +100,10 @@ def measured_device(capture: Path, target: Target, problems: Problems) -> int | 
         return None
     if others := [other for other in devices if other != device]:
         problems.warning(
-            f"The code also opened NPU {listed([*others])} of this host, whose work is left out. "
-            "Choose the device with --device npu:N."
+            tr(
+                "The code also opened NPU {value} of this host, whose work is left out. Choose the "
+                "device with --device npu:N."
+            ).format(value=listed([*others]))
         )
     return device
 

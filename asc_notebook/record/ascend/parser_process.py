@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from asc_notebook.common.errors import RecordingError
+from asc_notebook.common.messages import tr
 from asc_notebook.common.progress import progress_bar
 
 LIMIT_VARIABLE = "ASC_NOTEBOOK_PARSE_SECONDS"
@@ -23,7 +24,11 @@ def time_limit_s() -> float:
     with suppress(ValueError):
         if 0 < float(text) < math.inf:
             return float(text)
-    raise RecordingError(f"{LIMIT_VARIABLE} must be a positive number of seconds, not {text!r}.")
+    raise RecordingError(
+        tr("{limit_variable} must be a positive number of seconds, not {text!r}.").format(
+            limit_variable=LIMIT_VARIABLE, text=text
+        )
+    )
 
 
 def run_parser(command: list[str], folder: Path, environment: dict[str, str]) -> list[str]:
@@ -33,7 +38,7 @@ def run_parser(command: list[str], folder: Path, environment: dict[str, str]) ->
     """
     limit_s = time_limit_s()
     deadline = time.monotonic() + limit_s
-    with tempfile.TemporaryFile() as log, progress_bar("Parsing the NPU capture") as bar:
+    with tempfile.TemporaryFile() as log, progress_bar(tr("Parsing the NPU capture")) as bar:
         try:
             parser = subprocess.Popen(
                 command,
@@ -45,15 +50,21 @@ def run_parser(command: list[str], folder: Path, environment: dict[str, str]) ->
                 start_new_session=True,
             )
         except OSError as error:
-            raise RecordingError(f"{command[0]} cannot be run: {error.strerror}.") from None
+            raise RecordingError(
+                tr("{command} cannot be run: {strerror}.").format(
+                    command=command[0], strerror=error.strerror
+                )
+            ) from None
         bar.mininterval = 1
         with parser:
             try:
                 while parser.poll() is None:
                     if time.monotonic() > deadline:
                         raise RecordingError(
-                            f"Parsing was stopped after {limit_s:g} s. Record fewer steps, or "
-                            f"allow more time with the variable {LIMIT_VARIABLE}."
+                            tr(
+                                "Parsing was stopped after {limit_s:g} s. Record fewer steps, or "
+                                "allow more time with the variable {limit_variable}."
+                            ).format(limit_s=limit_s, limit_variable=LIMIT_VARIABLE)
                         )
                     time.sleep(_POLL_S)
                     bar.update(0)
@@ -63,5 +74,9 @@ def run_parser(command: list[str], folder: Path, environment: dict[str, str]) ->
         log.seek(0)
         lines = log.read(_MOST_BYTES).decode(errors="replace").splitlines()
     if parser.returncode:
-        lines.append(f"[ERROR] {Path(command[0]).name} ended with status {parser.returncode}")
+        lines.append(
+            tr("[ERROR] {name} ended with status {returncode}").format(
+                name=Path(command[0]).name, returncode=parser.returncode
+            )
+        )
     return lines

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from types import FrameType
 
+from asc_notebook.common.messages import tr
 from asc_notebook.record.lines.journal import MOST_MOVES, Journal
 from asc_notebook.record.lines.tracer import Tracer
 from asc_notebook.record.marks import Marks
@@ -52,8 +53,14 @@ class LineRecording:
         report_outdated(self._journal.outdated, problems)
         if self._tracer.was_displaced and not was_interrupted:
             problems.warning(
-                "A debugger or another tracer took over, or the code caught an interrupt, so later "
-                "work has no lines."
+                tr(
+                    "A debugger or another tracer took over, or the code caught an interrupt, so "
+                    "later work has no lines."
+                )
             )
         if self._journal.is_full:
-            problems.warning(f"Only the first {MOST_MOVES:,} lines that ran were followed.")
+            problems.warning(
+                tr("Only the first {most_moves:,} lines that ran were followed.").format(
+                    most_moves=MOST_MOVES
+                )
+            )

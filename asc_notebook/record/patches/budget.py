@@ -12,6 +12,7 @@ from traceback import walk_stack
 from types import FrameType
 
 from asc_notebook.common.interrupts import Handler, is_sheltered
+from asc_notebook.common.messages import tr
 from asc_notebook.record.lines.journal import Journal
 from asc_notebook.record.marks import range_type
 from asc_notebook.record.patches.compile_guard import keep_uncompiled
@@ -39,7 +40,9 @@ class Budget:
         if can_count():
             self._last_number = latest_number() + most_calls
         else:
-            problems.info("This build of PyTorch cannot count its calls, so --max-ops is not kept.")
+            problems.info(
+                tr("This build of PyTorch cannot count its calls, so --max-ops is not kept.")
+            )
 
     @contextmanager
     def watched(self) -> Iterator[None]:

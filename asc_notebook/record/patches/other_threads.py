@@ -10,6 +10,7 @@ from typing import Any
 
 import psutil
 
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import listed
 from asc_notebook.tables.problems import Problems
 
@@ -56,16 +57,20 @@ class ElsewhereWatcher:
         ]
         if threads := [*self._new_threads, *busy]:
             problems.warning(
-                f"Work also ran on other threads ({listed([*threads], most=3)}). The profiler "
-                "records only the thread that started it, so their operators are missing. Call "
-                "that code directly to profile it."
+                tr(
+                    "Work also ran on other threads ({value}). The profiler records only the "
+                    "thread that started it, so their operators are missing. Call that code "
+                    "directly to profile it."
+                ).format(value=listed([*threads], most=3))
             )
         after = _child_seconds()
         if any(seconds > self._child_seconds.get(pid, -1) for pid, seconds in after.items()):
             problems.info(
-                "Work also ran in a subprocess, such as a DataLoader worker, a process pool or a "
-                "shell command. Operators there are not recorded; only the wait for them is. Run "
-                "that code in this process to profile it."
+                tr(
+                    "Work also ran in a subprocess, such as a DataLoader worker, a process pool or "
+                    "a shell command. Operators there are not recorded; only the wait for them is. "
+                    "Run that code in this process to profile it."
+                )
             )
 
 

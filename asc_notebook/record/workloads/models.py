@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from asc_notebook.common.errors import RecordingError
+from asc_notebook.common.messages import tr
 from asc_notebook.record.options import OptionError
 from asc_notebook.record.target import Target
 from asc_notebook.record.torch_import import import_torch, is_installed, root_cause
@@ -50,9 +51,15 @@ class ModelWorkload:
             return
         longest = ARCHITECTURES[self.model].longest_sequence
         if longest and self.sequence_length > longest:
-            raise OptionError(f"{self.model} takes sequences of at most {longest} tokens")
+            raise OptionError(
+                tr("{model} takes sequences of at most {longest} tokens").format(
+                    model=self.model, longest=longest
+                )
+            )
         if not is_installed("transformers"):
-            raise RecordingError(f"{self.model} needs transformers: pip install transformers")
+            raise RecordingError(
+                tr("{model} needs transformers: pip install transformers").format(model=self.model)
+            )
 
     def described(self) -> dict[str, Any]:
         """Options for a result's `info`."""
@@ -77,15 +84,19 @@ class ModelWorkload:
         if callable(made) and not isinstance(made, torch.nn.Module):
             if self.train or self.dtype:
                 raise OptionError(
-                    f"{self.model} returns its own step, which --train and --dtype cannot change"
+                    tr(
+                        "{model} returns its own step, which --train and --dtype cannot change"
+                    ).format(model=self.model)
                 )
             return made
         if not (
             isinstance(made, tuple) and len(made) == 2 and isinstance(made[0], torch.nn.Module)
         ):
             raise OptionError(
-                f"{self.model} must return (model, inputs) or a function that runs one step, "
-                f"not a {type(made).__name__}"
+                tr(
+                    "{model} must return (model, inputs) or a function that runs one step, not a "
+                    "{type}"
+                ).format(model=self.model, type=type(made).__name__)
             )
         return self._step(*self._placed(made, target))
 
@@ -95,8 +106,10 @@ class ModelWorkload:
             model_class = getattr(importlib.import_module("transformers"), architecture.model_class)
         except Exception as error:
             raise RecordingError(
-                f"transformers cannot be used ({root_cause(error)}). Install a release that suits "
-                "your torch."
+                tr(
+                    "transformers cannot be used ({root_cause}). Install a release that suits your "
+                    "torch."
+                ).format(root_cause=root_cause(error))
             ) from None
         torch.manual_seed(0)
         config = model_class.config_class(**architecture.config)
@@ -147,7 +160,9 @@ class ModelWorkload:
             if tensor.requires_grad:
                 return tensor.float().mean()
         raise OptionError(
-            f"{self.model} returns no tensor with a gradient, so it cannot be trained"
+            tr("{model} returns no tensor with a gradient, so it cannot be trained").format(
+                model=self.model
+            )
         )
 
 
@@ -163,8 +178,10 @@ def _find_factory(name: str) -> Callable[..., Any]:
     module_name, _, attribute = name.partition(":")
     if not attribute.isidentifier() or not all(map(str.isidentifier, module_name.split("."))):
         raise OptionError(
-            f"There is no model {name!r}. Choose from {', '.join(ARCHITECTURES)}, or name a "
-            "function of yours as module:factory"
+            tr(
+                "There is no model {name!r}. Choose from {architectures}, or name a function of "
+                "yours as module:factory"
+            ).format(name=name, architectures=", ".join(ARCHITECTURES))
         )
     module_name = module_name.removesuffix(".py")
     if str(Path.cwd()) not in sys.path:
@@ -172,9 +189,21 @@ def _find_factory(name: str) -> Callable[..., Any]:
     try:
         factory = getattr(importlib.import_module(module_name), attribute, None)
     except (ImportError, SyntaxError) as error:
-        raise OptionError(f"{module_name} cannot be imported from {Path.cwd()}: {error}") from None
+        raise OptionError(
+            tr("{module_name} cannot be imported from {cwd}: {error}").format(
+                module_name=module_name, cwd=Path.cwd(), error=error
+            )
+        ) from None
     if not callable(factory):
-        raise OptionError(f"{module_name} has no function {attribute}")
+        raise OptionError(
+            tr("{module_name} has no function {attribute}").format(
+                module_name=module_name, attribute=attribute
+            )
+        )
     if not set(inspect.signature(factory).parameters) - {"device"}:
-        raise OptionError(f"{name} must take the batch size, as in `def {attribute}(batch_size)`")
+        raise OptionError(
+            tr("{name} must take the batch size, as in `def {attribute}(batch_size)`").format(
+                name=name, attribute=attribute
+            )
+        )
     return factory

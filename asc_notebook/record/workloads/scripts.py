@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import TracebackType
 
+from asc_notebook.common.messages import tr
 from asc_notebook.record.lines.sources import OwnFiles
 from asc_notebook.record.options import OptionError
 
@@ -13,12 +14,18 @@ from asc_notebook.record.options import OptionError
 def check_script(script: str) -> None:
     path = Path(script)
     if not path.is_file():
-        hint = " Leave `python` out." if path.name.startswith("python") else ""
-        raise OptionError(f"There is no script {script}.{hint} Other programs need --msprof")
+        hint = tr(" Leave `python` out.") if path.name.startswith("python") else ""
+        raise OptionError(
+            tr("There is no script {script}.{hint} Other programs need --msprof").format(
+                script=script, hint=hint
+            )
+        )
     try:
         compile(path.read_bytes(), script, "exec", dont_inherit=True)
     except (SyntaxError, ValueError, OSError) as error:
-        raise OptionError(f"{script} cannot be run as Python: {error}") from None
+        raise OptionError(
+            tr("{script} cannot be run as Python: {error}").format(script=script, error=error)
+        ) from None
 
 
 def run_script(script: str, arguments: Sequence[str]) -> None:

@@ -9,6 +9,7 @@ from bokeh.models import FixedTicker, HoverTool, UIElement
 
 from asc_notebook.analysis.cluster import rank_means
 from asc_notebook.analysis.cluster.rules import advise_cluster
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import format_share, format_us
 from asc_notebook.tables.cluster import ClusterData
 from asc_notebook.views.cluster import text
@@ -35,7 +36,9 @@ def cluster_bundle(data: ClusterData) -> dict[str, Any]:
         # It is the verdict.
         findings[0].title = ""
     if more := len(advice) - len(findings):
-        findings.append(ShownFinding("", "", f"{more:,} more in `advice()`.", ""))
+        findings.append(
+            ShownFinding("", "", tr("{more:,} more in `advice()`.").format(more=more), "")
+        )
     parts: list[TextTable | View] = [
         heat_map_view(data),
         text.collectives_table(data),
@@ -49,22 +52,22 @@ def heat_map_view(data: ClusterData) -> View:
     means = rank_means(data)
     parts = means[list(text.PARTS)].dropna(axis=1, how="all")
     if parts.empty:
-        return View("Step by rank", "No rank has device data.")
+        return View(tr("Step by rank"), tr("No rank has device data."))
     step_us = means[["step_us", "device_span_us"]].mean().max()
     parts = parts.reindex(sorted([*data.ranks, *data.missing][: 64 * _MOST_COLUMNS]))
-    note = "Mean per step. The hotter a cell, the further it is above the lowest of its row."
+    note = tr("Mean per step. The hotter a cell, the further it is above the lowest of its row.")
     if {"waiting_us", "transfer_us"} & set(parts):
-        note += " Waiting and transfer include what compute hides."
+        note += tr(" Waiting and transfer include what compute hides.")
     if parts.isna().any(axis=None):
-        note += " Grey is missing."
+        note += tr(" Grey is missing.")
     merged = -(-len(parts) // _MOST_COLUMNS)
     if merged > 1:
-        note += f" Each column is the highest of {merged} ranks."
+        note += tr(" Each column is the highest of {merged} ranks.").format(merged=merged)
         first_rank = parts.index[np.arange(len(parts)) // merged * merged]
         parts = parts.groupby(first_rank).max()
     build = partial(_figure, parts, step_us)
     ranks = table_text(text.ranks_table(data))
-    return View("Step by rank", note, build, heading=text.heading(data), _text=ranks)
+    return View(tr("Step by rank"), note, build, heading=text.heading(data), _text=ranks)
 
 
 def _figure(parts: pd.DataFrame, step_us: float) -> UIElement:

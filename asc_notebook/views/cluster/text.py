@@ -4,6 +4,7 @@ import pandas as pd
 
 from asc_notebook.analysis.cluster import rank_means
 from asc_notebook.analysis.profile.verdict import OUTSIDE
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import UNKNOWN, counted, format_bytes, format_ns, format_us
 from asc_notebook.tables.cluster import ClusterData, rank_ranges
 from asc_notebook.tables.findings import MINOR_SHARE
@@ -22,21 +23,27 @@ _LEAST_LINK_BYTES = 10**6
 
 
 def heading(data: ClusterData) -> str:
-    parts = [data.device_label, counted(len(data.ranks), "rank")]
-    parts.append(counted(data.steps.step.nunique(), "step"))
+    parts = [data.device_label, counted(len(data.ranks), "rank", "ranks")]
+    parts.append(counted(data.steps.step.nunique(), "step", "steps"))
     layout = " × ".join(f"{name} {size}" for name, size in data.parallel_sizes.items() if size > 1)
     return " · ".join(filter(None, [*parts, layout]))
 
 
 def verdict(data: ClusterData, advice: pd.DataFrame) -> str:
     if (advice.share >= MINOR_SHARE).any():
-        left_out = f", leaving aside {rank_ranges(data.doubted)}" if data.doubted else ""
+        left_out = (
+            tr(", leaving aside {rank_ranges}").format(rank_ranges=rank_ranges(data.doubted))
+            if data.doubted
+            else ""
+        )
         return f"{advice.title.iloc[0]}{left_out}."
     if data.doubted:
-        return f"No verdict: the times of {rank_ranges(data.doubted)} are in doubt."
+        return tr("No verdict: the times of {rank_ranges} are in doubt.").format(
+            rank_ranges=rank_ranges(data.doubted)
+        )
     if "slow-rank" in advice.attrs["unchecked"]:
-        return "There are no two ranks to compare."
-    return "No loaded rank holds the others up."
+        return tr("There are no two ranks to compare.")
+    return tr("No loaded rank holds the others up.")
 
 
 def notices(data: ClusterData) -> list[Notice]:
@@ -58,10 +65,9 @@ def ranks_table(data: ClusterData) -> TextTable:
     means = rank_means(data)
     note = ""
     if len(means) > _MOST_RANKS:
-        note = (
-            f"The {_MOST_RANKS} of {len(means):,} ranks that communicate least, "
-            "and so are waited for."
-        )
+        note = tr(
+            "The {most_ranks} of {count:,} ranks that communicate least, and so are waited for."
+        ).format(most_ranks=_MOST_RANKS, count=len(means))
         means = means.sort_values("exposed_communication_us").iloc[:_MOST_RANKS].sort_index()
     titles = {"step_us": "Step", **PARTS}
     # Without it, the parts would not add up to the step.
@@ -92,8 +98,16 @@ def collectives_table(data: ClusterData) -> TextTable:
         ]
         for row in worst.iloc[:_ROWS].itertuples()
     ]
-    columns = ["Collective", "Step", "On rank", "Elapsed", "Waiting", "Transfer", "Last to arrive"]
-    note = "" if rows else "No collectives were recorded."
+    columns = [
+        "Collective",
+        "Step",
+        "On rank",
+        "Elapsed",
+        "Waiting",
+        "Transfer",
+        tr("Last to arrive"),
+    ]
+    note = "" if rows else tr("No collectives were recorded.")
     return TextTable(columns, rows, note, "Longest collectives")
 
 
@@ -111,9 +125,11 @@ def links_table(data: ClusterData) -> TextTable:
         for row in links.nsmallest(_ROWS, "relative").itertuples()
     ]
     medians = ", ".join(f"{name} {rate:.1f} GB/s" for name, rate in typical.items())
-    note = f"Median of {counted(len(links), 'link')}: {medians}."
+    note = tr("Median of {links}: {medians}.").format(
+        links=counted(len(links), "link", "links"), medians=medians
+    )
     if links.empty:
-        note = "No link is known to have carried 1 MB."
+        note = tr("No link is known to have carried 1 MB.")
         if data.links.empty:
-            note = "Link bandwidth is recorded on NPUs, with profiler_level=Level1."
+            note = tr("Link bandwidth is recorded on NPUs, with profiler_level=Level1.")
     return TextTable(["Link", "Transport", "Carried", "Bandwidth"], rows, note, "Slowest links")

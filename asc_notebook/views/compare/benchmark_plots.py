@@ -8,6 +8,7 @@ import pandas as pd
 from bokeh.plotting import figure
 
 from asc_notebook.analysis.compare.benchmark import OK, BenchmarkData, Trial
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import UNKNOWN, format_bytes, format_ns, format_share
 from asc_notebook.views.compare.benchmark import heading, peak_title
 from asc_notebook.views.core import palette
@@ -22,7 +23,7 @@ _MOST_BARS = 40
 def speed_view(data: BenchmarkData) -> View:
     ranked = data.ranked()
     if not ranked:
-        return View("Speed", "No setting ran to its end.")
+        return View("Speed", tr("No setting ran to its end."))
     by_items = bool(ranked[0].items)
     trials = _drawn(data)
 
@@ -38,11 +39,13 @@ def speed_view(data: BenchmarkData) -> View:
         inked(plot.segment(y0="y", y1="y", source=source, line_width=2).glyph, "line_color")
         return plot
 
-    note = "A bar is the median, and its line spans the middle half of the calls."
+    note = tr("A bar is the median, and its line spans the middle half of the calls.")
     if len(trials) < len(data.trials):
-        note += f" These are the {len(trials)} {'best' if data.best() else 'quickest'} settings."
+        note += tr(" These are the {count} {value} settings.").format(
+            count=len(trials), value="best" if data.best() else "quickest"
+        )
     return View(
-        "Items a second" if by_items else "Time of a call", note, build, heading=heading(data)
+        "Items a second" if by_items else tr("Time of a call"), note, build, heading=heading(data)
     )
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from asc_notebook.analysis.compare.changes import ALL_KERNELS, KEPT, REMAINDER
 from asc_notebook.analysis.compare.comparison import ComparisonData
 from asc_notebook.analysis.compare.significance import CONFIDENCE, Estimate
-from asc_notebook.common.messages import clipped
+from asc_notebook.common.messages import clipped, tr
 from asc_notebook.common.units import UNKNOWN, counted, format_bytes, format_share, format_us
 from asc_notebook.tables.digest import Digest
 from asc_notebook.tables.profile_data import device_label
@@ -26,10 +26,12 @@ _TITLES = {
 _WHOLE = 1.1
 _SIDES = ["Baseline", "Current", "Change"]
 _DOUBTS = {
-    "one step": "With one step on a side, the noise is unknown; record more steps.",
-    "noise": "That is too close to the noise to tell; record more steps.",
-    "stalls": "The quickest calls and steps barely moved, so look for stalls or other work on the "
-    "machine.",
+    "one step": tr("With one step on a side, the noise is unknown; record more steps."),
+    "noise": tr("That is too close to the noise to tell; record more steps."),
+    "stalls": tr(
+        "The quickest calls and steps barely moved, so look for stalls or other work on the "
+        "machine."
+    ),
 }
 
 
@@ -59,9 +61,11 @@ def signed(value: float, written: Callable[[float], str] = "{:.1%}".format) -> s
 def heading(data: ComparisonData) -> str:
     def side(digest: Digest) -> str:
         label = device_label(msgspec.structs.asdict(digest.info))
-        return f"{label}, {counted(len(digest.step_us), 'step')}"
+        return f"{label}, {counted(len(digest.step_us), 'step', 'steps')}"
 
-    sides = f"Baseline: {side(data.baseline)} · Current: {side(data.current)}"
+    sides = tr("Baseline: {side} · Current: {side2}").format(
+        side=side(data.baseline), side2=side(data.current)
+    )
     return f"{' → '.join(_labels(data))} · {sides}" if any(data.names) else sides
 
 
@@ -72,14 +76,16 @@ def _labels(data: ComparisonData) -> list[str]:
 def sentence(data: ComparisonData) -> str:
     judgement = data.judgement
     if doubts := data.doubts("time"):
-        return f"Inconclusive: the steps cannot be compared. {doubts[0]}"
+        return tr("Inconclusive: the steps cannot be compared. {doubts}").format(doubts=doubts[0])
     step = data.figures().loc["step_us"]
     before, after = format_us(step.baseline), format_us(step.current)
     if data.work_differences:
         return _other_work(data, before, after)
-    text = (
-        f"{judgement.verdict.capitalize()}: a step went from {before} to {after}, "
-        f"{signed(judgement.change)}"
+    text = tr("{verdict}: a step went from {before} to {after}, {signed}").format(
+        verdict=judgement.verdict.capitalize(),
+        before=before,
+        after=after,
+        signed=signed(judgement.change),
     )
     # Where the verdict rests on something else, the mean's interval would seem to contradict it.
     if pd.notna(judgement.p_value) and judgement.basis == "mean":
@@ -91,18 +97,34 @@ def _other_work(data: ComparisonData, before: str, after: str) -> str:
     first, second = _labels(data)
     subjects = " and ".join(difference.subject for difference in data.work_differences)
     change = data.judgement.change
-    lead = "Slower, with different work" if data.judgement.verdict == "slower" else "Different work"
-    text = (
-        f"{lead}: the {subjects} differ, so this is no {'speed-up' if change < 0 else 'slowdown'} "
-        f"of the same work. A step takes {before} in {first} and {after} in {second} "
-        f"({signed(change)})."
+    lead = (
+        tr("Slower, with different work")
+        if data.judgement.verdict == "slower"
+        else "Different work"
     )
-    return text if data.changes("shape").empty else f'{text} See top(by="shape").'
+    text = tr(
+        "{lead}: the {subjects} differ, so this is no {value} of the same work. A step takes "
+        "{before} in {first} and {after} in {second} ({signed})."
+    ).format(
+        lead=lead,
+        subjects=subjects,
+        value="speed-up" if change < 0 else "slowdown",
+        before=before,
+        first=first,
+        after=after,
+        second=second,
+        signed=signed(change),
+    )
+    return (
+        text if data.changes("shape").empty else tr('{text} See top(by="shape").').format(text=text)
+    )
 
 
 def _certainty(estimate: Estimate) -> str:
     odds = "p < 0.001" if estimate.p_value < 0.001 else f"p = {estimate.p_value:.3f}"
-    return f"({CONFIDENCE:.0%} interval {signed(estimate.low)} to {signed(estimate.high)}, {odds})"
+    return tr("({confidence:.0%} interval {signed} to {signed2}, {odds})").format(
+        confidence=CONFIDENCE, signed=signed(estimate.low), signed2=signed(estimate.high), odds=odds
+    )
 
 
 def _leader(data: ComparisonData) -> str:
@@ -111,29 +133,31 @@ def _leader(data: ComparisonData) -> str:
     if leader.empty or not leader.share.iloc[0] > 0 or abs(data.judgement.change) < data.min_effect:
         return ""
     name, change_us = leader["name"].iloc[0], leader.change_us.iloc[0]
-    offset = ", which others partly offset" if leader.share.iloc[0] > _WHOLE else ""
-    return f"The largest part is {clipped(name, 80)}, {signed(change_us, format_us)}{offset}."
+    offset = tr(", which others partly offset") if leader.share.iloc[0] > _WHOLE else ""
+    return tr("The largest part is {name}, {signed}{offset}.").format(
+        name=clipped(name, 80), signed=signed(change_us, format_us), offset=offset
+    )
 
 
 def _caveat(data: ComparisonData) -> str:
     judgement = data.judgement
     if judgement.verdict == "same":
-        return f"A change counts from {data.min_effect * 100:g}%."
+        return tr("A change counts from {min_effect:g}%.").format(min_effect=data.min_effect * 100)
     if judgement.doubt == "machine" and data.undisturbed:
-        return (
-            f"Even trivial operators moved by {signed(data.undisturbed.of_controls or 0)}, so "
-            "the machine's speed may have changed; record both sides again."
-        )
+        return tr(
+            "Even trivial operators moved by {signed}, so the machine's speed may have changed; "
+            "record both sides again."
+        ).format(signed=signed(data.undisturbed.of_controls or 0))
     if judgement.doubt is None and (typical := judgement.typical):
-        return (
+        return tr(
             "Outliers make that mean uncertain, so the verdict rests on the steps without the "
-            f"slowest and quickest: {signed(typical.change)} {_certainty(typical)}."
-        )
+            "slowest and quickest: {signed} {certainty}."
+        ).format(signed=signed(typical.change), certainty=_certainty(typical))
     if judgement.doubt is None and judgement.quickest_change is not None:
-        return (
-            "One side was disturbed, which makes that mean uncertain, so the verdict rests on "
-            f"each call at its quickest: {signed(judgement.quickest_change)}."
-        )
+        return tr(
+            "One side was disturbed, which makes that mean uncertain, so the verdict rests on each "
+            "call at its quickest: {signed}."
+        ).format(signed=signed(judgement.quickest_change))
     return _DOUBTS.get(judgement.doubt or "", "")
 
 
@@ -198,7 +222,7 @@ def _changes_table(data: ComparisonData, by: str, most: int) -> TextTable:
             "" if pd.isna(us) else signed(us, format_us) for us in shown.device_change_us
         ]
         if by == "op":
-            note = "A row has its kernels' time, and the time that the device waited for it."
+            note = tr("A row has its kernels' time, and the time that the device waited for it.")
     if by in ("op", "type", "shape"):
         columns["Calls"] = list(map(_calls, shown.baseline_calls, shown.current_calls))
     return TextTable(
@@ -229,5 +253,5 @@ def _counters_table(data: ComparisonData) -> TextTable:
         for _, row in group.loc[order].iterrows():
             written = format_share if row.counter.endswith("_ratio") else _bandwidth
             rows.append([row.counter, kernels, *_side_by_side(row, written)])
-    note = "The comparison's counters table has the others." if len(table) > len(rows) else ""
+    note = tr("The comparison's counters table has the others.") if len(table) > len(rows) else ""
     return TextTable(["Hardware counter", "Kernels", *_SIDES], rows, note)

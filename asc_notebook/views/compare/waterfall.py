@@ -7,13 +7,14 @@ import pandas as pd
 from bokeh.plotting import figure
 
 from asc_notebook.analysis.compare.comparison import ComparisonData
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import format_us
 from asc_notebook.views.compare.comparison import ROWS, heading, largest, signed
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.bar_figure import BETTER, WORSE, bar_figure
 from asc_notebook.views.core.view import View
 
-_TITLE = "From the baseline's step to the current one"
+_TITLE = tr("From the baseline's step to the current one")
 
 
 def waterfall_view(data: ComparisonData, by: str | None = None) -> View:

@@ -10,7 +10,7 @@ from asc_notebook.analysis.profile.summary import summarize
 from asc_notebook.analysis.profile.top import top
 from asc_notebook.analysis.profile.verdict import sentence, time_split
 from asc_notebook.analysis.rules import Diagnosis
-from asc_notebook.common.messages import clipped
+from asc_notebook.common.messages import clipped, tr
 from asc_notebook.common.units import counted, format_bytes, format_share, format_us
 from asc_notebook.tables.profile_data import ProfileData, device_label
 from asc_notebook.tables.source_text import short_place
@@ -59,7 +59,9 @@ class ShownFinding(msgspec.Struct):
     @property
     def headline(self) -> str:
         saving = f" ({self.saving})" if self.saving else ""
-        return f"First advice: {self.title}{saving}. {self.fix}"
+        return tr("First advice: {title}{saving}. {fix}").format(
+            title=self.title, saving=saving, fix=self.fix
+        )
 
 
 class Overview(msgspec.Struct):
@@ -103,9 +105,9 @@ def overview(data: ProfileData, diagnosis: Diagnosis | None = None) -> Overview:
 
 def _facts(data: ProfileData) -> list[str]:
     if data.doubt("memory"):
-        return ["Peak allocated unknown, since the memory figures are in doubt"]
+        return [tr("Peak allocated unknown, since the memory figures are in doubt")]
     peak = summarize(data).peak_allocated_bytes
-    memory = "Peak allocated while recording" if data.on_cpu else "Peak allocated"
+    memory = tr("Peak allocated while recording") if data.on_cpu else "Peak allocated"
     return [] if pd.isna(peak) else [f"{memory} {format_bytes(peak)}"]
 
 
@@ -113,9 +115,11 @@ def heading(data: ProfileData) -> str:
     parts = [device_label(data.info)]
     if data.info["rank"] is not None:
         parts.append(f"rank {data.info['rank']}")
-    parts.append(counted(len(data.steps), "step"))
+    parts.append(counted(len(data.steps), "step", "steps"))
     sizes = ((data.ops, "operator call"), (data.kernels, "kernel"))
-    return " · ".join([*parts, *(counted(len(table), noun) for table, noun in sizes if len(table))])
+    return " · ".join(
+        [*parts, *(counted(len(table), noun, noun + "s") for table, noun in sizes if len(table))]
+    )
 
 
 def notices(data: ProfileData) -> list[Notice]:
@@ -137,7 +141,9 @@ def top_table(data: ProfileData, by: str, table: pd.DataFrame, most: int) -> Tex
     title = _GROUP_TITLES.get(by, by.capitalize())
     is_listed = by == "api" or (len(data.type_totals) and by in ("type", "core"))
     if data.kernels.empty and not is_listed:
-        title = f"{'Operator' if by in _GROUP_TITLES else title} (host self time)"
+        title = tr("{value} (host self time)").format(
+            value="Operator" if by in _GROUP_TITLES else title
+        )
     shown, rest = table[:most], table[most:]
     rows = [
         [

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from asc_notebook.common.messages import clipped
+from asc_notebook.common.messages import clipped, tr
 from asc_notebook.views.core.overview import Notice, Overview, ShownFinding, TextTable
 from asc_notebook.views.core.plain_text import finding_text, overview_text, table_text
 from asc_notebook.views.core.view import Panel, View, bundle, payload
@@ -58,7 +58,9 @@ def bounded(content: Overview) -> Overview:
     """An output's size must not grow with the number of problems or the length of names."""
     notices = [Notice(n.severity, clipped(n.text)) for n in content.notices[:_MOST_NOTICES]]
     if more := len(content.notices[_MOST_NOTICES:]):
-        notices.append(Notice("info", f"{more:,} more notices are in `problems`."))
+        notices.append(
+            Notice("info", tr("{more:,} more notices are in `problems`.").format(more=more))
+        )
     findings = [
         msgspec.structs.replace(finding, evidence=clipped(finding.evidence))
         for finding in content.findings[:_MOST_NOTICES]
@@ -70,5 +72,9 @@ def bounded(content: Overview) -> Overview:
 def bounded_table(table: TextTable) -> TextTable:
     rows = [[clipped(cell, 300) for cell in row] for row in table.rows[:_MOST_ROWS]]
     more = len(table.rows) - len(rows)
-    note = f"({more:,} more rows) {table.note}".strip() if more else table.note
+    note = (
+        tr("({more:,} more rows) {note}").format(more=more, note=table.note).strip()
+        if more
+        else table.note
+    )
     return TextTable(table.columns, rows, note, table.title)

@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import UNKNOWN
 from asc_notebook.tables.memory.use import place_text
 from asc_notebook.tables.source_text import code_at, short_place
@@ -16,7 +17,7 @@ def format_rate(rate: float) -> str:
 
 def totals_note(steps: int) -> str:
     """The verdict and the advice above a tab are per step."""
-    return f"Figures are totals over {steps:,} steps." if steps > 1 else ""
+    return tr("Figures are totals over {steps:,} steps.").format(steps=steps) if steps > 1 else ""
 
 
 def notices_of(problems: pd.DataFrame) -> list[Notice]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.analysis.profile.calls import NO_SHAPE, first_against_later
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted, format_ns, format_share
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.views.core import palette
@@ -51,12 +52,16 @@ def side_pane(state: DrillState) -> str:
         describe = details.op_details if state.on_host else details.kernel_details
         return str(_macros().call(describe(data, state.call), _histogram(state, rows)))
     noun = "operator call" if state.on_host else "kernel"
-    summary = details.Details(f"{counted(len(rows), noun)}, {format_ns(rows.time_ns.sum())}", [])
+    summary = details.Details(
+        f"{counted(len(rows), noun, noun + 's')}, {format_ns(rows.time_ns.sum())}", []
+    )
     if not state.on_host and state.level != TYPES:
         summary.pipes, summary.reading = details.counters(data, data.kernels.loc[rows.index])
     if (rows["shape"] == NO_SHAPE).all() and not data.info["options"].get("shapes"):
-        summary.hint = f"For shapes, {remedy('shapes' if len(data.ops) else 'types', data.info)}."
-    guide = "Click a type for its shapes, and a shape for its calls."
+        summary.hint = tr("For shapes, {remedy}.").format(
+            remedy=remedy("shapes" if len(data.ops) else "types", data.info)
+        )
+    guide = tr("Click a type for its shapes, and a shape for its calls.")
     warm_up = guide if state.level == TYPES else _warm_up(rows)
     parts = (_histogram(state, rows), warm_up, _cores(state, rows), _launchers(state, rows))
     return str(_macros().group(summary, *parts))
@@ -75,7 +80,7 @@ def _histogram(state: DrillState, rows: pd.DataFrame) -> dict[str, Any] | None:
     bars = [
         {
             "height": max(4, round(100 * count / counts.max())) if count else 0,
-            "title": f"{counted(count, 'call')} from {format_ns(edges[at])}",
+            "title": f"{counted(count, 'call', 'calls')} from {format_ns(edges[at])}",
             "chosen": at in chosen,
         }
         for at, count in enumerate(counts.tolist())
@@ -86,14 +91,20 @@ def _histogram(state: DrillState, rows: pd.DataFrame) -> dict[str, Any] | None:
 
 def _warm_up(rows: pd.DataFrame) -> str:
     if (found := first_against_later(rows)) is None:
-        return "No shape was called twice, so there are no later calls to compare."
+        return tr("No shape was called twice, so there are no later calls to compare.")
     first, later = found
-    text = f"First call {format_ns(first)}; later ones {format_ns(later)} (median)."
+    text = tr("First call {time}; later ones {time2} (median).").format(
+        time=format_ns(first), time2=format_ns(later)
+    )
     if len(rows.drop_duplicates(["type", "shape"])) > 1:
-        text = f"Over the repeated shapes, first calls take {format_ns(first)} and later ones "
-        text += f"{format_ns(later)} (medians)."
+        text = tr("Over the repeated shapes, first calls take {time} and later ones ").format(
+            time=format_ns(first)
+        )
+        text += tr("{time} (medians).").format(time=format_ns(later))
     if later > 0 and first > _WARM_UP * later:
-        text += f" That is {first / later:.1f}× as long, as with compilation or cold caches."
+        text += tr(" That is {first:.1f}× as long, as with compilation or cold caches.").format(
+            first=first / later
+        )
     return text
 
 

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import pandas as pd
 
 from asc_notebook.analysis.profile.calls import Calls, totals
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import format_ns
 from asc_notebook.views.profile.indexes import Indexes
 
 TYPES, SHAPES, CALLS = "type", "shape", "call"
-NO_MATCH = "No call matches."
-_ONLY_PYTHON = "This line calls no PyTorch operator, so its time is Python's own or a wait."
+NO_MATCH = tr("No call matches.")
+_ONLY_PYTHON = tr("This line calls no PyTorch operator, so its time is Python's own or a wait.")
 
 
 class Focus(NamedTuple):
@@ -57,7 +58,7 @@ class DrillState:
     @property
     def why_empty(self) -> str:
         if self.calls.rows.empty:
-            return "The profile holds no kernels and no operators."
+            return tr("The profile holds no kernels and no operators.")
         if self.scope and self.on_host and self.scope.rows(self.calls).empty:
             return self.scope.if_empty
         return NO_MATCH

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import ipywidgets as widgets
 import pandas as pd
 
-from asc_notebook.common.messages import clipped
+from asc_notebook.common.messages import clipped, tr
 from asc_notebook.common.units import counted
 from asc_notebook.views.drilldown import markup
 from asc_notebook.views.drilldown.state import CALLS, SHAPES, TYPES, DrillState
@@ -49,7 +49,7 @@ class DrillDown(widgets.VBox):
         self._filter.observe(self._acting(self._set_filter), "value")
         self._scope = self._button("asc-scope", self._clear_scope)
         self._crumbs = [self._button("asc-crumb", partial(self._climb, n)) for n in range(3)]
-        self._reveal = self._make(widgets.Button, "asc-action", description="Show in timeline")
+        self._reveal = self._make(widgets.Button, "asc-action", description=tr("Show in timeline"))
         self._reveal.on_click(lambda _: self._tell(REVEAL))
         self._headings = [self._button("asc-sort", partial(self._sort, n)) for n in range(6)]
         self._rows = [self._row(number) for number in range(PAGE_ROWS)]
@@ -75,7 +75,7 @@ class DrillDown(widgets.VBox):
 
     def __repr__(self) -> str:
         noun = "operator call" if self.state.on_host else "kernel"
-        return f"<Drill-down: {counted(len(self.selection), noun)} selected>"
+        return f"<Drill-down: {counted(len(self.selection), noun, noun + 's')} selected>"
 
     def listen(self, listener: Callable[[str], None]) -> None:
         if listener not in self._listeners:
@@ -132,7 +132,7 @@ class DrillDown(widgets.VBox):
                 cells.value = markup.figures(state, row)
                 is_chosen = is_call and row.name == state.call
                 (box.add_class if is_chosen else box.remove_class)("asc-chosen")
-        whole = counted(len(table), state.level)
+        whole = counted(len(table), state.level, state.level + "s")
         is_paged = len(table) > PAGE_ROWS
         self._count.value = (
             f"{first + 1:,}–{first + len(self._page):,} of {whole}" if is_paged else whole

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.analysis.graph.flame import CALL, flame
-from asc_notebook.common.messages import clipped
+from asc_notebook.common.messages import clipped, tr
 from asc_notebook.views.core import columns, palette
 from asc_notebook.views.core.overview import heading
 from asc_notebook.views.core.view import Figure, Panel, View
@@ -22,13 +22,18 @@ def flame_view(indexes: Indexes, time: str | None = None) -> View:
     """`time` is `host` or `device`. Without it, both are on offer and the figure has the first."""
     data = indexes.data
     if time not in (None, "host", "device"):
-        raise ValueError(f"time must be 'host' or 'device', not {time!r}")
+        raise ValueError(tr("time must be 'host' or 'device', not {time!r}").format(time=time))
     recorded = {"device": data.kernels.duration_ns.sum(), "host": data.ops.self_ns.sum()}
     sides = [side for side, total in recorded.items() if total > 0 and time in (None, side)]
     if not sides:
-        lacking = {"host": "operator", "device": "kernel", None: "operator or kernel"}[time]
-        hint = " A CPU profile has host time only." if data.on_cpu and time == "device" else ""
-        return View(TITLE, f"There is nothing to draw: no {lacking} was recorded.{hint}")
+        lacking = {"host": "operator", "device": "kernel", None: tr("operator or kernel")}[time]
+        hint = tr(" A CPU profile has host time only.") if data.on_cpu and time == "device" else ""
+        return View(
+            TITLE,
+            tr("There is nothing to draw: no {lacking} was recorded.{hint}").format(
+                lacking=lacking, hint=hint
+            ),
+        )
     frames = cache(lambda side: flame(data, on_device=side == "device"))
 
     def describe(detail: float) -> Panel:
@@ -44,7 +49,11 @@ def flame_view(indexes: Indexes, time: str | None = None) -> View:
 
         return flame_figure(_table(frames(sides[0]), _MOST_FRAMES))
 
-    note = f"Width is time over all calls. {totals_note(len(data.steps))}".strip()
+    note = (
+        tr("Width is time over all calls. {totals_note}")
+        .format(totals_note=totals_note(len(data.steps)))
+        .strip()
+    )
     return View(TITLE, note, build, describe, heading=heading(data))
 
 

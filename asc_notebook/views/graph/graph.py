@@ -8,7 +8,7 @@ import numpy as np
 
 from asc_notebook.analysis.graph.folds import Folds, Item
 from asc_notebook.analysis.graph.layered_layout import layered
-from asc_notebook.common.messages import clipped
+from asc_notebook.common.messages import clipped, tr
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.views.core import columns, palette
 from asc_notebook.views.core.overview import heading
@@ -27,12 +27,22 @@ _COLORS = {"time": "time_ns", "memory": "bytes"}
 
 def graph_view(indexes: Indexes, color: str = "time") -> View:
     if color not in _COLORS:
-        raise ValueError(f"color must be 'time' or 'memory', not {color!r}")
+        raise ValueError(tr("color must be 'time' or 'memory', not {color!r}").format(color=color))
     data, folds = indexes.data, indexes.folds
     if not folds.root.children:
-        return View(TITLE, f"There is no graph. {why_no_operators(data)}")
+        return View(
+            TITLE,
+            tr("There is no graph. {why_no_operators}").format(
+                why_no_operators=why_no_operators(data)
+            ),
+        )
     if color == "memory" and data.allocations.empty:
-        return View(TITLE, f"No allocations were recorded: {remedy('memory', data.info)}.")
+        return View(
+            TITLE,
+            tr("No allocations were recorded: {remedy}.").format(
+                remedy=remedy("memory", data.info)
+            ),
+        )
     scene = cache(lambda: graph_scene(indexes, folds.opened_at_first()))
 
     def describe(detail: float) -> Panel:
@@ -58,16 +68,20 @@ def graph_view(indexes: Indexes, color: str = "time") -> View:
 
 def _note(folds: Folds) -> str:
     if folds.is_flow:
-        step = f" in step {folds.steps[-1]}" if len(folds.steps) > 1 else ""
-        return f"The flow of tensors within each phase{step}; the critical path is bold."
+        step = tr(" in step {steps}").format(steps=folds.steps[-1]) if len(folds.steps) > 1 else ""
+        return tr("The flow of tensors within each phase{step}; the critical path is bold.").format(
+            step=step
+        )
     data = folds.data
     recorded = data.info["options"].get("modules") or data.info["options"].get("lines")
     has_modules = recorded or data.ops.module.notna().any()
     notes = [
-        "Modules and the operators that they called;",
-        "%%npuprof --graph records the flow of tensors.",
+        tr("Modules and the operators that they called;"),
+        tr("%%npuprof --graph records the flow of tensors."),
         totals_note(len(data.steps)),
-        "" if has_modules else f"For modules, {remedy('modules', data.info)}.",
+        ""
+        if has_modules
+        else tr("For modules, {remedy}.").format(remedy=remedy("modules", data.info)),
     ]
     return " ".join(filter(None, notes))
 
@@ -77,7 +91,9 @@ def graph_scene(indexes: Indexes, opened: Collection[int]) -> dict[str, Any]:
     folds, opened = indexes.folds, set(opened)
     graphs = folds.shown(opened)
     if (count := sum(map(len, graphs.values()))) > MOST_NODES:
-        return {"refusal": f"That would show {count:,} nodes; close some first."}
+        return {
+            "refusal": tr("That would show {count:,} nodes; close some first.").format(count=count)
+        }
     rank_px, offset_px = _FLOW_PITCH if folds.is_flow else _TREE_PITCH
     centres: dict[Item, tuple[float, float]] = {}
     routes, is_critical, headings, reach = [], [], [], 0.0

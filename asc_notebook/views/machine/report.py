@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import UNKNOWN, format_bytes
 from asc_notebook.hardware.survey import Survey
 from asc_notebook.views.core.plain_text import aligned
@@ -78,7 +79,10 @@ def survey_text(survey: Survey) -> str:
 def _versions(survey: Survey) -> str:
     known = [f"{_VERSION_LABELS.get(k, k)} {v}" for k, v in survey.versions.items() if v]
     missing = [_VERSION_LABELS.get(k, k) for k, v in survey.versions.items() if not v]
-    parts = [", ".join(known), f"not found: {', '.join(missing)}" if missing else ""]
+    parts = [
+        ", ".join(known),
+        tr("not found: {missing}").format(missing=", ".join(missing)) if missing else "",
+    ]
     return "; ".join(filter(None, parts))
 
 

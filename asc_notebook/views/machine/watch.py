@@ -7,6 +7,7 @@ import ipywidgets
 import jinja2
 from IPython.display import display
 
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import UNKNOWN, format_bytes
 from asc_notebook.hardware.smi_text import Chip
 from asc_notebook.hardware.watch import Sample, Watch
@@ -40,11 +41,15 @@ def show_watch(watch: Watch) -> None:
     """Returns at once. At the end a still picture replaces the widget, so that it can be saved."""
 
     def running() -> str:
-        status = f"Sampling npu-smi for {watch.duration_s:g} s. {watch.failure or ''}"
+        status = tr("Sampling npu-smi for {duration_s:g} s. {failure}").format(
+            duration_s=watch.duration_s, failure=watch.failure or ""
+        )
         return watch_html(list(watch.samples), status)
 
     def end() -> None:
-        status = f"Sampled for {watch.samples[-1].elapsed_s:.0f} s. %npuinfo --live starts again."
+        status = tr("Sampled for {elapsed_s:.0f} s. %npuinfo --live starts again.").format(
+            elapsed_s=watch.samples[-1].elapsed_s
+        )
         html = watch_html(list(watch.samples), status)
         handle.update({"text/html": html, "text/plain": status}, raw=True)
         for widget in (box, plots, button):

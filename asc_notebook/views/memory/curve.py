@@ -7,6 +7,7 @@ import pandas as pd
 from bokeh.models import HoverTool, Range1d, UIElement
 
 from asc_notebook.analysis.timeline.curves import Samples
+from asc_notebook.common.messages import tr
 from asc_notebook.views.core import figures, palette
 
 _BINS, _MOST_BOUNDARIES = 700, 100
@@ -28,7 +29,11 @@ def memory_figure(
     )
     if 1 < len(boundaries) <= _MOST_BOUNDARIES:
         ends = np.array(boundaries, dtype="float64")
-        style = {"color": palette.MERGED, "line_dash": "dotted", "legend_label": "End of a repeat"}
+        style = {
+            "color": palette.MERGED,
+            "line_dash": "dotted",
+            "legend_label": tr("End of a repeat"),
+        }
         plot.segment(ends, np.zeros(len(ends)), ends, np.full(len(ends), top), **style)
     for name, curve in samples.items():
         at, value = curve.points(int(curve.time[0]), int(curve.time[-1]), _BINS)

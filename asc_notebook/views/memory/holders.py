@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted, format_bytes, format_share
 from asc_notebook.tables.memory.use import AllocatorState, place_text
 from asc_notebook.tables.profile_data import device_label
@@ -20,14 +21,15 @@ def state_bundle(
     info: dict[str, Any], allocator: AllocatorState, holders: pd.DataFrame, problems: pd.DataFrame
 ) -> dict[str, Any]:
     total = holders.size_bytes.sum()
-    verdict = "No tensor is alive."
+    verdict = tr("No tensor is alive.")
     if len(holders):
         largest = holders.iloc[0]
-        verdict = (
-            f"Live tensors take {format_bytes(total)}. The largest holder is {largest.holder}, "
-            f"with {format_bytes(largest.size_bytes)}."
+        verdict = tr(
+            "Live tensors take {size}. The largest holder is {holder}, with {size2}."
+        ).format(
+            size=format_bytes(total), holder=largest.holder, size2=format_bytes(largest.size_bytes)
         )
-    heading = f"{device_label(info)} · {counted(holders.storages.sum(), 'storage')}"
+    heading = f"{device_label(info)} · {counted(holders.storages.sum(), 'storage', 'storages')}"
     parts = [_allocator_table(allocator, total)] if allocator.allocated is not None else []
     parts += [holders_text(holders, "")] if len(holders) else []
     return report_bundle(heading, verdict, notices_of(problems), parts)
@@ -38,10 +40,12 @@ def _allocator_table(allocator: AllocatorState, in_tensors: int) -> TextTable:
     fragmentation = allocator.fragmentation
     row = [*map(format_bytes, (allocated, reserved, peak))]
     row.append("n/a" if fragmentation is None else format_share(fragmentation))
-    note = "Fragmentation is the part of the reserved memory that is free inside segments in use."
+    note = tr(
+        "Fragmentation is the part of the reserved memory that is free inside segments in use."
+    )
     if allocated > in_tensors:
         rest = format_bytes(allocated - in_tensors)
-        note += f" Padding, workspace and tensors of C++ code take {rest}."
+        note += tr(" Padding, workspace and tensors of C++ code take {rest}.").format(rest=rest)
     return TextTable(
         ["", "Allocated", "Reserved", "Peak", "Fragmentation"], [["Allocator", *row]], note
     )
@@ -68,16 +72,16 @@ def holders_text(holders: pd.DataFrame, title: str, most: int = _MOST_ROWS) -> T
         rows.append([f"({len(rest):,} more)", *sums, "", "", ""])
     notes = []
     if holders[:most].also_held_by.notna().any():
-        notes.append("A storage counts for one holder; freeing it names its other holders too.")
+        notes.append(tr("A storage counts for one holder; freeing it names its other holders too."))
     if any("⏎" in row[-1] for row in rows):
-        notes.append("⏎ starts a new line.")
+        notes.append(tr("⏎ starts a new line."))
     if footnote:
-        notes.append(f"(*) stands for: {footnote}")
-    columns = ["Holder", "Size", "Storages", "Largest", "From", "To free it, type"]
+        notes.append(tr("(*) stands for: {footnote}").format(footnote=footnote))
+    columns = ["Holder", "Size", "Storages", "Largest", "From", tr("To free it, type")]
     return without_blank_columns(TextTable(columns, rows, " ".join(notes), title))
 
 
 def _graph_part(graph_bytes: int, size_bytes: int) -> str:
     if 2 * graph_bytes < size_bytes:
         return ""
-    return " (through its autograd graph)"
+    return tr(" (through its autograd graph)")

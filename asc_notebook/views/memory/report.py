@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from asc_notebook.analysis.memory import lifetimes
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted, format_bytes, format_share, format_us, listed
 from asc_notebook.tables.memory.use import MemoryUse, place_text
 from asc_notebook.tables.profile_data import device_label
@@ -31,7 +32,7 @@ def memory_bundle(memory: MemoryUse) -> dict[str, Any]:
         return report_bundle(heading, _verdict(memory), notices)
     repeats = len(memory.repeat_ends_ns)
     if repeats > 1:
-        heading += f" · {counted(repeats, 'repeat')}"
+        heading += f" · {counted(repeats, 'repeat', 'repeats')}"
     elif not memory.knows_holders:
         heading += f" · {memory.curve.component.iloc[0]} allocator"
     parts: list[TextTable | View] = [_leaks(memory)] if len(memory.leaks) else []
@@ -45,33 +46,55 @@ def memory_bundle(memory: MemoryUse) -> dict[str, Any]:
 
 def _verdict(memory: MemoryUse) -> str:
     if memory.doubt:
-        return f"No verdict: {memory.doubt}"
+        return tr("No verdict: {doubt}").format(doubt=memory.doubt)
     if memory.peak_bytes is None:
-        return "No memory was recorded."
+        return tr("No memory was recorded.")
     if memory.exhaustion:
         alive = lifetimes.at_peak(memory, "line")
-        verdict = f"{memory.exhaustion}, with {format_bytes(alive.size_bytes.sum())} allocated."
+        verdict = tr("{exhaustion}, with {size} allocated.").format(
+            exhaustion=memory.exhaustion, size=format_bytes(alive.size_bytes.sum())
+        )
         if len(alive):
             size, name = format_bytes(alive.size_bytes[0]), alive["name"][0]
-            verdict += f" The largest part, {size}, is from {name}."
+            verdict += tr(" The largest part, {size}, is from {name}.").format(size=size, name=name)
         return verdict
     if len(leaks := memory.leaks):
         rates = leaks.groupby("holder").bytes_per_repeat.sum().sort_values(ascending=False)
         worst = leaks[leaks.holder == rates.index[0]].iloc[0]
-        verdict = f"Leak: {worst.holder} grows by {format_bytes(rates.iloc[0])} per repeat"
-        verdict += f", through the {worst.through}" if pd.notna(worst.through) else ""
+        verdict = tr("Leak: {holder} grows by {size} per repeat").format(
+            holder=worst.holder, size=format_bytes(rates.iloc[0])
+        )
+        verdict += (
+            tr(", through the {through}").format(through=worst.through)
+            if pd.notna(worst.through)
+            else ""
+        )
         if place := place_text(worst.file, worst.line):
             is_all = worst.bytes_per_repeat == rates.iloc[0]
             verdict += f", {'' if is_all else 'above all '}from {place}"
         others = [*rates.index[1:]]
-        return f"{verdict}. Also growing: {listed(others, 3)}." if others else f"{verdict}."
+        return (
+            tr("{verdict}. Also growing: {others}.").format(
+                verdict=verdict, others=listed(others, 3)
+            )
+            if others
+            else f"{verdict}."
+        )
     peak, repeats = memory.peak_bytes or 0, len(memory.repeat_ends_ns)
     rise = max(0, peak - (memory.baseline_bytes or 0))
-    verdict = f"The peak is {format_bytes(peak)}, {format_bytes(rise)} above the start."
+    verdict = tr("The peak is {size}, {size2} above the start.").format(
+        size=format_bytes(peak), size2=format_bytes(rise)
+    )
     if memory.growing_graphs:
         holders = listed([*memory.growing_graphs], 3)
-        return f"No tensor memory leaks, but the autograd graph of {holders} grows. {verdict}"
-    return f"No leak in {repeats:,} repeats. {verdict}" if repeats > 1 else verdict
+        return tr(
+            "No tensor memory leaks, but the autograd graph of {holders} grows. {verdict}"
+        ).format(holders=holders, verdict=verdict)
+    return (
+        tr("No leak in {repeats:,} repeats. {verdict}").format(repeats=repeats, verdict=verdict)
+        if repeats > 1
+        else verdict
+    )
 
 
 def _fixes(memory: MemoryUse) -> list[ShownFinding]:
@@ -79,7 +102,7 @@ def _fixes(memory: MemoryUse) -> list[ShownFinding]:
     return [
         ShownFinding(
             line_text(memory.sources, leak.kept_file, leak.kept_line) or leak.holder,
-            f"keeps {format_bytes(rates[leak.holder])} per repeat",
+            tr("keeps {size} per repeat").format(size=format_bytes(rates[leak.holder])),
             "",
             leak.fix,
         )
@@ -100,21 +123,22 @@ def _leaks(memory: MemoryUse) -> TextTable:
     ]
     more = len(memory.leaks) - len(rows)
     columns = ["Allocated at", "Per repeat", "Largest", "Holder", "Through"]
-    note = f"{more:,} more are in `leaks`." if more else ""
+    note = tr("{more:,} more are in `leaks`.").format(more=more) if more else ""
     return without_blank_columns(TextTable(columns, rows, note, "Leaks"))
 
 
 def _curve(memory: MemoryUse) -> View:
     totals, curve = lifetimes.totals(memory), memory.curve
-    note = (
-        f"Baseline {format_bytes(memory.baseline_bytes or 0)} · "
-        f"peak {format_bytes(memory.peak_bytes or 0)}"
+    note = tr("Baseline {size} · peak {size2}").format(
+        size=format_bytes(memory.baseline_bytes or 0), size2=format_bytes(memory.peak_bytes or 0)
     )
     if totals:
-        note += (
-            f" · allocated {format_bytes(totals['allocated'])}, of which "
-            f"{format_bytes(totals['left'])} is left · freed {format_bytes(totals['freed'])} of "
-            "the baseline"
+        note += tr(
+            " · allocated {size}, of which {size2} is left · freed {size3} of the baseline"
+        ).format(
+            size=format_bytes(totals["allocated"]),
+            size2=format_bytes(totals["left"]),
+            size3=format_bytes(totals["freed"]),
         )
     highest = curve.iloc[curve.allocated_bytes.argmax()]
     figure = partial(
@@ -146,9 +170,13 @@ def _alive(memory: MemoryUse) -> list[TextTable]:
         sums = format_bytes(rest.size_bytes.sum()), format_share(rest.share.sum())
         rows.append([f"({len(rest):,} more)", *sums, str(rest.blocks.sum()), "", ""])
     kinds = (f"{row.name} {format_bytes(row.size_bytes)}" for row in by_kind.itertuples())
-    title = "Alive when memory ran out" if memory.exhaustion else "Alive at the peak"
+    title = tr("Alive when memory ran out") if memory.exhaustion else tr("Alive at the peak")
     columns = ["Allocated at", "Size", "Share", "Blocks", "Largest", "Its kind"]
-    return [without_blank_columns(TextTable(columns, rows, f"By kind: {', '.join(kinds)}.", title))]
+    return [
+        without_blank_columns(
+            TextTable(columns, rows, tr("By kind: {kinds}.").format(kinds=", ".join(kinds)), title)
+        )
+    ]
 
 
 def _lifetimes(memory: MemoryUse) -> TextTable:
@@ -165,5 +193,8 @@ def _lifetimes(memory: MemoryUse) -> TextTable:
     more = len(table) - len(rows)
     columns = ["Allocated at", "Blocks", "Allocated", "Left", "Median life", "Longest life"]
     return TextTable(
-        columns, rows, f"{more:,} more are in `lifetimes()`." if more else "", "Lifetimes"
+        columns,
+        rows,
+        tr("{more:,} more are in `lifetimes()`.").format(more=more) if more else "",
+        "Lifetimes",
     )

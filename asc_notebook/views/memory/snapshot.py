@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from asc_notebook.analysis.memory.snapshots import live_by_stack
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted, format_bytes, format_share
 from asc_notebook.tables.memory.snapshot import SnapshotData
 from asc_notebook.tables.memory.use import place_text
@@ -20,16 +21,23 @@ _MOST_ROWS = 8
 
 
 def snapshot_bundle(data: SnapshotData) -> dict[str, Any]:
-    heading, notices = f"Allocator snapshot · {data.file.name}", notices_of(data.problems)
+    heading, notices = (
+        tr("Allocator snapshot · {name}").format(name=data.file.name),
+        notices_of(data.problems),
+    )
     if not data.devices:
-        return report_bundle(heading, "The allocator holds nothing and has no history.", notices)
+        return report_bundle(
+            heading, tr("The allocator holds nothing and has no history."), notices
+        )
     by_device = data.segments.groupby("device").allocated_bytes.sum()
     device = by_device.idxmax() if len(by_device) else data.devices[0]
     notices += [
         Notice(
             "info",
-            f"Device {other} has {format_bytes(by_device.get(other, 0))} allocated; "
-            f"`load_snapshot(path, device={other})` shows it.",
+            tr(
+                "Device {other} has {size} allocated; `load_snapshot(path, device={other})` shows "
+                "it."
+            ).format(other=other, size=format_bytes(by_device.get(other, 0))),
         )
         for other in data.devices
         if other != device
@@ -40,15 +48,19 @@ def snapshot_bundle(data: SnapshotData) -> dict[str, Any]:
     notices += [
         Notice(
             "error",
-            f"Out of memory at event {row.order:,}, asking for {format_bytes(row.size_bytes)}.",
+            tr("Out of memory at event {order:,}, asking for {size}.").format(
+                order=row.order, size=format_bytes(row.size_bytes)
+            ),
         )
         for row in events[events.action == "oom"][-3:].itertuples()
     ]
-    verdict = (
-        f"{format_bytes(segments.allocated_bytes.sum())} is allocated of "
-        f"{format_bytes(segments.reserved_bytes.sum())} reserved, in "
-        f"{counted(len(segments), 'segment')}. The largest free block is "
-        f"{format_bytes(max(segments.largest_free_bytes, default=0))}."
+    verdict = tr(
+        "{size} is allocated of {size2} reserved, in {segments}. The largest free block is {size3}."
+    ).format(
+        size=format_bytes(segments.allocated_bytes.sum()),
+        size2=format_bytes(segments.reserved_bytes.sum()),
+        segments=counted(len(segments), "segment", "segments"),
+        size3=format_bytes(max(segments.largest_free_bytes, default=0)),
     )
     tables = [table for table in (_stacks(blocks), _segments(segments)) if table.rows]
     return report_bundle(
@@ -58,7 +70,9 @@ def snapshot_bundle(data: SnapshotData) -> dict[str, Any]:
 
 def _curve(events: pd.DataFrame) -> View:
     if events.empty:
-        return View("History", "There is none: call `_record_memory_history()` before the work.")
+        return View(
+            "History", tr("There is none: call `_record_memory_history()` before the work.")
+        )
     peak = events.iloc[events.requested_bytes.argmax()]
     figure = partial(
         memory_figure,
@@ -67,10 +81,10 @@ def _curve(events: pd.DataFrame) -> View:
         x_label="Event",
         peak=(peak.order, peak.requested_bytes),
     )
-    note = (
-        f"Requests peak at {format_bytes(peak.requested_bytes)}, at event {peak.order:,} of "
-        f"{len(events):,}. They leave out the allocator's padding."
-    )
+    note = tr(
+        "Requests peak at {requested}, at event {order:,} of {count:,}. They leave out the "
+        "allocator's padding."
+    ).format(requested=format_bytes(peak.requested_bytes), order=peak.order, count=len(events))
     return View("History", note, figure)
 
 
@@ -78,16 +92,20 @@ def _stacks(blocks: pd.DataFrame) -> TextTable:
     table = live_by_stack(blocks)
     rows = [
         [
-            without_folder(place_text(row.file, row.line)) or "(no stack recorded)",
+            without_folder(place_text(row.file, row.line)) or tr("(no stack recorded)"),
             format_bytes(row.size_bytes),
             f"{row.blocks:,}",
             " ← ".join(without_folder(frame) for frame in text(row.stack).splitlines()[:2]),
         ]
         for row in table[:_MOST_ROWS].itertuples()
     ]
-    note = f"All {len(table):,} stacks are in `by_stack()`." if len(table) > len(rows) else ""
+    note = (
+        tr("All {count:,} stacks are in `by_stack()`.").format(count=len(table))
+        if len(table) > len(rows)
+        else ""
+    )
     return TextTable(
-        ["Line", "Size", "Blocks", "Innermost frames"], rows, note, "Live blocks by stack"
+        ["Line", "Size", "Blocks", "Innermost frames"], rows, note, tr("Live blocks by stack")
     )
 
 
@@ -104,10 +122,12 @@ def _segments(segments: pd.DataFrame) -> TextTable:
         ]
         for row in order[:_MOST_ROWS].itertuples()
     ]
-    note = "Fragmentation is the part of a segment's free memory outside its largest free block."
+    note = tr(
+        "Fragmentation is the part of a segment's free memory outside its largest free block."
+    )
     if len(segments) > len(rows):
-        note += f" All {len(segments):,} are in `segments`."
+        note += tr(" All {count:,} are in `segments`.").format(count=len(segments))
     columns = ["Segment", "Reserved", "Free", "Largest free", "Fragmentation"]
     return TextTable(
-        columns, rows, note, "Segments, by free memory outside their largest free block"
+        columns, rows, note, tr("Segments, by free memory outside their largest free block")
     )

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from bokeh.models import HoverTool, Range1d, UIElement
 
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
 from asc_notebook.views.core import figures, palette
 from asc_notebook.views.core.overview import TextTable
@@ -24,19 +25,23 @@ def layers_bundle(
     past = np.flatnonzero(~table.within_tolerance)
     if len(past):
         first = table.iloc[past[0]]
-        how = text(first.note) or f"a relative error of {first.relative_error:.3g}"
-        verdict = f"{_name(first)} is the first layer past the tolerance of {tolerance:g}: {how}."
+        how = text(first.note) or tr("a relative error of {relative_error:.3g}").format(
+            relative_error=first.relative_error
+        )
+        verdict = tr(
+            "{name} is the first layer past the tolerance of {tolerance:g}: {how}."
+        ).format(name=_name(first), tolerance=tolerance, how=how)
         start = max(0, past[0] - _ROWS_BEFORE)
-        shown, title = table[start : start + _MOST_ROWS], "Around that layer"
+        shown, title = table[start : start + _MOST_ROWS], tr("Around that layer")
     else:
         worst = table.iloc[table.relative_error.argmax()]
-        verdict = (
-            f"Every layer is within the tolerance of {tolerance:g}. The largest relative error is "
-            f"{worst.relative_error:.3g}, in {_name(worst)}."
-        )
+        verdict = tr(
+            "Every layer is within the tolerance of {tolerance:g}. The largest relative error is "
+            "{relative_error:.3g}, in {name}."
+        ).format(tolerance=tolerance, relative_error=worst.relative_error, name=_name(worst))
         shown, title = table.nlargest(_MOST_ROWS, "relative_error").sort_index(), "Largest errors"
     parts: list[View | TextTable] = [error_view(table, tolerance), _table(shown, title, len(table))]
-    heading = f"{heading} · {counted(len(table), 'layer')}"
+    heading = f"{heading} · {counted(len(table), 'layer', 'layers')}"
     return report_bundle(heading, verdict, notices_of(problems), parts)
 
 
@@ -55,25 +60,25 @@ def _table(shown: pd.DataFrame, title: str, count: int) -> TextTable:
                 f"{e:.3g}" if np.isfinite(e) else "n/a"
                 for e in (row.max_abs_error, row.relative_error)
             ),
-            text(row.note) or ("" if row.within_tolerance else "past the tolerance"),
+            text(row.note) or ("" if row.within_tolerance else tr("past the tolerance")),
         ]
         for row in shown.itertuples()
     ]
-    columns = ["Module", "Output", "Cosine", "Max abs. error", "Relative error", ""]
-    note = f"All {count:,} rows are in `table`." if count > len(rows) else ""
+    columns = ["Module", "Output", "Cosine", tr("Max abs. error"), "Relative error", ""]
+    note = tr("All {count:,} rows are in `table`.").format(count=count) if count > len(rows) else ""
     return without_blank_columns(TextTable(columns, rows, note, title if note else ""))
 
 
 def error_view(table: pd.DataFrame, tolerance: float) -> View:
     notes = []
     if (table.relative_error == 0).any():
-        notes.append("Exact matches lie along the bottom.")
+        notes.append(tr("Exact matches lie along the bottom."))
     if np.isinf(table.relative_error).any():
-        notes.append("Layers that cannot be compared lie along the top.")
+        notes.append(tr("Layers that cannot be compared lie along the top."))
     if len(table) > _MOST_POINTS:
         stretch = np.arange(len(table)) * _MOST_POINTS // len(table)
         table = table.loc[table.relative_error.groupby(stretch).idxmax()]
-        notes.append("Of neighbouring layers, the worst is drawn.")
+        notes.append(tr("Of neighbouring layers, the worst is drawn."))
     return View("Relative error", " ".join(notes), partial(_figure, table, tolerance))
 
 
@@ -86,7 +91,7 @@ def _figure(table: pd.DataFrame, tolerance: float) -> UIElement:
         240,
         y_axis_type="log",
         y_range=Range1d(float(low / 2), float(high * 2)),
-        x_axis_label="Layer, in the order of finishing",
+        x_axis_label=tr("Layer, in the order of finishing"),
     )
     x, y = table.index.to_numpy("float64"), errors.clip(low, high)
     plot.line(x, y, color=palette.IDLE)

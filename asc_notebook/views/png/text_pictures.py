@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageChops, ImageDraw
 
+from asc_notebook.common.messages import tr
 from asc_notebook.views.core.overview import Notice, Overview, ShownFinding, TextTable
 from asc_notebook.views.png import drawing
 from asc_notebook.views.png.drawing import BOLD, MARGIN, MUTED, NOTE, PLAIN, RIGHT, Style, gap
@@ -60,7 +61,11 @@ def table(content: TextTable) -> Image.Image:
         for number, cells in enumerate(rows)
     ]
     more = len(content.rows) - _MOST_ROWS
-    note = f"({more:,} more rows) {content.note}" if more > 0 else content.note
+    note = (
+        tr("({more:,} more rows) {note}").format(more=more, note=content.note)
+        if more > 0
+        else content.note
+    )
     return titled(content.title, drawing.stacked(strips), note)
 
 
@@ -109,7 +114,7 @@ def _split(content: Overview) -> Image.Image:
 
 def _notices(notices: list[Notice]) -> list[Image.Image]:
     if len(notices) > _MOST_NOTICES + 1:
-        notices = [*notices[:_MOST_NOTICES], Notice("info", "More notices are in `problems`.")]
+        notices = [*notices[:_MOST_NOTICES], Notice("info", tr("More notices are in `problems`."))]
     return list(map(_notice, notices))
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 import pandas as pd
 
 from asc_notebook.analysis.rules import RULES
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted, format_share, format_us
 from asc_notebook.tables.findings import MINOR_SHARE
 from asc_notebook.views.core.overview import ShownFinding, TextTable
@@ -21,7 +22,9 @@ def findings(advice: pd.DataFrame, fold: bool = True) -> list[ShownFinding]:
     return [
         ShownFinding(
             row.title,
-            f"{row.rule} · up to {format_us(row.saving_us)} per step, {format_share(row.share)}",
+            tr("{rule} · up to {saving} per step, {share}").format(
+                rule=row.rule, saving=format_us(row.saving_us), share=format_share(row.share)
+            ),
             row.evidence,
             row.fix,
             *(None if pd.isna(time) else int(time) for time in span),
@@ -34,8 +37,10 @@ def verdict(advice: pd.DataFrame) -> str:
     if (advice.share >= MINOR_SHARE).any():
         return ""
     if advice.attrs.get("unchecked", {}).keys() >= RULES.keys():
-        return "There is no advice, since no rule could be checked."
-    return f"No rule that could be checked finds a saving of {MINOR_SHARE:.0%} of the step or more."
+        return tr("There is no advice, since no rule could be checked.")
+    return tr(
+        "No rule that could be checked finds a saving of {minor_share:.0%} of the step or more."
+    ).format(minor_share=MINOR_SHARE)
 
 
 def folded_note(advice: pd.DataFrame, way_to_all: str) -> str:
@@ -48,9 +53,11 @@ def folded_note(advice: pd.DataFrame, way_to_all: str) -> str:
         else row.rule
         for row in minor.itertuples()
     )
-    return (
-        f"{counted(len(minor), 'finding')} under {MINOR_SHARE:.0%} of the step: "
-        f"{', '.join(named)}. {way_to_all}."
+    return tr("{findings} under {minor_share:.0%} of the step: {named}. {way_to_all}.").format(
+        findings=counted(len(minor), "finding", "findings"),
+        minor_share=MINOR_SHARE,
+        named=", ".join(named),
+        way_to_all=way_to_all,
     )
 
 
@@ -63,7 +70,10 @@ def unchecked_table(advice: pd.DataFrame) -> TextTable:
 
 
 def unchecked_notes(advice: pd.DataFrame) -> list[str]:
-    return [f"Not checked: {rules}: {reason}" for rules, reason in unchecked_table(advice).rows]
+    return [
+        tr("Not checked: {rules}: {reason}").format(rules=rules, reason=reason)
+        for rules, reason in unchecked_table(advice).rows
+    ]
 
 
 def advice_text(advice: pd.DataFrame, way_to_all: str | None) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from asc_notebook.analysis.profile.top import top
-from asc_notebook.common.messages import clipped
+from asc_notebook.common.messages import clipped, tr
 from asc_notebook.views.core.overview import Overview, top_table
 from asc_notebook.views.core.plain_text import overview_text
 from asc_notebook.views.core.report import bounded, bounded_table, header, table_panel
@@ -19,7 +19,7 @@ from asc_notebook.views.timeline.curves import memory_view, utilization_view
 from asc_notebook.views.timeline.lanes import timeline_view
 
 _OPERATOR_ROWS = 14
-_STILL = "This is a picture. For the interactive card, run or trust the notebook in JupyterLab."
+_STILL = tr("This is a picture. For the interactive card, run or trust the notebook in JupyterLab.")
 
 
 def card_bundle(indexes: Indexes, content: Overview) -> dict[str, Any]:
@@ -69,6 +69,10 @@ def _guarded(title: str, tab: Callable[[float], Panel], detail: float) -> Panel:
     try:
         return tab(detail)
     except Exception as error:
-        note = clipped(f"{title} could not be made: {type(error).__name__}: {error}")
+        note = clipped(
+            tr("{title} could not be made: {type}: {error}").format(
+                title=title, type=type(error).__name__, error=error
+            )
+        )
         warnings.warn(note, RuntimeWarning, stacklevel=1)
         return {"kind": "note", "title": title, "note": note}

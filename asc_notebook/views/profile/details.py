@@ -9,14 +9,14 @@ import pandas as pd
 
 from asc_notebook.analysis.graph.hierarchy import AUTOGRAD
 from asc_notebook.analysis.roofline import pipes
-from asc_notebook.common.messages import clipped
+from asc_notebook.common.messages import clipped, tr
 from asc_notebook.common.units import UNKNOWN, format_bytes, format_ns, format_share
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.tables.schema import STEP_RANGE
 from asc_notebook.tables.source_text import code_at, file_and_line
 
-_AI_CPU = (
+_AI_CPU = tr(
     "It ran on the AI CPU, which is far slower than the AI Core. That is usually because of its "
     "data type or shape: try float16, float32 or int32 inputs, or another operator."
 )
@@ -99,7 +99,7 @@ def with_line(details: Details, data: ProfileData, place: str) -> None:
     """For a pause between operators, which is named after its line."""
     if found := file_and_line(place):
         details.place = _place(data, *found)
-    details.hint = "No operator ran meanwhile."
+    details.hint = tr("No operator ran meanwhile.")
 
 
 def _place(data: ProfileData, file: str, line: int) -> SourceLine:
@@ -113,8 +113,12 @@ def with_origin(details: Details, data: ProfileData, op: Any) -> Details:
         chain.append(op)
         op = data.ops.parent[op]
     if not chain:
-        why = "the capture has no trace" if data.events.empty else "no launch was recorded for it"
-        details.hint = f"The operator that launched it is unknown, since {why}."
+        why = (
+            tr("the capture has no trace")
+            if data.events.empty
+            else tr("no launch was recorded for it")
+        )
+        details.hint = tr("The operator that launched it is unknown, since {why}.").format(why=why)
         return details
     ops = data.ops.loc[chain]
     names = groupby(_title(name).removeprefix(AUTOGRAD) for name in ops["name"][::-1])
@@ -125,14 +129,16 @@ def with_origin(details: Details, data: ProfileData, op: Any) -> Details:
     for stack in ops["stack"].dropna().head(1):
         details.stack = [clipped(frame, 300) for frame in stack.splitlines()[:_MOST_FRAMES]]
     if not (details.place or details.stack or data.info["options"].get("lines")):
-        details.hint = f"For its line and stack, {remedy('lines', data.info)}."
+        details.hint = tr("For its line and stack, {remedy}.").format(
+            remedy=remedy("lines", data.info)
+        )
     return details
 
 
 def why_no_operators(data: ProfileData) -> str:
     if data.info["live"] or data.kernels.empty:
-        return "No PyTorch operator was recorded."
-    return (
+        return tr("No PyTorch operator was recorded.")
+    return tr(
         "The capture holds no PyTorch operators: record with ProfilerActivity.CPU and "
         "with_stack=True, and keep the trace in the folder."
     )
@@ -147,10 +153,16 @@ def counters(data: ProfileData, kernels: pd.DataFrame) -> tuple[list[Pipe], str]
     used = pipes.pipe_use(kernels)
     if not used:
         if pipes.pipe_use(data.kernels):
-            return [], "No pipe ratios were recorded for it."
-        return [], f"For pipe ratios, {remedy('counters', data.info)}."
+            return [], tr("No pipe ratios were recorded for it.")
+        return [], tr("For pipe ratios, {remedy}.").format(remedy=remedy("counters", data.info))
     shown = [
-        Pipe(p.label, p.share, format_share(p.share), f"Time spent {p.activity}") for p in used
+        Pipe(
+            p.label,
+            p.share,
+            format_share(p.share),
+            tr("Time spent {activity}").format(activity=p.activity),
+        )
+        for p in used
     ]
     return shown, pipes.reading(used, float(kernels.duration_ns.mean()))
 

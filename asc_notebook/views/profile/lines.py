@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from asc_notebook.analysis.profile.line_costs import line_costs
-from asc_notebook.common.messages import clipped
+from asc_notebook.common.messages import clipped, tr
 from asc_notebook.common.units import format_bytes, format_ns
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.tables.source_text import lines_of
@@ -51,12 +51,12 @@ def lines_panel(indexes: Indexes, detail: float) -> Panel:
     heaviest = shown.loc[(shown[spent] + shown.backward_ns + shown.python_ns).idxmax()]
     notes = [
         totals_note(len(data.steps)),
-        "Backward time goes to the forward line. Click a line for its operators.",
+        tr("Backward time goes to the forward line. Click a line for its operators."),
     ]
     if any(name not in data.sources for name in shown.file):
-        notes.append("A capture names the lines but does not hold their text.")
+        notes.append(tr("A capture names the lines but does not hold their text."))
     if data.allocations.empty and not data.info["options"].get("memory"):
-        notes.append(f"For memory, {remedy('memory', data.info)}.")
+        notes.append(tr("For memory, {remedy}.").format(remedy=remedy("memory", data.info)))
     return {
         "kind": "lines",
         "title": TITLE,
@@ -72,11 +72,15 @@ def lines_panel(indexes: Indexes, detail: float) -> Panel:
 def _why_none(indexes: Indexes) -> str:
     data = indexes.data
     if data.ops.empty:
-        return f"There are no lines. {why_no_operators(data)}"
+        return tr("There are no lines. {why_no_operators}").format(
+            why_no_operators=why_no_operators(data)
+        )
     if data.info["options"].get("lines") or data.ops["stack"].notna().any():
-        hint = " --include PACKAGE counts a package's lines as yours." if data.info["live"] else ""
-        return f"No operator was called from a line of your own code.{hint}"
-    return f"No lines were recorded: {remedy('lines', data.info)}."
+        hint = (
+            tr(" --include PACKAGE counts a package's lines as yours.") if data.info["live"] else ""
+        )
+        return tr("No operator was called from a line of your own code.{hint}").format(hint=hint)
+    return tr("No lines were recorded: {remedy}.").format(remedy=remedy("lines", data.info))
 
 
 def _file(name: str, source: str | None, costs: pd.DataFrame, largest: pd.Series) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import pandas as pd
 from bokeh.models import HoverTool, UIElement
 
 from asc_notebook.analysis.roofline.peaks import Peaks
-from asc_notebook.common.messages import clipped
+from asc_notebook.common.messages import clipped, tr
 from asc_notebook.common.units import UNKNOWN, counted, format_share, format_us
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.figures import new_figure, style_legend
@@ -37,15 +37,17 @@ def roofline_view(table: pd.DataFrame, peaks: Peaks) -> View:
     points = table[(table.tflop_per_s > 0) & (table.flops_per_byte > 0)]
     if points.empty:
         why = table.attrs.get("notes", [])[:1] if table.empty else []
-        return View("Roofline", next(iter(why), "No kernel has known FLOPs and bytes."))
+        return View("Roofline", next(iter(why), tr("No kernel has known FLOPs and bytes.")))
     # Scalar operations would stretch the axes over five more powers of ten.
     weight, rate = (column / column.max() for column in (points.total_us, points.tflop_per_s))
     points = points[weight >= np.where(rate < _SCALAR_RATE, _LEAST_SCALAR_SHARE, _LEAST_SHARE)]
     shown = points.nlargest(_MOST_POINTS, "total_us")
-    note = (
-        f"{counted(len(shown), 'kernel shape')}, with "
-        f"{format_share(shown.total_us.sum() / table.total_us.sum())} of the table's time. "
-        "Area is total time; cache hits can lift a point above the roof."
+    note = tr(
+        "{shapes}, with {share} of the table's time. Area is total time; cache hits can lift a "
+        "point above the roof."
+    ).format(
+        shapes=counted(len(shown), "kernel shape", "kernel shapes"),
+        share=format_share(shown.total_us.sum() / table.total_us.sum()),
     )
     return View("Roofline", note, lambda: _figure(shown, peaks))
 
@@ -106,16 +108,18 @@ def _verdict(table: pd.DataFrame) -> str:
     sentences = []
     if products.total_us.sum() > 0:
         tflops = (products.flops * products["count"]).sum() / products.total_us.sum() / 1e6
-        sentence = f"Matmul, convolution and attention average {format_rate(tflops)} TFLOP/s"
+        sentence = tr("Matmul, convolution and attention average {format_rate} TFLOP/s").format(
+            format_rate=format_rate(tflops)
+        )
         if products.compute_share.notna().all():
             share = np.average(products.compute_share, weights=products.total_us)
-            sentence += f", {format_share(share)} of the peak"
+            sentence += tr(", {share} of the peak").format(share=format_share(share))
         sentences.append(f"{sentence}.")
     by_bound = table.total_us.groupby(table.bound).sum().sort_values(ascending=False)
     if len(by_bound):
         shares = by_bound / table.total_us.sum()
         parts = ", ".join(f"{format_share(share)} {bound}-bound" for bound, share in shares.items())
-        sentences.append(f"By time: {parts}.")
+        sentences.append(tr("By time: {parts}.").format(parts=parts))
     return " ".join(sentences)
 
 
@@ -134,7 +138,11 @@ def _text_table(table: pd.DataFrame) -> TextTable:
     columns = {name: list(cells) for name, cells in columns.items() if set(cells) != {UNKNOWN}}
     more = len(table) - len(rows)
     note = (
-        f"{counted(more, 'more row')} in the table, as in pd.DataFrame(roofline)." if more else ""
+        tr("{rows} in the table, as in pd.DataFrame(roofline).").format(
+            rows=counted(more, "more row", "more rows")
+        )
+        if more
+        else ""
     )
     return TextTable(
         list(columns), [list(row) for row in zip(*columns.values(), strict=True)], note

@@ -7,6 +7,7 @@ import numpy as np
 from asc_notebook.algorithms.forest import Integers
 from asc_notebook.analysis.profile.calls import totals
 from asc_notebook.analysis.timeline.lanes import SCOPES
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import format_ns, format_share
 from asc_notebook.tables.profile_data import DEVICE_NOUNS
 from asc_notebook.tables.schema import Category
@@ -88,7 +89,11 @@ def stretch(indexes: Indexes, start: int, end: int) -> dict[str, Any]:
             .itertuples(index=False)
         ]
         device = DEVICE_NOUNS[data.info["backend"]]
-        title = "Host operator (self time)" if on_host else f"Kernel type on the {device}"
+        title = (
+            tr("Host operator (self time)")
+            if on_host
+            else tr("Kernel type on the {device}").format(device=device)
+        )
         more = max(len(ranked) - _TOP_ROWS, 0)
         rankings.append({"title": title, "on_host": on_host, "rows": rows, "more": more})
     return {"facts": facts, "rankings": rankings}

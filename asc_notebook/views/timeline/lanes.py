@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
 from asc_notebook.views.core.overview import heading
 from asc_notebook.views.core.view import Figure, View
@@ -14,15 +15,19 @@ def timeline_view(indexes: Indexes) -> View:
     data, count = indexes.data, len(indexes.lanes)
     if not count:
         if len(data.kernels) or len(data.ops):
-            why = "There is no timeline, since no start times were recorded: load the whole folder."
+            why = tr(
+                "There is no timeline, since no start times were recorded: load the whole folder."
+            )
         else:
-            why = "There is nothing to draw: no operator or kernel was recorded."
+            why = tr("There is nothing to draw: no operator or kernel was recorded.")
         return View("Timeline", why)
-    note = f"{counted(len(data.events), 'span')}."
+    note = f"{counted(len(data.events), 'span', 'spans')}."
     if data.events.empty:
-        note = f"{counted(count, 'kernel')} from the kernel table; the capture has no trace."
+        note = tr("{kernels} from the kernel table; the capture has no trace.").format(
+            kernels=counted(count, "kernel", "kernels")
+        )
     if count > SNAPSHOT_BARS:
-        note += " Thin bars merge short spans."
+        note += tr(" Thin bars merge short spans.")
     tracks = {"Memory": indexes.memory, "Utilization": indexes.utilization}
 
     def build() -> Figure:

@@ -10,6 +10,7 @@ from asc_notebook.algorithms.time_sets import TimeSet
 from asc_notebook.analysis.profile.workload import Mask, is_point_to_point
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, short
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import format_bytes, format_ns, format_share
 from asc_notebook.tables.findings import Finding
 from asc_notebook.tables.remedies import remedy
@@ -21,16 +22,16 @@ _ALL_TO_ALL = r"(?i).*all[_-]?to[_-]?all"
 _OTHER_COLLECTIVE = r"(c10d::|[nr]ccl:)_?(all_?)?(gather|scatter|reduce|broadcast)"
 _carries_gradients = re.compile(r"all_?reduce|reduce_?scatter", re.IGNORECASE).search
 _UNEVEN_FACTOR = 2
-_OVERLAP = "Overlap it with compute, by starting it early with async_op=True."
-_FIND_LATE_RANK = (
+_OVERLAP = tr("Overlap it with compute, by starting it early with async_op=True.")
+_FIND_LATE_RANK = tr(
     "A faster link will not help. Record every rank and find the late one with an.load_cluster() "
     "or `asc-notebook cluster`."
 )
-_FILL_PIPELINE = (
-    "wait is for another pipeline stage. Use more micro-batches or an interleaved schedule, "
-    "and compare the stages with an.load_cluster() or `asc-notebook cluster`."
+_FILL_PIPELINE = tr(
+    "wait is for another pipeline stage. Use more micro-batches or an interleaved schedule, and "
+    "compare the stages with an.load_cluster() or `asc-notebook cluster`."
 )
-_BALANCE = (
+_BALANCE = tr(
     "An all-to-all lasts until the busiest rank is done. In a mixture of experts, balance the "
     "tokens among the ranks, keep the group within one host, and overlap it with other compute. "
     "Compare the ranks with an.load_cluster() or `asc-notebook cluster`."
@@ -73,20 +74,24 @@ def _in_kernels(case: Case) -> Iterator[Finding]:
         f"{case.times(len(rows), 'such kernel', 'take')} {case.per_step(rows.duration_ns.sum())}."
     )
     if worst.duration_ns >= _UNEVEN_FACTOR * worst.quickest_ns:
-        lead += f" The worst takes {format_ns(worst.duration_ns)}, and the quickest like it "
+        lead += tr(" The worst takes {duration}, and the quickest like it ").format(
+            duration=format_ns(worst.duration_ns)
+        )
         lead += f"{format_ns(worst.quickest_ns)}."
-        why = "A call far above the quickest waits for another rank"
+        why = tr("A call far above the quickest waits for another rank")
     else:
-        why = "One rank's capture cannot tell waiting from transfer"
+        why = tr("One rank's capture cannot tell waiting from transfer")
     yield blame(
         case,
         rows,
         rows.exchange_ns,
         labels=rows.type,
-        title="Kernels that count as compute exchange data between ranks",
+        title=tr("Kernels that count as compute exchange data between ranks"),
         lead=lead,
-        fix=f"{why}: record all ranks and compare them with an.load_cluster(). In a mixture of "
-        "experts, balance the tokens among the ranks.",
+        fix=tr(
+            "{why}: record all ranks and compare them with an.load_cluster(). In a mixture of "
+            "experts, balance the tokens among the ranks."
+        ).format(why=why),
         saving_ns=case.time_use.exchange_ns,
     )
 
@@ -99,28 +104,33 @@ def _in_collectives(case: Case) -> Iterator[Finding]:
     if not case.matters(saving_ns):
         return
     exposed = _exposed(case, rows)
-    title = "Communication is not hidden behind compute"
-    lead = f"Collectives that no compute hides take {case.of_step(saving_ns)} of the step."
+    title = tr("Communication is not hidden behind compute")
+    lead = tr("Collectives that no compute hides take {share} of the step.").format(
+        share=case.of_step(saving_ns)
+    )
     known = rows[rows.waiting_ns.notna()]
     waiting, transfer = known.waiting_ns.sum(), known.transfer_ns.sum()
     if len(known):
-        lead += (
-            f" Of their {case.per_step(rows.duration_ns.sum())}, {case.per_step(waiting)} is "
-            f"waiting for other ranks and {case.per_step(transfer)} is transfer."
+        lead += tr(
+            " Of their {time}, {time2} is waiting for other ranks and {time3} is transfer."
+        ).format(
+            time=case.per_step(rows.duration_ns.sum()),
+            time2=case.per_step(waiting),
+            time3=case.per_step(transfer),
         )
         if len(known) < len(rows):
-            lead += " The capture does not split the rest; an.load_cluster() on all ranks does."
+            lead += tr(" The capture does not split the rest; an.load_cluster() on all ranks does.")
     else:
-        how = "open all ranks with an.load_cluster()"
+        how = tr("open all ranks with an.load_cluster()")
         how = remedy("types", case.data.info) if case.backend == "npu" else how
-        lead += f" To tell waiting from transfer, {how}."
+        lead += tr(" To tell waiting from transfer, {how}.").format(how=how)
     if len(rows):
         lead += " " + _describe(rows.loc[exposed.idxmax()])
     waits = None
     if waiting > rows.duration_ns.sum() / 2:
-        title, waits = "Collectives wait for other ranks", True
+        title, waits = tr("Collectives wait for other ranks"), True
     elif transfer > rows.duration_ns.sum() / 2:
-        title, waits = "Data transfer between ranks is not hidden behind compute", False
+        title, waits = tr("Data transfer between ranks is not hidden behind compute"), False
     yield blame(
         case,
         rows,
@@ -158,16 +168,24 @@ def _fix(case: Case, rows: pd.DataFrame, exposed: pd.Series, waits: bool | None)
         if pipelined and waits:
             return f"The {_FILL_PIPELINE}"
         unnamed = between_two & rows.op.fillna(-1).lt(0).to_numpy(bool) & (case.backend == "cuda")
-        also = ", which NCCL also uses for an all-to-all" if is_mostly(unnamed) else ""
-        return f"Most of it is in sends and receives{also}. In a pipeline, the {_FILL_PIPELINE}"
+        also = tr(", which NCCL also uses for an all-to-all") if is_mostly(unnamed) else ""
+        return tr(
+            "Most of it is in sends and receives{also}. In a pipeline, the {fill_pipeline}"
+        ).format(also=also, fill_pipeline=_FILL_PIPELINE)
     if waits:
-        stages = " In a pipeline, that may be a stage with more work." if pipelined else ""
+        stages = tr(" In a pipeline, that may be a stage with more work.") if pipelined else ""
         return _FIND_LATE_RANK + stages
     gradients = (
         ["fewer gradients"] if is_mostly(categoricals.where(names, _carries_gradients)) else []
     )
     fix = case.fix(*gradients, first=_OVERLAP)
-    return fix if waits is False else f"If all ranks arrive together: {fix[0].lower()}{fix[1:]}"
+    return (
+        fix
+        if waits is False
+        else tr("If all ranks arrive together: {fix}{fix2}").format(
+            fix=fix[0].lower(), fix2=fix[1:]
+        )
+    )
 
 
 def _describe(call: pd.Series) -> str:
@@ -175,13 +193,22 @@ def _describe(call: pd.Series) -> str:
     size = call.transit_bytes if pd.isna(call.size_bytes) else call.size_bytes
     data = "its data" if pd.isna(size) else format_bytes(size)
     if pd.isna(call.waiting_ns):
-        return f"The worst, {name}, takes {elapsed}" + ("." if pd.isna(size) else f" for {data}.")
-    if call.waiting_ns > call.transfer_ns:
-        return (
-            f"{name} is waiting for {format_ns(call.waiting_ns)} of its {elapsed}, and moves "
-            f"{data} in {format_ns(call.transfer_ns)}."
+        return tr("The worst, {name}, takes {elapsed}").format(name=name, elapsed=elapsed) + (
+            "." if pd.isna(size) else tr(" for {data}.").format(data=data)
         )
-    return f"{name} spends {format_ns(call.transfer_ns)} of its {elapsed} moving {data}."
+    if call.waiting_ns > call.transfer_ns:
+        return tr(
+            "{name} is waiting for {waiting} of its {elapsed}, and moves {data} in {transfer}."
+        ).format(
+            name=name,
+            waiting=format_ns(call.waiting_ns),
+            elapsed=elapsed,
+            data=data,
+            transfer=format_ns(call.transfer_ns),
+        )
+    return tr("{name} spends {transfer} of its {elapsed} moving {data}.").format(
+        name=name, transfer=format_ns(call.transfer_ns), elapsed=elapsed, data=data
+    )
 
 
 def small_packets(case: Case) -> Iterator[Finding]:
@@ -190,7 +217,7 @@ def small_packets(case: Case) -> Iterator[Finding]:
     rows = case.collectives[~is_point_to_point(case.collectives["name"])]
     size = rows.size_bytes.fillna(rows.transit_bytes)
     if len(rows) and size.isna().all():
-        raise case.lacks("sizes of collectives", case.choose("types", "shapes"))
+        raise case.lacks(tr("sizes of collectives"), case.choose("types", "shapes"))
     small = rows[(size < _SMALL_BYTES).fillna(False).astype(bool)]
     if len(small) < max(_FEWEST_SMALL * case.step_count, _LEAST_SMALL_SHARE * len(rows)):
         return
@@ -199,12 +226,14 @@ def small_packets(case: Case) -> Iterator[Finding]:
         small,
         _exposed(case, small),
         labels=_kinds(small),
-        title="Many collectives are too small to fill a link",
-        lead=f"{case.times(len(small), 'collective')} ({format_share(len(small) / len(rows))} of "
-        "all) carry under 1 MB each.",
+        title=tr("Many collectives are too small to fill a link"),
+        lead=tr("{collectives} ({share} of all) carry under 1 MB each.").format(
+            collectives=case.times(len(small), "collective"),
+            share=format_share(len(small) / len(rows)),
+        ),
         fix=case.fix(
             "larger buckets",
-            first="Send fewer, larger messages: stack scalars and small tensors into one call.",
+            first=tr("Send fewer, larger messages: stack scalars and small tensors into one call."),
         ),
         saving_ns=_exposed_ns(case, small),
     )

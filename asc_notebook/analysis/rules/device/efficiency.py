@@ -14,6 +14,7 @@ from asc_notebook.analysis.roofline.peaks import HOW_TO_GIVE
 from asc_notebook.analysis.roofline.tensors import element_type, parse_tensors
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, with_shapes
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import format_ns, format_share
 from asc_notebook.tables.findings import Finding, UncheckedError
 
@@ -67,20 +68,28 @@ def _on_the_scalar_unit(case: Case) -> Iterator[Finding]:
     waste = rows.duration_ns * (1 - others)
     worst = waste.idxmax()
     scalar = _ratios(rows, scalar=True).loc[worst].max()
-    first = "Use static, aligned shapes and contiguous inputs."
+    first = tr("Use static, aligned shapes and contiguous inputs.")
     if rows.operation[worst] in PRODUCTS:
-        first = "Give it a type and a layout that the cube has, such as contiguous float16."
+        first = tr("Give it a type and a layout that the cube has, such as contiguous float16.")
     yield blame(
         case,
         rows,
         waste,
         labels=with_shapes(rows),
-        title="Kernels are bound by the scalar unit",
-        lead=f"{case.times(len(rows), 'call', 'take')} {case.per_step(rows.duration_ns.sum())}; "
-        f"the worst keeps its scalar pipe {format_share(scalar)} busy, and no other above "
-        f"{format_share(others[worst])}.",
-        fix=f"{first}{_padding(case, rows)} In your own kernel, use larger tiles, and vector "
-        "instructions in place of loops over single elements.",
+        title=tr("Kernels are bound by the scalar unit"),
+        lead=tr(
+            "{calls} {time}; the worst keeps its scalar pipe {share} busy, and no other above "
+            "{share2}."
+        ).format(
+            calls=case.times(len(rows), "call", "take"),
+            time=case.per_step(rows.duration_ns.sum()),
+            share=format_share(scalar),
+            share2=format_share(others[worst]),
+        ),
+        fix=tr(
+            "{first}{padding} In your own kernel, use larger tiles, and vector instructions in "
+            "place of loops over single elements."
+        ).format(first=first, padding=_padding(case, rows)),
     )
 
 
@@ -113,12 +122,21 @@ def _slower_than_peers(case: Case) -> Iterator[Finding]:
         rows,
         excess,
         labels=with_shapes(rows.assign(input_shapes=keys.input_shapes)),
-        title="Some calls are far slower than others with the same shapes",
-        lead=f"{len(rows):,} of {len(tasks):,} calls take at least {factor} times their usual "
-        f"time; the worst takes {format_ns(rows.duration_ns[worst])} against "
-        f"{format_ns(usual[worst])}.",
-        fix="If it is a first call, warm up. Otherwise look on the timeline for what runs beside "
-        "it: a collective, a copy or another process competes for cores and bandwidth.",
+        title=tr("Some calls are far slower than others with the same shapes"),
+        lead=tr(
+            "{count:,} of {count2:,} calls take at least {factor} times their usual time; the "
+            "worst takes {time} against {time2}."
+        ).format(
+            count=len(rows),
+            count2=len(tasks),
+            factor=factor,
+            time=format_ns(rows.duration_ns[worst]),
+            time2=format_ns(usual[worst]),
+        ),
+        fix=tr(
+            "If it is a first call, warm up. Otherwise look on the timeline for what runs beside "
+            "it: a collective, a copy or another process competes for cores and bandwidth."
+        ),
     )
 
 
@@ -145,23 +163,33 @@ def _far_from_roof(case: Case) -> Iterator[Finding]:
     worst = waste.idxmax()
     share = format_share(used[worst])
     if below_roof[worst]:
-        measure = f"reaches {share} of its roofline"
+        measure = tr("reaches {share} of its roofline").format(share=share)
     elif scalar[worst] > used[worst]:
-        measure = f"keeps its scalar pipe {format_share(scalar[worst])} busy, and no other above "
+        measure = tr("keeps its scalar pipe {share} busy, and no other above ").format(
+            share=format_share(scalar[worst])
+        )
         measure += share
     else:
-        measure = f"keeps its busiest pipe {share} busy"
+        measure = tr("keeps its busiest pipe {share} busy").format(share=share)
     is_brief = rows.duration_ns[worst] < _BRIEF_NS
-    first = "Batch small calls into one, and make" if is_brief else "Try other shapes, and make"
+    first = (
+        tr("Batch small calls into one, and make") if is_brief else tr("Try other shapes, and make")
+    )
     yield blame(
         case,
         rows,
         waste,
         labels=with_shapes(rows),
-        title="Kernels leave most of the hardware unused",
-        lead=f"{case.times(len(rows), 'call', 'take')} {case.per_step(rows.duration_ns.sum())}; "
-        f"the worst {measure}." + _peaks_used(case, below_roof),
-        fix=f"{first} inputs contiguous.{_padding(case, rows)}",
+        title=tr("Kernels leave most of the hardware unused"),
+        lead=tr("{calls} {time}; the worst {measure}.").format(
+            calls=case.times(len(rows), "call", "take"),
+            time=case.per_step(rows.duration_ns.sum()),
+            measure=measure,
+        )
+        + _peaks_used(case, below_roof),
+        fix=tr("{first} inputs contiguous.{padding}").format(
+            first=first, padding=_padding(case, rows)
+        ),
     )
 
 
@@ -176,7 +204,9 @@ def _padding(case: Case, rows: pd.DataFrame) -> str:
         for shapes in rows.input_shapes[rows.operation.isin([kind])].dropna().unique():
             matrices = [tensor.shape for tensor in parse_tensors(shapes) if len(tensor.shape) > 1]
             if any(shape[-1] % multiple for shape in matrices[:2]):
-                return f" Pad the inner dimensions of {kind} inputs to multiples of {multiple}."
+                return tr(
+                    " Pad the inner dimensions of {kind} inputs to multiples of {multiple}."
+                ).format(kind=kind, multiple=multiple)
     return ""
 
 
@@ -196,7 +226,9 @@ def memory_bound(case: Case) -> Iterator[Finding]:
         if case.ops.input_shapes.isna().all():
             raise case.lacks("shapes", "shapes")
         if len(calls):
-            raise UncheckedError(f"The device's peaks are unknown: {HOW_TO_GIVE}.")
+            raise UncheckedError(
+                tr("The device's peaks are unknown: {how_to_give}.").format(how_to_give=HOW_TO_GIVE)
+            )
     arithmetic_ns, data_ns = roof_ns(calls, case.peaks)
     memory = calls.memory_ratio.fillna(data_ns / calls.duration_ns.astype("float64"))
     # No kernel reaches the bandwidth on the data sheet, while a pipe can be always busy.
@@ -205,8 +237,10 @@ def memory_bound(case: Case) -> Iterator[Finding]:
     rows = rows[~busiest_pipe(rows).str.endswith("scalar", na=False).astype(bool)]
     if rows.empty:
         return
-    narrower = "use 16-bit types, and " if _is_mostly_wide(rows, rows["dtype"]) else ""
-    batch = " For the matrix products, raise the batch size so that each weight serves more rows."
+    narrower = tr("use 16-bit types, and ") if _is_mostly_wide(rows, rows["dtype"]) else ""
+    batch = tr(
+        " For the matrix products, raise the batch size so that each weight serves more rows."
+    )
     batch = batch if rows.operation.isin(PRODUCTS).any() else ""
     needed = (rows.compute_ratio * rows.duration_ns).fillna(arithmetic_ns[rows.index])
     yield blame(
@@ -214,11 +248,16 @@ def memory_bound(case: Case) -> Iterator[Finding]:
         rows,
         rows.duration_ns - needed,
         labels=with_shapes(rows),
-        title="Kernels wait for memory, not for arithmetic",
-        lead=f"{case.times(len(rows), 'call', 'take')} {case.per_step(rows.duration_ns.sum())}, "
-        f"of which their arithmetic needs {case.per_step(needed.sum())}."
+        title=tr("Kernels wait for memory, not for arithmetic"),
+        lead=tr("{calls} {time}, of which their arithmetic needs {time2}.").format(
+            calls=case.times(len(rows), "call", "take"),
+            time=case.per_step(rows.duration_ns.sum()),
+            time2=case.per_step(needed.sum()),
+        )
         + _peaks_used(case, rows.memory_ratio.isna()),
-        fix=f"Move fewer bytes: {narrower}fuse elementwise operators with their neighbours.{batch}",
+        fix=tr(
+            "Move fewer bytes: {narrower}fuse elementwise operators with their neighbours.{batch}"
+        ).format(narrower=narrower, batch=batch),
     )
 
 
@@ -237,25 +276,34 @@ def low_cache_hit(case: Case) -> Iterator[Finding]:
     ratio = ratio.fillna(tasks.l2_hit_ratio) if "l2_hit_ratio" in tasks else ratio
     if len(tasks) and ratio.isna().all():
         option = "--metrics L2Cache" if case.data.info["live"] else "aic_metrics=L2Cache"
-        raise UncheckedError(f"No L2 hit rates were recorded: record at level 1 with {option}.")
+        raise UncheckedError(
+            tr("No L2 hit rates were recorded: record at level 1 with {option}.").format(
+                option=option
+            )
+        )
     rows = _sizeable(tasks[ratio < _LOW_HIT_RATIO])
     if rows.empty:
         return
     loading = pipe_ratios(rows).memory_ratio.fillna(1)
     first_types = rows.input_types.str.replace(r";.*", "", regex=True)
     is_wide = _is_mostly_wide(rows, categoricals.rewrite(first_types, element_type))
-    narrower = ", or use 16-bit types" if is_wide else ""
+    narrower = tr(", or use 16-bit types") if is_wide else ""
     mean = np.average(ratio[rows.index], weights=rows.duration_ns)
     yield blame(
         case,
         rows,
         rows.duration_ns * loading * (1 - ratio[rows.index]),
         labels=with_shapes(rows),
-        title="Kernels miss the L2 cache",
-        lead=f"{case.times(len(rows), 'kernel', 'take')} {case.per_step(rows.duration_ns.sum())} "
-        f"with a mean hit rate of {format_share(mean)}.",
-        fix="Split large tensors into chunks that fit the cache and run consecutive operators "
-        f"chunk by chunk{narrower}. Data that is read only once always misses.",
+        title=tr("Kernels miss the L2 cache"),
+        lead=tr("{kernels} {time} with a mean hit rate of {share}.").format(
+            kernels=case.times(len(rows), "kernel", "take"),
+            time=case.per_step(rows.duration_ns.sum()),
+            share=format_share(mean),
+        ),
+        fix=tr(
+            "Split large tensors into chunks that fit the cache and run consecutive operators "
+            "chunk by chunk{narrower}. Data that is read only once always misses."
+        ).format(narrower=narrower),
     )
 
 
@@ -267,8 +315,10 @@ def block_count(case: Case) -> Iterator[Finding]:
         raise case.lacks("block counts", "types")
     if not hardware.keys() & {"cube_cores", "vector_cores"}:
         raise UncheckedError(
-            "The number of cores is unknown: keep the capture's PROF_* folder, whose "
-            "device_N/info.json.N holds it."
+            tr(
+                "The number of cores is unknown: keep the capture's PROF_* folder, whose "
+                "device_N/info.json.N holds it."
+            )
         )
     cube, vector = hardware.get("cube_cores"), hardware.get("vector_cores")
     units = {"AI_CORE": cube, "MIX_AIC": cube, "AI_VECTOR_CORE": vector, "MIX_AIV": vector}
@@ -286,11 +336,17 @@ def block_count(case: Case) -> Iterator[Finding]:
         rows,
         waste,
         labels=with_shapes(rows),
-        title="Kernels do not spread over all cores",
-        lead=f"{case.times(len(rows), 'kernel', 'use')} a block count that is not a multiple of "
-        f"the cores; the worst runs {blocks[worst]:.0f} blocks on {cores[worst]:.0f} cores.",
-        fix="Choose a batch size or outer dimension that divides evenly among the cores. In your "
-        "own kernel, set the block count to the number of cores.",
+        title=tr("Kernels do not spread over all cores"),
+        lead=tr(
+            "{kernels} a block count that is not a multiple of the cores; the worst runs "
+            "{blocks:.0f} blocks on {cores:.0f} cores."
+        ).format(
+            kernels=case.times(len(rows), "kernel", "use"), blocks=blocks[worst], cores=cores[worst]
+        ),
+        fix=tr(
+            "Choose a batch size or outer dimension that divides evenly among the cores. In your "
+            "own kernel, set the block count to the number of cores."
+        ),
     )
 
 
@@ -301,8 +357,10 @@ def throttling(case: Case) -> Iterator[Finding]:
     samples = counters[(counters["name"] == _CLOCK) & (counters.value > 0)].dropna(subset="time_ns")
     if samples.empty:
         raise UncheckedError(
-            "The clock was not recorded: record with the NPU activity on an Atlas A2 or later, and "
-            "keep trace_view.json or the database."
+            tr(
+                "The clock was not recorded: record with the NPU activity on an Atlas A2 or later, "
+                "and keep trace_view.json or the database."
+            )
         )
     time, mhz = samples.time_ns.to_numpy("int64"), samples.value.to_numpy()
     rated = max(mhz.max(), case.data.info.get("hardware", {}).get("clock_mhz", 0))
@@ -323,9 +381,13 @@ def throttling(case: Case) -> Iterator[Finding]:
         tasks,
         lost,
         labels=tasks.type,
-        title="The NPU lowers its clock under load",
-        lead=f"Kernels run at a mean of {speed * rated:,.0f} MHz, against {rated:,.0f} MHz.",
-        fix="Check temperature and power with `npu-smi info`, then the fans, the air inlet and "
-        "the power limit. If only this card does it, have it serviced.",
+        title=tr("The NPU lowers its clock under load"),
+        lead=tr("Kernels run at a mean of {speed:,.0f} MHz, against {rated:,.0f} MHz.").format(
+            speed=speed * rated, rated=rated
+        ),
+        fix=tr(
+            "Check temperature and power with `npu-smi info`, then the fans, the air inlet and the "
+            "power limit. If only this card does it, have it serviced."
+        ),
         saving_ns=case.covered_ns(tasks) * (1 - speed),
     )

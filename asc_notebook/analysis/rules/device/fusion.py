@@ -14,6 +14,7 @@ from asc_notebook.analysis.profile.workload import LOADER
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame
 from asc_notebook.analysis.rules.fixes.catalog import FIXES
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.findings import Finding
 
 
@@ -29,17 +30,17 @@ class Pattern(NamedTuple):
 _PATTERNS = (
     Pattern(
         "Attention",
-        "matmul (mul|div|add|maskedfill|cast|eq){0,4} softmax (cast|dropout|copy){0,3} matmul",
+        tr("matmul (mul|div|add|maskedfill|cast|eq){0,4} softmax (cast|dropout|copy){0,3} matmul"),
         "attention",
     ),
-    Pattern("RMSNorm", "cast? (pow|mul) mean add (rsqrt mul|sqrt div) cast? mul?", "rms norm"),
-    Pattern("Rotary embedding", "mul neg cat mul add", "rotary"),
-    Pattern("GELU", "mul? pow mul add mul tanh add mul{1,2}", "gelu"),
-    Pattern("SwiGLU", "silu matmul? mul", "swiglu"),
-    Pattern("Conv+BN+ReLU", "conv add? batchnorm+ relu", "fold the norm"),
-    Pattern("Conv+BN", "conv add? batchnorm+", "fold the norm"),
+    Pattern("RMSNorm", tr("cast? (pow|mul) mean add (rsqrt mul|sqrt div) cast? mul?"), "rms norm"),
+    Pattern("Rotary embedding", tr("mul neg cat mul add"), "rotary"),
+    Pattern("GELU", tr("mul? pow mul add mul tanh add mul{1,2}"), "gelu"),
+    Pattern("SwiGLU", tr("silu matmul? mul"), "swiglu"),
+    Pattern("Conv+BN+ReLU", tr("conv add? batchnorm+ relu"), tr("fold the norm")),
+    Pattern("Conv+BN", tr("conv add? batchnorm+"), tr("fold the norm")),
 )
-_NOT_READY_MADE = (
+_NOT_READY_MADE = tr(
     "No ready-made fusion is known for this chip, framework and release. It would take a kernel of "
     "your own."
 )
@@ -74,14 +75,19 @@ def fusion(case: Case) -> Iterator[Finding]:
     for pattern in _PATTERNS:
         if len(members := runs(pattern.sequence)):
             fix = case.fix(pattern.purpose) or _NOT_READY_MADE
-            yield _finding(case, members, f"{pattern.name} runs as separate operators", fix)
+            yield _finding(
+                case,
+                members,
+                tr("{name} runs as separate operators").format(name=pattern.name),
+                fix,
+            )
     chain = "|".join(sorted((ELEMENTWISE | {"cast"}) & letters.keys())) or "#"
     members = runs(f"({chain}){{2,{_LONGEST_RUN}}}")
     members = members[_labels(members).map(_run_counts(members)) >= _FEWEST_REPEATS]
     if len(members):
-        first = "Use operators that do several steps at once, such as addcmul or lerp."
+        first = tr("Use operators that do several steps at once, such as addcmul or lerp.")
         fix = case.fix("compile", first=first)
-        yield _finding(case, members, "Chains of elementwise operators repeat", fix)
+        yield _finding(case, members, tr("Chains of elementwise operators repeat"), fix)
 
 
 def _items(case: Case) -> pd.DataFrame:
@@ -152,7 +158,9 @@ def _optimizer(case: Case) -> Iterator[Finding]:
     saving_ns = case.idle.take(TimeSet.of(steps))
     if not case.data.on_cpu:
         if saving_ns:
-            lead = f", and the {case.device} idles for {case.per_step(saving_ns)} between them"
+            lead = tr(", and the {device} idles for {saving} between them").format(
+                device=case.device, saving=case.per_step(saving_ns)
+            )
         cost = cost + steps.op.map(tasks.duration_ns.groupby(tasks.op).sum()).fillna(0)
         saving_ns += case.covered_ns(tasks)
     noun = "operator" if case.data.on_cpu else "kernel"
@@ -160,12 +168,15 @@ def _optimizer(case: Case) -> Iterator[Finding]:
         case,
         steps,
         cost,
-        title=f"The {kind} optimizer is not fused",
-        lead=f"Its {case.times(len(tasks), noun, 'take')} "
-        f"{case.per_step(tasks.duration_ns.sum())}{lead}.",
+        title=tr("The {kind} optimizer is not fused").format(kind=kind),
+        lead=tr("Its {times} {time}{lead}.").format(
+            times=case.times(len(tasks), noun, "take"),
+            time=case.per_step(tasks.duration_ns.sum()),
+            lead=lead,
+        ),
         fix=_optimizer_fix(case, kind, uses_foreach),
         saving_ns=saving_ns,
-        cause=f"the {kind} optimizer steps",
+        cause=tr("the {kind} optimizer steps").format(kind=kind),
     )
 
 
@@ -174,6 +185,8 @@ def _optimizer_fix(case: Case, kind: str, uses_foreach: bool) -> str:
     if not fix and not uses_foreach and re.fullmatch(_HAS_FOREACH, kind):
         fix = case.fix("foreach")
     return fix or (
-        f"No fused {kind} is known to work for this run. Spread its cost over more samples, with "
-        "a larger batch or by accumulating gradients."
+        tr(
+            "No fused {kind} is known to work for this run. Spread its cost over more samples, "
+            "with a larger batch or by accumulating gradients."
+        ).format(kind=kind)
     )

@@ -13,16 +13,19 @@ from asc_notebook.analysis.roofline import SHORT_NS
 from asc_notebook.analysis.roofline.tensors import element_type, parse_tensors
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, longest
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import format_share
 from asc_notebook.hardware.chips import WITH_HF32
 from asc_notebook.tables.findings import Finding
 
 _MOST_DIMENSIONS = 8
 _OFF_THE_AI_CPU = {
-    "viewcopy": "Write into contiguous tensors: build the result with torch.cat or torch.where in "
-    "place of an assignment to a strided slice.",
-    "indexput": "Multiply by a mask, or use torch.where, in place of an indexed assignment.",
-    "getnext": "Speed up the input pipeline, since GetNext waits for its next batch.",
+    "viewcopy": tr(
+        "Write into contiguous tensors: build the result with torch.cat or torch.where in place of "
+        "an assignment to a strided slice."
+    ),
+    "indexput": tr("Multiply by a mask, or use torch.where, in place of an indexed assignment."),
+    "getnext": tr("Speed up the input pipeline, since GetNext waits for its next batch."),
 }
 _LEAST_CONVERSION_SHARE = 0.01
 _CONVERTING_OP = r"aten::(_to_copy|contiguous|reshape|flatten)$"
@@ -45,23 +48,25 @@ def ai_cpu(case: Case) -> Iterator[Finding]:
         return
     inputs = rows[["input_shapes", "input_types"]].dropna(subset="input_types").drop_duplicates()
     wide = sorted({name for call in inputs.itertuples(index=False) for name in _wide_data(*call)})
-    lead = (
-        f"{case.times(len(rows), 'kernel', 'run')} on the AI CPU, the longest for {longest(rows)}."
+    lead = tr("{kernels} on the AI CPU, the longest for {longest}.").format(
+        kernels=case.times(len(rows), "kernel", "run"), longest=longest(rows)
     )
     worst = rows.duration_ns.groupby(rows.operation, observed=True).sum().idxmax()
     fix = _OFF_THE_AI_CPU.get(worst, "Rewrite the operator with others that AI Core has.")
     if wide:
-        lead += f" Their inputs include {' and '.join(wide)}."
+        lead += tr(" Their inputs include {wide}.").format(wide=" and ".join(wide))
     if {"INT64", "DOUBLE"} & set(wide):
-        fix = f"Cast int64 and float64 inputs to int32 and float32, or {fix[0].lower()}{fix[1:]}"
+        fix = tr("Cast int64 and float64 inputs to int32 and float32, or {fix}{fix2}").format(
+            fix=fix[0].lower(), fix2=fix[1:]
+        )
     elif rows.input_types.isna().any():
-        fix += " If it has 64-bit inputs, casting them to 32 bits may be enough."
+        fix += tr(" If it has 64-bit inputs, casting them to 32 bits may be enough.")
     yield blame(
         case,
         rows,
         rows.duration_ns,
         labels=rows.type,
-        title="Kernels fall back to the NPU's slow AI CPU",
+        title=tr("Kernels fall back to the NPU's slow AI CPU"),
         lead=lead,
         fix=fix,
         saving_ns=case.covered_ns(rows),
@@ -101,16 +106,24 @@ def layout_conversion(case: Case) -> Iterator[Finding]:
         return
     commonest = rows.duration_ns.groupby(rows.type).agg(["size", "sum"]).nlargest(1, "sum")
     name, count, total_ns = next(commonest.itertuples())
-    lead = f"Conversions take {format_share(share)} of compute time"
+    lead = tr("Conversions take {share} of compute time").format(share=format_share(share))
     if case.backend == "npu":
-        lead += f"; {name} alone takes {format_share(total_ns / tasks.duration_ns.sum())} in "
+        lead += tr("; {name} alone takes {share} in ").format(
+            name=name, share=format_share(total_ns / tasks.duration_ns.sum())
+        )
         lead += case.times(count, "call")
     fixes = {
         "transdata": case.fix("one layout")
-        or "TransData converts to and from the private layouts that some kernels need, such as "
-        "those of convolutions. Only smaller tensors or narrower types shorten it.",
-        "transpose": "Order dimensions so that no permute or transpose must be made contiguous.",
-        "cast": "Keep tensors in one dtype, and cast weights and constants once, outside the step.",
+        or tr(
+            "TransData converts to and from the private layouts that some kernels need, such as "
+            "those of convolutions. Only smaller tensors or narrower types shorten it."
+        ),
+        "transpose": tr(
+            "Order dimensions so that no permute or transpose must be made contiguous."
+        ),
+        "cast": tr(
+            "Keep tensors in one dtype, and cast weights and constants once, outside the step."
+        ),
     }
     by_operation = rows.duration_ns.groupby(rows.operation, observed=True).sum().nlargest(2)
     if case.backend == "npu":
@@ -124,7 +137,7 @@ def layout_conversion(case: Case) -> Iterator[Finding]:
         rows,
         rows.duration_ns,
         labels=rows.type if case.backend != "cuda" else _cuda_labels(case, rows),
-        title="Time goes into converting layouts and types",
+        title=tr("Time goes into converting layouts and types"),
         lead=f"{lead}.",
         fix=fix,
         saving_ns=case.covered_ns(rows),
@@ -154,15 +167,21 @@ def precision(case: Case) -> Iterator[Finding]:
     gain = np.where(rounded, _GAIN_OVER_ROUNDED, _HALF_PRECISION_GAIN[case.backend])
     cost = rows.duration_ns * (1 - 1 / gain)
     saved = cost.sum() / max(rows.duration_ns.sum(), 1)
-    lead = f"{case.times(len(rows), 'kernel', 'use')} float32 inputs, for "
-    lead += f"{case.per_step(rows.duration_ns.sum())}; 16-bit inputs can save up to "
-    lead += f"{format_share(saved)} of that."
+    lead = tr("{kernels} float32 inputs, for ").format(
+        kernels=case.times(len(rows), "kernel", "use")
+    )
+    lead += tr("{time}; 16-bit inputs can save up to ").format(
+        time=case.per_step(rows.duration_ns.sum())
+    )
+    lead += tr("{share} of that.").format(share=format_share(saved))
     if rounded.any():
-        lead += f" {case.per_step(rows.duration_ns[rounded].sum())} of it already runs as "
-        lead += f"{case.choose('HF32', 'TF32')}, where the saving is half."
+        lead += tr(" {time} of it already runs as ").format(
+            time=case.per_step(rows.duration_ns[rounded].sum())
+        )
+        lead += tr("{choose}, where the saving is half.").format(choose=case.choose("HF32", "TF32"))
     if _may_hide_hf32(case, rows):
-        lead += " The capture does not say whether its convolutions run as HF32, as they do by "
-        lead += "default; if so, the saving on those is half."
+        lead += tr(" The capture does not say whether its convolutions run as HF32, as they do by ")
+        lead += tr("default; if so, the saving on those is half.")
     halves_ns = products.duration_ns[categoricals.where(types, _computes_in_16_bits)].sum()
     unit = case.choose("cube unit", "GPU")
     yield blame(
@@ -172,7 +191,7 @@ def precision(case: Case) -> Iterator[Finding]:
         labels=rows.type
         if case.backend == "npu"
         else case.of_op("name", rows.op).fillna(rows.type),
-        title=f"Matrix products and convolutions run in float32 on the {unit}",
+        title=tr("Matrix products and convolutions run in float32 on the {unit}").format(unit=unit),
         lead=lead,
         fix=_narrower_types(case, rows[~rounded], is_mixed=halves_ns > rows.duration_ns.sum()),
         saving_ns=case.covered_ns(rows) * saved,
@@ -195,9 +214,9 @@ def _narrower_types(case: Case, exact: pd.DataFrame, is_mixed: bool) -> str:
     """`exact` are the products whose inputs are not known to be rounded."""
     rounding = ["shorter float32"] if exact.operation.isin(["matmul"]).any() else []
     if is_mixed:
-        first = "Most products already have 16-bit inputs. Cast these too, if accuracy allows."
+        first = tr("Most products already have 16-bit inputs. Cast these too, if accuracy allows.")
         return case.fix(*rounding, first=first)
-    return case.fix("16-bit types", *rounding) or "Use mixed precision."
+    return case.fix("16-bit types", *rounding) or tr("Use mixed precision.")
 
 
 def _computing_type(types: str) -> str | None:

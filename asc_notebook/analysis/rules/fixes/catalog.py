@@ -22,6 +22,7 @@ from asc_notebook.analysis.rules.fixes.conditions import (
     wheel_for_cann,
 )
 from asc_notebook.analysis.rules.fixes.setup import Setup
+from asc_notebook.common.messages import tr
 from asc_notebook.hardware.chips import WITH_BFLOAT16, WITH_HF32
 
 NPU, CUDA, CPU = ("npu",), ("cuda",), ("cpu",)
@@ -48,45 +49,51 @@ def _fix(platforms: tuple[str, ...], text: str, *conditions: Condition) -> Fix:
     return Fix(platforms, text, conditions)
 
 
-_ALREADY = "unless it is set already"
+_ALREADY = tr("unless it is set already")
 _A2_OR_LATER = chip("A2", "A3", "950")
-_RECENT_GPU = fact("gpu_is_recent", True, "not on NVIDIA GPUs before Ampere")
-_NO_GRAPH = fact("replays_graph", False, "unless the run replays a graph already")
+_RECENT_GPU = fact("gpu_is_recent", True, tr("not on NVIDIA GPUs before Ampere"))
+_NO_GRAPH = fact("replays_graph", False, tr("unless the run replays a graph already"))
 _UNPINNED = fact("pins_memory", False, _ALREADY)
-_PIN, _PIN_DEVICE = "set pin_memory=True on the DataLoader", 'pin_memory_device="npu"'
+_PIN, _PIN_DEVICE = tr("set pin_memory=True on the DataLoader"), 'pin_memory_device="npu"'
 _PINS_BY_ITSELF = torch_since(2, 7)
-_PINS_ONLY_IF_TOLD = torch_version(lambda torch: torch < (2, 7), "torch 2.6 or earlier")
+_PINS_ONLY_IF_TOLD = torch_version(lambda torch: torch < (2, 7), tr("torch 2.6 or earlier"))
 _EXPANDABLE = allocator_lacks(r"expandable_segments: *True", _ALREADY)
 _NO_SPLIT_LIMIT = "max_split_size_mb|garbage_collection_threshold"
 _SDPA = "torch.nn.functional.scaled_dot_product_attention"
 _FLOAT16 = "torch.float16)"
-_SCALED_FLOAT16 = f"{_FLOAT16}, with a GradScaler in training"
+_SCALED_FLOAT16 = tr("{float16}, with a GradScaler in training").format(float16=_FLOAT16)
 _FORWARD_ONLY = fact("trains", False)
-_DATA_PARALLEL = fact("data_parallel", True, "only in data-parallel training")
+_DATA_PARALLEL = fact("data_parallel", True, tr("only in data-parallel training"))
 _BFLOAT16 = "torch.bfloat16)"
 _FUSED_ON_NPU = (_A2_OR_LATER, wheel_for_cann("8.0"), fact("scales_gradients", False))
 # The kernel is handed the scale and the overflow flag, and ignores both.
-_NO_SCALER = "but never with a GradScaler, whose scale it ignores on the NPU"
+_NO_SCALER = tr("but never with a GradScaler, whose scale it ignores on the NPU")
 _NO_INTERNAL_FORMAT = _fix(
     NPU,
-    "set torch_npu.npu.config.allow_internal_format = False before building the model",
+    tr("set torch_npu.npu.config.allow_internal_format = False before building the model"),
     chip("A2", "A3"),
-    fact("internal_format", True, "unless it is off already, which is now the default"),
+    fact("internal_format", True, tr("unless it is off already, which is now the default")),
 )
 
 
-_WHY_IT_RECOMPILES = (
+_WHY_IT_RECOMPILES = tr(
     "find out why it recompiles with TORCH_LOGS=recompiles, then pad the shapes, pass "
     "dynamic=True, or make the Python values that change into tensors"
 )
 _UNSTABLE = (
     _fix(
         TORCH,
-        "compiled code is running eagerly, as it does past the limit on recompiles: "
+        tr("compiled code is running eagerly, as it does past the limit on recompiles: ")
         + _WHY_IT_RECOMPILES,
         fact("misses_compiled", True),
     ),
-    _fix(TORCH, f"the model is compiled: {_WHY_IT_RECOMPILES}", fact("recompiles", True)),
+    _fix(
+        TORCH,
+        tr("the model is compiled: {why_it_recompiles}").format(
+            why_it_recompiles=_WHY_IT_RECOMPILES
+        ),
+        fact("recompiles", True),
+    ),
 )
 
 
@@ -95,20 +102,28 @@ def _compile(what: str) -> tuple[Fix, ...]:
         *_UNSTABLE,
         _fix(
             TORCH,
-            "the run is compiled already, so look for graph breaks with TORCH_LOGS=graph_breaks",
+            tr(
+                "the run is compiled already, so look for graph breaks with TORCH_LOGS=graph_breaks"
+            ),
             fact("compiles", True),
         ),
-        _fix(CUDA + CPU, f"compile {what} with torch.compile", lambda setup: not setup.gpu_is_old),
+        _fix(
+            CUDA + CPU,
+            tr("compile {what} with torch.compile").format(what=what),
+            lambda setup: not setup.gpu_is_old,
+        ),
         _fix(
             NPU,
-            f"compile {what} with torch.compile",
+            tr("compile {what} with torch.compile").format(what=what),
             torch_version(lambda torch: torch in {(2, 7, 1), (2, 9, 0)}, "torch 2.7.1 or 2.9.0"),
             triton,
             _A2_OR_LATER,
         ),
         _fix(
             NPU,
-            f'for inference, compile {what} through torchair, with torch.compile(backend="npu")',
+            tr(
+                'for inference, compile {what} through torchair, with torch.compile(backend="npu")'
+            ).format(what=what),
             chip("310P", "A2", "A3"),
             may_be_inference,
         ),
@@ -116,12 +131,14 @@ def _compile(what: str) -> tuple[Fix, ...]:
 
 
 def _autocast(device: str, dtype: str, *conditions: Condition) -> Fix:
-    text = f'run the forward pass under torch.autocast("{device}", dtype={dtype}'
+    text = tr('run the forward pass under torch.autocast("{device}", dtype={dtype}').format(
+        device=device, dtype=dtype
+    )
     return _fix((device,), text, *conditions)
 
 
 def _fused(optimizer: str, on_cuda: tuple[int, int] | None = None) -> tuple[Fix, ...]:
-    text = f"pass fused=True to torch.optim.{optimizer}"
+    text = tr("pass fused=True to torch.optim.{optimizer}").format(optimizer=optimizer)
     return (
         _fix(CUDA, text, *([torch_since(*on_cuda)] if on_cuda else [])),
         _fix(CPU, text, torch_since(2, 4)),
@@ -136,33 +153,35 @@ FIXES: dict[str, tuple[Fix, ...]] = {
         *_UNSTABLE,
         _fix(
             NPU,
-            "for inference with fixed shapes, replay with torch.npu.NPUGraph, which refuses "
-            "TASK_QUEUE_ENABLE=2",
+            tr(
+                "for inference with fixed shapes, replay with torch.npu.NPUGraph, which refuses "
+                "TASK_QUEUE_ENABLE=2"
+            ),
             *(_A2_OR_LATER, wheel_for_cann("8.1"), may_be_inference, _NO_GRAPH),
         ),
-        _fix(CUDA, "replay a step of fixed shapes with torch.cuda.CUDAGraph", _NO_GRAPH),
+        _fix(CUDA, tr("replay a step of fixed shapes with torch.cuda.CUDAGraph"), _NO_GRAPH),
         *_compile("the model"),
     ),
     "leave the notebook": (
         _fix(
             NPU,
-            "run it as a script, since torch_npu turns its task queue off in notebooks",
+            tr("run it as a script, since torch_npu turns its task queue off in notebooks"),
             fact("in_notebook", True),
         ),
     ),
     "task queue": (
         _fix(
             NPU,
-            "start the script with TASK_QUEUE_ENABLE=2, which can raise peak memory",
+            tr("start the script with TASK_QUEUE_ENABLE=2, which can raise peak memory"),
             wheel_for_cann("8.0"),
             fact("queue_at_level_2", False, _ALREADY),
-            fact("replays_graph", False, "not if the run captures a graph"),
+            fact("replays_graph", False, tr("not if the run captures a graph")),
         ),
     ),
     "bind cores": (
         _fix(
             NPU,
-            "try starting with CPU_AFFINITY_CONF=2, which binds threads to cores",
+            tr("try starting with CPU_AFFINITY_CONF=2, which binds threads to cores"),
             chip("910A", "A2", "A3", "950"),
             wheel_for_cann("8.0"),
             fact("binds_cores", False, _ALREADY),
@@ -174,7 +193,9 @@ FIXES: dict[str, tuple[Fix, ...]] = {
         _fix(NPU, f"{_PIN}, with {_PIN_DEVICE}", known(_PINS_ONLY_IF_TOLD), _UNPINNED),
         _fix(
             NPU,
-            f"{_PIN}, with {_PIN_DEVICE} before torch 2.7",
+            tr("{pin}, with {pin_device} before torch 2.7").format(
+                pin=_PIN, pin_device=_PIN_DEVICE
+            ),
             lambda setup: isinstance(_PINS_BY_ITSELF(setup), Proviso),
             _UNPINNED,
         ),
@@ -189,8 +210,10 @@ FIXES: dict[str, tuple[Fix, ...]] = {
         ),
         _fix(
             NPU,
-            "set PYTORCH_NPU_ALLOC_CONF=expandable_segments:True in place of max_split_size_mb and "
-            "garbage_collection_threshold, which torch_npu refuses beside it",
+            tr(
+                "set PYTORCH_NPU_ALLOC_CONF=expandable_segments:True in place of max_split_size_mb "
+                "and garbage_collection_threshold, which torch_npu refuses beside it"
+            ),
             _EXPANDABLE,
             lambda setup: setup.allocator is not None,
         ),
@@ -198,21 +221,21 @@ FIXES: dict[str, tuple[Fix, ...]] = {
     "prebuilt kernels": (
         _fix(
             NPU,
-            "use the prebuilt kernels, with torch_npu.npu.set_compile_mode(jit_compile=False)",
+            tr("use the prebuilt kernels, with torch_npu.npu.set_compile_mode(jit_compile=False)"),
             fact("jit_compile", True, _ALREADY),
         ),
-        _fix(CUDA, "load kernels at start-up, with CUDA_MODULE_LOADING=EAGER"),
+        _fix(CUDA, tr("load kernels at start-up, with CUDA_MODULE_LOADING=EAGER")),
     ),
     "public layouts": (_NO_INTERNAL_FORMAT,),
     "one layout": (
         _NO_INTERNAL_FORMAT,
         _fix(
             NPU,
-            "convert weights to the private layout once, with torch_npu.npu_format_cast",
+            tr("convert weights to the private layout once, with torch_npu.npu_format_cast"),
             chip("310P", "910A"),
         ),
     ),
-    "channels last": (_fix(CUDA + CPU, "for convolutions, try torch.channels_last"),),
+    "channels last": (_fix(CUDA + CPU, tr("for convolutions, try torch.channels_last")),),
     "16-bit types": (
         _autocast("npu", _BFLOAT16, chip(*WITH_BFLOAT16)),
         _autocast("npu", _FLOAT16, _FORWARD_ONLY),
@@ -224,23 +247,31 @@ FIXES: dict[str, tuple[Fix, ...]] = {
     "shorter float32": (
         _fix(
             NPU,
-            "to stay in float32, set torch_npu.npu.matmul.allow_hf32 = True, which rounds the "
-            "inputs of matmuls",
+            tr(
+                "to stay in float32, set torch_npu.npu.matmul.allow_hf32 = True, which rounds the "
+                "inputs of matmuls"
+            ),
             chip(*WITH_HF32),
             lambda setup: not setup.matmul_hf32,
         ),
         _fix(
             CUDA,
-            "to stay in float32, set torch.backends.cuda.matmul.allow_tf32 = True, which rounds "
-            "the inputs of matmuls",
+            tr(
+                "to stay in float32, set torch.backends.cuda.matmul.allow_tf32 = True, which "
+                "rounds the inputs of matmuls"
+            ),
             _RECENT_GPU,
         ),
     ),
     "attention": (
-        _fix(NPU, f"use {_SDPA}, or torch_npu.npu_fusion_attention", _A2_OR_LATER),
         _fix(
             NPU,
-            "for inference, use torch_npu.npu_prompt_flash_attention",
+            tr("use {sdpa}, or torch_npu.npu_fusion_attention").format(sdpa=_SDPA),
+            _A2_OR_LATER,
+        ),
+        _fix(
+            NPU,
+            tr("for inference, use torch_npu.npu_prompt_flash_attention"),
             chip("310P"),
             may_be_inference,
         ),
@@ -249,22 +280,26 @@ FIXES: dict[str, tuple[Fix, ...]] = {
     "rms norm": (
         _fix(
             NPU,
-            "use torch_npu.npu_rms_norm(x, weight, epsilon)[0]",
+            tr("use torch_npu.npu_rms_norm(x, weight, epsilon)[0]"),
             chip("310P", "910A", "A2", "A3"),
         ),
         _fix(CUDA + CPU, "use torch.nn.functional.rms_norm", torch_since(2, 4)),
         *_compile("that code"),
     ),
     "rotary": (
-        _fix(NPU, "use torch_npu.npu_rotary_mul(x, cos, sin)", chip("310P", "910A", "A2", "A3")),
+        _fix(
+            NPU, tr("use torch_npu.npu_rotary_mul(x, cos, sin)"), chip("310P", "910A", "A2", "A3")
+        ),
         *_compile("that code"),
     ),
-    "gelu": (_fix(TORCH, 'use torch.nn.functional.gelu(x, approximate="tanh")'),),
+    "gelu": (_fix(TORCH, tr('use torch.nn.functional.gelu(x, approximate="tanh")')),),
     "swiglu": (
         _fix(
             NPU,
-            "compute the gate and up projections with one Linear, and pass its output to "
-            "torch_npu.npu_swiglu",
+            tr(
+                "compute the gate and up projections with one Linear, and pass its output to "
+                "torch_npu.npu_swiglu"
+            ),
             chip("A2", "A3"),
         ),
         *_compile("that code"),
@@ -272,19 +307,26 @@ FIXES: dict[str, tuple[Fix, ...]] = {
     "fold the norm": (
         _fix(
             TORCH,
-            "for inference, fold the norm into the weights with torch.nn.utils.fuse_conv_bn_eval",
+            tr(
+                "for inference, fold the norm into the weights with "
+                "torch.nn.utils.fuse_conv_bn_eval"
+            ),
             may_be_inference,
         ),
         *_compile("the model"),
     ),
     "fused AdamW": (
-        _fix(NPU, f"pass fused=True to torch.optim.AdamW, {_NO_SCALER}", *_FUSED_ON_NPU),
+        _fix(
+            NPU,
+            tr("pass fused=True to torch.optim.AdamW, {no_scaler}").format(no_scaler=_NO_SCALER),
+            *_FUSED_ON_NPU,
+        ),
         *_fused("AdamW"),
     ),
     "fused Adam": (
         _fix(
             NPU,
-            "without weight decay, use torch.optim.AdamW(weight_decay=0, fused=True), "
+            tr("without weight decay, use torch.optim.AdamW(weight_decay=0, fused=True), ")
             + _NO_SCALER,
             *_FUSED_ON_NPU,
         ),
@@ -292,36 +334,38 @@ FIXES: dict[str, tuple[Fix, ...]] = {
     ),
     "fused SGD": _fused("SGD", on_cuda=(2, 3)),
     "foreach": (
-        _fix(NPU, "pass foreach=True to the optimizer", _A2_OR_LATER),
-        _fix(CUDA, "pass foreach=True to the optimizer"),
+        _fix(NPU, tr("pass foreach=True to the optimizer"), _A2_OR_LATER),
+        _fix(CUDA, tr("pass foreach=True to the optimizer")),
     ),
     "fewer gradients": (
         _fix(
             TORCH,
-            "for gradients, use smaller DDP buckets that start earlier, send 16-bit values, or "
-            "accumulate under no_sync()",
+            tr(
+                "for gradients, use smaller DDP buckets that start earlier, send 16-bit values, or "
+                "accumulate under no_sync()"
+            ),
             _DATA_PARALLEL,
         ),
     ),
     "larger buckets": (
         _fix(
             TORCH,
-            "raise bucket_cap_mb in DDP, wrap larger units in FSDP, and avoid SyncBatchNorm",
+            tr("raise bucket_cap_mb in DDP, wrap larger units in FSDP, and avoid SyncBatchNorm"),
             _DATA_PARALLEL,
         ),
     ),
     "read less often": (
         _fix(
             TORCH,
-            "accumulate loss.detach() and read it every few hundred steps",
+            tr("accumulate loss.detach() and read it every few hundred steps"),
             fact("trains", True),
         ),
     ),
     "pin tensors": (
         _fix(
             NPU + CUDA,
-            "pin the tensors on the host with .pin_memory()",
-            fact("pins_memory", False, "unless they are pinned already"),
+            tr("pin the tensors on the host with .pin_memory()"),
+            fact("pins_memory", False, tr("unless they are pinned already")),
         ),
     ),
 }

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from asc_notebook.analysis.rules.fixes.setup import Setup
+from asc_notebook.common.messages import tr
 from asc_notebook.hardware.chips import SERIES
 
 
@@ -55,7 +56,7 @@ def chip(*series: str) -> Condition:
         if not able or not unable:
             return bool(able)
         if len(unable) < len(able):
-            return Proviso(f"not on {_any_of(unable)} chip")
+            return Proviso(tr("not on {any_of} chip").format(any_of=_any_of(unable)))
         return Proviso(f"{_any_of(able)} chip", is_need=True)
 
     return check
@@ -67,7 +68,9 @@ def wheel_for_cann(release: Literal["8.0", "8.1"]) -> Condition:
     def check(setup: Setup) -> bool | Proviso:
         version = _parsed(setup.torch_npu)
         if version is None or (version.is_preview and version.torch == _LATER_TORCH):
-            return Proviso(f"torch_npu for CANN {release} or later", is_need=True)
+            return Proviso(
+                tr("torch_npu for CANN {release} or later").format(release=release), is_need=True
+            )
         first = _FIRST_WHEELS[release].get(version.torch)
         return version.torch >= _LATER_TORCH if first is None else version.post >= first
 
@@ -83,7 +86,10 @@ def torch_version(accepts: Callable[[tuple[int, int, int]], bool], words: str) -
 
 
 def torch_since(major: int, minor: int) -> Condition:
-    return torch_version(lambda torch: torch >= (major, minor), f"torch {major}.{minor} or later")
+    return torch_version(
+        lambda torch: torch >= (major, minor),
+        tr("torch {major}.{minor} or later").format(major=major, minor=minor),
+    )
 
 
 def fact(name: str, wanted: bool, proviso: str | None = None) -> Condition:

@@ -9,13 +9,14 @@ from asc_notebook.algorithms.intervals import timed
 from asc_notebook.analysis.profile.workload import COMPILING_RANGE
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.host.pauses import pause, runtime_calls
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.findings import Finding
 
 _COMPILING_CALL = (
     r"aclopCompile|aclgrphBuild|(cu|hip)ModuleLoad|cuLibraryLoad|cudaLibraryLoad|cuLink"
     r"|(nv|hip)rtcCompile"
 )
-_WARM_UP = (
+_WARM_UP = tr(
     "Warm up before measuring. If it compiles again in later steps, find out why with "
     "TORCH_LOGS=recompiles."
 )
@@ -29,15 +30,18 @@ def compilation(case: Case) -> Iterator[Finding]:
     following = np.searchsorted(kernels.start_ns.to_numpy("int64"), calls.start_ns.fillna(2**62))
     launcher = np.append(kernels.op.to_numpy("int64"), -1)[following]
     calls["op"] = np.where(calls.op >= 0, calls.op, launcher)
-    title, cause = "Operators go through the compiler during the step", "code is being compiled"
+    title, cause = (
+        tr("Operators go through the compiler during the step"),
+        tr("code is being compiled"),
+    )
     fixes = []
     if len(ranges) and case.setup.recompiles:
-        title, cause = "The model recompiles during the step", "the model recompiles"
+        title, cause = tr("The model recompiles during the step"), tr("the model recompiles")
         fixes.append(case.fix("stop recompiling"))
     elif len(ranges):
         fixes.append(_WARM_UP)
     if len(calls):
-        warm_up = "Warm up with every shape before measuring."
+        warm_up = tr("Warm up with every shape before measuring.")
         fixes.append(case.fix("prebuilt kernels", "public layouts", first=warm_up))
     parts = [part for part in (calls, ranges) if len(part)] or [calls]
     rows = pd.concat(parts, ignore_index=True)

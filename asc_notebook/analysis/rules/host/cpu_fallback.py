@@ -10,6 +10,7 @@ from asc_notebook.analysis.profile.cpu_fallbacks import copying_ns, costliest, n
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, short
 from asc_notebook.analysis.rules.host import synchronization
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.findings import Finding
 
 _NODE = "autograd::engine::evaluate_function: "
@@ -27,27 +28,31 @@ def cpu_fallback(case: Case) -> Iterator[Finding]:
     if timed(calls).empty or not case.idle.is_placed:
         cost = calls.duration_ns
         saving_ns = case.idle.take_amount(int(total_ns)) if case.idle.on_device else int(total_ns)
-        lead += ", copies included."
+        lead += tr(", copies included.")
     else:
         calls = timed(calls)
         start, end = synchronization.held_up_by_fallbacks(case, calls)
         cost = case.idle.left.within(start, end)
         saving_ns = case.idle.take(TimeSet(start, end))
         copies_ns = copying_ns(case, calls.op.to_numpy())
-        lead += f", of which {case.per_step(copies_ns)} is copying and waiting for the inputs."
+        lead += tr(", of which {copies} is copying and waiting for the inputs.").format(
+            copies=case.per_step(copies_ns)
+        )
         if case.idle.on_device:
-            lead += f" The NPU idles for {case.per_step(saving_ns)} as a result."
+            lead += tr(" The NPU idles for {saving} as a result.").format(
+                saving=case.per_step(saving_ns)
+            )
     worst = calls[calls["name"] == costliest(calls)]
     op = int(worst.op[worst.duration_ns.fillna(0).idxmax()])
     yield blame(
         case,
         calls,
         cost,
-        title=f"{named_falling(calls)} back to the CPU",
+        title=tr("{named_falling} back to the CPU").format(named_falling=named_falling(calls)),
         lead=lead + _caller(case, op),
         fix=_fix(case, op),
         saving_ns=saving_ns,
-        cause=f"{named_falling(calls)} back to the CPU",
+        cause=tr("{named_falling} back to the CPU").format(named_falling=named_falling(calls)),
     )
 
 
@@ -64,21 +69,29 @@ def _caller(case: Case, op: int) -> str:
     if _is_backward(case, op):
         node = case.owner(case.named(_NODE))[op]
         of_node = f", for {short(case.ops['name'][node].removeprefix(_NODE))}" if node >= 0 else ""
-        where.append(f"in the backward pass{of_node}")
-    return f" {short(name)} runs {', '.join(where)}." if where else ""
+        where.append(tr("in the backward pass{of_node}").format(of_node=of_node))
+    return (
+        tr(" {name} runs {where}.").format(name=short(name), where=", ".join(where))
+        if where
+        else ""
+    )
 
 
 def _fix(case: Case, op: int) -> str:
     operator = case.ops["name"][op]
     rewrite = (
-        "Write the forward operator whose gradient needs it with other operators."
+        tr("Write the forward operator whose gradient needs it with other operators.")
         if _is_backward(case, op)
-        else "Write it with other operators or, if it needs no gradient, move it out of the step, "
-        "such as into a DataLoader's workers."
+        else tr(
+            "Write it with other operators or, if it needs no gradient, move it out of the step, "
+            "such as into a DataLoader's workers."
+        )
     )
     other_way = (
-        "A later torch_npu and CANN may have one."
+        tr("A later torch_npu and CANN may have one.")
         if operator.startswith("aten::")
-        else "If the operator is yours, register a kernel for the NPU (PrivateUse1)."
+        else tr("If the operator is yours, register a kernel for the NPU (PrivateUse1).")
     )
-    return f"The NPU has no kernel for this call of {short(operator)}. {rewrite} {other_way}"
+    return tr("The NPU has no kernel for this call of {operator}. {rewrite} {other_way}").format(
+        operator=short(operator), rewrite=rewrite, other_way=other_way
+    )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from asc_notebook.algorithms.time_sets import TimeSet
 from asc_notebook.analysis.rules.case import Case
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.findings import Finding, UncheckedError
 
 
@@ -22,21 +23,23 @@ class SlowSetting(NamedTuple):
 
 _SETTINGS = (
     SlowSetting(
-        "ASCEND_LAUNCH_BLOCKING", "1", "makes the host wait for every kernel", "unset it", None
+        "ASCEND_LAUNCH_BLOCKING", "1", tr("makes the host wait for every kernel"), "unset it", None
     ),
-    SlowSetting("ASCEND_GLOBAL_LOG_LEVEL", "[012]", "logs more than errors", "set it to 3", "."),
+    SlowSetting(
+        "ASCEND_GLOBAL_LOG_LEVEL", "[012]", tr("logs more than errors"), tr("set it to 3"), "."
+    ),
     SlowSetting(
         "ACLNN_CACHE_LIMIT",
         r"\d{1,4}",
-        "keeps fewer operator plans than the default of 10000",
-        "unset or raise it",
+        tr("keeps fewer operator plans than the default of 10000"),
+        tr("unset or raise it"),
         r".*(GetWorkspaceSize|_Tiling)$",
     ),
     # Time in the driver's allocator is already blamed on `allocation`.
     SlowSetting(
         "PYTORCH_NPU_ALLOC_CONF",
         r"(?!.*expandable_segments: *True).*",
-        "lets memory fragment",
+        tr("lets memory fragment"),
         None,
         "aclrt(Malloc|Free)",
     ),
@@ -49,8 +52,10 @@ def environment(case: Case) -> Iterator[Finding]:
     variables = case.data.info["metadata"].get("ENV_VARIABLES")
     if not isinstance(variables, dict):
         raise UncheckedError(
-            "No environment variables were recorded: record with torch_npu's profiler, and keep "
-            "its profiler_metadata.json."
+            tr(
+                "No environment variables were recorded: record with torch_npu's profiler, and "
+                "keep its profiler_metadata.json."
+            )
         )
     values = {name: str(value or "").strip() for name, value in variables.items()}
     harmful = [
@@ -68,14 +73,16 @@ def environment(case: Case) -> Iterator[Finding]:
         elif case.idle.on_device:
             saving_ns += case.idle.take(TimeSet.of(case.api_calls(setting.calls)))
     stated = (
-        f"{name}={values[name]} {effect}." if values[name] else f"Leaving {name} unset {effect}."
+        f"{name}={values[name]} {effect}."
+        if values[name]
+        else tr("Leaving {name} unset {effect}.").format(name=name, effect=effect)
         for name, _, effect, _, _ in harmful
     )
     yield Finding(
         title=f"Check {' and '.join(setting.variable for setting in harmful)}",
         saving_ns=saving_ns,
         evidence=" ".join(stated),
-        cause=f"{harmful[0].variable} slows the host",
+        cause=tr("{variable} slows the host").format(variable=harmful[0].variable),
         fix=" ".join(_fix(case, setting) for setting in harmful),
     )
 
@@ -83,4 +90,4 @@ def environment(case: Case) -> Iterator[Finding]:
 def _fix(case: Case, setting: SlowSetting) -> str:
     if setting.fix:
         return f"{setting.variable}: {setting.fix}."
-    return case.fix("expandable segments", last="This matters only if memory is tight.")
+    return case.fix("expandable segments", last=tr("This matters only if memory is tight."))

@@ -14,6 +14,7 @@ from asc_notebook.analysis.profile.workload import LOADER
 from asc_notebook.analysis.roofline import SHORT_NS
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, short
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import format_ns, format_share
 from asc_notebook.tables.findings import MINOR_SHARE, Finding
 from asc_notebook.tables.remedies import remedy
@@ -25,7 +26,7 @@ _LAUNCH_NS = 20_000
 _SUSPECTED_COLLECTION_NS = 200_000_000
 # No launch takes this long.
 _STALL_NS = 20_000_000
-_OUTSIDE = "Python between operators"
+_OUTSIDE = tr("Python between operators")
 
 
 def small_kernels(case: Case) -> Iterator[Finding]:
@@ -45,20 +46,25 @@ def small_kernels(case: Case) -> Iterator[Finding]:
         return
     cost = case.idle.left.within(start, end)
     noun = "operator" if case.data.on_cpu else "kernel"
-    lead = (
-        f"{case.times(len(small), noun)} ({format_share(len(small) / len(tasks))} of all) run for "
-        f"under {format_ns(SHORT_NS)} each."
+    lead = tr("{times} ({share} of all) run for under {time} each.").format(
+        times=case.times(len(small), noun),
+        share=format_share(len(small) / len(tasks)),
+        time=format_ns(SHORT_NS),
     )
     yield blame(
         case,
         small,
         cost,
         labels=case.of_op("name", small.op).fillna(small.type),
-        title=f"Many {noun}s are too small to be worth their launch",
-        lead=lead if case.data.on_cpu else f"{lead} The {case.device} idles just before them.",
+        title=tr("Many {noun}s are too small to be worth their launch").format(noun=noun),
+        lead=lead
+        if case.data.on_cpu
+        else tr("{lead} The {device} idles just before them.").format(
+            lead=lead, device=case.device
+        ),
         fix=case.fix(
             "compile",
-            first="Replace loops over small tensors with one call, or raise the batch size.",
+            first=tr("Replace loops over small tensors with one call, or raise the batch size."),
         ),
         saving_ns=case.idle.take(times),
     )
@@ -74,23 +80,29 @@ def host_bound(case: Case) -> Iterator[Finding]:
     saving_ns, left = case.idle.left_ns, case.idle.left
     if case.share(saving_ns) < MINOR_SHARE:
         return
-    lead = f"The {case.device} is idle for {case.per_step(case.idle.total_ns)} per step"
+    lead = tr("The {device} is idle for {total} per step").format(
+        device=case.device, total=case.per_step(case.idle.total_ns)
+    )
     if saving_ns < case.idle.total_ns * 0.995:
-        lead += f", and other findings explain all but {case.per_step(saving_ns)}"
+        lead += tr(", and other findings explain all but {saving}").format(
+            saving=case.per_step(saving_ns)
+        )
     lead += "."
     if timed(case.ops).empty:
         rows = _gaps_before_kernels(case)
-        lead += " The capture has no host operators to blame: record with the CPU activity, and "
-        lead += "keep trace_view.json or the database."
+        lead += tr(
+            " The capture has no host operators to blame: record with the CPU activity, and "
+        )
+        lead += tr("keep trace_view.json or the database.")
     else:
         rows = _host_activity(case)
         if case.ops.line.isna().all() and not case.data.info["options"].get("lines"):
-            lead += f" For lines, {remedy('lines', case.data.info)}."
+            lead += tr(" For lines, {remedy}.").format(remedy=remedy("lines", case.data.info))
     finding = blame(
         case,
         rows,
         left.during(rows) * min(saving_ns / max(left.total_ns, 1), 1),
-        title=f"The {case.device} waits for the host to launch work",
+        title=tr("The {device} waits for the host to launch work").format(device=case.device),
         lead=lead,
         fix=_host_fix(case),
         saving_ns=saving_ns,
@@ -98,26 +110,27 @@ def host_bound(case: Case) -> Iterator[Finding]:
     if len(left.start):
         gap = int(np.argmax(left.end - left.start))
         start, end = int(left.start[gap]), int(left.end[gap])
-        evidence = f"{finding.evidence} The longest gap is {format_ns(end - start)}"
+        evidence = tr("{evidence} The longest gap is {time}").format(
+            evidence=finding.evidence, time=format_ns(end - start)
+        )
         evidence += f"{_python_frame(case, start, end)}."
         if (rows.duration_ns[rows["name"] == _OUTSIDE] > _SUSPECTED_COLLECTION_NS).any():
-            evidence += " A pause that long outside operators may be garbage collection."
+            evidence += tr(" A pause that long outside operators may be garbage collection.")
         finding = replace(finding, evidence=evidence, start_ns=start, end_ns=end)
     yield finding
 
 
 def _host_fix(case: Case) -> str:
-    first = "Give each launch more work with a larger batch, or take Python out of the step."
+    first = tr("Give each launch more work with a larger batch, or take Python out of the step.")
     gaps_ns = case.idle.left.end - case.idle.left.start
     if 2 * gaps_ns[gaps_ns >= _STALL_NS].sum() > gaps_ns.sum():
-        first = (
-            f"Most of it is in gaps of over {format_ns(_STALL_NS)}. If those are first calls, warm "
-            "up; otherwise move what the host does then out of the step. Quicker launches shorten "
-            "only the rest."
-        )
-    lines = "Recording lines slows the host too; confirm the gain without it."
+        first = tr(
+            "Most of it is in gaps of over {time}. If those are first calls, warm up; otherwise "
+            "move what the host does then out of the step. Quicker launches shorten only the rest."
+        ).format(time=format_ns(_STALL_NS))
+    lines = tr("Recording lines slows the host too; confirm the gain without it.")
     return case.fix(
-        *("leave the notebook", "task queue", "bind cores", "replay"),
+        *(tr("leave the notebook"), "task queue", "bind cores", "replay"),
         first=first,
         last=lines if case.data.info["options"].get("lines") else "",
     )
@@ -182,4 +195,4 @@ def _python_frame(case: Case, start: int, end: int) -> str:
     frames = frames[np.minimum(last, end) - np.maximum(first, start) > (end - start) / 2]
     if frames.empty:
         return ""
-    return f", mostly in {short(frames['name'][frames.duration_ns.idxmin()])}"
+    return tr(", mostly in {name}").format(name=short(frames["name"][frames.duration_ns.idxmin()]))

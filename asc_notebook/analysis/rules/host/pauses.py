@@ -10,10 +10,11 @@ from asc_notebook.algorithms.time_sets import TimeSet
 from asc_notebook.analysis.profile.workload import LOADER
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, longest
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.findings import Finding, UncheckedError
 from asc_notebook.tables.schema import Category
 
-_COLLECTION = r"(Python )?GC$|<built-in function collect>"
+_COLLECTION = tr("(Python )?GC$|<built-in function collect>")
 _ALLOCATING_CALL = (
     r"aclrt(Malloc|Free|MapMem|UnmapMem|ReserveMemAddress)"
     r"|(cuda|hip)(Malloc|Free|HostAlloc|HostMalloc|HostFree|HostRegister)"
@@ -28,18 +29,25 @@ def garbage_collection(case: Case) -> Iterator[Finding]:
     if not wanted.any() and not case.data.info["options"].get("gc"):
         option = case.choose(
             "gc_detect_threshold=1",
-            "torch.profiler, with_stack=True and _ExperimentalConfig(record_python_gc_info=True)",
+            tr(
+                "torch.profiler, with_stack=True and "
+                "_ExperimentalConfig(record_python_gc_info=True)"
+            ),
         )
         option = "--gc" if case.data.info["live"] else option
-        raise UncheckedError(f"No collections were recorded: record with {option}.")
+        raise UncheckedError(
+            tr("No collections were recorded: record with {option}.").format(option=option)
+        )
     yield from pause(
         case,
         case.placed(events[wanted]),
         "collection",
-        "Python's garbage collector stops the step",
-        "Call gc.freeze() once the model is built, or gc.disable() and collect by hand every few "
-        "hundred steps, on all ranks at once.",
-        "Python collects garbage",
+        tr("Python's garbage collector stops the step"),
+        tr(
+            "Call gc.freeze() once the model is built, or gc.disable() and collect by hand every "
+            "few hundred steps, on all ranks at once."
+        ),
+        tr("Python collects garbage"),
     )
 
 
@@ -50,14 +58,16 @@ def allocation(case: Case) -> Iterator[Finding]:
         case,
         runtime_calls(case, _ALLOCATING_CALL),
         "call",
-        "Memory is requested from the driver during the step",
+        tr("Memory is requested from the driver during the step"),
         case.fix(
             "expandable segments",
-            first="Warm up first, and remove any empty_cache() from the loop.",
-            last="If memory is nearly full, the allocator is freeing its cache to retry: use a "
-            "smaller batch.",
+            first=tr("Warm up first, and remove any empty_cache() from the loop."),
+            last=tr(
+                "If memory is nearly full, the allocator is freeing its cache to retry: use a "
+                "smaller batch."
+            ),
         ),
-        "the driver allocates and frees memory",
+        tr("the driver allocates and frees memory"),
     )
 
 
@@ -66,16 +76,18 @@ def data_loader(case: Case) -> Iterator[Finding]:
     op = case.outermost(case.named(LOADER))
     fetches = case.calls(op[case.on_working_thread(case.op_thread[op])])
     if fetches.name.str.contains("SingleProcess").any():
-        fix = "The loader runs in the step's own process. Give DataLoader num_workers=4 or more."
+        fix = tr(
+            "The loader runs in the step's own process. Give DataLoader num_workers=4 or more."
+        )
     else:
-        fix = (
+        fix = tr(
             "The workers do not keep up. Raise num_workers and prefetch_factor, decode and resize "
             "ahead of time or read from a local disk. If only an epoch's first batch is late, set "
             "persistent_workers=True."
         )
-    title = f"The {case.waiter} waits for the data loader"
+    title = tr("The {waiter} waits for the data loader").format(waiter=case.waiter)
     fix = case.fix("pin memory", first=fix)
-    yield from pause(case, fetches, "call", title, fix, "the data loader fetches a batch")
+    yield from pause(case, fetches, "call", title, fix, tr("the data loader fetches a batch"))
 
 
 def runtime_calls(case: Case, pattern: str, required: bool = True) -> pd.DataFrame:
@@ -85,7 +97,7 @@ def runtime_calls(case: Case, pattern: str, required: bool = True) -> pd.DataFra
         return case.api_calls(pattern)
     if totals.empty:
         if case.backend == "cuda":
-            raise UncheckedError("No CUDA calls were recorded: record with the CUDA activity.")
+            raise UncheckedError(tr("No CUDA calls were recorded: record with the CUDA activity."))
         raise case.lacks("CANN calls", "types")
     totals = totals[totals["name"].str.match(pattern)]
     rows = totals[["name", "count"]].assign(duration_ns=totals.total_ns, op=-1)
@@ -106,9 +118,11 @@ def pause(
     calls = case.times(count, noun)
     lead = f"{case.per_step(case.covered_ns(rows))} in {calls}"
     if not untimed.any():
-        lead += f", the longest {longest(rows)}"
+        lead += tr(", the longest {longest}").format(longest=longest(rows))
         if case.idle.on_device:
-            lead += f"; the {case.device} is idle for {case.per_step(saving_ns)} of that"
+            lead += tr("; the {device} is idle for {saving} of that").format(
+                device=case.device, saving=case.per_step(saving_ns)
+            )
     yield blame(
         case, rows, cost, title=title, lead=f"{lead}.", fix=fix, saving_ns=saving_ns, cause=cause
     )

@@ -12,6 +12,7 @@ from asc_notebook.algorithms.time_sets import TimeSet
 from asc_notebook.analysis.profile.workload import COMPILING_RANGE
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, longest, short
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.findings import Finding
 from asc_notebook.tables.schema import Category
 from asc_notebook.tables.source_text import code_of, without_folder
@@ -22,7 +23,7 @@ _NOTABLE_LINE = 0.02
 _MANY_CALLS = 10
 # The operators of a backward pass have the lines of the forward pass, so only the code tells.
 _starts_backward = re.compile(r"\bbackward\(|autograd\.grad\(").search
-_FIRST_STEP = "If only the first step has it, warm up."
+_FIRST_STEP = tr("If only the first step has it, warm up.")
 
 
 class _Reading(NamedTuple):
@@ -34,21 +35,28 @@ class _Reading(NamedTuple):
 
 _PROCESS = _Reading(
     "another process",
-    "another process runs",
-    "That line runs a subprocess, whose operators are not recorded. Profile a script in its own "
-    "process with `asc-notebook run`, or call its code directly.",
+    tr("another process runs"),
+    tr(
+        "That line runs a subprocess, whose operators are not recorded. Profile a script in its "
+        "own process with `asc-notebook run`, or call its code directly."
+    ),
 )
 _WAIT = _Reading(
     "Python",
-    "the code sleeps or waits",
-    "That line sleeps or waits, as for a lock, a file, the network or another thread or process, "
-    "and computes little. Take the wait out of the step, or profile what it waits for.",
+    tr("the code sleeps or waits"),
+    tr(
+        "That line sleeps or waits, as for a lock, a file, the network or another thread or "
+        "process, and computes little. Take the wait out of the step, or profile what it waits for."
+    ),
 )
 _LIBRARY = _Reading(
     "Python",
     "Python runs",
-    "That line also runs many operators, so this is the Python between them, in what it calls. "
-    "Record with --include PACKAGE to see that package's lines. A larger batch spreads the cost. "
+    tr(
+        "That line also runs many operators, so this is the Python between them, in what it calls. "
+        "Record with --include PACKAGE to see that package's lines. A larger batch spreads the "
+        "cost. "
+    )
     + _FIRST_STEP,
 )
 
@@ -75,9 +83,16 @@ def python_code(case: Case) -> Iterator[Finding]:
         case,
         rows,
         cost[rows.index],
-        title=f"The {case.waiter} waits for {reading.waited_for} at {place}",
-        lead=f"No operator runs for {case.per_step(saving_ns)} per step, in "
-        f"{case.times(len(rows), 'pause')}; the longest is {longest(rows)}.",
+        title=tr("The {waiter} waits for {waited_for} at {place}").format(
+            waiter=case.waiter, waited_for=reading.waited_for, place=place
+        ),
+        lead=tr(
+            "No operator runs for {saving} per step, in {pauses}; the longest is {longest}."
+        ).format(
+            saving=case.per_step(saving_ns),
+            pauses=case.times(len(rows), "pause"),
+            longest=longest(rows),
+        ),
         fix=reading.fix,
         saving_ns=saving_ns,
         labels=pd.Series(None, rows.index, object),
@@ -110,7 +125,11 @@ def _reading(case: Case, line: str, paused_ns: int) -> _Reading:
     for wait in [] if calls else case.data.info.get("waits", []):
         if wait["line"] == line and 2 * wait["waited_ns"] > paused_ns:
             return _PROCESS if wait["for_process"] else _WAIT
-    elsewhere = "a DataLoader's workers" if case.setup.has_loader else "another thread or process"
-    fix = f"Do that work once before the loop, move it to {elsewhere}, or write it with tensor "
-    freeing = case.choose("", "", " Freeing a large tensor also takes such time.")
+    elsewhere = (
+        "a DataLoader's workers" if case.setup.has_loader else tr("another thread or process")
+    )
+    fix = tr(
+        "Do that work once before the loop, move it to {elsewhere}, or write it with tensor "
+    ).format(elsewhere=elsewhere)
+    freeing = case.choose("", "", tr(" Freeing a large tensor also takes such time."))
     return _Reading("Python", "Python runs", f"{fix}operations. {_FIRST_STEP}{freeing}")

@@ -12,6 +12,7 @@ from asc_notebook.algorithms.time_sets import TimeSet
 from asc_notebook.analysis.profile.workload import Mask
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, longest
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.findings import Finding, UncheckedError
 from asc_notebook.tables.schema import STEP_RANGE, Category
 
@@ -43,28 +44,30 @@ def host_device_copies(case: Case) -> Iterator[Finding]:
     cost = _costs(case, copies)
     cost = np.append(cost, case.idle.left.during(hidden))
     lead = f"{case.per_step(rows.duration_ns.sum())} in {case.times(len(rows), 'transfer')}"
-    lead += f", the longest {longest(rows)}."
+    lead += tr(", the longest {longest}.").format(longest=longest(rows))
     if transfers["name"].str.contains("Pageable").any():
-        lead += " The host memory is not pinned."
+        lead += tr(" The host memory is not pinned.")
     shapes = case.of_op("input_shapes", rows.op).str.replace(r";.*", "", regex=True)
     yield blame(
         case,
         rows,
         cost,
         labels=(rows["name"] + " [" + shapes + "]").fillna(rows["name"]),
-        title=f"Copies between the host and the {case.device} hold up the step",
+        title=tr("Copies between the host and the {device} hold up the step").format(
+            device=case.device
+        ),
         lead=lead,
         fix=_copy_fix(case),
         saving_ns=case.idle.take(times),
-        cause="the host copies data",
+        cause=tr("the host copies data"),
     )
 
 
 def _copy_fix(case: Case) -> str:
-    first = "Copy with .to(device, non_blocking=True), "
+    first = tr("Copy with .to(device, non_blocking=True), ")
     if case.setup.has_loader:
-        first += "fetch the next batch on a second stream, "
-    first += "and create constants on the device once."
+        first += tr("fetch the next batch on a second stream, ")
+    first += tr("and create constants on the device once.")
     return case.fix("pin memory" if case.setup.has_loader else "pin tensors", first=first)
 
 
@@ -82,18 +85,26 @@ def synchronization(case: Case) -> Iterator[Finding]:
         case,
         waits,
         cost,
-        title=f"The host stops to wait for the {case.device}",
-        lead=f"The host is blocked for {case.per_step(waits.duration_ns.sum())} in "
-        f"{case.times(len(waits), 'call')}, and the {case.device} then idles for "
-        f"{case.per_step(saving_ns)} that the host could have worked ahead.",
+        title=tr("The host stops to wait for the {device}").format(device=case.device),
+        lead=tr(
+            "The host is blocked for {time} in {calls}, and the {device} then idles for {saving} "
+            "that the host could have worked ahead."
+        ).format(
+            time=case.per_step(waits.duration_ns.sum()),
+            calls=case.times(len(waits), "call"),
+            device=case.device,
+            saving=case.per_step(saving_ns),
+        ),
         fix=case.fix(
-            "read less often",
-            first="Keep values on the device, without .item(), print(tensor), `if tensor:` or "
-            "synchronize() in the step.",
-            last="Replace nonzero() and boolean indexing with torch.where.",
+            tr("read less often"),
+            first=tr(
+                "Keep values on the device, without .item(), print(tensor), `if tensor:` or "
+                "synchronize() in the step."
+            ),
+            last=tr("Replace nonzero() and boolean indexing with torch.where."),
         ),
         saving_ns=saving_ns,
-        cause="the host catches up after waiting for it",
+        cause=tr("the host catches up after waiting for it"),
     )
 
 
@@ -113,8 +124,10 @@ def _stalls(case: Case) -> pd.DataFrame:
     case.need_tasks()
     if not case.has_api_calls and timed(case.ops).empty:
         raise UncheckedError(
-            "The capture has no host timeline: record with the CPU activity, and keep "
-            "trace_view.json or the database."
+            tr(
+                "The capture has no host timeline: record with the CPU activity, and keep "
+                "trace_view.json or the database."
+            )
         )
     reading, copying = case.named(_READING_OP), case.named(_COPYING_OP)
     blocking = reading | copying | case.fell_back

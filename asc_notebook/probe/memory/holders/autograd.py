@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from asc_notebook.common.messages import tr
+
 _HAS_RAW_DATA = hasattr(torch._C._autograd.SavedTensor, "data")
 
 
@@ -66,7 +68,7 @@ def _unpacked(node: Any, name: str) -> list[Any]:
 
 def _refuse_calls(frame: Any, event: str, argument: Any) -> None:
     if event == "call":
-        raise RuntimeError("a saved tensor's hook is not run")
+        raise RuntimeError(tr("a saved tensor's hook is not run"))
 
 
 def _as_list(saved: Any) -> list[Any]:

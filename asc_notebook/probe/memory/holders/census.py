@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from asc_notebook.common.gc_pause import collector_paused
+from asc_notebook.common.messages import tr
 from asc_notebook.probe.memory.holders.autograd import gradient_of
 from asc_notebook.probe.memory.holders.references import References, Sort, all_tensors
 from asc_notebook.probe.memory.holders.roots import Root, Scope
@@ -18,8 +19,10 @@ from asc_notebook.record.lines.sources import OwnFiles, Sources
 from asc_notebook.tables.memory import use
 from asc_notebook.tables.memory.use import AllocationSite, Block, Form, Hold, Holder
 
-NOBODY = Holder("no variable (garbage, or C++ code)", Form.NOBODY, "import gc; gc.collect();")
-UNTRACED = Holder("small tensors, not traced", Form.NOBODY, "")
+NOBODY = Holder(
+    tr("no variable (garbage, or C++ code)"), Form.NOBODY, tr("import gc; gc.collect();")
+)
+UNTRACED = Holder(tr("small tensors, not traced"), Form.NOBODY, "")
 # Bounds the work where hundreds of variables lead to one model.
 _MOST_HOLDERS = 12
 _KINDS = (use.PARAMETERS, use.GRADIENTS, use.OPTIMIZER_STATE, use.ACTIVATIONS, use.OTHER)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from asc_notebook.common.messages import tr
 from asc_notebook.probe.memory.holders.references import module_namespaces
 from asc_notebook.record.lines.sources import OwnFiles
 from asc_notebook.tables.memory.use import AllocationSite, Form, Holder
@@ -22,10 +23,12 @@ _OUTPUT_ALIAS = re.compile(r"_{1,3}|_\d+")
 _HISTORY = Holder("Out[…]", Form.OUTPUT, "%reset -f out")
 # IPython keeps the error in five places, and its frames refer to one another.
 LAST_TRACEBACK = Holder(
-    "the last traceback",
+    tr("the last traceback"),
     Form.ERROR,
-    "import gc, sys; sys.last_value = sys.last_exc = sys.last_traceback = None; "
-    "get_ipython().InteractiveTB.tb = get_ipython().last_execution_result = None; gc.collect();",
+    tr(
+        "import gc, sys; sys.last_value = sys.last_exc = sys.last_traceback = None; "
+        "get_ipython().InteractiveTB.tb = get_ipython().last_execution_result = None; gc.collect();"
+    ),
 )
 
 
@@ -100,7 +103,9 @@ class Scope:
         typed = self.shell.history_manager.input_hist_raw
         for count, value in list(self.shell.history_manager.output_hist.items()):
             has_alias = self.shell.user_ns.get(f"_{count}") is value
-            release = f"%xdel _{count}" if has_alias else f"del Out[{count!r}]"
+            release = (
+                f"%xdel _{count}" if has_alias else tr("del Out[{count!r}]").format(count=count)
+            )
             site = None
             if has_alias and isinstance(count, int) and count < len(typed):
                 site = AllocationSite(f"In [{count}]", _last_line(typed[count]))

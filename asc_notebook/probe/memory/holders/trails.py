@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from asc_notebook.common.messages import tr
 from asc_notebook.probe.memory.holders.autograd import gradient_of
 from asc_notebook.record.lines.frames import variables_of
 from asc_notebook.tables.memory.use import Form, Holder
@@ -85,7 +86,11 @@ def onward(trail: Trail, parent: Any) -> Onward:
         release = f"{trail.code}.cache_clear()"
         return _always(Holder(f"{trail.name} (cache)", Form.CONTAINER, release, capacity))
     if issubclass(kind, (BaseException, TracebackType, FrameType)):
-        return _always(trail.ended()._replace(release=f"{trail.release}; import gc; gc.collect();"))
+        return _always(
+            trail.ended()._replace(
+                release=tr("{release}; import gc; gc.collect();").format(release=trail.release)
+            )
+        )
     if issubclass(kind, torch.nn.Module) and not trail.owner:
         trail = trail._replace(owner=trail.ended(Form.MODEL))
     elif issubclass(kind, torch.optim.Optimizer):

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw, field
 
+from asc_notebook.common.messages import tr
 from asc_notebook.read.decode import json_document
 from asc_notebook.read.decode.trace.event import ABSENT, Event
 
@@ -16,7 +17,7 @@ class OpArgs(msgspec.Struct, gc=False):
     input_types: Raw = field(default=ABSENT, name="Input type")
     stack: Raw = field(default=ABSENT, name="Call stack")
     sequence: int | None = field(default=None, name="Sequence number")
-    forward_thread: int | None = field(default=None, name="Fwd thread id")
+    forward_thread: int | None = field(default=None, name=tr("Fwd thread id"))
 
 
 class TaskArgs(msgspec.Struct, gc=False):
@@ -25,9 +26,9 @@ class TaskArgs(msgspec.Struct, gc=False):
     correlation: int | None = None
     hccl_count: int | None = field(default=None, name="count")
     hccl_type: str | None = field(default=None, name="data_type")
-    nccl_count: int | None = field(default=None, name="In msg nelems")
+    nccl_count: int | None = field(default=None, name=tr("In msg nelems"))
     nccl_type: str | None = field(default=None, name="dtype")
-    group: str | None = field(default=None, name="Process Group Name")
+    group: str | None = field(default=None, name=tr("Process Group Name"))
 
 
 class MemoryArgs(msgspec.Struct, gc=False):

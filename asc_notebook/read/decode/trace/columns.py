@@ -91,7 +91,7 @@ def read_trace(files: list[Path], reading: Reading) -> Trace:
     reading.limits.check("field_bytes", longest, files[0])
     for fault, count in builder.faults.items():
         if count:
-            reading.problems.warning(fault.format(counted(count, "event")), files[0])
+            reading.problems.warning(fault.format(counted(count, "event", "events")), files[0])
     return trace
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
+from asc_notebook.common.messages import tr
 from asc_notebook.read.decode.trace.unescaped import members
 
 ABSENT = Raw(b"null")
@@ -30,9 +31,9 @@ class Event(msgspec.Struct, gc=False):
 
 
 class Repair(Enum):
-    NAME = "Repaired {} whose name made the JSON invalid."
-    ARGUMENTS = "Repaired {} whose arguments made the JSON invalid, as Windows paths do."
-    LOSS = "Loaded {} without the arguments that were corrupt."
+    NAME = tr("Repaired {} whose name made the JSON invalid.")
+    ARGUMENTS = tr("Repaired {} whose arguments made the JSON invalid, as Windows paths do.")
+    LOSS = tr("Loaded {} without the arguments that were corrupt.")
 
 
 decode_events = msgspec.json.Decoder(list[Event], strict=False).decode

@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
 from asc_notebook.read.decode import json_document
 from asc_notebook.read.decode.blocks import text_blocks
@@ -75,8 +76,10 @@ class TraceStream:
                 break
             data += block
         raise CaptureError(
-            f"{self._file} is not a trace: it holds no list of trace events. "
-            "Give a trace_view.json, an msprof timeline or a torch.profiler export."
+            tr(
+                "{file} is not a trace: it holds no list of trace events. Give a trace_view.json, "
+                "an msprof timeline or a torch.profiler export."
+            ).format(file=self._file)
         )
 
     def _read_header(self, data: bytes) -> dict[str, Any]:
@@ -99,7 +102,9 @@ class TraceStream:
                     pass
             return self._take_one_by_one(data, final=final)
         except RecursionError:
-            raise CaptureError(f"{self._file} nests too deeply to be a trace.") from None
+            raise CaptureError(
+                tr("{file} nests too deeply to be a trace.").format(file=self._file)
+            ) from None
 
     def _take_one_by_one(self, data: bytes, *, final: bool) -> tuple[list[Event], bytes]:
         # In Latin-1, offsets in the text are offsets in the data.
@@ -147,15 +152,25 @@ class TraceStream:
             self._reading.cut_files.add(self._file)
         if not self._closed or (self.header is not None and not rest.endswith(b"}")):
             warn(
-                "The trace was cut short. Every whole event was loaded, but whatever followed is "
-                "missing. Export or copy the capture again for the rest."
+                tr(
+                    "The trace was cut short. Every whole event was loaded, but whatever followed "
+                    "is missing. Export or copy the capture again for the rest."
+                )
             )
         elif rest and self.header is None:
-            warn(f"{counted(len(rest), 'byte')} after the end of the trace were ignored.")
+            warn(
+                tr("{bytes} after the end of the trace were ignored.").format(
+                    bytes=counted(len(rest), "byte", "bytes")
+                )
+            )
         for repair, count in self._repairs.items():
-            warn(repair.value.format(counted(count, "event")))
+            warn(repair.value.format(counted(count, "event", "events")))
         if count := self._skipped:
-            warn(f"Skipped {counted(count, 'corrupt part')} of the trace; events there are lost.")
+            warn(
+                tr("Skipped {parts} of the trace; events there are lost.").format(
+                    parts=counted(count, "corrupt part", "corrupt parts")
+                )
+            )
 
 
 def _skip_separator(text: str, position: int) -> int:
