@@ -5,7 +5,7 @@ import pytest
 import asc_notebook as an
 from tests.support.captures import ALEXNET, writable_copy
 from tests.support.kernel import running_kernel
-from tests.support.requirements import SHARED, require
+from tests.support.requirements import SHARED
 
 SET_UP = """
 %load_ext asc_notebook
@@ -24,9 +24,22 @@ def train():
 """
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks each test by what it needs, and groups the tests that share a costly fixture."""
+    for item in items:
+        fixtures = getattr(item, "fixturenames", ())
+        for fixture in ("captures", "kernel", "browser"):
+            if fixture in fixtures:
+                item.add_marker(fixture)
+        group = "browser" if item.path.parent.name == "browser" else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+    # The longest group starts first, so that the workers finish together.
+    items.sort(key=lambda item: item.path.parent.name != "browser")
+
+
 @pytest.fixture(scope="session")
 def captures():
-    require((SHARED / "captures").is_dir(), "the real captures in ../shared/captures")
     return SHARED / "captures"
 
 
