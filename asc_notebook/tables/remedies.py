@@ -1,27 +1,37 @@
-"""The option that records each kind of data, so that every view names the same one."""
+"""The options that record each kind of data, so that every view names the same ones."""
 
 from typing import Any
 
 from asc_notebook.common.messages import tr
 
-_MAGIC = {
-    "shapes": "record without --no-shapes",
-    "lines": "record without --no-lines",
-    "modules": "record without --no-lines",
-    "memory": "record without --no-memory",
-    "types": "record with --level 1",
-    "counters": tr("record with --level 1 and --metrics PipeUtilization"),
+# For each kind of data: the options of the magic, and those of PyTorch's profiler.
+_OPTIONS = {
+    "shapes": ("--no-shapes", "record_shapes=True"),
+    "lines": ("--no-lines", "with_stack=True"),
+    "modules": ("--no-lines", tr("with_stack=True and with_modules=True")),
+    "memory": ("--no-memory", "profile_memory=True"),
+    "types": ("--level 1", "profiler_level=Level1"),
+    "counters": (
+        tr("--level 1 and --metrics PipeUtilization"),
+        tr("profiler_level=Level1 and aic_metrics=PipeUtilization"),
+    ),
 }
-_PROFILER = {
-    "shapes": tr("record with record_shapes=True"),
-    "lines": tr("record with with_stack=True"),
-    "modules": tr("record with with_stack=True and with_modules=True"),
-    "memory": tr("record with profile_memory=True"),
-    "types": "record with profiler_level=Level1",
-    "counters": tr("record with profiler_level=Level1 and aic_metrics=PipeUtilization"),
-}
+# The magic records these unless an option turns them off.
+_ON_BY_DEFAULT = {"shapes", "lines", "modules", "memory"}
 
 
 def remedy(missing: str, info: dict[str, Any]) -> str:
-    """Say how to record `missing`, in the terms of the tool that made the capture."""
-    return (_MAGIC if info["live"] else _PROFILER)[missing]
+    """A sentence on how to record `missing`, in the terms of the tool that made the capture."""
+    return _filled(tr("Record with {options}."), tr("Record without {options}."), missing, info)
+
+
+def unattributed_label(missing: str, info: dict[str, Any]) -> str:
+    """The name of a table's row for the time that cannot be attributed without `missing`."""
+    to_add = tr("(unattributed: record with {options})")
+    return _filled(to_add, tr("(unattributed: record without {options})"), missing, info)
+
+
+def _filled(to_add: str, to_drop: str, missing: str, info: dict[str, Any]) -> str:
+    of_magic, of_profiler = _OPTIONS[missing]
+    message = to_drop if info["live"] and missing in _ON_BY_DEFAULT else to_add
+    return message.format(options=of_magic if info["live"] else of_profiler)
