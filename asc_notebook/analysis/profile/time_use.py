@@ -31,6 +31,10 @@ class Use(Enum):
     IN_OPERATORS = "In operators"
     IN_PYTHON = "Outside operators"
 
+    @property
+    def label(self) -> str:
+        return self.value
+
 
 class Bound(Enum):
     """What a step can be waiting for."""

@@ -9,7 +9,7 @@ from asc_notebook.algorithms import categoricals, forest
 from asc_notebook.analysis.profile.line_costs import with_pauses_moved
 from asc_notebook.common.messages import tr
 from asc_notebook.tables.profile_data import ProfileData
-from asc_notebook.tables.remedies import remedy
+from asc_notebook.tables.remedies import remedy, unattributed_label
 from asc_notebook.tables.schema import STEP_RANGE, TEXT, Category, as_text
 from asc_notebook.tables.source_text import code_of
 
@@ -54,7 +54,7 @@ class Work:
         rest = UNATTRIBUTED
         is_collective = np.zeros(len(labels), bool) if self.on_host else self.rows.is_communication
         if missing and labels[~is_collective].isna().all():
-            rest = f"(unattributed: {remedy(missing, self.data.info)})"
+            rest = unattributed_label(missing, self.data.info)
         labels = as_text(labels)
         return labels.mask(labels.isna() & is_collective, COLLECTIVES).fillna(rest)
 

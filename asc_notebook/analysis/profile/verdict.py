@@ -30,6 +30,7 @@ _CLAUSES = {
 
 
 class Part(NamedTuple):
+    use: Use
     label: str
     mean_us: float
     share: float
@@ -41,7 +42,7 @@ def time_split(diagnosis: Diagnosis) -> list[Part]:
     use = case.time_use
     least = dict.fromkeys((Use.HOST_ONLY, Use.EARLIER), _SMALLEST_REMAINDER)
     return [
-        Part(part.value, total_ns / case.step_count / 1000, use.share(part))
+        Part(part, part.label, total_ns / case.step_count / 1000, use.share(part))
         for part, total_ns in use.parts.items()
         if use.share(part) > least.get(part, 0)
     ]

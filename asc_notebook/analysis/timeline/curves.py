@@ -19,6 +19,18 @@ from asc_notebook.tables.schema import TENSOR_COMPONENTS, Category
 
 Reals = NDArray[np.float64]
 BYTES, SHARE, BANDWIDTH, CLOCK = "bytes", "share", "GB/s", "MHz"
+CURVE_LABELS = {
+    "Allocated": tr("Allocated"),
+    "Reserved": tr("Reserved"),
+    "In operators": tr("In operators"),
+    "Compute": tr("Compute"),
+    "Communication": tr("Communication"),
+    "Cube": tr("Cube"),
+    "Vector": tr("Vector"),
+    "Read": tr("Read"),
+    "Write": tr("Write"),
+    "AI Core": "AI Core",
+}
 # msprof's MB is binary.
 _GB_PER_MB = 2**20 / 1e9
 # A share of a very short time is either nothing or everything, which reads as noise.
@@ -35,6 +47,7 @@ class Curve(Protocol):
 
 @dataclass(frozen=True)
 class Track:
+    kind: str
     name: str
     unit: str
     curves: dict[str, Curve]
@@ -94,16 +107,16 @@ def memory_tracks(data: ProfileData) -> list[Track]:
         }
         if known := {name: curve for name, curve in curves.items() if len(curve.time)}:
             name = "Memory" if component in TENSOR_COMPONENTS else f"Memory ({component})"
-            return [Track(name, BYTES, {**known})]
+            return [Track("memory", name, BYTES, {**known})]
     return []
 
 
 def utilization_tracks(data: ProfileData) -> list[Track]:
     tracks = [
-        Track(f"{DEVICE_NOUNS[data.info['backend']]} busy", SHARE, _busy(data)),
-        Track(tr("Cube and vector"), SHARE, _pipes(without_broken_counters(data.kernels))),
-        Track("HBM bandwidth", BANDWIDTH, _bandwidth(data.counters)),
-        Track("Clock", CLOCK, _clock(data.counters)),
+        Track("busy", f"{DEVICE_NOUNS[data.info['backend']]} busy", SHARE, _busy(data)),
+        Track("pipes", tr("Cube and vector"), SHARE, _pipes(without_broken_counters(data.kernels))),
+        Track("bandwidth", "HBM bandwidth", BANDWIDTH, _bandwidth(data.counters)),
+        Track("clock", "Clock", CLOCK, _clock(data.counters)),
     ]
     return [track for track in tracks if track.curves]
 
