@@ -1,19 +1,19 @@
 /** Draws one output. Nothing here or below needs JupyterLab: only `lab/` does. */
-import { adviceList, firstAdvice } from './advice';
-import { callsView } from './calls';
-import type { Context, Destination, PanelView } from './context';
-import { button, element, fill, prose } from './dom';
-import { flameView } from './flame';
-import { graphView } from './graph';
-import { linesView } from './lines';
-import { type Host, Link } from './link';
-import { operatorsView } from './operators';
-import { overviewNodes } from './overview';
-import { type Finding, NEWEST_VERSION, type Panel, type Payload } from './payload';
-import { plotView } from './plot';
-import { tableNodes } from './table';
-import { timeView } from './time/panel';
-import type { Viewport } from './time/viewport';
+import { adviceList, firstAdvice } from './panels/advice';
+import { callsView } from './panels/calls';
+import type { Context, Destination, PanelView } from './core/context';
+import { button, element, fill, prose } from './core/dom';
+import { flameView } from './panels/flame';
+import { graphView } from './panels/graph';
+import { linesView } from './panels/lines';
+import { type Host, Link } from './core/link';
+import { operatorsView } from './panels/operators';
+import { overviewNodes } from './panels/overview';
+import { type Finding, NEWEST_VERSION, type Panel, type Payload } from './core/payload';
+import { plotView } from './panels/plot';
+import { tableNodes } from './core/table';
+import { timeView } from './timeline/panel';
+import type { Viewport } from './timeline/viewport';
 
 const TOO_NEW = 'A newer asc_notebook made this output. Upgrade the package to see it.';
 

@@ -4,7 +4,7 @@ import type { NotebookPanel } from '@jupyterlab/notebook';
 import type { Kernel } from '@jupyterlab/services';
 import { Widget } from '@lumino/widgets';
 
-import type { Channel, Host } from '../link';
+import type { Channel, Host } from '../core/link';
 
 const TARGET = 'asc_notebook';
 const WIDGET_TYPE = 'application/vnd.jupyter.widget-view+json';

@@ -2,7 +2,7 @@ import type { IRenderMime } from '@jupyterlab/rendermime-interfaces';
 import { Widget } from '@lumino/widgets';
 
 import { Card } from '../card';
-import { MIME_TYPE, type Payload } from '../payload';
+import { MIME_TYPE, type Payload } from '../core/payload';
 import { LabHost } from './host';
 
 class CardRenderer extends Widget implements IRenderMime.IRenderer {

@@ -1,5 +1,5 @@
-import { element, prose, styled, swatch, titled } from './dom';
-import type { Overview, SplitPart } from './payload';
+import { element, prose, styled, swatch, titled } from '../core/dom';
+import type { Overview, SplitPart } from '../core/payload';
 
 export function overviewNodes(overview: Overview): HTMLElement[] {
   const { heading, verdict, split } = overview;

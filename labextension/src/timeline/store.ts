@@ -1,6 +1,6 @@
 /** What there is to draw: the saved snapshot, and over it the kernel's latest, finer window. */
-import { Table } from '../columns';
-import type { Link } from '../link';
+import { Table } from '../core/columns';
+import type { Link } from '../core/link';
 import type { Stretch } from './viewport';
 
 /** A span, or several that are merged, and where it is drawn. */

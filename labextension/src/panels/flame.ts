@@ -1,12 +1,12 @@
 /** A flame graph that hangs from its root. A click makes a frame as wide as the whole. */
-import { savedTable, Table } from './columns';
-import { type Context, drillDown, type PanelView } from './context';
-import { button, type Child, choice, element, fill, note } from './dom';
-import { type Point, pointIn } from './page';
-import type { FlamePanel } from './payload';
-import type { Picture } from './picture';
-import { Scene } from './scene';
-import { counted, formatNs, formatShare } from './units';
+import { savedTable, Table } from '../core/columns';
+import { type Context, drillDown, type PanelView } from '../core/context';
+import { button, type Child, choice, element, fill, note } from '../core/dom';
+import { type Point, pointIn } from '../core/page';
+import type { FlamePanel } from '../core/payload';
+import type { Picture } from '../core/picture';
+import { Scene } from '../core/scene';
+import { counted, formatNs, formatShare } from '../core/units';
 
 const ROW_PX = 20;
 

@@ -1,11 +1,11 @@
 /** Lanes and curves on a time axis: the Timeline, Memory and Utilization tabs. */
-import { savedTables, Table } from '../columns';
-import { type Context, linkStatus, type PanelView } from '../context';
-import { clamp, element, note, tool } from '../dom';
-import { type Drag, onDrag, onWheel, type Point, pointIn } from '../page';
-import type { TimePanel } from '../payload';
-import type { Picture } from '../picture';
-import { Scene } from '../scene';
+import { savedTables, Table } from '../core/columns';
+import { type Context, linkStatus, type PanelView } from '../core/context';
+import { clamp, element, note, tool } from '../core/dom';
+import { type Drag, onDrag, onWheel, type Point, pointIn } from '../core/page';
+import type { TimePanel } from '../core/payload';
+import type { Picture } from '../core/picture';
+import { Scene } from '../core/scene';
 import { Finder } from './finder';
 import { Lanes } from './lanes';
 import { type Marks, Painter } from './painter';

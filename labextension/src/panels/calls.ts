@@ -1,10 +1,10 @@
 /** A report's drill-down: tables worked out in advance, from type to shape to single call. */
-import { savedTables, Table } from './columns';
-import type { Context, PanelView } from './context';
-import { button, choice, element, fill, note, titled } from './dom';
-import type { CallsPanel, CallsSide } from './payload';
-import { cellClass } from './table';
-import { formatCount, formatNs, formatShare } from './units';
+import { savedTables, Table } from '../core/columns';
+import type { Context, PanelView } from '../core/context';
+import { button, choice, element, fill, note, titled } from '../core/dom';
+import type { CallsPanel, CallsSide } from '../core/payload';
+import { cellClass } from '../core/table';
+import { formatCount, formatNs, formatShare } from '../core/units';
 
 /** Title, column, and for a figure its format. */
 type Column = [string, string, ((value: number) => string)?];

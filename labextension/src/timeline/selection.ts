@@ -1,7 +1,7 @@
 /** What is selected on the timeline, and what follows from it in the pane and the drill-down. */
-import { type Context, drillDown } from '../context';
-import { button, type Child, element, fill, swatch, tool } from '../dom';
-import { formatMoment, formatNs } from '../units';
+import { type Context, drillDown } from '../core/context';
+import { button, type Child, element, fill, swatch, tool } from '../core/dom';
+import { formatMoment, formatNs } from '../core/units';
 import { spanNodes, type SpanReport, stretchNodes, type StretchReport } from './inspector';
 import type { Lanes } from './lanes';
 import type { Marks } from './painter';

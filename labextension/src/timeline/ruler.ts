@@ -1,6 +1,6 @@
 /** The time axis and the steps, above the lanes. */
-import { clamp, element, fill, styled, titled } from '../dom';
-import { formatMoment, formatNs, roundStep } from '../units';
+import { clamp, element, fill, styled, titled } from '../core/dom';
+import { formatMoment, formatNs, roundStep } from '../core/units';
 import type { Store } from './store';
 import type { Stretch, Viewport } from './viewport';
 

@@ -1,10 +1,10 @@
 /** Any Bokeh figure that the kernel described. */
 import type { BokehDocument, JsonItem } from './bokeh';
-import { savedTables } from './columns';
-import type { Context, PanelView } from './context';
-import { element, note } from './dom';
-import { onThemeChange, whenVisible } from './page';
-import type { PlotPanel } from './payload';
+import { savedTables } from '../core/columns';
+import type { Context, PanelView } from '../core/context';
+import { element, note } from '../core/dom';
+import { onThemeChange, whenVisible } from '../core/page';
+import type { PlotPanel } from '../core/payload';
 
 export function plotView(panel: PlotPanel, { signal }: Context): PanelView {
   const target = element('div', 'asc-plot');

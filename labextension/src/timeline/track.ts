@@ -1,7 +1,7 @@
 /** The vertical scale of a track of curves, and its label. */
-import { clamp, element, styled, swatch } from '../dom';
-import type { Track } from '../payload';
-import { formatValue, roundStep } from '../units';
+import { clamp, element, styled, swatch } from '../core/dom';
+import type { Track } from '../core/payload';
+import { formatValue, roundStep } from '../core/units';
 
 const HEADROOM_PX = 8;
 const LEVEL_GAP_PX = 40;

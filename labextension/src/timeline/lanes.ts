@@ -1,6 +1,6 @@
 /** Which rows and tracks are open, where each lies, and their names at the side. */
-import { button, element, fill, styled, titled } from '../dom';
-import type { Group, Lane, Track } from '../payload';
+import { button, element, fill, styled, titled } from '../core/dom';
+import type { Group, Lane, Track } from '../core/payload';
 import { trackLabel } from './track';
 
 export const ROW_PX = 16;

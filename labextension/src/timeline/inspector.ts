@@ -1,6 +1,6 @@
 /** The pane below the timeline: one span's details, or the top operators of a stretch. */
-import { button, type Child, element, meter, swatch, titled } from '../dom';
-import { counted, formatNs } from '../units';
+import { button, type Child, element, meter, swatch, titled } from '../core/dom';
+import { counted, formatNs } from '../core/units';
 import type { Spot } from './store';
 
 /** See asc_notebook/views/profile/details.py. */

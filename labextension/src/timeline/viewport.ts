@@ -1,4 +1,4 @@
-import { clamp } from '../dom';
+import { clamp } from '../core/dom';
 
 export type Stretch = [number, number];
 

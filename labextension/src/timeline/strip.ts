@@ -1,7 +1,7 @@
 /** The whole of the work in small, with the part in view. */
-import type { Table } from '../columns';
-import { clamp, element, styled, titled } from '../dom';
-import { onDrag } from '../page';
+import type { Table } from '../core/columns';
+import { clamp, element, styled, titled } from '../core/dom';
+import { onDrag } from '../core/page';
 import type { Stretch, Viewport } from './viewport';
 
 const SVG = 'http://www.w3.org/2000/svg';

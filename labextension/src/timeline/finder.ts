@@ -1,7 +1,7 @@
 /** Marks spans, by name or as the drill-down selects them, and steps through them in time. */
-import { element, tool } from '../dom';
-import type { Link } from '../link';
-import { formatCount } from '../units';
+import { element, tool } from '../core/dom';
+import type { Link } from '../core/link';
+import { formatCount } from '../core/units';
 import type { Marks } from './painter';
 import type { Selection } from './selection';
 import type { Spot, Store } from './store';

@@ -1,7 +1,7 @@
 /** How the panels of one card reach the kernel and one another. */
 import { element } from './dom';
 import type { Host, Link } from './link';
-import type { Viewport } from './time/viewport';
+import type { Viewport } from '../timeline/viewport';
 
 export interface PanelView {
   node: HTMLElement;

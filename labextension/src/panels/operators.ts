@@ -1,8 +1,8 @@
 /** The kernel's drill-down widget, or the saved table where there is no kernel. */
-import { type Context, linkStatus, type PanelView } from './context';
-import { element, note } from './dom';
-import type { TablePanel } from './payload';
-import { tableNodes } from './table';
+import { type Context, linkStatus, type PanelView } from '../core/context';
+import { element, note } from '../core/dom';
+import type { TablePanel } from '../core/payload';
+import { tableNodes } from '../core/table';
 
 export function operatorsView(panel: TablePanel, context: Context): PanelView {
   const { link, host, signal } = context;

@@ -1,5 +1,5 @@
-import { button, element, prose } from './dom';
-import type { Finding } from './payload';
+import { button, element, prose } from '../core/dom';
+import type { Finding } from '../core/payload';
 
 type Jump = ((finding: Finding) => unknown) | null;
 

@@ -1,6 +1,6 @@
 /** The graph that the kernel laid out. Opening or closing a node asks it for a new layout. */
-import { savedTables, Table } from './columns';
-import { type Context, drillDown, linkStatus, type PanelView } from './context';
+import { savedTables, Table } from '../core/columns';
+import { type Context, drillDown, linkStatus, type PanelView } from '../core/context';
 import {
   button,
   type Child,
@@ -12,12 +12,12 @@ import {
   styled,
   titled,
   tool
-} from './dom';
-import { onDrag, onWheel, type Point, pointIn } from './page';
-import type { GraphPanel, GraphScene } from './payload';
-import { ACCENT, GREY, type Picture } from './picture';
-import { Scene } from './scene';
-import { counted, formatBytes, formatNs } from './units';
+} from '../core/dom';
+import { onDrag, onWheel, type Point, pointIn } from '../core/page';
+import type { GraphPanel, GraphScene } from '../core/payload';
+import { ACCENT, GREY, type Picture } from '../core/picture';
+import { Scene } from '../core/scene';
+import { counted, formatBytes, formatNs } from '../core/units';
 
 const TALLEST_PX = 560;
 const SMALLEST_AT_FIRST = 0.75;

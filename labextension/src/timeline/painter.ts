@@ -1,9 +1,9 @@
 /** Paints one frame of the timeline, and finds what lies under the pointer. */
-import { type Child, clamp, element, swatch } from '../dom';
-import type { Point } from '../page';
-import type { Track } from '../payload';
-import { ACCENT, GREY, type Picture } from '../picture';
-import { counted, formatMoment, formatNs, formatShare, formatValue } from '../units';
+import { type Child, clamp, element, swatch } from '../core/dom';
+import type { Point } from '../core/page';
+import type { Track } from '../core/payload';
+import { ACCENT, GREY, type Picture } from '../core/picture';
+import { counted, formatMoment, formatNs, formatShare, formatValue } from '../core/units';
 import { type Band, type Lanes, ROW_PX } from './lanes';
 import { stepsInView, ticksOf } from './ruler';
 import type { Layer, Spot, Store } from './store';
