@@ -21,7 +21,8 @@ Handler = Callable[[int, FrameType | None], Any]
 
 # Breaking off an import, or the setting up or undoing of a state, would outlast the interrupt.
 _FRAGILE = frozenset({"_find_and_load", "__enter__", "__exit__", "__del__"})
-_TRACER = "asc_notebook.record.lines"
+# The modules whose code runs inside the trace function.
+_TRACER = ("asc_notebook.record.lines", "asc_notebook.record.patches.line_tracer")
 
 
 class _Section(Enum):

@@ -19,14 +19,14 @@ from asc_notebook.common.units import counted
 from asc_notebook.record import stepping
 from asc_notebook.record.ascend.backend import AscendBackend
 from asc_notebook.record.backend import is_profiling
-from asc_notebook.record.dataflow import observed
 from asc_notebook.record.kineto import KinetoBackend
-from asc_notebook.record.lines import LineRecording
+from asc_notebook.record.lines.recording import LineRecording
 from asc_notebook.record.machine_speed import Pace
 from asc_notebook.record.marks import Marks
 from asc_notebook.record.options import RecordOptions
 from asc_notebook.record.patches.budget import Budget
 from asc_notebook.record.patches.compile_guard import keep_uncompiled
+from asc_notebook.record.patches.execution_trace import observed
 from asc_notebook.record.patches.gc_ranges import collections_as_ranges
 from asc_notebook.record.patches.other_threads import ElsewhereWatcher
 from asc_notebook.record.patches.output_capture import use_up_old_block_warning
