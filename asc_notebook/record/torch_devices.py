@@ -15,11 +15,11 @@ from asc_notebook.record.torch_import import is_installed, root_cause
 
 _TIMEOUT_S = 120
 # It takes our own search path, so that it finds the torch that we would.
-_ASK = """
+_ASK = f"""
 import sys
 sys.path[:] = sys.argv[1:]
 import json
-from asc_notebook.record.framework import ask_here
+from {__name__} import ask_here
 print("\\n" + json.dumps(ask_here()))
 """
 
