@@ -20,6 +20,7 @@ TOP_ROWS = 6
 _LONGEST_CODE = 80
 _FIGURE = re.compile(r"|n/a|[-–—]|[-+−<>~≈±×]? ?\d.{0,24}")
 _GROUP_TITLES = {"type": "Kernel type", "name": "Kernel", "op": "Operator", "api": "Call"}
+SEVERITY_LABELS = {"error": tr("Error"), "warning": tr("Warning"), "info": tr("Info")}
 
 
 class Notice(msgspec.Struct):
@@ -44,6 +45,11 @@ class TextTable(msgspec.Struct):
         """Which columns hold figures, and so are set to the right. The first names the row."""
         columns = [[row[at] for row in self.rows] for at in range(1, len(self.columns))]
         return [False, *(all(map(_FIGURE.fullmatch, cells)) for cells in columns)]
+
+    @property
+    def sides(self) -> list[str]:
+        """Each column's alignment, as tabulate names it."""
+        return ["right" if is_figures else "left" for is_figures in self.figure_columns]
 
 
 class ShownFinding(msgspec.Struct):

@@ -5,9 +5,16 @@ import unicodedata
 from collections.abc import Sequence
 
 from asc_notebook.common.messages import clipped, clipped_within
-from asc_notebook.views.core.overview import Notice, Overview, ShownFinding, TextTable
+from asc_notebook.views.core.overview import (
+    SEVERITY_LABELS,
+    Notice,
+    Overview,
+    ShownFinding,
+    TextTable,
+)
 
 _LONGEST_NAME = 72
+# A row such as `train.py:7  loss.backward()`, and any short remark in brackets after it.
 _PLACE_AND_CODE = re.compile(r"(.{1,50}:\d+  .*?)((?: \(\w{1,12}\))?)")
 
 
@@ -26,38 +33,35 @@ def finding_text(finding: ShownFinding) -> str:
 
 
 def notice_lines(notices: list[Notice]) -> list[str]:
-    return [f"{notice.severity.capitalize()}: {printable(notice.text)}" for notice in notices]
+    return [f"{SEVERITY_LABELS[notice.severity]}: {printable(notice.text)}" for notice in notices]
 
 
 def table_text(table: TextTable) -> str:
     rows = [[printable(cell) for cell in row] for row in (table.columns, *table.rows)]
     rows = [[_shortened(name), *cells] for name, *cells in rows] if table.rows else []
-    lines = [printable(table.title), aligned(rows, table.figure_columns), table.note]
+    lines = [printable(table.title), aligned(rows, table.sides), table.note]
     return "\n".join(filter(None, lines))
 
 
-def aligned(rows: Sequence[Sequence[str]], on_right: Sequence[bool] = ()) -> str:
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
-    sides = on_right or [False] * len(widths)
-    return "\n".join("  ".join(map(_padded, row, widths, sides)).rstrip() for row in rows)
+def aligned(rows: Sequence[Sequence[str]], sides: Sequence[str] | None = None) -> str:
+    """Rows of text in columns, which are set to the left unless `sides` says otherwise."""
+    # Importing tabulate would slow down the import of the package.
+    from tabulate import tabulate
 
-
-def _padded(cell: str, width: int, on_right: bool) -> str:
-    padding = " " * (width - _width(cell))
-    return padding + cell if on_right else cell + padding
+    if not rows:
+        return ""
+    return tabulate(
+        rows, (), "plain", colalign=sides, disable_numparse=True, preserve_whitespace=True
+    )
 
 
 def printable(text: str) -> str:
-    """A name must not be able to move the cursor or recolour the terminal."""
+    """Spell out control characters, so that no name can move the cursor or recolour a terminal."""
     return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in text)
 
 
 def _shortened(name: str) -> str:
-    # Code is known by its start.
+    """Code loses its end and a name its middle. A remark in brackets stays whole."""
     if line := _PLACE_AND_CODE.fullmatch(name):
         return clipped(line[1], _LONGEST_NAME - len(line[2])) + line[2]
     return name if name.startswith("(") else clipped_within(name, _LONGEST_NAME)
-
-
-def _width(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
