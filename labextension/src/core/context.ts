@@ -5,7 +5,7 @@ import type { Viewport } from '../timeline/viewport';
 
 export interface PanelView {
   node: HTMLElement;
-  /** Its tab has come to the front. */
+  /** Called when the panel's tab has come to the front. */
   shown?(): void;
   showStretch?(startNs: number, endNs: number): void;
   showSelection?(): void;

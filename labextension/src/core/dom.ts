@@ -54,7 +54,7 @@ export function tool(symbol: string, name: string, action: () => unknown): HTMLB
   return node;
 }
 
-/** Buttons of which one is pressed. */
+/** A row of buttons, of which exactly one is pressed. */
 export function choice(names: string[], first: number, choose: (at: number) => void): HTMLElement {
   const press = (chosen: number): void => {
     buttons.forEach((node, at) => (node.ariaPressed = String(at === chosen)));

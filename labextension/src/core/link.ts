@@ -8,7 +8,7 @@ export interface Channel {
 
 /** What the page around a card provides. A page without a kernel provides nothing. */
 export interface Host {
-  /** Null while there is no kernel. */
+  /** Opens a channel to the kernel. Returns null while there is no kernel. */
   connect(
     link: string,
     receive: (message: unknown, buffers: Uint8Array[]) => void,
@@ -28,14 +28,14 @@ interface Message {
 }
 
 export type Answer<Result> = Result & { tables: Record<string, Table> };
-/** The first is about the link itself, the others about the kernel's drill-down. */
+/** `status` is about the link itself; the other events are about the kernel's drill-down. */
 export type LinkEvent = 'status' | 'changed' | 'reveal' | 'closed';
 export type Status = 'unknown' | 'live' | 'waiting' | 'snapshot';
 
 // The kernel may answer nothing while it runs a cell.
 const PATIENCE_MS = 600;
 
-/** It connects at the first question, so an output that nobody touches costs the kernel nothing. */
+/** A link connects at the first question, so an untouched output costs the kernel nothing. */
 export class Link {
   status: Status = 'unknown';
   error = '';
@@ -56,7 +56,7 @@ export class Link {
     return this.host === null;
   }
 
-  /** Null if no kernel can answer. */
+  /** Sends a request. The answer is null if no kernel can give one. */
   ask<Result = object>(request: string, args: object = {}): Promise<Answer<Result> | null> {
     if (!this.channel && !this.isGone && this.name) {
       const receive = (message: unknown, buffers: Uint8Array[]): void => {
@@ -80,7 +80,7 @@ export class Link {
     this.listeners.push(listener);
   }
 
-  /** For good: a kernel that has lost a profile never gets it back. */
+  /** Closes the link for good, since a kernel that has lost a profile never gets it back. */
   close(): void {
     const { channel } = this;
     this.channel = null;

@@ -1,6 +1,6 @@
 /** What a drawing needs to know about the page around it. */
 
-/** Calls once, when the node first comes near the screen. */
+/** Calls back once, when the node first comes near the screen. */
 export function whenVisible(node: Element, signal: AbortSignal, action: () => void): void {
   const observer = new IntersectionObserver(
     entries => {

@@ -29,7 +29,7 @@ export interface SplitPart {
   color: string;
 }
 
-/** Its times count from the profile's origin, as the tables' do. */
+/** A finding's times count from the profile's origin, as the tables' times do. */
 export interface Finding {
   title: string;
   saving: string;
@@ -120,13 +120,13 @@ export interface LinesPanel extends Titled {
     lines: { number: number; text: string; cells: HeatCell[] }[];
   }[];
   rest: HeatCell[];
-  /** `file:line` of the one that costs the most time. */
+  /** The `file:line` of the line that costs the most time. */
   heaviest?: string;
 }
 
 export interface FlamePanel extends Titled {
   kind: 'flame';
-  choices: { name: string; frames: SavedTable }[];
+  choices: { name: string; time?: 'host' | 'device'; frames: SavedTable }[];
 }
 
 export interface GraphScene {
@@ -153,7 +153,7 @@ export interface CallsSide {
   tables: Record<string, SavedTable>;
 }
 
-/** Only in reports, in place of the kernel's drill-down. */
+/** Only reports have this panel. It stands in for the kernel's drill-down. */
 export interface CallsPanel extends Titled {
   kind: 'calls';
   sides: CallsSide[];

@@ -29,7 +29,7 @@ function lines() {
 }
 
 export class Picture {
-  /** From back to front. */
+  /** The layers are listed from back to front. */
   readonly layers = {
     rules: lines(),
     boxes: {
@@ -109,7 +109,7 @@ export class Picture {
     );
   }
 
-  /** A head whose tip is at `to`. */
+  /** Draws an arrowhead whose tip is at `to`. */
   arrowHead(from: Point, to: Point, color: string, size = 7): void {
     const angle = Math.atan2(to.y - from.y, to.x - from.x);
     const corners = [angle - 0.45, angle + 0.45];

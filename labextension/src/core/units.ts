@@ -19,8 +19,8 @@ export function formatCount(count: number): string {
   return count.toLocaleString('en-US');
 }
 
-export function counted(count: number, noun: string): string {
-  return `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
+export function counted(count: number, one: string, many: string): string {
+  return `${formatCount(count)} ${count === 1 ? one : many}`;
 }
 
 export function formatNs(ns: number): string {

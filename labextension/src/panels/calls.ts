@@ -3,10 +3,11 @@ import { savedTables, Table } from '../core/columns';
 import type { Context, PanelView } from '../core/context';
 import { button, choice, element, fill, note, titled } from '../core/dom';
 import type { CallsPanel, CallsSide } from '../core/payload';
+import { hasEveryWord } from '../core/search';
 import { cellClass } from '../core/table';
 import { formatCount, formatNs, formatShare } from '../core/units';
 
-/** Title, column, and for a figure its format. */
+/** A column's title, its name in the table, and its format if it holds figures. */
 type Column = [string, string, ((value: number) => string)?];
 
 const TOTALS: Column[] = [
@@ -80,14 +81,13 @@ class CallBrowser {
   }
 
   private shownRows(table: Table, columns: Column[]): number[] {
-    const words = this.filter.value.toLowerCase().split(/\s+/);
     const texts = columns.filter(([, , format]) => !format).map(([, name]) => name);
     const rows = table.rows().filter(row => {
       if (this.path.length && table.number('parent', row) !== this.path.at(-1)) {
         return false;
       }
-      const text = texts.map(name => table.text(name, row).toLowerCase()).join(' ');
-      return words.every(word => text.includes(word));
+      const cells = texts.map(name => table.text(name, row));
+      return hasEveryWord(cells, this.filter.value);
     });
     if (!this.order) {
       return rows;
@@ -117,7 +117,7 @@ class CallBrowser {
         return element('td', 'asc-figure', Number.isNaN(value) ? 'n/a' : format(value));
       }
       const text = table.text(name, row);
-      // A button, so that the keyboard reaches the row; its click rises to the row.
+      // The first cell is a button, so that the keyboard reaches the row. The row hears its click.
       return titled(
         element('td', cellClass(text), at ? text : button('', text, () => undefined)),
         text

@@ -6,6 +6,7 @@ import { type Point, pointIn } from '../core/page';
 import type { FlamePanel } from '../core/payload';
 import type { Picture } from '../core/picture';
 import { Scene } from '../core/scene';
+import { contains } from '../core/search';
 import { counted, formatNs, formatShare } from '../core/units';
 
 const ROW_PX = 20;
@@ -27,12 +28,11 @@ export async function flameView(panel: FlamePanel, context: Context): Promise<Pa
     left(row) < left(focus) + width(focus) && left(row) + width(row) > left(focus);
 
   function compose(picture: Picture): void {
-    const sought = search.value.toLowerCase();
     for (const row of frames.rows().filter(isInView)) {
       const x0 = Math.max(toPixel(left(row)), 0);
       const x1 = Math.min(toPixel(left(row) + width(row)), picture.width);
       const [top, name] = [depth(row) * ROW_PX, frames.text('name', row)];
-      const isFaint = depth(row) < depth(focus) || !name.toLowerCase().includes(sought);
+      const isFaint = depth(row) < depth(focus) || !contains(name, search.value);
       if (x1 - x0 > 0.2) {
         const right = x1 - Math.min(1, (x1 - x0) / 4);
         picture.box(x0, top, right, top + ROW_PX - 1, frames.text('color', row), isFaint ? 0.3 : 1);
@@ -59,7 +59,7 @@ export async function flameView(panel: FlamePanel, context: Context): Promise<Pa
   function figures(row: number): string {
     const calls = frames.number('count', row);
     const parts = [formatNs(width(row)), formatShare(width(row) / width(0))];
-    return [...parts, ...(calls ? [counted(calls, 'call')] : [])].join(' · ');
+    return [...parts, ...(calls ? [counted(calls, 'call', 'calls')] : [])].join(' · ');
   }
 
   function explain(at: Point): Child[] | null {
@@ -72,7 +72,9 @@ export async function flameView(panel: FlamePanel, context: Context): Promise<Pa
     const seen = frames.rows().filter(other => isInView(other) && width(other) > width(row) / 2000);
     scene.node.style.height = `${(Math.max(...seen.map(depth)) + 1) * ROW_PX}px`;
     const name = frames.text('name', row);
-    const isHost = panel.choices[side]?.name.startsWith('Host') ?? false;
+    const chosen = panel.choices[side];
+    // Outputs that 0.1.0 saved have no `time`, and their names are always English.
+    const isHost = chosen?.time ? chosen.time === 'host' : !!chosen?.name.startsWith('Host');
     const isLeaf = !(depth(row + 1) > depth(row));
     const drill = (): void => drillDown(context, { on: 'name', name, on_host: isHost || !isLeaf });
     const canDrill = frames.number('count', row) > 0 && context.has('operators');

@@ -196,7 +196,7 @@ class Graph implements PanelView {
     return [
       `${formatNs(nodes.number('time_ns', row))} on the ${this.panel.time}`,
       this.panel.has_memory && `${formatBytes(nodes.number('bytes', row))} allocated`,
-      counted(nodes.number('count', row), 'call'),
+      counted(nodes.number('count', row), 'call', 'calls'),
       nodes.text('shapes', row).replace(/;+( \||$)/g, '$1')
     ]
       .filter(Boolean)

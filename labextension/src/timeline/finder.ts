@@ -1,6 +1,7 @@
 /** Marks spans, by name or as the drill-down selects them, and steps through them in time. */
 import { element, tool } from '../core/dom';
 import type { Link } from '../core/link';
+import { firstFrom, matchesInTime, stepped } from '../core/search';
 import { formatCount } from '../core/units';
 import type { Marks } from './painter';
 import type { Selection } from './selection';
@@ -85,16 +86,9 @@ export class Finder {
     this.searchedText = text;
     return (this.searched = this.link.ask<Match>('search', { text }).then(match => {
       const { snapshot } = this.store;
-      const sought = (this.marks.sought = text.toLowerCase());
-      const isMatch = (bar: number): boolean =>
-        snapshot.bars.text('name', bar).toLowerCase().includes(sought);
-      this.saved = match
-        ? null
-        : snapshot.bars
-            .rows()
-            .filter(isMatch)
-            .map(bar => snapshot.spot(bar));
-      this.saved?.sort((one, other) => one.left - other.left);
+      const spots = match ? null : snapshot.bars.rows().map(bar => snapshot.spot(bar));
+      this.marks.sought = text;
+      this.saved = spots && matchesInTime(spots, text);
       this.counted(text ? (match?.count ?? this.saved?.length ?? 0) : 0, null);
       this.store.refresh();
       this.redraw();
@@ -108,14 +102,9 @@ export class Finder {
       return;
     }
     const after = this.viewport.start;
-    const index = this.index === null ? null : (this.index = (this.index + by + count) % count);
+    const index = this.index === null ? null : (this.index = stepped(this.index, by, count));
     if (saved) {
-      const at =
-        index ??
-        Math.max(
-          0,
-          saved.findIndex(spot => spot.left >= after)
-        );
+      const at = index ?? firstFrom(saved, after);
       this.counted(count, at);
       await this.selection.span(saved[at] ?? 0, 'followed');
       return;

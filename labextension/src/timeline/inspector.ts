@@ -17,12 +17,12 @@ export interface Details {
   hint?: string;
 }
 
-/** This and the next come from asc_notebook/views/timeline/inspection.py. */
+/** This interface and the next one are filled by asc_notebook/views/timeline/inspection.py. */
 export interface SpanReport {
   spot: Spot;
   details: Details;
   is_call: boolean;
-  /** A phase or a module, which is best described by what ran in it. */
+  /** Whether it is a phase or a module, which is best described by what ran in it. */
   is_scope?: boolean;
   launcher: Spot | null;
   launched: Spot[];
@@ -80,7 +80,7 @@ export function spanNodes(
       details.other_counters && element('div', 'asc-faint', details.other_counters)
     ),
     section(
-      `Launched ${counted(launch_count, 'device task')}`,
+      `Launched ${counted(launch_count, 'device task', 'device tasks')}`,
       ...launched
         .slice(0, LAUNCHES_LISTED)
         .map(spot => link(spot, `${formatNs(spot.right - spot.left)}  ${spot.name}`)),

@@ -13,7 +13,7 @@ export interface Band {
 }
 
 export class Lanes {
-  /** It scrolls, and the canvas follows it. */
+  /** The list of names scrolls, and the canvas follows it. */
   readonly node = element('div', 'asc-lanes');
   headers: Band[] = [];
   lanes: Band[] = [];

@@ -3,6 +3,7 @@ import { type Child, clamp, element, swatch } from '../core/dom';
 import type { Point } from '../core/page';
 import type { Track } from '../core/payload';
 import { ACCENT, GREY, type Picture } from '../core/picture';
+import { contains } from '../core/search';
 import { counted, formatMoment, formatNs, formatShare, formatValue } from '../core/units';
 import { type Band, type Lanes, ROW_PX } from './lanes';
 import { stepsInView, ticksOf } from './ruler';
@@ -15,10 +16,10 @@ const FAR_PX = 20_000;
 
 export interface Marks {
   selected: Spot | null;
-  /** From the host to the device. */
+  /** Each arrow leads from a call on the host to the task that it launched. */
   arrows: [Spot, Spot][];
   stretch: Stretch | null;
-  /** Lower-case text to pick out in bars that the kernel has not marked. */
+  /** The text to pick out among bars that the kernel has not marked. */
   sought: string;
 }
 
@@ -104,7 +105,7 @@ export class Painter {
         return [element('b', '', name), formatNs(right - left)];
       }
       const busy = formatShare(1 - hit.layer.bars.number('idle', hit.bar) / (right - left || 1));
-      const title = `${counted(count, 'span')}, merged${name ? `; mostly ${name}` : ''}`;
+      const title = `${counted(count, 'span', 'spans')}, merged${name ? `; mostly ${name}` : ''}`;
       return [
         element('b', '', title),
         `${formatNs(right - left)}, ${busy} busy. Click to zoom in.`
@@ -161,12 +162,10 @@ export class Painter {
         bars.number('count', bar),
         bars.text('name', bar)
       ];
-      const isMarked = bars.has('marked')
-        ? bars.number('marked', bar) > 0
-        : name.toLowerCase().includes(sought);
+      const isMarked = bars.has('marked') ? bars.number('marked', bar) > 0 : contains(name, sought);
       const stands = isMarked && (bars.has('marked') || sought !== '');
       const density = 1 - bars.number('idle', bar) / (bars.number('width', bar) || 1);
-      // Paler where less of it is busy, so that a row of hairlines does not pass for a busy one.
+      // A bar is paler where less of it is busy, or a row of hairlines would pass for a busy one.
       const solidity = stands ? 1 : 0.35 + 0.65 * density * Math.min(1, width + 0.35);
       const alpha = Math.min(1, solidity) * (isMarked ? 1 : 0.18);
       const edge = left + Math.max(width - Math.min(1, width / 5), stands ? 2 : 1);

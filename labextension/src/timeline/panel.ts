@@ -38,7 +38,7 @@ class TimeView implements PanelView {
   private readonly scene: Scene;
   private readonly selection: Selection;
   private readonly finder: Finder | null;
-  /** Until the user turns to it, the kernel is left alone. */
+  /** The kernel is asked nothing until the user turns to this panel. */
   private isTouched = false;
   private isSelecting = false;
   private isDrillDownAhead = false;
@@ -146,7 +146,7 @@ class TimeView implements PanelView {
     );
   }
 
-  /** Unless the user has dragged it to a height of their own. */
+  /** Fits the height to the lanes, unless the user has dragged it to a height of their own. */
   private fitHeight(): void {
     if (this.body.style.height === this.ownHeight) {
       const room = clamp(window.innerHeight - 330, 320, TALLEST_PX);
@@ -298,7 +298,7 @@ class TimeView implements PanelView {
         action();
       }
     };
-    // Ahead of the notebook, to which A means a new cell and D twice the end of this one.
+    // Keys are taken before the notebook sees them: there, A adds a cell and D twice deletes one.
     window.addEventListener('keydown', onKey, { capture: true, signal: this.context.signal });
   }
 

@@ -39,7 +39,7 @@ function allSteps(store: Store, { start, end }: Viewport): Step[] {
     .filter(({ left, right }) => right > start && left < end);
 }
 
-/** None where they are so many that their marks would hide everything else. */
+/** The steps to mark. There are none if their marks would hide everything else. */
 export function stepsInView(store: Store, viewport: Viewport, width: number): Step[] {
   const steps = allSteps(store, viewport);
   return steps.length > width / NARROWEST_STEP_PX ? [] : steps;

@@ -13,7 +13,7 @@ const PEEK_PX = 60;
 
 export class Selection {
   readonly node = element('div', 'asc-inspector');
-  /** Set by whoever can mark the drill-down's calls and go to the longest. */
+  /** Marks the drill-down's calls and goes to the longest. The panel sets this function. */
   onRanked: () => unknown = () => undefined;
   /** Answers can arrive after the user has chosen something else. */
   private turn = 0;
@@ -40,7 +40,7 @@ export class Selection {
     }
   }
 
-  /** A click tells the drill-down, while a span that came from there must not. */
+  /** The drill-down is told of a click, but not of a span that it chose itself. */
   async span(span: number | Spot, how: 'clicked' | 'revealed' | 'followed'): Promise<void> {
     const known = typeof span === 'number' ? null : span;
     const id = typeof span === 'number' ? span : span.span;

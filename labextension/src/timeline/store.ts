@@ -79,7 +79,7 @@ export class Store {
     void this.ask();
   }
 
-  /** The kernel would answer the same question differently now. */
+  /** Asks again, since the kernel would now answer the same question differently. */
   refresh(): void {
     this.asked = '';
     void this.ask();

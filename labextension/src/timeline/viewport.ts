@@ -35,7 +35,7 @@ export class Viewport {
     this.set(...padded(this.work, 0.01));
   }
 
-  /** Says whether the view changed. */
+  /** Shows a stretch, as far as the limits allow. Returns whether the view changed. */
   set(start: number, end: number): boolean {
     const [low, high] = this.limits;
     const length = Math.min(Math.max(end - start, SHORTEST_NS), high - low);
