@@ -11,22 +11,25 @@ from torch import nn
 import asc_notebook as an
 
 sys.last_value = sys.last_exc = sys.last_traceback = get_ipython().InteractiveTB.tb = None
+gc.collect()
+# Collections and censuses then skip the libraries' objects, which took most of each test's time.
+gc.freeze()
 torch.manual_seed(0)
 model = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 8))
 x = torch.randn(32, 64)
-gc.collect();
 """
 
 
-@pytest.fixture(scope="package")
-def shared_kernel(tmp_path_factory):
+@pytest.fixture(scope="session")
+def kernel(tmp_path_factory):
     with running_kernel(tmp_path_factory.mktemp("probe")) as running:
-        running.ok("%load_ext asc_notebook")
+        # The first report imports what all later ones need.
+        running.ok("%load_ext asc_notebook\n%npumem pass")
         yield running
 
 
 @pytest.fixture
-def notebook(shared_kernel):
+def notebook(kernel):
     """A real kernel whose only tensors are those of `model` and `x`."""
-    shared_kernel.ok(FRESH)
-    return shared_kernel
+    kernel.ok(FRESH)
+    return kernel

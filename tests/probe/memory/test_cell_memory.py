@@ -97,17 +97,20 @@ def test_resizing_loading_and_other_threads(notebook):
 
 
 @pytest.mark.parametrize(
-    "patch",
-    ["deaths._storages_keep_their_objects = lambda: False", "ledger.MOST_FREED_BLOCKS = 3"],
+    ("name", "value"),
+    [
+        ("freed_storages._storages_keep_their_objects", "lambda: False"),
+        ("ledger.MOST_FREED_BLOCKS", "3"),
+    ],
     ids=["older torch", "long run"],
 )
-def test_fallbacks_give_the_same_figures(notebook, patch):
+def test_fallbacks_give_the_same_figures(notebook, name, value):
     notebook.ok(
-        "from asc_notebook.probe import deaths, ledger\n"
-        f"saved = deaths._storages_keep_their_objects, ledger.MOST_FREED_BLOCKS\n{patch}"
+        "from asc_notebook.probe.memory import freed_storages, ledger\n"
+        f"saved, {name} = {name}, {value}"
     )
     notebook.run("%%npumem\nfor n in [1] * 9 + [5, 1, 1]:\n    y = torch.ones(n * 100); y = None")
-    notebook.ok("deaths._storages_keep_their_objects, ledger.MOST_FREED_BLOCKS = saved")
+    notebook.ok(f"{name} = saved")
     assert notebook.value(FIGURES) == [MODEL + X, MODEL + X + 2000, 6400, 0, 0]
     assert alive(notebook, "op")["aten::ones"] == 2000
 
@@ -124,6 +127,8 @@ def test_compiled_code_still_compiles_afterwards(notebook, magic):
     notebook.ok("torch.compiler.reset()")
 
 
+@pytest.mark.kernel
+@pytest.mark.slow
 def test_code_that_is_first_compiled_in_the_cell_compiles_afterwards(tmp_path):
     with running_kernel(tmp_path) as kernel:
         kernel.ok("%load_ext asc_notebook\nimport torch; graphs = []; x = torch.ones(3)")
@@ -132,6 +137,8 @@ def test_code_that_is_first_compiled_in_the_cell_compiles_afterwards(tmp_path):
             "f = torch.compile(lambda t: t.sin() + 1, backend=lambda g, _: graphs.append(1) or g)\n"
             "f(x);"
         )
+        # Unlike the shared kernel, this one hides nothing from the census by `gc.freeze`.
+        assert kernel.value("_npumem.baseline_bytes") == 3 * 4
         kernel.ok("f(x);")
         assert kernel.value("graphs") == [1]
 

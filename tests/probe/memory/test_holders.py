@@ -33,19 +33,19 @@ def test_a_training_set_up_is_grouped_and_each_storage_counts_once(notebook):
         "weight, flat, rows = model[0].weight, x.view(-1), x[:2]\n"
         "history = [torch.zeros(100) for _ in range(5)]; last = history[-1]"
     )
-    assert sizes(notebook) == {
+    text = shown(notebook.ok("%npumem"))
+    found = {row["holder"]: row for row in rows(notebook, "_npumem.holders")}
+    assert {name: row["size_bytes"] for name, row in found.items()} == {
         "optimizer.state": 2 * MODEL + 4 * 4,
         "model": MODEL,
         "model (gradients)": MODEL,
         "x": X,
         "history[…]": 2000,
     }
-    found = holders(notebook)
     assert found["x"]["free"] == "del x, flat, rows"
     assert found["model (gradients)"]["free"] == "model.zero_grad()"
     assert set(found["model"]["also_held_by"].split(", ")) == {"optimizer", "weight"}
     assert notebook.value("[_npumem.allocated_bytes, _npumem.fragmentation]") == [None, None]
-    text = shown(notebook.ok("%npumem"))
     assert "CPU" in text and "optimizer.state.clear()" in text
 
 
@@ -189,7 +189,7 @@ def test_looking_runs_none_of_the_users_code(notebook):
 
 def test_older_torch_reads_graphs_without_recomputing_checkpoints(notebook):
     notebook.ok(
-        "from asc_notebook.probe.holding import autograd\n"
+        "from asc_notebook.probe.memory.holders import autograd\n"
         "from torch.utils.checkpoint import checkpoint\n"
         "calls = []\n"
         "def block(t): calls.append('ran'); return model(t)\n"
