@@ -11,10 +11,9 @@ import torch
 from asc_notebook.common.interrupts import postponing
 from asc_notebook.probe.call_sites import Locator, Spot
 from asc_notebook.probe.memory.allocator import allocator_state
-from asc_notebook.probe.memory.freed_storages import Deaths
 from asc_notebook.probe.memory.holders.census import Census
 from asc_notebook.probe.operator_hooks import backward_node, operator_name
-from asc_notebook.probe.storages import block_of, key_of, storages_of, tensors_in
+from asc_notebook.probe.storages import FreedStorages, block_of, key_of, storages_of, tensors_in
 from asc_notebook.record.target import Target
 from asc_notebook.tables.memory import use
 from asc_notebook.tables.memory.use import Block
@@ -28,7 +27,7 @@ MOST_FREED_BLOCKS = 500_000
 class Ledger:
     def __init__(self, target: Target, locator: Locator) -> None:
         self._target, self._device, self._locator = target, str(target), locator
-        self._deaths = Deaths(self._died)
+        self._deaths = FreedStorages(self._died)
         self._borrowers: set[int] = set()
         self.alive: dict[int, Block] = {}
         self.older: list[Block] = []

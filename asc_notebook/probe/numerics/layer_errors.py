@@ -2,14 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch.utils._pytree import tree_map
 
 from asc_notebook.common.messages import tr
-from asc_notebook.probe.numerics.inference import evaluating, home_of
 from asc_notebook.probe.operator_hooks import eagerly
 from asc_notebook.probe.storages import type_name
 from asc_notebook.tables.memory.use import shape_text
@@ -49,7 +49,7 @@ def checked(model: Any, role: str) -> Any:
 
 
 def describe(model: Any) -> str:
-    device, dtype = home_of(model)
+    device, dtype = _device_and_dtype(model)
     words = [str(part).removeprefix("torch.") for part in (device, dtype) if part is not None]
     return " ".join(words) or "no parameters"
 
@@ -87,7 +87,7 @@ def _run(
     kwargs: dict[str, Any],
     on_output: Callable[[str, int, Any, dict[str, Any]], None],
 ) -> None:
-    device, dtype = home_of(model)
+    device, dtype = _device_and_dtype(model)
     names = {
         id(module): ".".join(part for part in name.split(".") if part != "_orig_mod")
         for name, module in model.named_modules()
@@ -107,7 +107,7 @@ def _run(
         if outputs := _tensors(output, ""):
             on_output(name, calls[name], module, outputs)
 
-    with evaluating(model), eagerly():
+    with _evaluating(model), eagerly():
         for module in model.modules():
             if id(module) in names:
                 module.register_forward_hook(hook)
@@ -121,6 +121,56 @@ def _run(
                     )
                 )
             raise
+
+
+@contextmanager
+def _evaluating(model: Any) -> Iterator[None]:
+    """Restores modes, attributes, hooks, buffers and the state of random numbers."""
+    modules = list(model.modules())
+    attributes = [vars(module) for module in modules]
+    containers = [
+        value for names in attributes for value in names.values() if isinstance(value, dict | list)
+    ]
+    contents = [
+        (container, list(container.items() if isinstance(container, dict) else container))
+        for container in (*attributes, *containers)
+    ]
+    # An embedding with `max_norm` rescales its weight as it runs.
+    renormed = [m.weight for m in modules if getattr(m, "max_norm", None) and hasattr(m, "weight")]
+    tensors = [(tensor, tensor.detach().clone()) for tensor in (*model.buffers(), *renormed)]
+    device = _device_and_dtype(model)[0]
+    others = [] if device is None or device.type == "cpu" else [device]
+    kind = {"device_type": others[0].type} if others else {}
+    try:
+        with torch.random.fork_rng(others, **kind), torch.no_grad():
+            # Not `eval()`, which some modules override to merge weights.
+            for module in modules:
+                module.training = False
+            yield
+    finally:
+        for tensor, saved in tensors:
+            # Through `data`, so that a graph which saved the tensor stays valid.
+            if tensor.shape != saved.shape:
+                tensor.data = saved
+            elif not torch.equal(tensor, saved):
+                tensor.data.copy_(saved)
+        for container, content in contents:
+            _restore(container, content)
+
+
+def _restore(container: Any, content: list[Any]) -> None:
+    if isinstance(container, list):
+        container[:] = content
+    elif [(k, id(v)) for k, v in container.items()] != [(k, id(v)) for k, v in content]:
+        container.clear()
+        container.update(content)
+
+
+def _device_and_dtype(model: Any) -> tuple[Any, Any]:
+    """The device and the floating-point type that a model's inputs should have, where it says."""
+    tensors = [*model.parameters(), *model.buffers()]
+    floats = (tensor.dtype for tensor in tensors if tensor.is_floating_point())
+    return tensors[0].device if tensors else None, next(floats, None)
 
 
 def _tensors(output: Any, key: str) -> dict[str, Any]:

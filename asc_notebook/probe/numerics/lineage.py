@@ -10,9 +10,8 @@ from typing import Any
 import torch
 
 from asc_notebook.probe.call_sites import Spot
-from asc_notebook.probe.memory.freed_storages import Deaths
 from asc_notebook.probe.numerics.value_ranges import Extent
-from asc_notebook.probe.storages import key_of, storages_of
+from asc_notebook.probe.storages import FreedStorages, key_of, storages_of
 from asc_notebook.tables.numerics import BadNumber, Values
 
 Found = tuple[BadNumber, Spot]
@@ -54,7 +53,7 @@ class Lineage:
         self._roots: dict[int, tuple[BadSource, ...]] = {}
         # By storage, the views of it that were looked at; None for one that the code made.
         self._views: dict[int, set[object] | None] = {}
-        self._deaths = Deaths(self._forget)
+        self._deaths = FreedStorages(self._forget)
 
     def is_new(self, tensor: Any) -> bool:
         """Whether it is from outside, and met for the first time."""

@@ -2,16 +2,15 @@
 
 from typing import Any
 
-from asc_notebook.probe.memory.freed_storages import Deaths
 from asc_notebook.probe.numerics.calls import Call
-from asc_notebook.probe.storages import key_of, storages_of
+from asc_notebook.probe.storages import FreedStorages, key_of, storages_of
 
 
 class Unfilled:
     def __init__(self) -> None:
         # By storage, the bytes written so far.
         self._written: dict[int, int] = {}
-        self._deaths = Deaths(self._forget)
+        self._deaths = FreedStorages(self._forget)
 
     def add(self, tensor: Any) -> None:
         for storage in storages_of(tensor):

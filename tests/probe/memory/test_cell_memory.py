@@ -99,14 +99,14 @@ def test_resizing_loading_and_other_threads(notebook):
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("freed_storages._storages_keep_their_objects", "lambda: False"),
+        ("storages._storages_keep_their_objects", "lambda: False"),
         ("ledger.MOST_FREED_BLOCKS", "3"),
     ],
     ids=["older torch", "long run"],
 )
 def test_fallbacks_give_the_same_figures(notebook, name, value):
     notebook.ok(
-        "from asc_notebook.probe.memory import freed_storages, ledger\n"
+        "from asc_notebook.probe import storages\nfrom asc_notebook.probe.memory import ledger\n"
         f"saved, {name} = {name}, {value}"
     )
     notebook.run("%%npumem\nfor n in [1] * 9 + [5, 1, 1]:\n    y = torch.ones(n * 100); y = None")
