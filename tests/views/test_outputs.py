@@ -17,6 +17,7 @@ from asc_notebook.views.core import figures
 from asc_notebook.views.core.overview import Notice, TextTable
 from asc_notebook.views.core.report import report_bundle
 from asc_notebook.views.core.view import MIME_TYPE, View
+from asc_notebook.views.profile import card
 from tests.support.captures import ALEXNET, ALEXNET_LEVEL0, FORWARD, RESNET
 from tests.support.synthetic.profiles import crowded, profile_of
 
@@ -91,7 +92,7 @@ def test_the_size_holds_with_endless_names_streams_and_problems():
 
 
 def test_a_tab_that_fails_says_so_and_spares_the_others(real, monkeypatch):
-    monkeypatch.setattr("asc_notebook.views.profile.card.flame_view", lambda indexes: 1 / 0)
+    monkeypatch.setitem(card.TABS, "flame", ("Flame graph", lambda indexes: 1 / 0))
     with pytest.warns(RuntimeWarning, match="Flame graph could not be made"):
         panels = real(ALEXNET)._repr_mimebundle_()[MIME_TYPE]["panels"]
     assert [panel["title"] for panel in panels if panel["kind"] == "note"] == ["Flame graph"]

@@ -9,31 +9,26 @@ from asc_notebook.analysis.roofline.pipes import is_pipe_ratio
 from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
 from asc_notebook.views.core import columns
-from asc_notebook.views.core.view import Panel
+from asc_notebook.views.core.view import View
 from asc_notebook.views.profile.indexes import Indexes
 
 _MOST_TYPES, _SHAPES_PER_TYPE, _CALLS_PER_SHAPE, _MOST_CALLS = 1000, 50, 50, 40_000
 _LONGEST_TEXT = 300
 
 
-def calls_panel(indexes: Indexes) -> Panel:
-    data = indexes.data
-    present = ((False, "Kernels", data.kernels), (True, tr("Host operators (self time)"), data.ops))
-    sides = [
-        {"name": name, **_side(indexes.calls(on_host), indexes.zero_ns)}
-        for on_host, name, table in present
-        if len(table)
-    ]
+def calls_view(indexes: Indexes) -> View:
+    data, sides = indexes.data, []
+    if len(data.kernels):
+        sides.append(_side(tr("Kernels"), indexes.calls(on_host=False), indexes.zero_ns))
+    if len(data.ops):
+        name = tr("Host operators (self time)")
+        sides.append(_side(name, indexes.calls(on_host=True), indexes.zero_ns))
     if not sides:
-        return {
-            "kind": "note",
-            "title": "Operators",
-            "note": tr("No operator or kernel was recorded."),
-        }
-    return {"kind": "calls", "title": "Operators", "note": "", "sides": sides}
+        return View("", tr("No operator or kernel was recorded."))
+    return View("", "", _describe=lambda _: {"kind": "calls", "sides": sides})
 
 
-def _side(calls: Calls, zero_ns: int) -> dict[str, Any]:
+def _side(name: str, calls: Calls, zero_ns: int) -> dict[str, Any]:
     rows = calls.rows
     all_types, all_shapes = _totals(rows, ["type"]), _totals(rows, ["type", "shape"])
     types = all_types[:_MOST_TYPES]
@@ -48,26 +43,21 @@ def _side(calls: Calls, zero_ns: int) -> dict[str, Any]:
         turn[turn < _CALLS_PER_SHAPE].sort_values(kind="stable").index[:_MOST_CALLS]
     ]
     left_out = [
-        counted(len(whole) - len(part), noun, noun + "s")
-        for whole, part, noun in (
-            (all_types, types, "type"),
-            (all_shapes, shapes, "shape"),
-            (rows, longest, "call"),
-        )
-        if len(part) < len(whole)
+        counted(more, "type", "types") if (more := len(all_types) - len(types)) else "",
+        counted(more, "shape", "shapes") if (more := len(all_shapes) - len(shapes)) else "",
+        counted(more, "call", "calls") if (more := len(rows) - len(longest)) else "",
     ]
     tables = {
         "types": types.rename(columns={"type": "name"}),
         "shapes": shapes.drop(columns="type").rename(columns={"shape": "name"}),
         "calls": _single_calls(calls, longest, zero_ns),
     }
-    note = tr("Left out, though counted in the totals: {left_out}, the shortest of each.").format(
-        left_out=", ".join(left_out)
-    )
+    note = tr("Left out, though counted in the totals: {counts}, the shortest of each.")
     return {
-        "note": note if left_out else "",
+        "name": name,
+        "note": note.format(counts=", ".join(filter(None, left_out))) if any(left_out) else "",
         "zero_ns": zero_ns,
-        "tables": {name: columns.saved(_clipped(table)) for name, table in tables.items()},
+        "tables": {key: columns.saved(_clipped(table)) for key, table in tables.items()},
     }
 
 

@@ -7,31 +7,23 @@ import msgspec
 from jinja2 import Environment
 from markupsafe import Markup
 
-_ASSETS = files("asc_notebook.export") / "assets"
-
 
 def write_page(payload: dict[str, Any], text: str, file: BinaryIO) -> None:
     """`text` is what a reader sees whose browser runs no scripts."""
-
-    def asset(name: str) -> str:
-        return (_ASSETS / name).read_text(encoding="utf-8")
-
-    page = (
-        Environment(autoescape=True)
-        .from_string(asset("page.html"))
-        .render(
-            title=(payload["overview"] or {}).get("heading", "Profile"),
-            text=text,
-            # Without `<`, no name can end the script element or open a comment in it.
-            payload=Markup(
-                msgspec.json.encode(_unlinked(payload)).decode().replace("<", "\\u003c")
-            ),
-            style=Markup(asset("report.css")),
-            script=Markup(asset("report.js")),
-        )
+    # No Jupyter kernel answers a page.
+    unlinked = payload | {"panels": [panel | {"link": None} for panel in payload["panels"]]}
+    # Without `<`, no name can end the script element or open a comment in it.
+    encoded = msgspec.json.encode(unlinked).decode().replace("<", "\\u003c")
+    template = Environment(autoescape=True).from_string(_asset("page.html"))
+    page = template.render(
+        title=payload["overview"]["heading"],
+        text=text,
+        payload=Markup(encoded),
+        style=Markup(_asset("report.css")),
+        script=Markup(_asset("report.js")),
     )
     file.write(page.encode())
 
 
-def _unlinked(payload: dict[str, Any]) -> dict[str, Any]:
-    return payload | {"panels": [panel | {"link": None} for panel in payload["panels"]]}
+def _asset(name: str) -> str:
+    return (files("asc_notebook.export") / "assets" / name).read_text(encoding="utf-8")

@@ -7,6 +7,8 @@ from typing import Any
 
 import msgspec
 
+from asc_notebook.views.core import columns
+
 
 def with_texts(node: Any, change: Callable[[str], str]) -> Any:
     """Apply `change` to every text of a payload, also to those packed into its tables."""
@@ -16,6 +18,7 @@ def with_texts(node: Any, change: Callable[[str], str]) -> Any:
         return [with_texts(item, change) for item in node]
     if not isinstance(node, dict):
         return node
+    # A column of a table, as `columns.saved` wrote it.
     if node.keys() >= {"type", "data"} and isinstance(node["data"], str):
         return node | {"texts": _repacked(node["texts"], change)} if "texts" in node else node
     if node.get("kind") == "plot" and "figure" in node:
@@ -30,4 +33,4 @@ def with_texts(node: Any, change: Callable[[str], str]) -> Any:
 
 def _repacked(packed: str, change: Callable[[str], str]) -> str:
     texts = with_texts(msgspec.json.decode(gzip.decompress(base64.b64decode(packed))), change)
-    return base64.b64encode(gzip.compress(msgspec.json.encode(texts), mtime=0)).decode()
+    return columns.packed(msgspec.json.encode(texts))

@@ -4,28 +4,27 @@ from collections.abc import Collection
 from typing import BinaryIO
 
 from asc_notebook.common.messages import tr
-from asc_notebook.export.html.call_tables import calls_panel
+from asc_notebook.export.html.call_tables import calls_view
 from asc_notebook.export.html.page import write_page
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.views.core.overview import Notice
 from asc_notebook.views.core.plain_text import overview_text
 from asc_notebook.views.core.report import bounded
 from asc_notebook.views.profile.advice import advised_overview
-from asc_notebook.views.profile.card import card_payload
+from asc_notebook.views.profile.card import TABS, card_payload
 from asc_notebook.views.profile.indexes import Indexes
-from asc_notebook.views.timeline.lanes import timeline_view
 
-# No kernel stands behind a report, so it carries this many times an output's bars and frames.
+# A report cannot ask Python for more, so it carries this many times an output's bars and frames.
 _DETAIL = 20
 
 
 def write_report(data: ProfileData, file: BinaryIO, without: Collection[str] = ()) -> None:
-    """`without` has the titles of tabs to leave out."""
+    """`without` has the ids of tabs to leave out, as in `card.TABS`."""
     indexes, content = Indexes(data), bounded(advised_overview(data))
     if data.info.get("redacted"):
         text = tr("Home folders, user and host names and source text were left out of this report.")
         content.notices.append(Notice("info", text))
-    describe = card_payload(indexes, content, timeline_view(indexes), calls_panel)
-    payload = describe(_DETAIL)
-    payload["panels"] = [panel for panel in payload["panels"] if panel["title"] not in without]
-    write_page(payload, overview_text(content), file)
+    tabs = TABS | {"operators": (tr("Operators"), calls_view)}
+    without = [name.lower() for name in without]
+    wanted = {name: tab for name, tab in tabs.items() if name not in without}
+    write_page(card_payload(indexes, content, wanted, _DETAIL), overview_text(content), file)

@@ -6,11 +6,11 @@ from typing import Any
 from bokeh.models import FixedTicker, HoverTool, Range1d
 from bokeh.plotting import figure
 
-from asc_notebook.common.messages import clipped_within
+from asc_notebook.common.messages import clipped_within, tr
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.figures import as_text, inked, new_figure
 
-BETTER, WORSE = "#2fa98f", "#f0705a"
+BETTER, WORSE = palette.GREEN, "#f0705a"
 _ROW_PX, _LONGEST_NAME = 22, 40
 
 
@@ -23,7 +23,7 @@ def bar_figure(
     unit: str,
     reach: Sequence[float] | None = None,
 ) -> figure:
-    """Each text stands after its bar, or after its `reach`."""
+    """A bar runs from `left` to `right`. Its text stands after it, or after its `reach`."""
     rows = list(range(len(names)))
     ends = [max(pair) for pair in zip(left, right, reach or right, strict=True)]
     low, high = float(min(0, *left, *right)), float(max(ends)) or 1
@@ -45,5 +45,6 @@ def bar_figure(
     bars = plot.hbar(y="y", left="start", right="end", height=0.66, color="color", source=source)
     style = {"text_baseline": "middle", "text_font_size": "11px", "text_color": palette.FAINT}
     inked(plot.text(source=bars.data_source, **style).glyph, "text_color")
-    plot.add_tools(HoverTool(renderers=[bars], tooltips=[("Name", "@name"), ("Value", "@text")]))
+    tooltips = [(tr("Name"), "@name"), (tr("Value"), "@text")]
+    plot.add_tools(HoverTool(renderers=[bars], tooltips=tooltips))
     return plot

@@ -1,4 +1,4 @@
-"""Tables as the browser receives them. labextension/src/columns.ts reads both forms.
+"""Tables as the browser receives them. The extension's columns.ts reads both forms.
 
 Bokeh's own array encoding changes between releases; a saved notebook's must not.
 """
@@ -16,20 +16,20 @@ Columns = Mapping[str, Any]
 
 
 def saved(table: Columns) -> dict[str, Any]:
-    """For a cell's output: compressed, as text."""
+    """Encode a table for a cell's output, as compressed text."""
     columns = {}
     for name in table:
         numbers, texts = _coded(table[name])
         # Bytes of equal significance compress far better side by side.
         planes = numbers.view("uint8").reshape(-1, numbers.itemsize).T.tobytes()
-        columns[name] = {"type": numbers.dtype.name, "data": _packed(planes)}
+        columns[name] = {"type": numbers.dtype.name, "data": packed(planes)}
         if texts is not None:
-            columns[name]["texts"] = _packed(msgspec.json.encode(texts))
+            columns[name]["texts"] = packed(msgspec.json.encode(texts))
     return columns
 
 
 def sent(table: Columns, buffers: list[bytes]) -> dict[str, Any]:
-    """For a message, whose binary buffers gain the numbers."""
+    """Encode a table for a message. Its numbers are appended to `buffers`."""
     columns = {}
     for name in table:
         numbers, texts = _coded(table[name])
@@ -39,7 +39,7 @@ def sent(table: Columns, buffers: list[bytes]) -> dict[str, Any]:
 
 
 def _coded(values: Any) -> tuple[np.ndarray, list[Any] | None]:
-    """Numbers, or indices into a list of the distinct values."""
+    """Return the numbers and None, or else indices and the list of values that they point into."""
     column = pd.Series(values)
     if pd.api.types.is_numeric_dtype(column):
         numbers = np.ascontiguousarray(column.to_numpy("<f8", na_value=np.nan))
@@ -51,5 +51,5 @@ def _coded(values: Any) -> tuple[np.ndarray, list[Any] | None]:
     return codes.astype("<i4"), [str(text) for text in texts]
 
 
-def _packed(data: bytes) -> str:
+def packed(data: bytes) -> str:
     return base64.b64encode(gzip.compress(data, 6, mtime=0)).decode()

@@ -40,6 +40,7 @@ for (let i = 0; i < left.length && shown.x.length < 300; i++) {
 }
 labels.data = shown
 """
+# These tags tell the painter of pictures what the JavaScript above would do in a browser.
 UNIT_TAG, LABELLED_TAG = "unit:", "labelled"
 
 
@@ -72,13 +73,13 @@ def new_figure(
 
 
 def inked(model: Model, *properties: str) -> None:
-    """In a notebook, these colours follow the theme's text."""
+    """Make these colours of the model follow the theme's text in a notebook."""
     model.update(**dict.fromkeys(properties, palette.FAINT))
     model.tags = [*model.tags, *(f"ink:{name}" for name in properties)]
 
 
 def style_legend(plot: figure) -> None:
-    """Call it once the glyphs with a `legend_label` are there."""
+    """Move the legend above the plot. Call this after adding the glyphs with a `legend_label`."""
     for legend in plot.select({"type": Legend}):
         legend.update(background_fill_alpha=0, border_line_color=None, label_text_font_size="11px")
         legend.update(orientation="horizontal", location="left", margin=0, padding=2, spacing=12)
@@ -88,12 +89,12 @@ def style_legend(plot: figure) -> None:
 
 
 def as_text(label: str) -> str:
-    """Bokeh would typeset an axis label, tick or title between these marks as mathematics."""
+    """Break up the marks between which Bokeh would typeset a label as mathematics."""
     return label.replace("$$", "$\u200b$").replace("\\[", "\\\u200b[").replace("\\(", "\\\u200b(")
 
 
 def label_bars(plot: figure, bars: Any) -> None:
-    """Write each quad's `name`, and any `figure`, on it whenever it is wide enough."""
+    """Write a row's `name`, and any `figure`, on its quad whenever the quad is wide enough."""
     bars.tags = [LABELLED_TAG]
     style = {"text_baseline": "middle", "text_font_size": "11px", "text_color": palette.ON_BARS}
     labels = plot.text(source={"x": [], "y": [], "text": []}, x_offset=3, **style).data_source

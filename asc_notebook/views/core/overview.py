@@ -1,6 +1,7 @@
 """The words and figures at the top of a result, the same in every medium."""
 
 import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -10,16 +11,27 @@ from asc_notebook.analysis.profile.summary import summarize
 from asc_notebook.analysis.profile.top import top
 from asc_notebook.analysis.profile.verdict import sentence, time_split
 from asc_notebook.analysis.rules import Diagnosis
-from asc_notebook.common.messages import clipped, tr
-from asc_notebook.common.units import counted, format_bytes, format_share, format_us
+from asc_notebook.common.messages import clipped, prose, tr, tr_count
+from asc_notebook.common.units import UNKNOWN, counted, format_bytes, format_share, format_us
 from asc_notebook.tables.profile_data import ProfileData, device_label
 from asc_notebook.tables.source_text import short_place
 from asc_notebook.views.core import palette
 
 TOP_ROWS = 6
 _LONGEST_CODE = 80
-_FIGURE = re.compile(r"|n/a|[-–—]|[-+−<>~≈±×]? ?\d.{0,24}")
-_GROUP_TITLES = {"type": "Kernel type", "name": "Kernel", "op": "Operator", "api": "Call"}
+# A cell that may stand in a column of figures: blank, unknown, a dash, or a number with its unit.
+_FIGURE = re.compile(rf"|{re.escape(UNKNOWN)}|[-–—]|[-+−<>~≈±×]? ?\d.{{0,24}}")
+# The heading of the first column of `top(by=...)`.
+_GROUP_TITLES = {
+    "type": tr("Kernel type"),
+    "name": tr("Kernel"),
+    "core": tr("Core"),
+    "shape": tr("Shape"),
+    "op": tr("Operator"),
+    "module": tr("Module"),
+    "line": tr("Line"),
+    "api": tr("Call"),
+}
 SEVERITY_LABELS = {"error": tr("Error"), "warning": tr("Warning"), "info": tr("Info")}
 
 
@@ -29,16 +41,35 @@ class Notice(msgspec.Struct):
 
 
 class SplitPart(msgspec.Struct):
+    """One part of the bar that splits a step's time."""
+
     label: str
     share: float
     color: str
 
 
 class TextTable(msgspec.Struct):
+    """A table whose cells are ready to show. `note` stands below it, and `title` above."""
+
     columns: list[str]
     rows: list[list[str]]
     note: str = ""
     title: str = ""
+
+    @classmethod
+    def of(
+        cls, columns: Mapping[str, Iterable[str]], note: str = "", title: str = ""
+    ) -> "TextTable":
+        """Make a table from each column's heading and cells."""
+        rows = [list(row) for row in zip(*columns.values(), strict=True)]
+        return cls(list(columns), rows, note, title)
+
+    def head(self, most: int) -> "TextTable":
+        """The first rows, with a note that counts the others."""
+        more = len(self.rows[most:])
+        left_out = tr_count("({more:,} more row)", "({more:,} more rows)", more).format(more=more)
+        note = prose(left_out, self.note) if more else self.note
+        return TextTable(self.columns, self.rows[:most], note, self.title)
 
     @property
     def figure_columns(self) -> list[bool]:
@@ -64,24 +95,28 @@ class ShownFinding(msgspec.Struct):
 
     @property
     def headline(self) -> str:
-        saving = f" ({self.saving})" if self.saving else ""
-        return tr("First advice: {title}{saving}. {fix}").format(
-            title=self.title, saving=saving, fix=self.fix
+        """The title and the saving, or whichever of them there is."""
+        return (
+            f"{self.title} ({self.saving})"
+            if self.title and self.saving
+            else self.title or self.saving
         )
 
 
 class Overview(msgspec.Struct):
+    """`heading` says what was measured, and `facts` are short figures beside the split's legend."""
+
     heading: str
-    verdict: str
-    notices: list[Notice]
-    split: list[SplitPart]
-    facts: list[str]
-    table: TextTable
+    verdict: str = ""
+    notices: list[Notice] = []
+    split: list[SplitPart] = []
+    facts: list[str] = []
+    table: TextTable = msgspec.field(default_factory=lambda: TextTable([], []))
     findings: list[ShownFinding] = []
 
     @property
     def warnings(self) -> list[Notice]:
-        """These stand above the verdict, since they may undo it."""
+        """Warnings and errors stand above the verdict, since they may undo it."""
         return [notice for notice in self.notices if notice.severity != "info"]
 
     @property
@@ -93,9 +128,9 @@ def overview(data: ProfileData, diagnosis: Diagnosis | None = None) -> Overview:
     diagnosis = diagnosis or Diagnosis(data)
     split = [
         SplitPart(
-            f"{part.label} {format_us(part.mean_us)} ({format_share(part.share)})",
+            f"{part.use.label} {format_us(part.mean_us)} ({format_share(part.share)})",
             part.share,
-            palette.SPLIT[part.label],
+            palette.SPLIT[part.use],
         )
         for part in time_split(diagnosis)
     ]
@@ -113,22 +148,36 @@ def _facts(data: ProfileData) -> list[str]:
     if data.doubt("memory"):
         return [tr("Peak allocated unknown, since the memory figures are in doubt")]
     peak = summarize(data).peak_allocated_bytes
-    memory = tr("Peak allocated while recording") if data.on_cpu else "Peak allocated"
-    return [] if pd.isna(peak) else [f"{memory} {format_bytes(peak)}"]
+    fact = (
+        tr("Peak allocated while recording {size}") if data.on_cpu else tr("Peak allocated {size}")
+    )
+    return [] if pd.isna(peak) else [fact.format(size=format_bytes(peak))]
 
 
 def heading(data: ProfileData) -> str:
-    parts = [device_label(data.info)]
-    if data.info["rank"] is not None:
-        parts.append(f"rank {data.info['rank']}")
-    parts.append(counted(len(data.steps), "step", "steps"))
-    sizes = ((data.ops, "operator call"), (data.kernels, "kernel"))
-    return " · ".join(
-        [*parts, *(counted(len(table), noun, noun + "s") for table, noun in sizes if len(table))]
-    )
+    """Say what was measured: `NPU 0 · rank 0 · 2 steps · 90 operator calls · 40 kernels`."""
+    rank = data.info["rank"]
+    parts = [
+        device_label(data.info),
+        "" if rank is None else tr("rank {rank}").format(rank=rank),
+        counted(len(data.steps), "step", "steps"),
+        counted_calls(len(data.ops), on_host=True) if len(data.ops) else "",
+        counted_calls(len(data.kernels), on_host=False) if len(data.kernels) else "",
+    ]
+    return " · ".join(filter(None, parts))
+
+
+def counted_calls(count: int, on_host: bool) -> str:
+    if on_host:
+        return counted(count, "operator call", "operator calls")
+    return counted(count, "kernel", "kernels")
 
 
 def notices(data: ProfileData) -> list[Notice]:
+    """The problems, each led by its file's name unless the message has that name in it.
+
+    A name is a placeholder's value, so it is found whatever the message's language.
+    """
     return [
         Notice(severity, message if pd.isna(file) or file in message else f"{file}: {message}")
         for severity, file, message in data.problems.itertuples(index=False)
@@ -136,29 +185,31 @@ def notices(data: ProfileData) -> list[Notice]:
 
 
 def row_name(by: str, row: dict[str, Any]) -> str:
-    """A line with its code. A child of a Sequential model has only a number for a path."""
+    """Name a row of `top(by=...)`. A line is followed by its code."""
     name, code = short_place(row["name"]) if by == "line" else row["name"], row.get("code")
     if isinstance(code, str):
         return f"{name}  {clipped(code, _LONGEST_CODE)}"
-    return f"layer {name}" if by == "module" and name[:1].isdecimal() else name
+    # A child of a Sequential model has only a number for a path.
+    is_numbered = by == "module" and name[:1].isdecimal()
+    return tr("layer {name}").format(name=name) if is_numbered else name
 
 
 def top_table(data: ProfileData, by: str, table: pd.DataFrame, most: int) -> TextTable:
-    title = _GROUP_TITLES.get(by, by.capitalize())
-    is_listed = by == "api" or (len(data.type_totals) and by in ("type", "core"))
-    if data.kernels.empty and not is_listed:
-        title = tr("{value} (host self time)").format(
-            value="Operator" if by in _GROUP_TITLES else title
+    """The first rows of `top(data, by)`, and one row that sums up the others."""
+    title = _GROUP_TITLES.get(by, by)
+    has_own_totals = by == "api" or (len(data.type_totals) and by in ("type", "core"))
+    if data.kernels.empty and not has_own_totals:
+        group = _GROUP_TITLES["op"] if by in ("type", "name") else title
+        title = tr("{group} (host self time)").format(group=group)
+    rows = []
+    for row in table[:most].to_dict("records"):
+        total, mean = format_us(row["total_us"]), format_us(row["mean_us"])
+        rows.append(
+            [row_name(by, row), f"{row['count']:,}", total, mean, format_share(row["share"])]
         )
-    shown, rest = table[:most], table[most:]
-    rows = [
-        [
-            *(row_name(by, row), f"{row['count']:,}"),
-            *(format_us(row["total_us"]), format_us(row["mean_us"]), format_share(row["share"])),
-        ]
-        for row in shown.to_dict("records")
-    ]
-    if len(rest):
+    if len(rest := table[most:]):
+        name = tr("({count:,} more)").format(count=len(rest))
         total, share = format_us(rest.total_us.sum()), format_share(rest.share.sum())
-        rows.append([f"({len(rest):,} more)", f"{rest['count'].sum():,}", total, "", share])
-    return TextTable([title, "Calls", "Total", "Mean", "Share"], rows, table.attrs.get("note", ""))
+        rows.append([name, f"{rest['count'].sum():,}", total, "", share])
+    columns = [title, tr("Calls"), tr("Total"), tr("Mean"), tr("Share")]
+    return TextTable(columns, rows, table.attrs.get("note", ""))

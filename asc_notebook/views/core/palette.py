@@ -8,31 +8,34 @@ from asc_notebook.analysis.profile.time_use import Use
 
 COMPUTE, COMMUNICATION, IDLE, MERGED = "#4c9be8", "#f0954a", "#b9bfc7", "#8593a6"
 FAINT, ON_BARS, SCOPE = "#6b7480", "#1b1f24", "#cfd6df"
+GREEN, PURPLE = "#2fa98f", "#9a72dd"
 SPLIT = {
-    Use.COMPUTE.value: COMPUTE,
-    Use.EXCHANGE.value: "#f6c08f",
-    Use.COMMUNICATION.value: COMMUNICATION,
-    Use.EARLIER.value: MERGED,
-    Use.IDLE.value: IDLE,
-    Use.HOST_ONLY.value: "#dcdfe4",
-    Use.IN_OPERATORS.value: COMPUTE,
-    Use.IN_PYTHON.value: IDLE,
+    Use.COMPUTE: COMPUTE,
+    Use.EXCHANGE: "#f6c08f",
+    Use.COMMUNICATION: COMMUNICATION,
+    Use.EARLIER: MERGED,
+    Use.IDLE: IDLE,
+    Use.HOST_ONLY: "#dcdfe4",
+    Use.IN_OPERATORS: COMPUTE,
+    Use.IN_PYTHON: IDLE,
 }
-# Light enough for dark labels, in either theme.
+# Operators' colours are light enough for dark labels, in either theme.
 _OPERATORS = (
     *("#8ec1f0", "#9bd4a0", "#f3b6c8", "#c9b3ec", "#f2d479", "#84d3cf"),
     *("#e5a9e0", "#b9d97e", "#f2a99b", "#a9b8f2", "#d9bfa0", "#9fdcf0"),
 )
-# From cheap to costly.
+# The heat scale runs from cheap to costly.
 HEAT = ("#eef1f5", "#fdf0d5", "#fde0a8", "#fcc880", "#faab66", "#f68b59", "#f0705a")
+# A curve's colour, by its key in `Track.curves`.
 CURVES = {
     **dict.fromkeys(("Allocated", "Compute", "In operators", "Read"), COMPUTE),
     **dict.fromkeys(("Communication", "Write"), COMMUNICATION),
     **dict.fromkeys(("Reserved", "AI Core"), MERGED),
-    "Cube": "#9a72dd",
-    "Vector": "#2fa98f",
+    "Cube": PURPLE,
+    "Vector": GREEN,
 }
 _WAITING = "#cdd2d9"
+# Spans that keep a colour of their own, by the name that the vendor's trace gives them.
 _FIXED = {
     "Computing": COMPUTE,
     "Communication": "#f6c08f",

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from asc_notebook.common.messages import clipped, clipped_within
+from asc_notebook.common.messages import clipped, clipped_within, prose, tr
 from asc_notebook.views.core.overview import (
     SEVERITY_LABELS,
     Notice,
@@ -22,13 +22,14 @@ def overview_text(overview: Overview) -> str:
     figures = [part.label for part in overview.split] + overview.facts
     lines = [*notice_lines(overview.warnings), overview.heading, printable(overview.verdict)]
     lines += [*(f"  {figure}" for figure in figures), *notice_lines(overview.remarks)]
-    lines += [printable(finding.headline) for finding in overview.findings[:1]]
+    for first in overview.findings[:1]:
+        advice = tr("First advice: {title}.").format(title=first.headline)
+        lines.append(printable(prose(advice, first.fix)))
     return "\n".join([*lines, "", table_text(overview.table)]).strip("\n")
 
 
 def finding_text(finding: ShownFinding) -> str:
-    title = f"{finding.title} ({finding.saving})" if finding.saving else finding.title
-    lines = (title if finding.title else finding.saving, finding.evidence, finding.fix)
+    lines = (finding.headline, finding.evidence, finding.fix)
     return "\n".join(map(printable, filter(None, lines)))
 
 

@@ -1,11 +1,11 @@
-"""Any other result in a cell: a heading, a verdict, notices, advice, tables and plots."""
+"""Any result but a profile, in a cell: heading, verdict, notices, advice, tables and plots."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
-from asc_notebook.common.messages import clipped, tr
+from asc_notebook.common.messages import clipped, tr_count
 from asc_notebook.views.core.overview import Notice, Overview, ShownFinding, TextTable
 from asc_notebook.views.core.plain_text import finding_text, overview_text, table_text
 from asc_notebook.views.core.view import Panel, View, bundle, payload
@@ -25,29 +25,24 @@ def report_bundle(
 
     A plot is `View(title, note, build)`, where `build` makes a figure from `figures.new_figure`.
     """
-    top = Overview(heading, verdict, list(notices), [], [], TextTable([], []))
-    content = bounded(msgspec.structs.replace(top, findings=list(findings)))
+    content = bounded(Overview(heading, verdict, list(notices), findings=list(findings)))
     parts = [bounded_table(part) if isinstance(part, TextTable) else part for part in parts]
     pictures = [text_pictures.overview(content), *map(text_pictures.advice, content.findings)]
-    texts = [overview_text(bounded(top)), *map(finding_text, content.findings)]
+    top = msgspec.structs.replace(content, findings=[])
+    texts = [overview_text(top), *map(finding_text, content.findings)]
     for part in parts:
         if isinstance(part, TextTable):
             pictures.append(text_pictures.table(part))
             texts.append(table_text(part))
         else:
-            note = part.note if part._build else ""
-            pictures.append(text_pictures.titled(part.title, part._picture(), note))
+            pictures.append(part._titled_picture())
             texts += [part._text or repr(part)] if part.note or len(parts) == 1 else []
 
     def describe(detail: float) -> dict[str, Any]:
         panels = [table_panel(p) if isinstance(p, TextTable) else p._panel(detail) for p in parts]
-        return payload(header(content), panels)
+        return payload(content, panels)
 
     return bundle(describe, pictures, "\n\n".join(filter(None, texts)))
-
-
-def header(content: Overview) -> dict[str, Any]:
-    return {key: value for key, value in msgspec.structs.asdict(content).items() if key != "table"}
 
 
 def table_panel(table: TextTable) -> Panel:
@@ -58,9 +53,12 @@ def bounded(content: Overview) -> Overview:
     """An output's size must not grow with the number of problems or the length of names."""
     notices = [Notice(n.severity, clipped(n.text)) for n in content.notices[:_MOST_NOTICES]]
     if more := len(content.notices[_MOST_NOTICES:]):
-        notices.append(
-            Notice("info", tr("{more:,} more notices are in `problems`.").format(more=more))
+        text = tr_count(
+            "{more:,} more notice is in `problems`.",
+            "{more:,} more notices are in `problems`.",
+            more,
         )
+        notices.append(Notice("info", text.format(more=more)))
     findings = [
         msgspec.structs.replace(finding, evidence=clipped(finding.evidence))
         for finding in content.findings[:_MOST_NOTICES]
@@ -70,11 +68,6 @@ def bounded(content: Overview) -> Overview:
 
 
 def bounded_table(table: TextTable) -> TextTable:
-    rows = [[clipped(cell, 300) for cell in row] for row in table.rows[:_MOST_ROWS]]
-    more = len(table.rows) - len(rows)
-    note = (
-        tr("({more:,} more rows) {note}").format(more=more, note=table.note).strip()
-        if more
-        else table.note
-    )
-    return TextTable(table.columns, rows, note, table.title)
+    shown = table.head(_MOST_ROWS)
+    shown.rows = [[clipped(cell, 300) for cell in row] for row in shown.rows]
+    return shown

@@ -9,16 +9,18 @@ import msgspec
 from PIL.Image import Image
 
 from asc_notebook.views.core import columns
-from asc_notebook.views.png import drawing
+from asc_notebook.views.core.overview import Overview
+from asc_notebook.views.core.plain_text import overview_text
+from asc_notebook.views.png import drawing, text_pictures
 
 # Bokeh is imported on use: it takes longer than all the rest of a result that has only tables.
 if TYPE_CHECKING:
     from bokeh.models import UIElement
 
 MIME_TYPE = "application/vnd.asc-notebook.view+json"
-# Of the saved output. labextension/src/payload.ts declares its shape.
+# The version of a saved output, whose shape the extension declares in payload.ts.
 PAYLOAD_VERSION = 1
-# With room for the indentation that saving adds, this stays under 500 kB.
+# With room for the indentation that saving adds, an output of this size stays under 500 kB.
 OUTPUT_BYTES = 440_000
 _DETAIL_LEVELS = (1, 0.5, 0.25, 0.1, 0.02)
 
@@ -28,20 +30,30 @@ Figure: TypeAlias = "UIElement"
 
 @dataclass(eq=False, repr=False)
 class View:
-    """A plot that displays in a notebook. `figure` is a plain Bokeh model, for use anywhere."""
+    """A plot that displays in a notebook. `figure` is a plain Bokeh model, for use anywhere.
+
+    Attributes:
+        figure: The plain Bokeh model.
+        title: The heading above the figure.
+        note: What the figure merges or leaves out, or else why there is no figure. It may be empty.
+
+    Example:
+        >>> view = prof.timeline()
+        >>> figure = view.figure
+    """
 
     title: str
-    # What was merged or left out; without a figure, why there is none.
     note: str
     # Makes a new figure, with its data.
     _build: Callable[[], Figure] | None = None
-    # For the kinds that the extension draws itself: the panel at a level of detail from 0 to 1.
+    # Returns the panel of a view that the extension draws itself. Its argument is the level of
+    # detail, where 1 is the most that a notebook's output gets.
     _describe: Callable[[float], Panel] | None = None
-    # Paints it, where a picture of the figure would not do.
+    # Paints the view, where a picture of the figure would not do.
     _paint: Callable[[], Image] | None = None
-    # What was measured. It stands above the view when that is shown on its own.
+    # The heading says what was measured. It stands above the view when that is shown on its own.
     heading: str = ""
-    # Its figures, for front ends that show only text.
+    # The view's numbers, for front ends that show only text.
     _text: str = ""
 
     @cached_property
@@ -70,21 +82,28 @@ class View:
 
         return picture_of(self._build())
 
+    def _titled_picture(self) -> Image:
+        # Without a figure, the picture itself is the note.
+        return text_pictures.titled(self.title, self._picture(), self.note if self._build else "")
+
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
-        from asc_notebook.views.core.report import report_bundle
+        top = Overview(self.heading)
+        pictures = [text_pictures.overview(top), self._titled_picture()]
+        text = "\n\n".join(filter(None, [overview_text(top), self._text or repr(self)]))
+        return bundle(lambda detail: payload(top, [self._panel(detail)]), pictures, text)
 
-        return report_bundle(self.heading, parts=[self])
 
-
-def payload(overview: dict[str, Any], panels: list[Panel], tabbed: bool = False) -> dict[str, Any]:
-    content = {"version": PAYLOAD_VERSION, "overview": overview, "tabbed": tabbed, "panels": panels}
+def payload(overview: Overview, panels: list[Panel], tabbed: bool = False) -> dict[str, Any]:
+    """What the extension draws. The overview's table is only for the picture and the text."""
+    top = {key: value for key, value in msgspec.structs.asdict(overview).items() if key != "table"}
+    content = {"version": PAYLOAD_VERSION, "overview": top, "tabbed": tabbed, "panels": panels}
     return msgspec.to_builtins(content)
 
 
 def bundle(
     describe: Callable[[float], dict[str, Any]], pictures: list[Image], text: str
 ) -> dict[str, Any]:
-    """The three forms of one output, with as much detail as its size allows."""
+    """One output as payload, picture and text, with as much detail as its size allows."""
     fallbacks = {"image/png": drawing.png_base64(pictures), "text/plain": text}
     for detail in _DETAIL_LEVELS:
         output = {MIME_TYPE: describe(detail), **fallbacks}
@@ -94,6 +113,7 @@ def bundle(
 
 
 def _plot(figure: Figure) -> Panel:
+    """The panel of a Bokeh figure. The figure loses its data, which is saved in our encoding."""
     from bokeh.embed import json_item
     from bokeh.models import ColumnDataSource
 
@@ -102,6 +122,7 @@ def _plot(figure: Figure) -> Panel:
         source.name = f"source {number}"
         sources[source.name] = columns.saved(source.data)
         source.data = {column: [] for column in source.data}
-    # As a string, since saving sorts an object's keys and Bokeh's references depend on the order.
+    # The figure is kept as a string, since saving a notebook sorts an object's keys, and Bokeh's
+    # references depend on their order.
     encoded = msgspec.json.encode(json_item(figure), enc_hook=lambda number: number.item()).decode()
     return {"kind": "plot", "figure": encoded, "sources": sources}

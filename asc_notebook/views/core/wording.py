@@ -16,7 +16,7 @@ def format_rate(rate: float) -> str:
 
 
 def totals_note(steps: int) -> str:
-    """The verdict and the advice above a tab are per step."""
+    """A tab must say that it shows totals, since the verdict and advice above it are per step."""
     return tr("Figures are totals over {steps:,} steps.").format(steps=steps) if steps > 1 else ""
 
 
@@ -33,7 +33,7 @@ def tensor_text(shape: Any, dtype: Any) -> str:
 
 
 def line_text(sources: dict[str, str], file: Any, line: Any) -> str:
-    """The place, and its code where that is known."""
+    """`file:line`, followed by its code where that is known."""
     code = "" if pd.isna(line) else code_at(sources, file, line)
     return f"{short_place(place_text(file, line))}  {code}".strip()
 

@@ -7,39 +7,39 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.analysis.graph.flame import CALL, flame
-from asc_notebook.common.messages import clipped, tr
+from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.views.core import columns, palette
 from asc_notebook.views.core.overview import heading
 from asc_notebook.views.core.view import Figure, Panel, View
 from asc_notebook.views.core.wording import totals_note
 from asc_notebook.views.profile.indexes import Indexes
 
-TITLE = "Flame graph"
+_TITLE = tr("Flame graph")
+_SIDES = {"device": tr("Device time"), "host": tr("Host time")}
+_NOTHING_TO_DRAW = {
+    "host": tr("There is nothing to draw: no operator was recorded."),
+    "device": tr("There is nothing to draw: no kernel was recorded."),
+    None: tr("There is nothing to draw: no operator or kernel was recorded."),
+}
 _MOST_FRAMES, _DEEPEST = 4000, 48
 
 
 def flame_view(indexes: Indexes, time: str | None = None) -> View:
-    """`time` is `host` or `device`. Without it, both are on offer and the figure has the first."""
+    """`time` is `host` or `device`. By default the panel has both, and the figure the device's."""
     data = indexes.data
     if time not in (None, "host", "device"):
         raise ValueError(tr("time must be 'host' or 'device', not {time!r}").format(time=time))
     recorded = {"device": data.kernels.duration_ns.sum(), "host": data.ops.self_ns.sum()}
     sides = [side for side, total in recorded.items() if total > 0 and time in (None, side)]
     if not sides:
-        lacking = {"host": "operator", "device": "kernel", None: tr("operator or kernel")}[time]
-        hint = tr(" A CPU profile has host time only.") if data.on_cpu and time == "device" else ""
-        return View(
-            TITLE,
-            tr("There is nothing to draw: no {lacking} was recorded.{hint}").format(
-                lacking=lacking, hint=hint
-            ),
-        )
+        hint = tr("A CPU profile has host time only.") if data.on_cpu and time == "device" else ""
+        return View(_TITLE, prose(_NOTHING_TO_DRAW[time], hint))
     frames = cache(lambda side: flame(data, on_device=side == "device"))
 
     def describe(detail: float) -> Panel:
         tables = {side: _table(frames(side), int(_MOST_FRAMES * detail)) for side in sides}
         choices = [
-            {"name": f"{side.capitalize()} time", "frames": columns.saved(table)}
+            {"name": _SIDES[side], "time": side, "frames": columns.saved(table)}
             for side, table in tables.items()
         ]
         return {"kind": "flame", "link": indexes.link, "choices": choices}
@@ -49,12 +49,8 @@ def flame_view(indexes: Indexes, time: str | None = None) -> View:
 
         return flame_figure(_table(frames(sides[0]), _MOST_FRAMES))
 
-    note = (
-        tr("Width is time over all calls. {totals_note}")
-        .format(totals_note=totals_note(len(data.steps)))
-        .strip()
-    )
-    return View(TITLE, note, build, describe, heading=heading(data))
+    note = prose(tr("Width is time over all calls."), totals_note(len(data.steps)))
+    return View(_TITLE, note, build, describe, heading=heading(data))
 
 
 def _table(frames: pd.DataFrame, most: int) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Any
 from bokeh.models import CustomJS, HoverTool, Range1d
 from bokeh.plotting import figure
 
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import format_ns, format_share
 from asc_notebook.views.core import figures
 
@@ -33,9 +34,9 @@ def flame_figure(table: dict[str, Any]) -> figure:
     plot.yaxis.visible = plot.grid.visible = False
     quads = plot.quad(source=source, fill_color="color", line_color="white", line_width=0.5)
     quads.data_source.name = "frames"
-    plot.add_tools(HoverTool(renderers=[quads], tooltips=[("Name", "@name"), ("Time", "@time")]))
+    tooltips = [(tr("Name"), "@name"), (tr("Time"), "@time")]
+    plot.add_tools(HoverTool(renderers=[quads], tooltips=tooltips))
     figures.label_bars(plot, quads)
-    plot.js_on_event(
-        "tap", CustomJS(args={"bars": quads.data_source, "axis": plot.x_range}, code=_ZOOM)
-    )
+    zoom = CustomJS(args={"bars": quads.data_source, "axis": plot.x_range}, code=_ZOOM)
+    plot.js_on_event("tap", zoom)
     return plot

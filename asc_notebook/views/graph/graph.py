@@ -8,7 +8,7 @@ import numpy as np
 
 from asc_notebook.analysis.graph.folds import Folds, Item
 from asc_notebook.analysis.graph.layered_layout import layered
-from asc_notebook.common.messages import clipped, tr
+from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.views.core import columns, palette
 from asc_notebook.views.core.overview import heading
@@ -17,12 +17,14 @@ from asc_notebook.views.core.wording import totals_note
 from asc_notebook.views.profile.details import why_no_operators
 from asc_notebook.views.profile.indexes import Indexes
 
-TITLE = "Graph"
+_TITLE = tr("Graph")
 MOST_NODES = 5000
 NODE_WIDTH, NODE_HEIGHT = 184, 22
-# From one rank to the next, and from one node to its neighbour, in pixels.
+# A pitch is the pixels from one rank to the next, and from a node to its neighbour.
 _FLOW_PITCH, _TREE_PITCH = (38, NODE_WIDTH + 10), (NODE_WIDTH + 28, NODE_HEIGHT + 4)
+# The column of the node table that each choice of `color` stands for.
 _COLORS = {"time": "time_ns", "memory": "bytes"}
+_PHASES = {"forward": tr("Forward"), "backward": tr("Backward"), "optimizer": tr("Optimizer")}
 
 
 def graph_view(indexes: Indexes, color: str = "time") -> View:
@@ -30,19 +32,9 @@ def graph_view(indexes: Indexes, color: str = "time") -> View:
         raise ValueError(tr("color must be 'time' or 'memory', not {color!r}").format(color=color))
     data, folds = indexes.data, indexes.folds
     if not folds.root.children:
-        return View(
-            TITLE,
-            tr("There is no graph. {why_no_operators}").format(
-                why_no_operators=why_no_operators(data)
-            ),
-        )
+        return View(_TITLE, prose(tr("There is no graph."), why_no_operators(data)))
     if color == "memory" and data.allocations.empty:
-        return View(
-            TITLE,
-            tr("No allocations were recorded: {remedy}.").format(
-                remedy=remedy("memory", data.info)
-            ),
-        )
+        return View(_TITLE, prose(tr("No allocations were recorded."), remedy("memory", data.info)))
     scene = cache(lambda: graph_scene(indexes, folds.opened_at_first()))
 
     def describe(detail: float) -> Panel:
@@ -63,27 +55,28 @@ def graph_view(indexes: Indexes, color: str = "time") -> View:
 
         return graph_figure(scene(), _COLORS[color])
 
-    return View(TITLE, _note(folds), build, describe, heading=heading(data))
+    return View(_TITLE, _note(folds), build, describe, heading=heading(data))
 
 
 def _note(folds: Folds) -> str:
-    if folds.is_flow:
-        step = tr(" in step {steps}").format(steps=folds.steps[-1]) if len(folds.steps) > 1 else ""
-        return tr("The flow of tensors within each phase{step}; the critical path is bold.").format(
-            step=step
+    if folds.is_flow and len(folds.steps) > 1:
+        note = tr(
+            "The flow of tensors within each phase in step {step}; the critical path is bold."
         )
-    data = folds.data
-    recorded = data.info["options"].get("modules") or data.info["options"].get("lines")
-    has_modules = recorded or data.ops.module.notna().any()
-    notes = [
-        tr("Modules and the operators that they called;"),
-        tr("%%npuprof --graph records the flow of tensors."),
+        return note.format(step=folds.steps[-1])
+    if folds.is_flow:
+        return tr("The flow of tensors within each phase; the critical path is bold.")
+    data, options = folds.data, folds.data.info["options"]
+    note = prose(
+        tr(
+            "Modules and the operators that they called; %%npuprof --graph records the flow of "
+            "tensors."
+        ),
         totals_note(len(data.steps)),
-        ""
-        if has_modules
-        else tr("For modules, {remedy}.").format(remedy=remedy("modules", data.info)),
-    ]
-    return " ".join(filter(None, notes))
+    )
+    if options.get("modules") or options.get("lines") or data.ops.module.notna().any():
+        return note
+    return prose(note, tr("No modules were recorded."), remedy("modules", data.info))
 
 
 def graph_scene(indexes: Indexes, opened: Collection[int]) -> dict[str, Any]:
@@ -91,11 +84,11 @@ def graph_scene(indexes: Indexes, opened: Collection[int]) -> dict[str, Any]:
     folds, opened = indexes.folds, set(opened)
     graphs = folds.shown(opened)
     if (count := sum(map(len, graphs.values()))) > MOST_NODES:
-        return {
-            "refusal": tr("That would show {count:,} nodes; close some first.").format(count=count)
-        }
+        refusal = tr("That would show {count:,} nodes; close some first.").format(count=count)
+        return {"refusal": refusal}
     rank_px, offset_px = _FLOW_PITCH if folds.is_flow else _TREE_PITCH
     centres: dict[Item, tuple[float, float]] = {}
+    # `reach` is how far the phases so far extend across the direction of the ranks.
     routes, is_critical, headings, reach = [], [], [], 0.0
     for phase, graph in graphs.items():
         layout = layered(graph)
@@ -108,23 +101,19 @@ def graph_scene(indexes: Indexes, opened: Collection[int]) -> dict[str, Any]:
 
         def pixel(rank: int, offset: float, shift: float = shift) -> tuple[float, float]:
             across = round(shift + offset * offset_px)
-            return (
-                (across, (rank + 1) * rank_px)
-                if folds.is_flow
-                else ((rank - 0.5) * rank_px, across)
-            )
+            if folds.is_flow:
+                return across, (rank + 1) * rank_px
+            return (rank - 0.5) * rank_px, across
 
         centres |= {item: pixel(*point) for item, point in layout.nodes.items()}  # type: ignore[misc]
         routes += [_route([pixel(*point) for point in path]) for path in layout.edges.values()]
         is_critical += [graph.edges[edge].get("critical", False) for edge in layout.edges]
         if phase:
             top = [at for rank, at in layout.nodes.values() if rank == 0] or offsets
-            headings.append({"name": phase.capitalize(), "x": pixel(0, sum(top) / len(top))[0]})
-    edges = {
-        "xs": [r[:, 0] for r in routes],
-        "ys": [r[:, 1] for r in routes],
-        "critical": is_critical,
-    }
+            middle, _ = pixel(0, sum(top) / len(top))
+            headings.append({"name": _PHASES.get(phase, phase), "x": middle})
+    xs, ys = [route[:, 0] for route in routes], [route[:, 1] for route in routes]
+    edges = {"xs": xs, "ys": ys, "critical": is_critical}
     return {
         "is_flow": folds.is_flow,
         "node_size": [NODE_WIDTH, NODE_HEIGHT],
@@ -135,17 +124,18 @@ def graph_scene(indexes: Indexes, opened: Collection[int]) -> dict[str, Any]:
 
 
 def _route(points: list[tuple[float, float]]) -> np.ndarray:
-    """It passes each rank straight down, since a slant would cross the nodes beside it."""
+    """An edge passes each rank straight down, since a slant would cross the nodes beside it."""
     reach = NODE_HEIGHT // 2
     bends = [(x, y + side) for x, y in points[1:-1] for side in (-reach, reach)]
     return np.array([points[0], *bends, points[-1]])
 
 
 def _opened(item: Item) -> dict[str, Any]:
+    """Describe an opened node for the button that closes it."""
     phase = item
     while phase.parent and phase.parent.parent:
         phase = phase.parent
-    name = f"{item.name} (backward)" if phase.name == "backward" else item.name
+    name = tr("{name} (backward)").format(name=item.name) if phase.name == "backward" else item.name
     return {"key": item.key, "name": clipped(name, 60), "parent": item.parent and item.parent.key}
 
 

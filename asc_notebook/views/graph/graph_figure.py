@@ -6,13 +6,22 @@ import numpy as np
 from bokeh.models import HoverTool, Range1d
 from bokeh.plotting import figure
 
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import format_bytes, format_ns
 from asc_notebook.views.core import figures, palette
 
 _TALLEST, _NARROWEST = 1600, 870
+_TOOLTIPS = [
+    (tr("Name"), "@name"),
+    (tr("Module"), "@module"),
+    (tr("Time"), "@time"),
+    (tr("Allocated"), "@allocated"),
+    (tr("Shapes"), "@shapes"),
+]
 
 
 def graph_figure(scene: dict[str, Any], measure: str) -> figure:
+    """`measure` is the column of the node table that colours the nodes."""
     nodes, (width, height) = scene["tables"]["nodes"], scene["node_size"]
     x, y, cost = (np.array(nodes[name], "float64") for name in ("x", "y", measure))
     heat = np.sqrt(cost / max(cost.max(), 1)) * (len(palette.HEAT) - 1)
@@ -29,18 +38,13 @@ def graph_figure(scene: dict[str, Any], measure: str) -> figure:
     source["figure"] = source["allocated" if measure == "bytes" else "time"]
     right, bottom = max(x.max() + width / 2 + 24, _NARROWEST), y.max() + height
     ranges = {"x_range": Range1d(0, right), "y_range": Range1d(bottom, 0)}
-    plot = figures.new_figure(
-        int(min(bottom + 12, _TALLEST)), tools="pan,wheel_zoom,reset", **ranges
-    )
+    plot_height = int(min(bottom + 12, _TALLEST))
+    plot = figures.new_figure(plot_height, tools="pan,wheel_zoom,reset", **ranges)
     plot.axis.visible = plot.grid.visible = False
     _add_edges(plot, scene)
     quads = plot.quad(source=source, fill_color="color", line_color=palette.MERGED)
     quads.data_source.name = "nodes"
-    facts = [
-        (name.capitalize(), f"@{name}")
-        for name in ("name", "module", "time", "allocated", "shapes")
-    ]
-    plot.add_tools(HoverTool(renderers=[quads], tooltips=facts))
+    plot.add_tools(HoverTool(renderers=[quads], tooltips=_TOOLTIPS))
     figures.label_bars(plot, quads)
     if scene["is_flow"]:
         phases = {key: [heading[key] for heading in scene["headings"]] for key in ("x", "name")}
@@ -52,7 +56,7 @@ def graph_figure(scene: dict[str, Any], measure: str) -> figure:
 def _add_edges(plot: figure, scene: dict[str, Any]) -> None:
     edges, (width, height) = scene["tables"]["edges"], scene["node_size"]
     along, half = ("ys", height / 2) if scene["is_flow"] else ("xs", width / 2)
-    # From border to border, not from centre to centre.
+    # An edge runs from border to border, not from centre to centre.
     trimmed = [np.array([p[0] + half, *p[1:-1], p[-1] - half]) for p in edges[along]]
     paths = {"xs": edges["xs"], "ys": edges["ys"], along: trimmed}
     for is_bold, color, line_width in ((False, palette.IDLE, 1), (True, palette.FAINT, 2)):

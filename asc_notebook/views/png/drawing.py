@@ -18,7 +18,7 @@ WIDTH, MARGIN = 900, 14
 RIGHT = WIDTH - MARGIN
 RULE, WASH = "#e4e6ea", "#eceef0"
 _MOST_LINES, _LONGEST_LINE = 8, 300
-# The first two have Chinese characters.
+# Each font has a regular and a bold file. The first two fonts have Chinese characters.
 _FONT_FILES = (
     ("NotoSansCJK-Regular.ttc", "NotoSansCJK-Bold.ttc"),
     ("wqy-microhei.ttc", "wqy-microhei.ttc"),
@@ -46,7 +46,7 @@ NOTE, ON_BAR = Style(11, FAINT), Style(11)
 
 
 def png_base64(strips: Sequence[Image.Image]) -> str:
-    """The strips in the card's frame."""
+    """Stack the strips in the card's frame, and encode the picture for an output."""
     image, file = stacked([gap(10), *strips, gap(10)]), io.BytesIO()
     ImageDraw.Draw(image).rounded_rectangle((0, 0, WIDTH - 1, image.height - 1), 6, outline=RULE)
     image = image.quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
@@ -100,7 +100,7 @@ def write(
 ) -> float:
     """Draw one line, cut to fit the room, and return its width.
 
-    `align` is the part of it that lies left of `x`.
+    `align` is the share of the line's width that lies left of `x`.
     """
     text = text[:_LONGEST_LINE]
     while (width := text_width(text, style)) > room and len(text) > 2:
@@ -111,7 +111,7 @@ def write(
 
 
 def wrapped(text: str, room: float, style: Style, most: int = _MOST_LINES) -> list[str]:
-    """Breaks at spaces, and within a word that is wider than the room."""
+    """Break a text into lines at spaces, and within a word that is wider than the room."""
     lines, used = [""], 0.0
     for word in re.findall(r"\S+\s*", text):
         for piece in word if text_width(word.rstrip(), style) > room else [word]:

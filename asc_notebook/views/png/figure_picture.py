@@ -1,6 +1,6 @@
 """Paints a simple Bokeh figure with Pillow, since Bokeh's own export needs a browser.
 
-It knows quads, rects, bars, lines, steps, areas, segments, spans, markers and text, on
+It knows quads, rects, bars, lines, steps, segments, spans, markers and text, on
 linear, logarithmic and categorical axes. Other glyphs are left out.
 """
 
@@ -22,6 +22,7 @@ _TALLEST, _MOST_MARKS, _WIDEST_LABEL = 1600, 20_000, 260
 # Pillow does not smooth edges, so marks are painted this many times too large and then reduced.
 _FINE = 2
 _Ink = tuple[int, ...]
+# A shape is its kind, its renderer, and its x and y coordinates in data units.
 _Shape = tuple[str, Any, np.ndarray, np.ndarray]
 
 
@@ -62,7 +63,7 @@ def picture_of(model: Any) -> Image.Image:
 
 
 def _hairline(x0: float, y0: float, x1: float, y1: float) -> list[int]:
-    """On whole pixels, where it stays sharp."""
+    """The box of a grid line, moved onto whole pixels so that it stays sharp."""
     return [round(at) * _FINE + more for at, more in ((x0, 0), (y0, 0), (x1, 1), (y1, 1))]
 
 
@@ -80,11 +81,13 @@ def _heading(plot: Any, y_label: str) -> Image.Image:
 
 
 class _Scale:
+    """One axis. Calling it turns data units into pixels, once `pixels` has its two ends."""
+
     def __init__(self, plot: Any, name: str, drawn: list[np.ndarray], most_ticks: float) -> None:
         span, axes = getattr(plot, f"{name}_range"), getattr(plot, f"{name}axis", [])
         self.is_log = isinstance(getattr(plot, f"{name}_scale"), models.LogScale)
         self.pixels = (0.0, 1.0)
-        values = self._warped(np.concatenate([[], *(part.ravel() for part in drawn)]))
+        values = self._linearized(np.concatenate([[], *(part.ravel() for part in drawn)]))
         values = values[np.isfinite(values)]
         low, high = (values.min(), values.max()) if len(values) else (0, 1)
         padding = (high - low) * 0.03 or 0.5
@@ -92,7 +95,7 @@ class _Scale:
         if isinstance(span, models.FactorRange):
             self.low, self.high = 0, max(len(span.factors), 1)
         else:
-            given = self._warped(np.array([span.start, span.end], dtype="float64"))
+            given = self._linearized(np.array([span.start, span.end], dtype="float64"))
             self.low, self.high = np.where(np.isfinite(given), given, (self.low, self.high))
         shown = [axis for axis in axes if axis.visible]
         self.label = (shown[0].axis_label or "") if shown else ""
@@ -100,12 +103,12 @@ class _Scale:
         has_grid = any(grid.visible for grid in getattr(plot, f"{name}grid", []))
         self.grid = [at for at, _ in self.ticks if has_grid]
 
-    def _warped(self, values: Any) -> Any:
+    def _linearized(self, values: Any) -> Any:
         with np.errstate(all="ignore"):
             return np.log10(values) if self.is_log else values
 
     def __call__(self, values: Any) -> Any:
-        share = np.clip((self._warped(values) - self.low) / ((self.high - self.low) or 1), 0, 1)
+        share = np.clip((self._linearized(values) - self.low) / ((self.high - self.low) or 1), 0, 1)
         return self.pixels[0] + share * (self.pixels[1] - self.pixels[0])
 
     def _ticks(self, span: Any, axis: Any, most: float) -> Ticks:
@@ -125,15 +128,12 @@ def _values(renderer: Any, name: str) -> Any:
     """A glyph's property: one value, or one for each row."""
     spec, data = getattr(renderer.glyph, name), renderer.data_source.data
     # Text stands for a column only where Bokeh takes it so: "left" may be an alignment.
-    is_column = isinstance(spec, str) and isinstance(
-        renderer.glyph.lookup(name).get_value(renderer.glyph), Field
-    )
+    stored = renderer.glyph.lookup(name).get_value(renderer.glyph)
+    is_column = isinstance(spec, str) and isinstance(stored, Field)
     field = spec if is_column else getattr(spec, "field", None)
     if field not in data:
         return getattr(spec, "value", spec)
     values, mapper = data[field], getattr(spec, "transform", None)
-    if isinstance(mapper, models.CategoricalColorMapper):
-        return pd.Series(values).map(dict(zip(mapper.factors, mapper.palette, strict=False)))
     if isinstance(mapper, models.ContinuousColorMapper) and len(values):
         values = np.asarray(values, "float64")
         low = np.nanmin(values) if mapper.low is None else mapper.low
@@ -144,7 +144,7 @@ def _values(renderer: Any, name: str) -> Any:
 
 
 def _shapes(plot: Any, renderer: Any) -> Iterator[_Shape]:
-    """The kind of shape, and its x and y coordinates in data units."""
+    """The shapes that a glyph draws, with each category replaced by its place on the axis."""
     count = len(next(iter(renderer.data_source.data.values()), []))
 
     def column(name: str, span: Any = None) -> np.ndarray:
@@ -171,7 +171,7 @@ def _shapes(plot: Any, renderer: Any) -> Iterator[_Shape]:
             yield "box", renderer, around(xs("x"), "width"), ys("top", "bottom")
         case "HBar":
             yield "box", renderer, xs("left", "right"), around(ys("y"), "height")
-        case "Segment" | "Bezier":
+        case "Segment":
             yield "segment", renderer, xs("x0", "x1"), ys("y0", "y1")
         case "VSpan":
             ends = np.outer([-np.inf, np.inf], np.ones(count))
@@ -183,16 +183,14 @@ def _shapes(plot: Any, renderer: Any) -> Iterator[_Shape]:
                 yield "line", renderer, np.asarray(x, "float64"), np.asarray(y, "float64")
         case "Step":
             yield "line", renderer, xs("x")[0].repeat(2)[1:], ys("y")[0].repeat(2)[:-1]
-        case "VArea":
-            x, (low, high) = xs("x")[0], ys("y1", "y2")
-            yield "area", renderer, np.append(x, x[::-1]), np.append(low, high[::-1])
-        case "Scatter" | "Circle":
+        case "Scatter":
             yield "marker", renderer, xs("x"), ys("y")
         case "Text":
             yield "text", renderer, xs("x"), ys("y")
 
 
 def _inks(renderer: Any, part: str, count: int) -> list[_Ink]:
+    """The RGBA colour of each row's fill, line or text."""
     colors, alphas = (
         np.resize(np.array(_values(renderer, f"{part}_{name}"), dtype=object), count)
         for name in ("color", "alpha")
@@ -204,18 +202,14 @@ def _inks(renderer: Any, part: str, count: int) -> list[_Ink]:
 
 
 def _paint(draw: ImageDraw.ImageDraw, kind: str, renderer: Any, xs: Any, ys: Any) -> None:
-    if kind in ("line", "area"):
+    if kind == "line":
         points = np.array([xs, ys]).T[np.isfinite(xs + ys)]
-        if len(points) > 2 and kind == "area":
-            draw.polygon(points.ravel().tolist(), _inks(renderer, "fill", 1)[0])
-        elif len(points) > 1:
+        if len(points) > 1:
             _stroke(draw, renderer, points, _inks(renderer, "line", 1)[0])
     elif kind != "text":
         count = xs.shape[1]
         inks = _inks(renderer, "line" if kind == "segment" else "fill", count)
-        sizes = np.resize(
-            _values(renderer, "size") if hasattr(renderer.glyph, "size") else 6, count
-        )
+        sizes = np.resize(_values(renderer, "size") if kind == "marker" else 0, count)
         for row, (x0, x1, y0, y1) in _marks(xs, ys):
             if kind == "segment":
                 _stroke(draw, renderer, np.array([xs[:, row], ys[:, row]]).T, inks[row])

@@ -11,7 +11,7 @@ from asc_notebook.views.png import drawing
 from asc_notebook.views.png.drawing import BOLD, MARGIN, MUTED, NOTE, PLAIN, RIGHT, Style, gap
 
 _VERDICT, _EXPLANATION = Style(14, is_bold=True), Style(13)
-# Of the bar at the side, and of the ground.
+# A box has two colours: that of the bar at its side, and that of its ground.
 _ADVICE = "#2b7de9", "#e2edfc"
 _BOXES = {
     "error": ("#e53935", "#fce0df"),
@@ -24,7 +24,8 @@ _MOST_ROWS, _MOST_NOTICES, _CELL_LINES = 30, 4, 3
 
 
 def overview(content: Overview) -> Image.Image:
-    lead, *rest = re.split(r"(?<=\.) (?=[A-Z])", content.verdict, maxsplit=1)
+    # The verdict's first sentence is set in bold.
+    lead, *rest = re.split(r"(?<=\.) (?=[A-Z])|(?<=。)", content.verdict, maxsplit=1)
     return drawing.stacked(
         [
             *_notices(content.warnings),
@@ -53,20 +54,15 @@ def titled(title: str, body: Image.Image, note: str) -> Image.Image:
 
 
 def table(content: TextTable) -> Image.Image:
-    rows = [content.columns, *content.rows[:_MOST_ROWS]] if content.rows else []
+    shown = content.head(_MOST_ROWS)
+    rows = [shown.columns, *shown.rows] if shown.rows else []
     is_figures = content.figure_columns
     widths = _column_widths(rows, is_figures) if rows else []
     strips = [
         _row(cells, widths, is_figures, PLAIN if number else MUTED)
         for number, cells in enumerate(rows)
     ]
-    more = len(content.rows) - _MOST_ROWS
-    note = (
-        tr("({more:,} more rows) {note}").format(more=more, note=content.note)
-        if more > 0
-        else content.note
-    )
-    return titled(content.title, drawing.stacked(strips), note)
+    return titled(content.title, drawing.stacked(strips), shown.note)
 
 
 def _column_widths(rows: list[list[str]], is_figures: list[bool]) -> list[float]:
@@ -135,6 +131,7 @@ def _headline(finding: ShownFinding, indent: int = 0) -> Image.Image:
 
 
 def _prose(text: str, style: Style, indent: int = 0) -> Image.Image:
+    """A paragraph without the backticks that mark code."""
     return drawing.paragraph(re.sub(r"`([^`]+)`", r"\1", text), style, indent)
 
 

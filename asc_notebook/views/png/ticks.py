@@ -2,7 +2,7 @@
 
 import numpy as np
 
-# From the largest down.
+# The sizes and names of each quantity's units, from the largest down.
 _UNITS = {
     "ns": ((1e9, " s"), (1e6, " ms"), (1e3, " µs"), (1, " ns")),
     "bytes": ((2**40, " TiB"), (2**30, " GiB"), (2**20, " MiB"), (2**10, " KiB"), (1, " B")),

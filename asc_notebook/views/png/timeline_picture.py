@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageColor, ImageDraw
 
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import format_ns
 from asc_notebook.views.png import drawing
 from asc_notebook.views.png.drawing import MARGIN, NOTE, ON_BAR, RIGHT, Style
@@ -19,7 +20,8 @@ _LEFT, _ROW_PX, _MOST_ROWS = 168, 16, 48
 _NARROWEST_LABELLED = 40
 _GROUP = Style(11, is_bold=True)
 
-_Scale = Callable[[Any], Any]
+# Turns nanoseconds into pixels.
+_ToPixels = Callable[[Any], Any]
 
 
 def timeline_picture(indexes: Indexes) -> Image.Image:
@@ -51,20 +53,21 @@ def timeline_picture(indexes: Indexes) -> Image.Image:
     return image
 
 
-def _paint_steps(draw: ImageDraw.ImageDraw, steps: dict[str, Any], x: _Scale) -> None:
-    drawing.write(draw, MARGIN + 4, _ROW_PX + 7, "Steps", NOTE)
+def _paint_steps(draw: ImageDraw.ImageDraw, steps: dict[str, Any], x: _ToPixels) -> None:
+    drawing.write(draw, MARGIN + 4, _ROW_PX + 7, tr("Steps"), NOTE)
     for step, start, end in zip(steps["step"], steps["left"], steps["right"], strict=True):
         left, right = x(start), max(x(start), x(end) - 2)
         draw.rectangle((left, _ROW_PX, right, 2 * _ROW_PX - 2), drawing.RULE)
         name = "" if pd.isna(step) else f"{step:.0f}"
-        for label in (f"Step {name} · {format_ns(end - start)}", name):
+        whole = tr("Step {step} · {time}").format(step=name, time=format_ns(end - start))
+        for label in (whole, name):
             if drawing.text_width(label, ON_BAR) < right - left - 4:
                 drawing.write(draw, (left + right) / 2, _ROW_PX + 7, label, ON_BAR, align=0.5)
                 break
 
 
 def _paint_bars(
-    draw: ImageDraw.ImageDraw, bars: dict[str, Any], tops: np.ndarray, x: _Scale
+    draw: ImageDraw.ImageDraw, bars: dict[str, Any], tops: np.ndarray, x: _ToPixels
 ) -> None:
     columns = (x(bars["left"]), x(bars["right"]), tops[bars["place"]], bars["alpha"] * 255)
     for left, right, top, alpha, color, name, count in zip(

@@ -1,15 +1,14 @@
 """What is known about one call, or about a set of kernels, for the timeline and the drill-down."""
 
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import Any
 
 import msgspec
-import numpy as np
 import pandas as pd
 
 from asc_notebook.analysis.graph.hierarchy import AUTOGRAD
 from asc_notebook.analysis.roofline import pipes
-from asc_notebook.common.messages import clipped, tr
+from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.common.units import UNKNOWN, format_bytes, format_ns, format_share
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.remedies import remedy
@@ -20,10 +19,14 @@ _AI_CPU = tr(
     "It ran on the AI CPU, which is far slower than the AI Core. That is usually because of its "
     "data type or shape: try float16, float32 or int32 inputs, or another operator."
 )
+_NO_TRACE = tr("The operator that launched it is unknown, since the capture has no trace.")
+_NO_LAUNCH = tr("The operator that launched it is unknown, since no launch was recorded for it.")
 _MOST_FRAMES = 40
 
 
 class Pipe(msgspec.Struct):
+    """A meter for one pipe of a core. `figure` is the share as text, and `meaning` its tooltip."""
+
     label: str
     share: float
     figure: str
@@ -38,40 +41,39 @@ class SourceLine(msgspec.Struct):
 
 class Details(msgspec.Struct):
     title: str
+    # Each fact is a label and its value.
     facts: list[tuple[str, str]]
     pipes: list[Pipe] = []
-    # The counters in words, or how to record them.
+    # What the pipe ratios mean, or how to record them.
     reading: str = ""
     other_counters: str = ""
-    # Its phase and module.
+    # The call's phase and module.
     scope: str = ""
-    # The operators around it, outermost first, and the line and Python frames that called them.
+    # The operators around the call, outermost first, and the line and frames that called them.
     callers: list[str] = []
     place: SourceLine | None = None
     stack: list[str] = []
-    # How to record what is missing of those.
+    # Why the callers, line or stack are missing, and how to record them.
     hint: str = ""
 
 
 def kernel_details(data: ProfileData, label: int) -> Details:
     kernel = data.kernels.loc[label]
     facts = {
-        "Duration": format_ns(kernel.duration_ns),
-        "Type": kernel.type,
-        "Core": kernel.core,
-        "Blocks": kernel.block_count
-        if pd.notna(kernel.block_count) and kernel.block_count
-        else None,
-        "Step": kernel.step,
-        "Inputs": _tensors(kernel.input_shapes, kernel.input_types, kernel.input_formats),
-        "Outputs": _tensors(kernel.output_shapes, kernel.output_types, kernel.output_formats),
+        tr("Duration"): format_ns(kernel.duration_ns),
+        tr("Type"): kernel.type,
+        tr("Core"): kernel.core,
+        tr("Blocks"): None if pd.isna(kernel.block_count) else kernel.block_count or None,
+        tr("Step"): kernel.step,
+        tr("Inputs"): _tensors(kernel.input_shapes, kernel.input_types, kernel.input_formats),
+        tr("Outputs"): _tensors(kernel.output_shapes, kernel.output_types, kernel.output_formats),
     }
     for collective in data.collectives[data.collectives.kernel.isin([label])].itertuples():
-        facts["Size"] = format_bytes(collective.size_bytes)
-        facts["Transfer"] = format_ns(collective.transfer_ns)
-        facts["Waiting"] = format_ns(collective.waiting_ns)
+        facts[tr("Size")] = format_bytes(collective.size_bytes)
+        facts[tr("Transfer")] = format_ns(collective.transfer_ns)
+        facts[tr("Waiting")] = format_ns(collective.waiting_ns)
     if kernel.op in data.ops.index and pd.notna(kernel.start_ns):
-        facts["After launch"] = format_ns(kernel.start_ns - data.ops.start_ns[kernel.op])
+        facts[tr("After launch")] = format_ns(kernel.start_ns - data.ops.start_ns[kernel.op])
     details = Details(_title(kernel["name"]), known({**facts, "start_ns": kernel.start_ns}))
     details.pipes, details.reading = counters(data, data.kernels.loc[[label]])
     details.other_counters = " · ".join(_other_counters(kernel))
@@ -82,12 +84,12 @@ def op_details(data: ProfileData, label: int) -> Details:
     op = data.ops.loc[label]
     allocated = data.allocations.size_bytes[data.allocations.op.isin([label])].sum()
     facts = {
-        "Host time": format_ns(op.duration_ns),
-        "Self time": format_ns(op.self_ns),
-        "Device time": None if data.on_cpu else format_ns(op.device_ns),
-        "Allocated": format_bytes(allocated) if allocated else None,
-        "Step": op.step,
-        "Inputs": _tensors(op.input_shapes, op.input_types),
+        tr("Host time"): format_ns(op.duration_ns),
+        tr("Self time"): format_ns(op.self_ns),
+        tr("Device time"): None if data.on_cpu else format_ns(op.device_ns),
+        tr("Allocated"): format_bytes(allocated) if allocated else None,
+        tr("Step"): op.step,
+        tr("Inputs"): _tensors(op.input_shapes, op.input_types),
         "start_ns": op.start_ns,
     }
     details = with_origin(Details(_title(op["name"]), known(facts)), data, label)
@@ -96,7 +98,7 @@ def op_details(data: ProfileData, label: int) -> Details:
 
 
 def with_line(details: Details, data: ProfileData, place: str) -> None:
-    """For a pause between operators, which is named after its line."""
+    """Add the line of a pause between operators. `place` is the pause's name, a `file:line`."""
     if found := file_and_line(place):
         details.place = _place(data, *found)
     details.hint = tr("No operator ran meanwhile.")
@@ -113,12 +115,7 @@ def with_origin(details: Details, data: ProfileData, op: Any) -> Details:
         chain.append(op)
         op = data.ops.parent[op]
     if not chain:
-        why = (
-            tr("the capture has no trace")
-            if data.events.empty
-            else tr("no launch was recorded for it")
-        )
-        details.hint = tr("The operator that launched it is unknown, since {why}.").format(why=why)
+        details.hint = _NO_TRACE if data.events.empty else _NO_LAUNCH
         return details
     ops = data.ops.loc[chain]
     names = groupby(_title(name).removeprefix(AUTOGRAD) for name in ops["name"][::-1])
@@ -129,8 +126,8 @@ def with_origin(details: Details, data: ProfileData, op: Any) -> Details:
     for stack in ops["stack"].dropna().head(1):
         details.stack = [clipped(frame, 300) for frame in stack.splitlines()[:_MOST_FRAMES]]
     if not (details.place or details.stack or data.info["options"].get("lines")):
-        details.hint = tr("For its line and stack, {remedy}.").format(
-            remedy=remedy("lines", data.info)
+        details.hint = prose(
+            tr("Its line and stack were not recorded."), remedy("lines", data.info)
         )
     return details
 
@@ -154,16 +151,8 @@ def counters(data: ProfileData, kernels: pd.DataFrame) -> tuple[list[Pipe], str]
     if not used:
         if pipes.pipe_use(data.kernels):
             return [], tr("No pipe ratios were recorded for it.")
-        return [], tr("For pipe ratios, {remedy}.").format(remedy=remedy("counters", data.info))
-    shown = [
-        Pipe(
-            p.label,
-            p.share,
-            format_share(p.share),
-            tr("Time spent {activity}").format(activity=p.activity),
-        )
-        for p in used
-    ]
+        return [], prose(tr("No pipe ratios were recorded."), remedy("counters", data.info))
+    shown = [Pipe(p.label, p.share, format_share(p.share), p.activity) for p in used]
     return shown, pipes.reading(used, float(kernels.duration_ns.mean()))
 
 
@@ -178,18 +167,18 @@ def _other_counters(kernel: pd.Series) -> list[str]:
 
 
 def known(facts: dict[str, Any]) -> list[tuple[str, str]]:
+    """The facts whose values are known, as text."""
     texts = {name: str(value) for name, value in facts.items() if not pd.isna(value)}
     return [(name, clipped(text, 400)) for name, text in texts.items() if text not in ("", UNKNOWN)]
 
 
 def _title(name: Any) -> str:
-    return "(unnamed)" if pd.isna(name) else clipped(name, 400)
+    return tr("(unnamed)") if pd.isna(name) else clipped(name, 400)
 
 
 def _tensors(*columns: Any) -> str:
     """`32,64;64` and `FLOAT;FLOAT` give `32×64 FLOAT, 64 FLOAT`."""
     lists = [text.split(";") for text in columns if isinstance(text, str)]
-    count = max(map(len, lists), default=0)
-    cells = np.array([[*items, *[""] * (count - len(items))] for items in lists], dtype=object)
-    tensors = (" ".join(filter(None, map(str.strip, parts))).replace(",", "×") for parts in cells.T)
+    parts_of_each = zip_longest(*lists, fillvalue="")
+    tensors = (" ".join(filter(None, map(str.strip, p))).replace(",", "×") for p in parts_of_each)
     return ", ".join(filter(None, tensors))

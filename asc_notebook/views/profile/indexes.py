@@ -11,7 +11,7 @@ from asc_notebook.tables.profile_data import ProfileData
 
 
 class Indexes:
-    """`link` is the name under which the kernel answers the browser, if it does."""
+    """`link` is the name under which the Jupyter kernel answers the browser, if it does."""
 
     def __init__(self, data: ProfileData, link: str | None = None) -> None:
         self.data, self.link = data, link
@@ -19,6 +19,7 @@ class Indexes:
 
     @cached_property
     def work(self) -> tuple[int, int]:
+        """When the profiled work starts and ends, in nanoseconds."""
         return spans.work_window(self.data)
 
     @property
@@ -37,6 +38,11 @@ class Indexes:
     @cached_property
     def utilization(self) -> list[curves.Track]:
         return curves.utilization_tracks(self.data)
+
+    @property
+    def busy(self) -> dict[str, curves.Curve]:
+        """The curves that say how busy the device was."""
+        return next((track.curves for track in self.utilization if track.kind == "busy"), {})
 
     @cached_property
     def curves(self) -> list[curves.Curve]:

@@ -1,29 +1,37 @@
 """The Lines tab: the source, with what each line cost."""
 
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from asc_notebook.analysis.profile.line_costs import line_costs
-from asc_notebook.common.messages import clipped, tr
+from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.common.units import format_bytes, format_ns
+from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.tables.source_text import lines_of
 from asc_notebook.views.core import palette
-from asc_notebook.views.core.view import Panel
+from asc_notebook.views.core.view import Panel, View
 from asc_notebook.views.core.wording import totals_note
 from asc_notebook.views.profile.details import why_no_operators
 from asc_notebook.views.profile.indexes import Indexes
 
-TITLE = "Lines"
+# Each measure's heading, the function that writes its figures, and the colour of its bars.
 _MEASURES = {
-    "host_ns": ("Host", format_ns, palette.MERGED),
-    "python_ns": ("Python", format_ns, palette.COMMUNICATION),
-    "device_ns": ("Device", format_ns, palette.COMPUTE),
-    "backward_ns": ("Backward", format_ns, palette.CURVES["Cube"]),
-    "allocated_bytes": ("Allocated", format_bytes, palette.CURVES["Vector"]),
+    "host_ns": (tr("Host"), format_ns, palette.MERGED),
+    "python_ns": (tr("Python"), format_ns, palette.COMMUNICATION),
+    "device_ns": (tr("Device"), format_ns, palette.COMPUTE),
+    "backward_ns": (tr("Backward"), format_ns, palette.PURPLE),
+    "allocated_bytes": (tr("Allocated"), format_bytes, palette.GREEN),
 }
+# A file of up to `_WHOLE_FILE` lines is shown whole. Of a longer one, `_CONTEXT` lines are shown
+# on either side of each line that costs something.
 _MOST_LINES, _WHOLE_FILE, _CONTEXT = 150, 30, 2
+
+
+def lines_view(indexes: Indexes) -> View:
+    return View(tr("Lines"), "", _describe=partial(lines_panel, indexes))
 
 
 def lines_panel(indexes: Indexes, detail: float) -> Panel:
@@ -31,7 +39,7 @@ def lines_panel(indexes: Indexes, detail: float) -> Panel:
     costs = line_costs(data)
     known = costs[costs.file.notna() & costs.line.notna()]
     if known.empty:
-        return {"kind": "note", "title": TITLE, "note": _why_none(indexes)}
+        return {"kind": "note", "note": _why_no_lines(data)}
     absent = {
         "python_ns": not known.python_ns.any(),
         "device_ns": data.kernels.empty,
@@ -56,11 +64,10 @@ def lines_panel(indexes: Indexes, detail: float) -> Panel:
     if any(name not in data.sources for name in shown.file):
         notes.append(tr("A capture names the lines but does not hold their text."))
     if data.allocations.empty and not data.info["options"].get("memory"):
-        notes.append(tr("For memory, {remedy}.").format(remedy=remedy("memory", data.info)))
+        notes += [tr("No memory was recorded."), remedy("memory", data.info)]
     return {
         "kind": "lines",
-        "title": TITLE,
-        "note": " ".join(notes).strip(),
+        "note": prose(*notes),
         "link": indexes.link,
         "measures": [{"name": _MEASURES[m][0], "color": _MEASURES[m][2]} for m in measures],
         "files": files,
@@ -69,22 +76,18 @@ def lines_panel(indexes: Indexes, detail: float) -> Panel:
     }
 
 
-def _why_none(indexes: Indexes) -> str:
-    data = indexes.data
+def _why_no_lines(data: ProfileData) -> str:
     if data.ops.empty:
-        return tr("There are no lines. {why_no_operators}").format(
-            why_no_operators=why_no_operators(data)
-        )
+        return prose(tr("There are no lines."), why_no_operators(data))
     if data.info["options"].get("lines") or data.ops["stack"].notna().any():
         hint = (
-            tr(" --include PACKAGE counts a package's lines as yours.") if data.info["live"] else ""
+            tr("--include PACKAGE counts a package's lines as yours.") if data.info["live"] else ""
         )
-        return tr("No operator was called from a line of your own code.{hint}").format(hint=hint)
-    return tr("No lines were recorded: {remedy}.").format(remedy=remedy("lines", data.info))
+        return prose(tr("No operator was called from a line of your own code."), hint)
+    return prose(tr("No lines were recorded."), remedy("lines", data.info))
 
 
 def _file(name: str, source: str | None, costs: pd.DataFrame, largest: pd.Series) -> dict[str, Any]:
-    """A short text is shown whole, and a long one around the lines that cost something."""
     texts = dict(enumerate(lines_of(source.rstrip()), 1)) if source else {}
     cells = {int(row.line): _cells(row, largest) for _, row in costs.iterrows()}
     near = {line + offset for line in cells for offset in range(-_CONTEXT, _CONTEXT + 1)}

@@ -7,7 +7,7 @@ import pandas as pd
 from bokeh.models import HoverTool, UIElement
 
 from asc_notebook.analysis.roofline.peaks import Peaks
-from asc_notebook.common.messages import clipped, tr
+from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.common.units import UNKNOWN, counted, format_share, format_us
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.figures import new_figure, style_legend
@@ -17,39 +17,48 @@ from asc_notebook.views.core.view import View
 from asc_notebook.views.core.wording import format_rate
 
 _MOST_POINTS, _ROWS = 500, 12
-# As parts of the largest time and of the highest rate.
+# A point is drawn if its time is this share of the largest. A scalar operation, whose rate is under
+# `_SCALAR_RATE` of the highest, needs a larger share.
 _LEAST_SHARE, _LEAST_SCALAR_SHARE, _SCALAR_RATE = 0.005, 0.1, 1e-5
-_COLORS = {
-    "matmul": palette.COMPUTE,
-    "convolution": "#9a72dd",
-    "attention": palette.COMMUNICATION,
-    "elementwise": "#2fa98f",
+_KINDS = {
+    "matmul": (tr("Matmul"), palette.COMPUTE),
+    "convolution": (tr("Convolution"), palette.PURPLE),
+    "attention": (tr("Attention"), palette.COMMUNICATION),
+    "elementwise": (tr("Elementwise"), palette.GREEN),
 }
+_TOOLTIPS = [
+    (tr("Name"), "@name"),
+    (tr("Shapes"), "@shapes"),
+    (tr("Time"), "@time"),
+    (tr("Rates"), "@rates"),
+    (tr("Bound"), "@bound"),
+]
 
 
 def roofline_bundle(table: pd.DataFrame, heading: str, peaks: Peaks) -> dict[str, Any]:
     notices = [Notice("info", note) for note in table.attrs.get("notes", [])]
     parts = (roofline_view(table, peaks), _text_table(table)) if len(table) else ()
-    return report_bundle(heading, _verdict(table), notices, parts)
+    verdict = prose(_average_rate(table), _time_by_bound(table))
+    return report_bundle(heading, verdict, notices, parts)
 
 
 def roofline_view(table: pd.DataFrame, peaks: Peaks) -> View:
     points = table[(table.tflop_per_s > 0) & (table.flops_per_byte > 0)]
     if points.empty:
-        why = table.attrs.get("notes", [])[:1] if table.empty else []
-        return View("Roofline", next(iter(why), tr("No kernel has known FLOPs and bytes.")))
+        notes = table.attrs.get("notes")
+        why = notes[0] if notes and table.empty else tr("No kernel has known FLOPs and bytes.")
+        return View(tr("Roofline"), why)
     # Scalar operations would stretch the axes over five more powers of ten.
     weight, rate = (column / column.max() for column in (points.total_us, points.tflop_per_s))
     points = points[weight >= np.where(rate < _SCALAR_RATE, _LEAST_SCALAR_SHARE, _LEAST_SHARE)]
     shown = points.nlargest(_MOST_POINTS, "total_us")
-    note = tr(
-        "{shapes}, with {share} of the table's time. Area is total time; cache hits can lift a "
-        "point above the roof."
-    ).format(
-        shapes=counted(len(shown), "kernel shape", "kernel shapes"),
-        share=format_share(shown.total_us.sum() / table.total_us.sum()),
+    shapes = counted(len(shown), "kernel shape", "kernel shapes")
+    share = format_share(shown.total_us.sum() / table.total_us.sum())
+    note = prose(
+        tr("{shapes}, with {share} of the table's time.").format(shapes=shapes, share=share),
+        tr("Area is total time; cache hits can lift a point above the roof."),
     )
-    return View("Roofline", note, lambda: _figure(shown, peaks))
+    return View(tr("Roofline"), note, lambda: _figure(shown, peaks))
 
 
 def _figure(points: pd.DataFrame, peaks: Peaks) -> UIElement:
@@ -63,7 +72,7 @@ def _figure(points: pd.DataFrame, peaks: Peaks) -> UIElement:
         y_axis_type="log",
         x_range=(float(left), float(right)),
         y_range=(float(points.tflop_per_s.min() / 3), float(top)),
-        x_axis_label="FLOPs per byte",
+        x_axis_label=tr("FLOPs per byte"),
         y_axis_label="TFLOP/s",
     )
     intensity = np.array([left, *([] if np.isnan(ridge) else [ridge]), right])
@@ -73,8 +82,9 @@ def _figure(points: pd.DataFrame, peaks: Peaks) -> UIElement:
             (peaks.tflops, f"TFLOP/s ({peaks.tflops_source.brief})"),
             (peaks.gb_per_s, f"GB/s ({peaks.gb_per_s_source.brief})"),
         )
-        label = ", ".join(f"{format_rate(rate)} {unit}" for rate, unit in rates if rate > 0)
-        plot.line(intensity, roof, color=palette.MERGED, width=2, legend_label=f"Peak: {label}")
+        known = ", ".join(f"{format_rate(rate)} {unit}" for rate, unit in rates if rate > 0)
+        label = tr("Peak: {rates}").format(rates=known)
+        plot.line(intensity, roof, color=palette.MERGED, width=2, legend_label=label)
     markers = []
     for kind, rows in points.groupby("kind"):
         source = {
@@ -83,70 +93,58 @@ def _figure(points: pd.DataFrame, peaks: Peaks) -> UIElement:
             "size": np.maximum(26 * np.sqrt(rows.total_us / points.total_us.max()), 6).to_numpy(),
             "name": rows["name"].tolist(),
             "shapes": _shapes(rows, 80),
-            "time": [
-                f"{n:,} × {format_us(us)}"
-                for n, us in zip(rows["count"], rows.mean_us, strict=True)
-            ],
+            "time": (rows["count"].map("{:,} × ".format) + rows.mean_us.map(format_us)).tolist(),
             "rates": [
                 f"{format_rate(tflops)} TFLOP/s, {format_rate(gb)} GB/s"
                 for tflops, gb in zip(rows.tflop_per_s, rows.gb_per_s, strict=True)
             ],
             "bound": rows.bound.fillna(UNKNOWN).tolist(),
         }
-        style = {"color": _COLORS[kind], "fill_alpha": 0.6, "legend_label": kind.capitalize()}
+        label, color = _KINDS[kind]
+        style = {"color": color, "fill_alpha": 0.6, "legend_label": label}
         markers.append(plot.scatter("x", "y", size="size", source=source, **style))
-    tooltips = [
-        (name.capitalize(), f"@{name}") for name in ("name", "shapes", "time", "rates", "bound")
-    ]
-    plot.add_tools(HoverTool(renderers=markers, tooltips=tooltips))
+    plot.add_tools(HoverTool(renderers=markers, tooltips=_TOOLTIPS))
     style_legend(plot)
     return plot
 
 
-def _verdict(table: pd.DataFrame) -> str:
+def _average_rate(table: pd.DataFrame) -> str:
     products = table[(table.kind != "elementwise") & table.flops.notna()]
-    sentences = []
-    if products.total_us.sum() > 0:
-        tflops = (products.flops * products["count"]).sum() / products.total_us.sum() / 1e6
-        sentence = tr("Matmul, convolution and attention average {format_rate} TFLOP/s").format(
-            format_rate=format_rate(tflops)
-        )
-        if products.compute_share.notna().all():
-            share = np.average(products.compute_share, weights=products.total_us)
-            sentence += tr(", {share} of the peak").format(share=format_share(share))
-        sentences.append(f"{sentence}.")
+    if not (total_us := products.total_us.sum()):
+        return ""
+    rate = format_rate((products.flops * products["count"]).sum() / total_us / 1e6)
+    if products.compute_share.isna().any():
+        return tr("Matmul, convolution and attention average {rate} TFLOP/s.").format(rate=rate)
+    share = format_share(np.average(products.compute_share, weights=products.total_us))
+    text = tr("Matmul, convolution and attention average {rate} TFLOP/s, {share} of the peak.")
+    return text.format(rate=rate, share=share)
+
+
+def _time_by_bound(table: pd.DataFrame) -> str:
     by_bound = table.total_us.groupby(table.bound).sum().sort_values(ascending=False)
-    if len(by_bound):
-        shares = by_bound / table.total_us.sum()
-        parts = ", ".join(f"{format_share(share)} {bound}-bound" for bound, share in shares.items())
-        sentences.append(tr("By time: {parts}.").format(parts=parts))
-    return " ".join(sentences)
+    parts = [
+        tr("{share} {bound}-bound").format(share=format_share(share), bound=bound)
+        for bound, share in (by_bound / table.total_us.sum()).items()
+    ]
+    return tr("By time: {parts}.").format(parts=", ".join(parts)) if parts else ""
 
 
 def _text_table(table: pd.DataFrame) -> TextTable:
     rows = table.iloc[:_ROWS]
     columns = {
-        "Kernel": rows["name"],
-        "Input shapes": _shapes(rows, 28),
-        "Bound": rows.bound.fillna(UNKNOWN),
-        "Busiest pipe": rows.busiest_pipe.fillna(UNKNOWN),
-        "Calls": rows["count"].map("{:,}".format),
-        "Mean": rows.mean_us.map(format_us),
+        tr("Kernel"): rows["name"],
+        tr("Input shapes"): _shapes(rows, 28),
+        tr("Bound"): rows.bound.fillna(UNKNOWN),
+        tr("Busiest pipe"): rows.busiest_pipe.fillna(UNKNOWN),
+        tr("Calls"): rows["count"].map("{:,}".format),
+        tr("Mean"): rows.mean_us.map(format_us),
         "TFLOP/s": list(map(_rate_of_peak, rows.tflop_per_s, rows.compute_share)),
         "GB/s": list(map(_rate_of_peak, rows.gb_per_s, rows.bandwidth_share)),
     }
-    columns = {name: list(cells) for name, cells in columns.items() if set(cells) != {UNKNOWN}}
-    more = len(table) - len(rows)
-    note = (
-        tr("{rows} in the table, as in pd.DataFrame(roofline).").format(
-            rows=counted(more, "more row", "more rows")
-        )
-        if more
-        else ""
-    )
-    return TextTable(
-        list(columns), [list(row) for row in zip(*columns.values(), strict=True)], note
-    )
+    known = {name: cells for name, cells in columns.items() if set(cells) != {UNKNOWN}}
+    more = counted(len(table) - len(rows), "more row", "more rows")
+    note = tr("{rows} in the table, as in pd.DataFrame(roofline).").format(rows=more)
+    return TextTable.of(known, note if len(table) > _ROWS else "")
 
 
 def _rate_of_peak(rate: float, share: float) -> str:

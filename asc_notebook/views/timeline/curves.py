@@ -3,62 +3,64 @@
 from functools import partial
 
 from asc_notebook.analysis.timeline.curves import Track
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import format_bytes
+from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.views.core.overview import heading
 from asc_notebook.views.core.view import Figure, View
 from asc_notebook.views.profile.indexes import Indexes
 from asc_notebook.views.timeline.panel import time_panel
 
+_PEAKS = {"Allocated": tr("{size} allocated"), "Reserved": tr("{size} reserved")}
+
 
 def memory_view(indexes: Indexes) -> View:
-    data = indexes.data
+    data, title = indexes.data, tr("Memory")
     if not indexes.memory:
         if data.info["options"].get("memory"):
-            return View("Memory", tr("Nothing was allocated or freed while recording."))
-        return View(
-            "Memory",
-            tr("No memory was recorded: {remedy}.").format(remedy=remedy("memory", data.info)),
-        )
+            return View(title, tr("Nothing was allocated or freed while recording."))
+        return View(title, prose(tr("No memory was recorded."), remedy("memory", data.info)))
     curves = indexes.memory[0].curves
-    peaks = ", ".join(f"{format_bytes(c.peak)} {name.lower()}" for name, c in curves.items())
-    note = tr("At the peak, {peaks}.").format(peaks=peaks)
+    peaks = [_PEAKS[key].format(size=format_bytes(curve.peak)) for key, curve in curves.items()]
+    note = tr("At the peak, {peaks}.").format(peaks=", ".join(peaks))
     if data.on_cpu:
-        note += tr(" On the CPU only what is allocated while recording counts.")
-    return _view(indexes, "Memory", note, indexes.memory)
+        note = prose(note, tr("On the CPU only what is allocated while recording counts."))
+    return _view(indexes, title, note, indexes.memory)
 
 
 def utilization_view(indexes: Indexes) -> View:
-    data, tracks = indexes.data, indexes.utilization
+    data, tracks, title = indexes.data, indexes.utilization, tr("Utilization")
     if not tracks:
-        return View("Utilization", tr("There is nothing to draw: no timed kernel was recorded."))
-    names = [track.name for track in tracks]
-    notes = [tr("Busy is the share of the time in which a kernel ran.")]
+        return View(title, tr("There is nothing to draw: no timed kernel was recorded."))
+    note = tr("Busy is the share of the time in which a kernel ran.")
     if data.on_cpu:
-        notes = [tr("The share of the time in which a PyTorch operator ran on any thread.")]
+        note = tr("The share of the time in which a PyTorch operator ran on any thread.")
     elif data.info["backend"] == "npu":
-        if "Cube and vector" in names:
-            notes.append(
-                tr("Cube and vector use is each kernel's pipe time, spread over the kernel.")
-            )
-        else:
-            notes.append(
-                tr("For cube and vector use, {remedy}.").format(
-                    remedy=remedy("counters", data.info)
-                )
-            )
-        if "HBM bandwidth" not in names or "Clock" not in names:
-            missing = " and ".join(n for n in ("HBM bandwidth", "Clock") if n not in names)
-            how = remedy("memory" if "HBM" in missing else "types", data.info)
-            if data.events.empty:
-                how = tr("load a capture that has its trace")
-            notes.append(
-                tr("For {replace}, {how}.").format(
-                    replace=missing.replace("Clock", "the clock"), how=how
-                )
-            )
-    return _view(indexes, "Utilization", " ".join(notes), tracks)
+        kinds = {track.kind for track in tracks}
+        note = prose(note, _pipes_note(data, kinds), _samples_note(data, kinds))
+    return _view(indexes, title, note, tracks)
+
+
+def _pipes_note(data: ProfileData, kinds: set[str]) -> str:
+    if "pipes" in kinds:
+        return tr("Cube and vector use is each kernel's pipe time, spread over the kernel.")
+    return prose(tr("Cube and vector use were not recorded."), remedy("counters", data.info))
+
+
+def _samples_note(data: ProfileData, kinds: set[str]) -> str:
+    """Say which of the tracks that the device samples are missing, and how to get them."""
+    if {"bandwidth", "clock"} <= kinds:
+        return ""
+    if "bandwidth" in kinds:
+        missing = tr("The clock is missing.")
+    elif "clock" in kinds:
+        missing = tr("HBM bandwidth is missing.")
+    else:
+        missing = tr("HBM bandwidth and the clock are missing.")
+    if data.events.empty:
+        return prose(missing, tr("Load a capture that has its trace."))
+    return prose(missing, remedy("types" if "bandwidth" in kinds else "memory", data.info))
 
 
 def _view(indexes: Indexes, title: str, note: str, tracks: list[Track]) -> View:

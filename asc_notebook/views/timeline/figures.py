@@ -7,8 +7,9 @@ from bokeh.layouts import column
 from bokeh.models import FixedTicker, HoverTool, PanTool, Range1d, UIElement, WheelZoomTool
 from bokeh.plotting import figure
 
-from asc_notebook.analysis.timeline.curves import BYTES, SHARE, Track
-from asc_notebook.common.units import format_ns
+from asc_notebook.analysis.timeline.curves import BYTES, CURVE_LABELS, SHARE, Track
+from asc_notebook.common.messages import tr
+from asc_notebook.common.units import counted, format_ns
 from asc_notebook.views.core import figures, palette
 from asc_notebook.views.profile.indexes import Indexes
 from asc_notebook.views.timeline import window_tables
@@ -28,7 +29,7 @@ def timeline_figure(indexes: Indexes) -> figure:
         "top": bars["place"] + margin,
         "bottom": bars["place"] + 1 - margin,
         "name": [
-            f"{count:,} spans" if count > 1 else name
+            counted(count, "span", "spans") if count > 1 else name
             for count, name in zip(bars["count"], bars["name"], strict=True)
         ],
         "duration": [format_ns(busy) for busy in bars["busy"].tolist()],
@@ -42,7 +43,7 @@ def timeline_figure(indexes: Indexes) -> figure:
     # The outline keeps a span that is narrower than a pixel visible.
     quads = plot.quad(source=source, color="color", alpha="alpha", line_width=0.5)
     quads.data_source.name = "bars"
-    tooltips = [("Name", "@name"), ("Time", "@duration"), ("start_ns", "@start_ns{0,0}")]
+    tooltips = [(tr("Name"), "@name"), (tr("Time"), "@duration"), ("start_ns", "@start_ns{0,0}")]
     plot.add_tools(HoverTool(renderers=[quads], tooltips=tooltips, visible=False))
     figures.label_bars(plot, quads)
     labels = {
@@ -68,14 +69,16 @@ def curves_figure(indexes: Indexes, title: str, tracks: list[Track]) -> UIElemen
             height=280 if len(tracks) == 1 else 150,
             y_unit=track.unit if has_ticks else None,
             y_range=Range1d(0, 1.05 * peak),
+            # A track is not named again under a title that says the same.
             title="" if label == title else label,
             min_border_left=70,
         )
-        for name, curve in track.curves.items():
+        for key, curve in track.curves.items():
             number = indexes.curves.index(curve)
             points = window_tables.curve_table(indexes, [number], *indexes.work, _CURVE_BINS)
-            style = {"color": palette.CURVES[name], "line_width": 1.5, "legend_label": name}
-            plot.step(source=points, mode="after", **style).data_source.name = name.lower()
+            style = {"color": palette.CURVES[key], "legend_label": CURVE_LABELS[key]}
+            line = plot.step(source=points, mode="after", line_width=1.5, **style)
+            line.data_source.name = key.lower()
         figures.style_legend(plot)
         plots.append(plot)
     return plots[0] if len(plots) == 1 else column(plots, sizing_mode="stretch_width")

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from asc_notebook.algorithms.forest import Integers
-from asc_notebook.analysis.profile.calls import totals
+from asc_notebook.analysis.profile.calls import Calls, totals
+from asc_notebook.analysis.timeline.curves import CURVE_LABELS
 from asc_notebook.analysis.timeline.lanes import SCOPES
 from asc_notebook.common.messages import tr
 from asc_notebook.common.units import format_ns, format_share
@@ -34,6 +35,7 @@ def spots(indexes: Indexes, positions: Integers) -> list[dict[str, Any]]:
 
 
 def span(indexes: Indexes, position: int) -> dict[str, Any]:
+    """A span's details, with the span that launched it and those that it launched."""
     data, lanes, at = indexes.data, indexes.lanes, np.array([position])
     (spot,) = spots(indexes, at)
     op, kernel, launcher = (int(lanes.labels(c, at)[0]) for c in ("op", "kernel", "launched_by"))
@@ -45,8 +47,8 @@ def span(indexes: Indexes, position: int) -> dict[str, Any]:
     else:
         lane = lanes.lane_of(position)
         facts = {
-            "Duration": format_ns(spot["right"] - spot["left"]),
-            "Lane": f"{lane.group} · {lane.name}",
+            tr("Duration"): format_ns(spot["right"] - spot["left"]),
+            tr("Lane"): f"{lane.group} · {lane.name}",
             "start_ns": lanes.start[position],
         }
         found = details.Details(spot["name"], details.known(facts))
@@ -67,33 +69,30 @@ def span(indexes: Indexes, position: int) -> dict[str, Any]:
 
 def stretch(indexes: Indexes, start: int, end: int) -> dict[str, Any]:
     """The top kernels and operators, each counted for the part of it that lies inside."""
-    data, rankings, facts = indexes.data, [], []
-    for track in indexes.utilization[:1]:
-        for name, curve in track.curves.items():
-            if track.name.endswith("busy"):
-                facts.append(f"{name} {format_share(curve.points(start, end, 1)[1][0])}")
-    for on_host, table in ((False, data.kernels), (True, data.ops)):
-        if table.empty:
-            continue
-        ranked = totals(indexes.calls(on_host).within(start, end), "type")
-        rows = [
-            {
-                "name": name,
-                "color": palette.color_of(name),
-                "calls": f"{count:,}",
-                "time": format_ns(total_ns),
-                "share": share,
-            }
-            for name, count, total_ns, share in ranked[["name", "count", "total_ns", "share"]]
-            .head(_TOP_ROWS)
-            .itertuples(index=False)
-        ]
-        device = DEVICE_NOUNS[data.info["backend"]]
-        title = (
-            tr("Host operator (self time)")
-            if on_host
-            else tr("Kernel type on the {device}").format(device=device)
-        )
-        more = max(len(ranked) - _TOP_ROWS, 0)
-        rankings.append({"title": title, "on_host": on_host, "rows": rows, "more": more})
+    facts = [
+        f"{CURVE_LABELS[key]} {format_share(curve.points(start, end, 1)[1][0])}"
+        for key, curve in indexes.busy.items()
+    ]
+    data, rankings = indexes.data, []
+    if len(data.kernels):
+        title = tr("Kernel type on the {device}").format(device=DEVICE_NOUNS[data.info["backend"]])
+        rankings.append(_ranking(title, indexes.calls(on_host=False), start, end))
+    if len(data.ops):
+        title = tr("Host operator (self time)")
+        rankings.append(_ranking(title, indexes.calls(on_host=True), start, end))
     return {"facts": facts, "rankings": rankings}
+
+
+def _ranking(title: str, calls: Calls, start: int, end: int) -> dict[str, Any]:
+    ranked = totals(calls.within(start, end), "type")
+    rows = [
+        {
+            "name": row["name"],
+            "color": palette.color_of(row["name"]),
+            "calls": f"{row['count']:,}",
+            "time": format_ns(row["total_ns"]),
+            "share": row["share"],
+        }
+        for row in ranked[:_TOP_ROWS].to_dict("records")
+    ]
+    return {"title": title, "on_host": calls.on_host, "rows": rows, "more": len(ranked) - len(rows)}

@@ -7,7 +7,7 @@ import numpy as np
 
 from asc_notebook.analysis.timeline import lanes as kinds
 from asc_notebook.analysis.timeline.bars import Bars, bars_in
-from asc_notebook.analysis.timeline.curves import Track
+from asc_notebook.analysis.timeline.curves import CURVE_LABELS, Track
 from asc_notebook.analysis.timeline.lanes import Lane, Lanes
 from asc_notebook.common.messages import clipped
 from asc_notebook.views.core import columns, palette
@@ -17,13 +17,14 @@ from asc_notebook.views.timeline import window_tables
 
 SNAPSHOT_BARS = 5000
 _FOLDED_BARS, _FOLDED_ROWS = 2500, 300
+# Lanes of these kinds start folded, unless there are no others.
 _CLOSED = (kinds.FRAMES, kinds.TRANSFERS, kinds.OTHER)
-# Rows of host operators at first: few enough that the device's lanes show without scrolling.
+# Host operators get so few rows at first that the device's lanes show without scrolling.
 _HOST_ROWS, _HOST_ROWS_ALONE = 9, 16
 _OVERVIEW_BINS = 1600
 
 
-def rows_at_first(lanes: Lanes) -> dict[Lane, int]:
+def _rows_at_first(lanes: Lanes) -> dict[Lane, int]:
     """How many rows of each lane show until the user unfolds it."""
     on_host = [lane.row_count for lane in lanes.lanes if lane.kind == kinds.OPERATORS]
     has_device = any(lane.kind == kinds.DEVICE for lane in lanes.lanes)
@@ -38,16 +39,17 @@ def rows_at_first(lanes: Lanes) -> dict[Lane, int]:
 
 
 def open_rows(lanes: Lanes) -> list[int]:
+    """The rows that show until the user folds or unfolds a lane."""
     return [
         lane.first_row + depth
-        for lane, count in rows_at_first(lanes).items()
-        if is_open(lanes, lane)
+        for lane, count in _rows_at_first(lanes).items()
+        if _is_open(lanes, lane)
         for depth in range(count)
     ]
 
 
 def first_bars(indexes: Indexes, rows: list[int]) -> dict[str, Any]:
-    """The bars of a still timeline. `place` counts among `rows`, and idle time pales a bar."""
+    """The bars of a still timeline. `place` is an index into `rows`; idle time lowers `alpha`."""
     bars = bars_in(indexes.lanes, rows, *indexes.work, SNAPSHOT_BARS)
     table = window_tables.bar_table(bars, indexes.zero_ns)
     density = bars.busy_ns / table["width"].clip(min=1)
@@ -59,7 +61,7 @@ def first_bars(indexes: Indexes, rows: list[int]) -> dict[str, Any]:
     }
 
 
-def is_open(lanes: Lanes, lane: Lane) -> bool:
+def _is_open(lanes: Lanes, lane: Lane) -> bool:
     if lane.kind == kinds.SCOPES:
         return all(other.kind != kinds.DEVICE for other in lanes.lanes)
     return lane.kind not in _CLOSED or all(other.kind in _CLOSED for other in lanes.lanes)
@@ -68,6 +70,7 @@ def is_open(lanes: Lanes, lane: Lane) -> bool:
 def time_panel(
     indexes: Indexes, tracks: dict[str, list[Track]], with_lanes: bool, detail: float
 ) -> Panel:
+    """`tracks` has the tracks to draw below the lanes, by the heading of their group."""
     start, end = indexes.work
     lanes, zero = indexes.lanes, indexes.zero_ns
     first, last = int(lanes.start.min(initial=start)), int(lanes.end.max(initial=end))
@@ -96,28 +99,24 @@ def time_panel(
 
 def _lane_groups(lanes: Lanes) -> list[dict[str, Any]]:
     groups: dict[str, dict[str, Any]] = {}
-    for lane, shown in rows_at_first(lanes).items():
-        group = {"name": clipped(lane.group, 60), "open": is_open(lanes, lane)}
-        groups.setdefault(lane.group, {**group, "lanes": [], "tracks": []})["lanes"].append(
-            {
-                "name": clipped(lane.name, 60),
-                "row": lane.first_row,
-                "rows": lane.row_count,
-                "shown": shown,
-            }
-        )
+    for lane, shown in _rows_at_first(lanes).items():
+        group = {"name": clipped(lane.group, 60), "open": _is_open(lanes, lane)}
+        rows = {"row": lane.first_row, "rows": lane.row_count, "shown": shown}
+        members = groups.setdefault(lane.group, {**group, "lanes": [], "tracks": []})["lanes"]
+        members.append({"name": clipped(lane.name, 60), **rows})
     return list(groups.values())
 
 
 def _track_group(indexes: Indexes, name: str, tracks: Sequence[Track]) -> dict[str, Any]:
+    number = indexes.curves.index
     described = [
         {
             "name": track.name,
             "unit": track.unit,
             "peak": max(curve.peak for curve in track.curves.values()),
             "curves": [
-                {"id": indexes.curves.index(curve), "name": label, "color": palette.CURVES[label]}
-                for label, curve in track.curves.items()
+                {"id": number(curve), "name": CURVE_LABELS[key], "color": palette.CURVES[key]}
+                for key, curve in track.curves.items()
             ],
         }
         for track in tracks
@@ -138,7 +137,7 @@ def _snapshot_bars(indexes: Indexes, whole: tuple[int, int], detail: float) -> d
         parts.append(bars_in(lanes, folded, *indexes.work, most_folded))
         first, after = (np.concatenate([getattr(p, n) for p in parts]) for n in ("first", "after"))
         bars = Bars(lanes, np.sort(first), np.sort(after))
-    # These let the browser draw launch arrows without the kernel.
+    # The links let the browser draw launch arrows without asking the Jupyter kernel.
     links = {
         column: np.where(bars.count == 1, lanes.labels(column, bars.first), -1)
         for column in ("op", "launched_by")
@@ -147,10 +146,8 @@ def _snapshot_bars(indexes: Indexes, whole: tuple[int, int], detail: float) -> d
 
 
 def _activity(indexes: Indexes) -> dict[str, Any]:
-    """For the overview strip: how busy the device was, in even parts of the work."""
-    curves = indexes.utilization[0].curves if indexes.utilization else {}
+    """The overview strip: the busy percentage in even parts of the work, by each curve's colour."""
     return {
-        palette.CURVES[name]: (curve.points(*indexes.work, _OVERVIEW_BINS)[1][:-1] * 100).round()
-        for name, curve in curves.items()
-        if indexes.utilization[0].name.endswith("busy")
+        palette.CURVES[key]: (curve.points(*indexes.work, _OVERVIEW_BINS)[1][:-1] * 100).round()
+        for key, curve in indexes.busy.items()
     }

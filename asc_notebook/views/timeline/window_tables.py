@@ -9,7 +9,7 @@ from asc_notebook.algorithms.forest import Integers
 from asc_notebook.algorithms.intervals import bounds, timed
 from asc_notebook.analysis.timeline.bars import Bars
 from asc_notebook.analysis.timeline.lanes import Lanes
-from asc_notebook.common.messages import clipped
+from asc_notebook.common.messages import clipped, tr
 from asc_notebook.views.core import palette
 from asc_notebook.views.profile.indexes import Indexes
 
@@ -20,7 +20,9 @@ def names_of(lanes: Lanes, positions: Integers) -> tuple[np.ndarray, np.ndarray]
     """The names and the colours of some spans."""
     codes, each = np.unique(lanes.name_codes[positions], return_inverse=True)
     names = [str(name) for name in lanes.spans["name"].cat.categories.take(codes[codes >= 0])]
-    names = ["(unnamed)"] * (len(codes) - len(names)) + [clipped(n, _LONGEST_NAME) for n in names]
+    # A span without a name has the code -1, which sorts first.
+    unnamed = [tr("(unnamed)")] * (len(codes) - len(names))
+    names = unnamed + [clipped(name, _LONGEST_NAME) for name in names]
     colors = [palette.color_of(name) for name in names]
     return np.array(names, dtype=object)[each], np.array(colors, dtype=object)[each]
 
