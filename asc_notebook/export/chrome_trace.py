@@ -13,6 +13,7 @@ import pandas as pd
 from asc_notebook.algorithms import forest
 from asc_notebook.algorithms.intervals import bounds, timed
 from asc_notebook.common.plain_values import with_none
+from asc_notebook.export.targets import copy_mark
 from asc_notebook.tables.exported import TRACE_KEY, TRACE_VERSION, TraceNotes
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import EVENTS, STEP_RANGE, Category
@@ -21,11 +22,14 @@ _OP_ARGS = {"input_shapes": "Input Dims", "input_types": "Input type", "phase": 
 _OP_ARGS |= {"module": "Module", "file": "File", "line": "Line"}
 _KERNEL_ARGS = {"type": "Op Type", "core": "Task Type", "input_shapes": "Input Dims"}
 _SAMPLES_PID = 0
+# Spans of these categories may lie inside another span on one track.
+_NESTING = (*Category.HOST, Category.DEVICE_RANGE, Category.OTHER)
+_TRACKS_SEARCHED = 32
 
 
-def write_trace(data: ProfileData, file: BinaryIO, copy_of: str | None = None) -> None:
-    spans = spans_to_draw(data)
-    tracks = Tracks(spans)
+def write_trace(data: ProfileData, file: BinaryIO) -> None:
+    spans = _spans_to_draw(data)
+    tracks = _Tracks(spans)
     steps = timed(data.steps)[["step", "start_ns"]].astype("int64").to_numpy().tolist()
     of_kernels = with_none(data.kernels.step.reindex(spans.kernel.dropna()))
     notes = TraceNotes(
@@ -34,7 +38,7 @@ def write_trace(data: ProfileData, file: BinaryIO, copy_of: str | None = None) -
         tracks.origins(),
         with_none(data.steps).to_dict("list"),
         [(step, sum(1 for _ in kernels)) for step, kernels in groupby(of_kernels)],
-        copy_of,
+        copy_mark(data, ".trace.json"),
     )
     header = {"displayTimeUnit": "ns", "baseTimeNanoseconds": data.origin_ns, TRACE_KEY: notes}
     file.write(msgspec.json.encode(header, enc_hook=str)[:-1] + b',"traceEvents":[\n')
@@ -45,12 +49,14 @@ def write_trace(data: ProfileData, file: BinaryIO, copy_of: str | None = None) -
     file.write(b"\n]}\n")
 
 
-class Tracks:
+class _Tracks:
+    """Deals each thread's spans onto as many tracks as it takes for none to overlap in part."""
+
     def __init__(self, spans: pd.DataFrame) -> None:
         start, end = bounds(spans)
         nests = spans.category.isin(_NESTING).to_numpy()
         self.of_span = np.zeros(len(spans), dtype="int64")
-        # Process, thread, the thread's number, and which of its tracks this is.
+        # A track is its process, its thread, the thread's number, and its level in that thread.
         self._tracks: list[tuple[str, str, int, int]] = []
         lanes = spans.groupby(["process", "thread"], observed=True, sort=False).indices
         for number, ((process, thread), rows) in enumerate(lanes.items()):
@@ -58,16 +64,15 @@ class Tracks:
             self.of_span[rows] = len(self._tracks) + np.array(levels)
             self._tracks += [(process, thread, number, level) for level in range(max(levels) + 1)]
         on_host = set(spans.process[spans.category.isin(Category.HOST)].unique())
-        processes = sorted(
-            dict.fromkeys(t[0] for t in self._tracks),
-            key=lambda p: (p != "Python", p not in on_host),
-        )
+        processes = list(dict.fromkeys(process for process, _ in lanes))
+        processes.sort(key=lambda process: (process != "Python", process not in on_host))
         self._pids = {process: pid for pid, process in enumerate(processes, start=1)}
         # Perfetto takes a thread with a process's id for that process's main thread.
         first_tid = len(processes) + 1
         self.ids = [(self._pids[t[0]], tid) for tid, t in enumerate(self._tracks, start=first_tid)]
 
     def origins(self) -> dict[str, tuple[str, str, int]]:
+        """The thread behind each track, so that loading the trace can join its tracks again."""
         return {str(tid): track[:3] for (_, tid), track in zip(self.ids, self._tracks, strict=True)}
 
     def labels(self) -> Iterator[dict[str, Any]]:
@@ -88,8 +93,9 @@ def _us(time_ns: int) -> str:
 
 
 def _events(
-    data: ProfileData, spans: pd.DataFrame, tracks: Tracks, steps: list[list[int]]
+    data: ProfileData, spans: pd.DataFrame, tracks: _Tracks, steps: list[list[int]]
 ) -> Iterator[str]:
+    """Each event as JSON. Times are written as digits, since a float would lose nanoseconds."""
     yield from map(_json, tracks.labels())
     places = [f'"pid":{pid},"tid":{tid}' for pid, tid in tracks.ids]
     track, start = tracks.of_span.tolist(), spans.start_ns.tolist()
@@ -114,9 +120,8 @@ def _events(
     for step, step_start in steps:
         place = f'"pid":{_SAMPLES_PID},"tid":0,"ts":{_us(step_start)}'
         yield f'{{"ph":"i","s":"g","name":"{STEP_RANGE}{step}",{place}}}'
-    yield _json(
-        {"ph": "M", "name": "process_name", "pid": _SAMPLES_PID, "args": {"name": "Samples"}}
-    )
+    samples = {"ph": "M", "name": "process_name", "pid": _SAMPLES_PID, "args": {"name": "Samples"}}
+    yield _json(samples)
     for name, time, key, value in _samples(data):
         yield (
             f'{{"ph":"C","name":{quoted(name)},"pid":{_SAMPLES_PID},"tid":0,"ts":{_us(time)},'
@@ -127,44 +132,37 @@ def _events(
 def _args(
     data: ProfileData, spans: pd.DataFrame, launcher: forest.Integers
 ) -> Iterator[dict[str, Any]]:
-    """`correlation` is the place among the spans of the operator that launched a task."""
+    """Each span's `args`. `correlation` is the number of the span that launched a task."""
     columns = [("correlation", pd.Series(forest.as_labels(launcher)))]
     for labels, table, keys in (
         (spans.op, data.ops, _OP_ARGS),
         (spans.kernel, data.kernels, _KERNEL_ARGS),
     ):
         rows = forest.positions(labels, table.index)
-        columns += [
-            (key, pd.Series(table[c].array.take(rows, allow_fill=True))) for c, key in keys.items()
-        ]
+        for column, key in keys.items():
+            columns.append((key, pd.Series(table[column].array.take(rows, allow_fill=True))))
     names = [name for name, _ in columns]
     for low in range(0, len(spans), 50_000):
-        block = (
-            values[low : low + 50_000].to_numpy(object, na_value=None) for _, values in columns
-        )
+        block = (cells[low : low + 50_000].to_numpy(object, na_value=None) for _, cells in columns)
         for cells in zip(*block, strict=True):
             yield {name: cell for name, cell in zip(names, cells, strict=True) if cell is not None}
 
 
 def _samples(data: ProfileData) -> Iterator[tuple[str, int, str, float]]:
+    """Each sample's counter, time, key and value."""
     counters = data.counters.dropna(subset=["name", "time_ns"])
     counters = counters[np.isfinite(counters.value)]
     keys = ("value" if pd.isna(unit) else f"value({unit})" for unit in counters.unit)
-    yield from zip(
-        counters["name"], counters.time_ns.tolist(), keys, counters.value.tolist(), strict=True
-    )
+    times, values = counters.time_ns.tolist(), counters.value.tolist()
+    yield from zip(counters["name"], times, keys, values, strict=True)
     for kind in ("allocated", "reserved"):
         known = data.memory[["component", "time_ns", f"{kind}_bytes"]].dropna()
         for component, time, size in known.itertuples(index=False):
             yield f"{component} {kind}", int(time), "value(B)", int(size)
 
 
-_NESTING = (*Category.HOST, Category.DEVICE_RANGE, Category.OTHER)
-_TRACKS_SEARCHED = 32
-
-
-def spans_to_draw(data: ProfileData) -> pd.DataFrame:
-    """The events, and the kernels that have none, as in a capture without a trace. Outer first."""
+def _spans_to_draw(data: ProfileData) -> pd.DataFrame:
+    """The events, and any kernels that have no event. A span comes before those inside it."""
     kernels = timed(data.kernels[~data.kernels.index.isin(data.events.kernel.dropna())])
     streams = ("Stream " + kernels.stream.astype("string")).fillna("Stream").astype(object)
     unlisted = kernels[["name", "start_ns", "duration_ns"]].assign(
@@ -180,10 +178,11 @@ def spans_to_draw(data: ProfileData) -> pd.DataFrame:
 
 
 def _levels(starts: list[int], ends: list[int], nests: list[bool]) -> list[int]:
-    """The first track that each span fits. That depends on every span before it, hence a loop."""
+    """The first track that each span fits. It depends on all earlier spans, hence the loop."""
+    # For each of the first tracks, the ends of the spans that are open on it, outermost first.
     open_ends: list[list[int]] = []
     levels: list[int] = []
-    # Each track past the first few by when it is free, since thousands of spans may overlap.
+    # Further tracks are kept in a heap by when they are free, since thousands of spans may overlap.
     further: list[tuple[int, int]] = []
     for start, end, may_nest in zip(starts, ends, nests, strict=True):
         for level, stack in enumerate(open_ends):  # noqa: B007

@@ -5,7 +5,7 @@ from typing import BinaryIO
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 from asc_notebook.analysis.graph.flame import CALL, flame
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted, format_ns, format_share
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.views.core import palette
@@ -17,7 +17,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def write_flame(data: ProfileData, file: BinaryIO) -> None:
-    """Device time where there are kernels, else host time."""
+    """Draw device time where there are kernels, and else host time."""
     frames = flame(data, on_device=not data.kernels.empty)
     total = int(frames.total_ns.max()) if len(frames) else 0
     scale = (_WIDTH - 2 * _MARGIN) / max(total, 1)
@@ -26,15 +26,12 @@ def write_flame(data: ProfileData, file: BinaryIO) -> None:
     size = {"width": str(_WIDTH), "height": str(height), "viewBox": f"0 0 {_WIDTH} {height}"}
     svg = Element("svg", size, xmlns="http://www.w3.org/2000/svg", style="font: 11px monospace")
     SubElement(svg, "rect", width="100%", height="100%", fill="white")
-    note = (
-        tr("Width is time, summed over all calls.")
-        if total
-        else tr("No kernel or operator was recorded.")
-    )
+    note = tr("Width is time, summed over all calls.")
+    if not total:
+        note = tr("No kernel or operator was recorded.")
     if len(shown) < len(frames):
-        note += tr(" {frames} too narrow to draw.").format(
-            frames=counted(len(frames) - len(shown), "frame", "frames")
-        )
+        left_out = counted(len(frames) - len(shown), "frame", "frames")
+        note = prose(note, tr("{frames} too narrow to draw.").format(frames=left_out))
     _write(svg, _MARGIN, 18, heading(data)).set("style", "font: bold 14px sans-serif")
     _write(svg, _MARGIN, 36, note)
     for name, kind, depth, left_ns, time_ns, _ in shown.itertuples(index=False):

@@ -17,23 +17,21 @@ from asc_notebook.store import npuprof
 from asc_notebook.store.atomic import replacing
 from asc_notebook.tables.profile_data import ProfileData
 
-_INTRODUCTION = """\
-# Profile analysis
-
-The profile is the `.npuprof` file beside this notebook; keep the two together. Running the cells
-needs `asc_notebook`, but neither PyTorch nor an NPU. Until you trust the notebook, the card below
-shows as a picture."""
+_INTRODUCTION = tr(
+    "The profile is the `.npuprof` file beside this notebook; keep the two together. Running the "
+    "cells\nneeds `asc_notebook`, but neither PyTorch nor an NPU. Until you trust the notebook, "
+    "the card below\nshows as a picture."
+)
+_TABLES = tr("`prof.ops`, `prof.kernels` and the other tables are DataFrames.")
+# Each section is a heading and the code of its cell.
 _SECTIONS = (
     (None, "prof"),
-    ("## Per-step figures", "prof.summary()"),
-    (tr("## What to change first"), "prof.advice()"),
-    (tr("## Time by operator"), 'prof.top(by="op", n=15)'),
-    (tr("## Time by module"), 'prof.top(by="module", n=15)'),
-    (tr("## Time by line"), 'prof.top(by="line", n=15)'),
-    (
-        tr("## Going further\n\n`prof.ops`, `prof.kernels` and the other tables are DataFrames."),
-        "prof.steps.head(20)",
-    ),
+    (tr("Per-step figures"), "prof.summary()"),
+    (tr("What to change first"), "prof.advice()"),
+    (tr("Time by operator"), 'prof.top(by="op", n=15)'),
+    (tr("Time by module"), 'prof.top(by="module", n=15)'),
+    (tr("Time by line"), 'prof.top(by="line", n=15)'),
+    (tr("Going further") + f"\n\n{_TABLES}", "prof.steps.head(20)"),
 )
 _KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
 
@@ -41,12 +39,11 @@ _KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language"
 def write_notebook(data: ProfileData, path: Path, profile: Any) -> None:
     """`profile` wraps `data`. Each cell's output comes from evaluating that cell's code on it."""
     saved = _place_for_profile(path, data)
+    title = tr("Profile analysis")
+    loading = f"import asc_notebook as an\n\nprof = an.load({saved.name!r})"
     cells = [
-        new_markdown_cell(_INTRODUCTION),
-        new_code_cell(
-            tr("import asc_notebook as an\n\nprof = an.load({name!r})").format(name=saved.name),
-            execution_count=1,
-        ),
+        new_markdown_cell(f"# {title}\n\n{_INTRODUCTION}"),
+        new_code_cell(loading, execution_count=1),
     ]
     formatter = DisplayFormatter()
     for number, (heading, code) in enumerate(_SECTIONS, start=2):
@@ -58,9 +55,9 @@ def write_notebook(data: ProfileData, path: Path, profile: Any) -> None:
             old = 'class="dataframe tex2jax_ignore"'
             shown["text/html"] = shown["text/html"].replace(old, f'{old[:-1]} mathjax_ignore"')
         result = new_output("execute_result", shown, metadata=metadata, execution_count=number)
-        cells += [new_markdown_cell(heading)] if heading else []
+        cells += [new_markdown_cell(f"## {heading}")] if heading else []
         cells.append(new_code_cell(code, execution_count=number, outputs=[result]))
-    # If either cannot be written, the notebook stays as it was.
+    # If the profile or the notebook cannot be written, the notebook stays as it was.
     with replacing(path) as file:
         npuprof.save(data, saved, copy_mark(data, npuprof.SUFFIX))
         checksums = {
@@ -76,7 +73,7 @@ def _checksum(profile: Path) -> str:
 
 
 def _place_for_profile(notebook: Path, data: ProfileData) -> Path:
-    """Only the profile of an earlier export to this notebook is replaced, if it is unchanged."""
+    """Find a free name, or that of the unchanged profile of an earlier export to this notebook."""
     earlier = notebook.read_text(errors="replace") if notebook.exists() else ""
     stems = (notebook.stem + (f"-{number}" if number > 1 else "") for number in count(1))
 

@@ -30,6 +30,7 @@ _LOADED_NAME = re.compile(r"an\.load\(.*\)")
 _FIRST_CELLS = "bf0381deeef7daa24d30e9664799e4a94f09db3c3becc2a6fd573930e700fbfc"
 
 
+# The parts of a notebook that say whether an export wrote it.
 class _NotebookCell(msgspec.Struct):
     source: str | list[str]
 
@@ -60,7 +61,7 @@ def is_own(path: Path, suffix: str) -> bool:
 
 
 def cells_checksum(sources: Iterable[str]) -> str:
-    """Running a notebook to its end adds an empty cell, which is no edit."""
+    """Leave out the profile's name, and the empty cell that running a notebook to its end adds."""
     kept = [_LOADED_NAME.sub("", source) for source in sources if source.strip()]
     return hashlib.sha256(msgspec.json.encode(kept)).hexdigest()
 

@@ -1,8 +1,6 @@
 """Tables as CSV that a spreadsheet opens as it was meant."""
 
 import codecs
-import csv
-import io
 import re
 from typing import BinaryIO
 
@@ -12,22 +10,20 @@ from asc_notebook.algorithms import categoricals
 from asc_notebook.analysis.profile.top import Work
 from asc_notebook.tables.profile_data import ProfileData
 
-# Where the list separator is `;`, a cell can also begin after one.
+# A spreadsheet would run such a cell. Where the list separator is `;`, a cell can begin after one.
 _FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@＝＋－＠])|^(?=[\t\r])")
-# Such as 1E5, 3-4 or 0.1, which would turn into a number or a date.
+# A name such as 1E5, 3-4 or 0.1 would turn into a number or a date.
 _NUMBER_LIKE = re.compile(r"^(?=\d[\d\s.,:/%eE+-]*$)")
 
 
 def write_calls(data: ProfileData, file: BinaryIO) -> None:
-    """Each kernel with its operator and line; where there are none, each operator."""
+    """Write each kernel with its operator and line, or each operator if there are no kernels."""
     if data.kernels.empty:
         table = data.ops.drop(columns="stack").reset_index(names="op")
     else:
         work = Work(data)
         operator = work.of_op(data.ops.name, work.framework_op())
-        site = {
-            column: work.of_op(data.ops[column]) for column in ("phase", "module", "file", "line")
-        }
+        site = {name: work.of_op(data.ops[name]) for name in ("phase", "module", "file", "line")}
         table = data.kernels.assign(operator=operator, **site).reset_index(names="kernel")
     # `32,128` would be read as 32128.
     shapes = {column: "[" + table[column] + "]" for column in table if column.endswith("_shapes")}
@@ -37,15 +33,10 @@ def write_calls(data: ProfileData, file: BinaryIO) -> None:
 def write_table(table: pd.DataFrame, file: BinaryIO) -> None:
     texts = [column for column in table if not pd.api.types.is_numeric_dtype(table[column])]
     safe = {column: categoricals.rewrite(table[column], _as_text) for column in texts}
-    # Without the mark, Excel decodes the file by the computer's language.
+    table = table.assign(**safe).rename(columns=_as_text)
+    # Without a byte order mark, Excel decodes the file by the computer's language.
     file.write(codecs.BOM_UTF8)
-    text = io.TextIOWrapper(file, encoding="utf-8", newline="")
-    try:
-        table.assign(**safe).rename(columns=_as_text).to_csv(
-            text, index=False, lineterminator="\r\n", quoting=csv.QUOTE_MINIMAL
-        )
-    finally:
-        text.detach()
+    table.to_csv(file, mode="wb", index=False, lineterminator="\r\n")
 
 
 def _as_text(value: object) -> str:

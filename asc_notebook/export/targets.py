@@ -10,14 +10,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from asc_notebook.common.errors import CaptureError
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.export.own_files import OWN_SUFFIXES, is_own, start_of
 from asc_notebook.read.layouts.loose import run_of_file
 from asc_notebook.store.atomic import check_writable
 from asc_notebook.tables.profile_data import ProfileData
 
-# These hold a profile that `load` opens, so one of them can be mistaken for a second input.
-# The first holds more than the second.
+# Files of these formats hold a profile that `load` opens, so a second input can be mistaken for a
+# target. The first format holds more than the second.
 _LOADABLE = (".npuprof", ".trace.json")
 # An empty file, or one that holds only `{}`, reserves a name and contains no work.
 _PLACEHOLDER_BYTES = 3
@@ -30,12 +30,9 @@ def suffix_of(path: Path, known: Iterable[str]) -> str:
     for suffix in sorted(suffixes, key=len, reverse=True):
         if path.name.lower().endswith(suffix):
             return suffix
-    hint = tr(" A .npuprof file comes from save() or --save.") if path.suffix == ".npuprof" else ""
-    raise ValueError(
-        tr("{path} has no suffix that can be exported: {suffixes}.{hint}").format(
-            path=path, suffixes=", ".join(suffixes), hint=hint
-        )
-    )
+    message = tr("{path} has no suffix that can be exported: {suffixes}.")
+    hint = tr("A .npuprof file comes from save() or --save.") if path.suffix == ".npuprof" else ""
+    raise ValueError(prose(message.format(path=path, suffixes=", ".join(suffixes)), hint))
 
 
 def check_target(path: Path, sources: Iterable[str | Path | None], overwrite: bool = False) -> None:
@@ -44,17 +41,21 @@ def check_target(path: Path, sources: Iterable[str | Path | None], overwrite: bo
     if overwrite or not _holds_something(path):
         return
     if any(source and Path(source).exists() and path.samefile(source) for source in sources):
-        raise _refusal(path, tr("is the source, or part of a capture that was read"))
+        why = tr("{path} is the source, or part of a capture that was read, and stays as it is.")
+        raise _refusal(why, path)
     suffix = suffix_of(path, OWN_SUFFIXES)
     if is_own(path, suffix):
         return
     if suffix == ".ipynb":
-        raise _refusal(path, tr("is a notebook with cells that no export wrote"))
-    if _is_capture(path, suffix):
-        raise _refusal(path, tr("is part of a capture"))
-    raise _refusal(
-        path, tr("was not written by asc_notebook, so it is part of a capture or other work")
-    )
+        why = tr("{path} is a notebook with cells that no export wrote, and stays as it is.")
+    elif _is_capture(path, suffix):
+        why = tr("{path} is part of a capture, and stays as it is.")
+    else:
+        why = tr(
+            "{path} was not written by asc_notebook, so it is part of a capture or other work, and "
+            "stays as it is."
+        )
+    raise _refusal(why, path)
 
 
 def check_profile_target(path: Path, data: ProfileData, overwrite: bool) -> None:
@@ -66,20 +67,18 @@ def check_profile_target(path: Path, data: ProfileData, overwrite: bool) -> None
     start = start_of(path, suffix)
     if origin := copy_mark(data, suffix):
         if f'"copy_of":"{origin}"'.encode() not in start:
-            raise _refusal(
-                path,
-                tr("holds a profile that was not made from {opened_from}").format(
-                    opened_from=data.opened_from
-                ),
-            )
+            why = tr("{path} holds a profile that was not made from {source}, and stays as it is.")
+            raise _refusal(why, path, source=data.opened_from)
     elif b'"live":true' in start and not data.info["live"]:
-        raise _refusal(path, tr("holds a recording, which no capture can bring back"))
+        why = tr("{path} holds a recording, which no capture can bring back, and stays as it is.")
+        raise _refusal(why, path)
 
 
 def copy_mark(data: ProfileData, suffix: str) -> str | None:
-    """Stands for the name of our file that `data` came from, unless that format holds more.
+    """The mark by which a copy says which of our own files `data` was loaded from.
 
-    It is a checksum, because a redacted copy carries it too.
+    It is None if `data` came from anything else, or from a format that holds more than `suffix`.
+    It is a checksum of the file's name, because a redacted copy carries it too.
     """
     source, formats = data.opened_from, _LOADABLE[_LOADABLE.index(suffix) :]
     if not (source and source.is_file() and any(is_own(source, known) for known in formats)):
@@ -100,10 +99,6 @@ def _holds_something(path: Path) -> bool:
     return path.is_file() and path.stat().st_size > _PLACEHOLDER_BYTES
 
 
-def _refusal(path: Path, reason: str) -> FileExistsError:
-    return FileExistsError(
-        tr(
-            "{path} {reason}, and stays as it is. Choose another name, or replace it with "
-            "overwrite=True or --force."
-        ).format(path=path, reason=reason)
-    )
+def _refusal(why: str, path: Path, **values: object) -> FileExistsError:
+    ways = tr("Choose another name, or replace it with overwrite=True or --force.")
+    return FileExistsError(prose(why.format(path=path, **values), ways))
