@@ -44,7 +44,7 @@ class CellLine:
         if text.strip() == self._text:
             return
         self._text = text.strip()
-        # It starts empty, so that whatever ignores updates, such as nbval, sees no output.
+        # The line starts empty, so that whatever ignores updates, such as nbval, sees no output.
         self._handle = self._handle or display({}, raw=True, display_id=True)
         self._handle.update({"text/plain": self._text} if self._text else {}, raw=True)
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from asc_notebook.common.messages import tr, tr_count
 
-UNKNOWN = "n/a"
+UNKNOWN = tr("n/a")
 
 
 def _three_digits(value: float) -> str:
@@ -36,6 +36,7 @@ def format_bytes(size: float) -> str:
 
 
 def format_share(share: float) -> str:
+    """A percentage that never rounds a part to nothing, and has a decimal near 0% and 100%."""
     if pd.isna(share):
         return UNKNOWN
     if 0 < share < 0.0005:
@@ -49,9 +50,6 @@ def counted(count: int, one: str, many: str) -> str:
 
 
 def listed(values: Sequence[object], most: int = 8) -> str:
-    text = ", ".join(map(str, values[:most]))
-    return (
-        text
-        if len(values) <= most
-        else tr("{text} and {count:,} more").format(text=text, count=len(values) - most)
-    )
+    """Join the first values with commas, and count the rest."""
+    first, more = ", ".join(map(str, values[:most])), len(values) - most
+    return tr("{first} and {more:,} more").format(first=first, more=more) if more > 0 else first

@@ -1,4 +1,4 @@
-"""The comm between one output in the browser and the kernel. See labextension/src/link.ts."""
+"""The comm between one output in the browser and the kernel. Its other end is link.ts."""
 
 from typing import Any
 
@@ -15,40 +15,35 @@ TARGET = "asc_notebook"
 
 
 def linked(data: ProfileData) -> Indexes:
-    """The indexes of a profile, about which the kernel answers from now on."""
+    """Return a profile's indexes, and answer the browser's requests about it from now on."""
     comm.get_comm_manager().register_target(TARGET, Channel)
     return registry.indexes_of(data)
 
 
 class Channel:
-    """It refers to its profile by name only: a page that was closed never says so."""
+    """A channel knows its profile only by name, since a closed page never tells it to let go."""
 
     def __init__(self, peer: Any, opening: dict[str, Any]) -> None:
         self._peer, self._link = peer, str(opening["content"]["data"].get("link"))
-        self._context = Context(self._push)
+        self._context = Context(lambda event: peer.send({"event": event}))
         peer.on_msg(self._answer)
         peer.on_close(lambda _: self._context.detach(self._link))
 
     def _answer(self, message: dict[str, Any]) -> None:
         request = message["content"]["data"]
-        reply: dict[str, Any] = {"id": request.get("id")}
         buffers: list[bytes] = []
         with registry.LOCK:
-            if (indexes := registry.find(self._link)) is None:
-                reply["gone"] = True
-            else:
-                try:
-                    result = REQUESTS[request["request"]](indexes, self._context, **request["args"])
-                    tables = result.pop("tables", {})
-                    reply["tables"] = {
-                        n: columns.sent(table, buffers) for n, table in tables.items()
-                    }
-                    # This turns NaN, which JSON lacks, into null.
-                    reply["result"] = msgspec.json.decode(msgspec.json.encode(result))
-                except Exception as error:
-                    # The browser is waiting, and shows this beside the plot.
-                    reply["error"] = f"{type(error).__name__}: {error}"
-        self._peer.send(reply, buffers=buffers)
+            try:
+                reply = self._reply(request, buffers)
+            except Exception as error:
+                # The browser is waiting, and shows the error beside the plot.
+                reply = {"error": f"{type(error).__name__}: {error}"}
+        self._peer.send({"id": request.get("id"), **reply}, buffers=buffers)
 
-    def _push(self, event: str) -> None:
-        self._peer.send({"event": event})
+    def _reply(self, request: dict[str, Any], buffers: list[bytes]) -> dict[str, Any]:
+        if (indexes := registry.find(self._link)) is None:
+            return {"gone": True}
+        result = REQUESTS[request["request"]](indexes, self._context, **request["args"])
+        tables = {name: columns.sent(t, buffers) for name, t in result.pop("tables", {}).items()}
+        # Encoding turns NaN, which JSON lacks, into null.
+        return {"tables": tables, "result": msgspec.json.decode(msgspec.json.encode(result))}

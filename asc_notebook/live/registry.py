@@ -12,7 +12,7 @@ from asc_notebook.views.profile.indexes import Indexes
 if TYPE_CHECKING:
     from asc_notebook.views.drilldown.widget import DrillDown
 
-# These stay alive, and indexed, even if no variable refers to them.
+# This many profiles stay alive, and indexed, even if no variable refers to them.
 RECENT_PROFILES = 4
 # JupyterLab may deliver messages on another thread than the one that runs cells.
 LOCK = threading.RLock()
@@ -21,11 +21,12 @@ _links: WeakKeyDictionary[ProfileData, str] = WeakKeyDictionary()
 _profiles: WeakValueDictionary[str, ProfileData] = WeakValueDictionary()
 _recent: OrderedDict[str, Indexes] = OrderedDict()
 _drilldowns: dict[str, "DrillDown"] = {}
-# The user holds these, so they are not ours to close.
+# The user holds the drill-downs that `explore()` returned, so they are not ours to close.
 _handed_out: WeakValueDictionary[str, "DrillDown"] = WeakValueDictionary()
 
 
 def indexes_of(data: ProfileData) -> Indexes:
+    """Count the profile as the most recent, and let the oldest go."""
     with LOCK:
         if data not in _links:
             _links[data] = secrets.token_hex(12)
@@ -46,7 +47,7 @@ def find(link: str) -> Indexes | None:
 
 
 def drilldown_of(indexes: Indexes, hand_out: bool = False) -> "DrillDown":
-    """One for each profile, so that `explore().selection` is what its card has selected."""
+    """A profile has one drill-down, so that `explore().selection` is what its card has selected."""
     from asc_notebook.views.drilldown.widget import DrillDown
 
     link = indexes.link or ""

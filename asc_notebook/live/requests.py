@@ -20,9 +20,11 @@ Reply = dict[str, Any]
 
 @dataclass(eq=False)
 class Context:
-    """What one output has going: the spans that it marks, and its way to be told of changes."""
+    """The state of one output in the browser."""
 
+    # Tells the output of an event in the drill-down.
     push: Callable[[str], None]
+    # The spans that a search or a selection has marked, and the same spans ordered by their start.
     marked: Integers | None = None
     in_time_order: Integers = field(default_factory=lambda: np.zeros(0, "int64"))
 
@@ -56,18 +58,16 @@ def window(
     curves: list[int],
     pixels: int,
 ) -> Reply:
+    """The bars, curves and steps between two times, as fine as that many pixels can show."""
     start, end = _absolute(indexes, start, end)
     bins = min(max(int(pixels), 1), 4000)
     bars = bars_in(indexes.lanes, rows, start, end, LIVE_BARS, bins)
-    table = window_tables.bar_table(bars, indexes.zero_ns)
+    bar_table = window_tables.bar_table(bars, indexes.zero_ns)
     if context.marked is not None:
-        table["marked"] = bars.holding(context.marked)
-    tables = {
-        "bars": table,
-        "curves": window_tables.curve_table(indexes, curves, start, end, bins),
-        "steps": window_tables.step_table(indexes, start, end),
-    }
-    return {"tables": tables}
+        bar_table["marked"] = bars.holding(context.marked)
+    points = window_tables.curve_table(indexes, curves, start, end, bins)
+    steps = window_tables.step_table(indexes, start, end)
+    return {"tables": {"bars": bar_table, "curves": points, "steps": steps}}
 
 
 def span(indexes: Indexes, context: Context, span: int) -> Reply:

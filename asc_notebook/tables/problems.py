@@ -21,6 +21,8 @@ class Problem(NamedTuple):
 
 
 class Problems:
+    """Problems in the order in which they were met. One that is met again counts once."""
+
     def __init__(self, rows: Iterable[Problem] = ()) -> None:
         self._rows: dict[Problem, None] = {}
         self.extend(rows)
@@ -29,15 +31,15 @@ class Problems:
         return iter(self._rows)
 
     def error(self, message: str, file: Path | None = None) -> None:
-        """The result lacks its main content."""
+        """Report that the result lacks its main content."""
         self._add("error", message, file)
 
     def warning(self, message: str, file: Path | None = None) -> None:
-        """Something was repaired or lost, so figures may be off."""
+        """Report that something was repaired or lost, so that figures may be off."""
         self._add("warning", message, file)
 
     def info(self, message: str, file: Path | None = None) -> None:
-        """The figures are right, but something is worth knowing."""
+        """Report something that is worth knowing, though the figures are right."""
         self._add("info", message, file)
 
     def extend(self, rows: Iterable[Problem]) -> None:
@@ -45,8 +47,7 @@ class Problems:
             self._rows[Problem(severity, file and printable(file), printable(message))] = None
 
     def extend_from(self, table: pd.DataFrame) -> None:
-        rows = with_none(table).itertuples(index=False)
-        self.extend(Problem(*row) for row in rows)
+        self.extend(with_none(table).itertuples(index=False))
 
     def table(self) -> pd.DataFrame:
         rows = sorted(self._rows, key=lambda row: _GRAVEST_FIRST.index(row.severity))

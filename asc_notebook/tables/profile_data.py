@@ -40,7 +40,7 @@ class ProfileData:
     counters: pd.DataFrame = field(default_factory=schema.COUNTERS.empty)
     problems: pd.DataFrame = field(default_factory=schema.PROBLEMS.empty)
     api_totals: pd.DataFrame = field(default_factory=schema.API_TOTALS.empty)
-    # Stands in for `kernels` where a capture lists no single kernel.
+    # These totals stand in for `kernels` where a capture lists no single kernel.
     type_totals: pd.DataFrame = field(default_factory=TYPE_TOTALS.empty)
     dataflow: pd.DataFrame = field(default_factory=schema.DATAFLOW.empty)
     # For each value of `ops.module`, the module that called it.

@@ -12,24 +12,24 @@ _LONGEST_PLACE = 36
 
 @lru_cache(maxsize=16)
 def lines_of(source: str) -> tuple[str, ...]:
-    """As Python counts them: `splitlines` would also break at a form feed or U+2028."""
+    """The lines as Python counts them. `splitlines` would also break at a form feed or U+2028."""
     return tuple(source.split("\n"))
 
 
 def code_at(sources: Mapping[str, str], file: str, line: int) -> str:
-    """Empty where it is unknown."""
+    """The code on a line, or an empty string if it is unknown."""
     lines = lines_of(sources.get(file, ""))
     return lines[line - 1].strip() if 0 < line <= len(lines) else ""
 
 
 def file_and_line(place: str) -> tuple[str, int] | None:
-    """Of a row's name, such as `train.py:7`. None for `(unattributed)` and the like."""
+    """Split a row's name, such as `train.py:7`. Return None for `(unattributed)` and the like."""
     file, _, line = place.rpartition(":")
     return (file, int(line)) if line.isdecimal() else None
 
 
 def short_place(place: str) -> str:
-    """Without as many leading folders as it takes to fit a table's column beside the code."""
+    """Drop leading folders until the place fits a table's column beside its code."""
     parts = place.replace("\\", "/").split("/")
     if len(place) <= _LONGEST_PLACE or len(parts) == 1:
         return place
@@ -48,10 +48,8 @@ def code_of(sources: Mapping[str, str], place: str) -> str | None:
 
 def report_outdated(files: list[str], problems: Problems) -> None:
     if files:
-        problems.warning(
-            tr(
-                "Code ran that is no longer in {files}, so its lines are shown without their text. "
-                "To run an edit, reload the module and make its objects anew, or restart the "
-                "kernel."
-            ).format(files=listed(sorted(files)))
+        message = tr(
+            "Code ran that is no longer in {files}, so its lines are shown without their text. To "
+            "run an edit, reload the module and make its objects anew, or restart the kernel."
         )
+        problems.warning(message.format(files=listed(sorted(files))))

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.analysis.profile.calls import NO_SHAPE, first_against_later
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted, format_ns, format_share
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.views.core import palette
+from asc_notebook.views.core.overview import counted_calls
 from asc_notebook.views.drilldown.state import CALLS, TYPES, DrillState
 from asc_notebook.views.profile import details
 
@@ -25,7 +26,7 @@ def _macros() -> Any:
     loader = jinja2.PackageLoader("asc_notebook.views.drilldown", ".")
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
     environment.filters.update(ns=format_ns, share=format_share)
-    return environment.get_template("parts.html").module
+    return environment.get_template("parts.html", globals={"tr": tr}).module
 
 
 def style() -> str:
@@ -51,16 +52,13 @@ def side_pane(state: DrillState) -> str:
     if state.call is not None:
         describe = details.op_details if state.on_host else details.kernel_details
         return str(_macros().call(describe(data, state.call), _histogram(state, rows)))
-    noun = "operator call" if state.on_host else "kernel"
-    summary = details.Details(
-        f"{counted(len(rows), noun, noun + 's')}, {format_ns(rows.time_ns.sum())}", []
-    )
+    title = f"{counted_calls(len(rows), state.on_host)}, {format_ns(rows.time_ns.sum())}"
+    summary = details.Details(title, [])
     if not state.on_host and state.level != TYPES:
         summary.pipes, summary.reading = details.counters(data, data.kernels.loc[rows.index])
     if (rows["shape"] == NO_SHAPE).all() and not data.info["options"].get("shapes"):
-        summary.hint = tr("For shapes, {remedy}.").format(
-            remedy=remedy("shapes" if len(data.ops) else "types", data.info)
-        )
+        how = remedy("shapes" if len(data.ops) else "types", data.info)
+        summary.hint = prose(tr("No shapes were recorded."), how)
     guide = tr("Click a type for its shapes, and a shape for its calls.")
     warm_up = guide if state.level == TYPES else _warm_up(rows)
     parts = (_histogram(state, rows), warm_up, _cores(state, rows), _launchers(state, rows))
@@ -68,6 +66,7 @@ def side_pane(state: DrillState) -> str:
 
 
 def _histogram(state: DrillState, rows: pd.DataFrame) -> dict[str, Any] | None:
+    """The distribution of the calls' times, for the template. It takes two calls to have one."""
     times = rows.time_ns.dropna().clip(lower=1)
     if len(times) < 2:
         return None
@@ -77,10 +76,11 @@ def _histogram(state: DrillState, rows: pd.DataFrame) -> dict[str, Any] | None:
     place = (np.searchsorted(edges, times, side="right") - 1).clip(0, _BINS - 1)
     counts = np.bincount(place, minlength=_BINS)
     chosen = place[times.index == state.call]
+    title = tr("{calls} from {time}")
     bars = [
         {
             "height": max(4, round(100 * count / counts.max())) if count else 0,
-            "title": f"{counted(count, 'call', 'calls')} from {format_ns(edges[at])}",
+            "title": title.format(calls=counted(count, "call", "calls"), time=format_ns(edges[at])),
             "chosen": at in chosen,
         }
         for at, count in enumerate(counts.tolist())
@@ -93,18 +93,15 @@ def _warm_up(rows: pd.DataFrame) -> str:
     if (found := first_against_later(rows)) is None:
         return tr("No shape was called twice, so there are no later calls to compare.")
     first, later = found
-    text = tr("First call {time}; later ones {time2} (median).").format(
-        time=format_ns(first), time2=format_ns(later)
-    )
+    text = tr("First call {first}; later ones {later} (median).")
     if len(rows.drop_duplicates(["type", "shape"])) > 1:
-        text = tr("Over the repeated shapes, first calls take {time} and later ones ").format(
-            time=format_ns(first)
+        text = tr(
+            "Over the repeated shapes, first calls take {first} and later ones {later} (medians)."
         )
-        text += tr("{time} (medians).").format(time=format_ns(later))
+    text = text.format(first=format_ns(first), later=format_ns(later))
     if later > 0 and first > _WARM_UP * later:
-        text += tr(" That is {first:.1f}× as long, as with compilation or cold caches.").format(
-            first=first / later
-        )
+        remark = tr("That is {ratio:.1f}× as long, as with compilation or cold caches.")
+        return prose(text, remark.format(ratio=first / later))
     return text
 
 
@@ -114,7 +111,7 @@ def _shares(rows: pd.DataFrame, labels: pd.Series) -> list[tuple[str, float]]:
 
 
 def _cores(state: DrillState, rows: pd.DataFrame) -> list[tuple[str, float]]:
-    """Always names the AI CPU, since it is good news that nothing fell back to it."""
+    """Each core's share of the time. The AI CPU is always named, since its 0% is good news."""
     if state.on_host or state.indexes.data.info["backend"] != "npu":
         return []
     cores = _shares(rows, state.calls.source.core.loc[rows.index])
@@ -122,7 +119,5 @@ def _cores(state: DrillState, rows: pd.DataFrame) -> list[tuple[str, float]]:
 
 
 def _launchers(state: DrillState, rows: pd.DataFrame) -> list[tuple[str, float]]:
-    if state.level == TYPES:
-        return []
-    callers = state.calls.callers(rows)
-    return _shares(rows, callers)[:4]
+    """The callers that have the largest shares of the time."""
+    return [] if state.level == TYPES else _shares(rows, state.calls.callers(rows))[:4]

@@ -10,8 +10,9 @@ from asc_notebook.common.messages import tr
 from asc_notebook.common.units import format_ns
 from asc_notebook.views.profile.indexes import Indexes
 
+# The levels of the drill-down, from the top.
 TYPES, SHAPES, CALLS = "type", "shape", "call"
-NO_MATCH = tr("No call matches.")
+_NO_MATCH = tr("No call matches.")
 _ONLY_PYTHON = tr("This line calls no PyTorch operator, so its time is Python's own or a wait.")
 
 
@@ -19,8 +20,9 @@ class Focus(NamedTuple):
     """A part of the profile that another view has pointed at."""
 
     label: str
+    # Picks the calls that belong to the part.
     rows: Callable[[Calls], pd.DataFrame]
-    if_empty: str = NO_MATCH
+    if_empty: str = _NO_MATCH
 
 
 class DrillState:
@@ -61,17 +63,16 @@ class DrillState:
             return tr("The profile holds no kernels and no operators.")
         if self.scope and self.on_host and self.scope.rows(self.calls).empty:
             return self.scope.if_empty
-        return NO_MATCH
+        return _NO_MATCH
 
     def shown_calls(self) -> pd.DataFrame:
         """The calls that the table lists or sums up."""
         key = (self.on_host, self.scope, self.text)
         if self._filtered is None or self._filtered[0] != key:
             rows = self.scope.rows(self.calls) if self.scope else self.calls.rows
-            self._filtered = (
-                key,
-                self.calls.matching(rows, self.text) if self.text.strip() else rows,
-            )
+            if self.text.strip():
+                rows = self.calls.matching(rows, self.text)
+            self._filtered = key, rows
         rows = self._filtered[1]
         for column, chosen in (("type", self.type), ("shape", self.shape)):
             rows = rows if chosen is None else rows[rows[column] == chosen]
@@ -82,7 +83,7 @@ class DrillState:
         return self.calls.source.loc[labels]
 
     def table(self) -> pd.DataFrame:
-        """The rows of this level in the order chosen. A single call keeps its label."""
+        """The rows of this level in the order chosen. Single calls keep their tables' labels."""
         rows = self.shown_calls()
         if self.level == CALLS:
             step = self.calls.source.step.loc[rows.index]
@@ -114,8 +115,8 @@ class DrillState:
         self.call = label
 
     def show_stretch(self, start: int, end: int, on_host: bool | None, name: str) -> None:
-        zero = self.indexes.zero_ns
-        label = name or f"{format_ns(end - start)} from {format_ns(start - zero)}"
+        length, since = format_ns(end - start), format_ns(start - self.indexes.zero_ns)
+        label = name or tr("{length} from {start}").format(length=length, start=since)
         self.reset(on_host, Focus(label, lambda calls: calls.within(start, end)))
 
     def show_line(self, file: str, line: int) -> None:
@@ -132,7 +133,7 @@ class DrillState:
             self.text = name
 
     def _show(self, scope: Focus) -> None:
-        """As kernels, unless it launched none."""
+        """Show a part's kernels, or its operators if it launched none."""
         self.reset(scope=scope)
         if self.shown_calls().empty:
             self.reset(True, scope)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from asc_notebook.common.messages import clipped, tr
 from asc_notebook.common.units import counted
+from asc_notebook.views.core.overview import counted_calls
 from asc_notebook.views.drilldown import markup
 from asc_notebook.views.drilldown.state import CALLS, SHAPES, TYPES, DrillState
 from asc_notebook.views.profile.indexes import Indexes
@@ -16,18 +17,29 @@ from asc_notebook.views.profile.indexes import Indexes
 PAGE_ROWS = 14
 # What listeners are told: the selection changed, the user wants to see it, the widgets are gone.
 CHANGED, REVEAL, CLOSED = "changed", "reveal", "closed"
-_SUMS = {"count": "Calls", "total_ns": "Total", "mean_ns": "Mean", "max_ns": "Max"}
-_SINGLES = {"step": "Step", "start_ns": "Start", "total_ns": "Counted", "duration_ns": "Duration"}
+# The columns of figures at each level. The first column names the row, and the last is its share.
+_SUMS = {"count": tr("Calls"), "total_ns": tr("Total"), "mean_ns": tr("Mean"), "max_ns": tr("Max")}
+_SINGLES = {
+    "step": tr("Step"),
+    "start_ns": tr("Start"),
+    "total_ns": tr("Counted"),
+    "duration_ns": tr("Duration"),
+}
 _HEADINGS = {
-    TYPES: {"name": "Type", **_SUMS, "share": "Share"},
-    SHAPES: {"name": "Input shapes", **_SUMS, "share": "Share"},
-    CALLS: {"name": "Call", **_SINGLES, "share": "Share"},
+    TYPES: {"name": tr("Type"), **_SUMS, "share": tr("Share")},
+    SHAPES: {"name": tr("Input shapes"), **_SUMS, "share": tr("Share")},
+    CALLS: {"name": tr("Call"), **_SINGLES, "share": tr("Share")},
 }
 Made = TypeVar("Made", bound=widgets.Widget)
 
 
 class DrillDown(widgets.VBox):
-    """Goes from operator type to shape to single call. `selection` hands the rows to pandas."""
+    """Goes from operator type to shape to single call. `selection` hands the rows to pandas.
+
+    Example:
+        >>> drilldown = prof.explore()
+        >>> kernels = drilldown.selection
+    """
 
     def __init__(self, indexes: Indexes) -> None:
         super().__init__(_dom_classes=["asc-drill"])
@@ -42,9 +54,9 @@ class DrillDown(widgets.VBox):
         }
         self._owned = [self.layout, self._plain, *self._styles.values()]
 
-        sides = [("Kernels", False), ("Host operators", True)]
+        sides = [(tr("Kernels"), False), (tr("Host operators"), True)]
         self._side = self._make(widgets.Dropdown, "asc-side", options=sides, value=state.on_host)
-        self._filter = self._make(widgets.Text, "asc-filter", placeholder="Filter")
+        self._filter = self._make(widgets.Text, "asc-filter", placeholder=tr("Filter"))
         self._side.observe(self._acting(self._switch_side), "value")
         self._filter.observe(self._acting(self._set_filter), "value")
         self._scope = self._button("asc-scope", self._clear_scope)
@@ -61,11 +73,8 @@ class DrillDown(widgets.VBox):
         pager = self._box("asc-pager", self._count, *self._turners, self._reveal)
         table = self._make(widgets.VBox, "asc-rows", children=[head, *self._rows, pager])
         style = self._make(widgets.HTML, "asc-hidden", value=markup.style())
-        self.children = [
-            style,
-            self._box("asc-bar", *bar),
-            self._box("asc-body", table, self._pane),
-        ]
+        body = self._box("asc-body", table, self._pane)
+        self.children = [style, self._box("asc-bar", *bar), body]
         self.redraw()
 
     @property
@@ -74,8 +83,8 @@ class DrillDown(widgets.VBox):
         return self.state.selection()
 
     def __repr__(self) -> str:
-        noun = "operator call" if self.state.on_host else "kernel"
-        return f"<Drill-down: {counted(len(self.selection), noun, noun + 's')} selected>"
+        calls = counted_calls(len(self.selection), self.state.on_host)
+        return tr("<Drill-down: {calls} selected>").format(calls=calls)
 
     def listen(self, listener: Callable[[str], None]) -> None:
         if listener not in self._listeners:
@@ -106,7 +115,7 @@ class DrillDown(widgets.VBox):
         self._side.value, self._filter.value = state.on_host, state.text
         self._show(self._side, len(data.kernels) > 0 and len(data.ops) > 0)
         self._label(self._scope, state.scope and f"✕ {state.scope.label}")
-        path = ["All types", state.type and f"› {state.type}", state.shape and f"› {state.shape}"]
+        path = [tr("All types"), *(name and f"› {name}" for name in (state.type, state.shape))]
         for depth, (crumb, name) in enumerate(zip(self._crumbs, path, strict=True)):
             self._label(crumb, name)
             crumb.disabled = not any(path[depth + 1 :]) and state.call is None
@@ -119,7 +128,7 @@ class DrillDown(widgets.VBox):
         state.page = min(max(state.page, 0), max(len(table) - 1, 0) // PAGE_ROWS)
         first = state.page * PAGE_ROWS
         self._page = table[first : first + PAGE_ROWS]
-        headings = _HEADINGS[state.level] | ({"total_ns": "Self"} if state.on_host else {})
+        headings = _HEADINGS[state.level] | ({"total_ns": tr("Self")} if state.on_host else {})
         for button, (column, title) in zip(self._headings, headings.items(), strict=True):
             arrow = (" ▾" if state.descending else " ▴") if column == state.sort_by else ""
             button.description = title + arrow
@@ -128,21 +137,29 @@ class DrillDown(widgets.VBox):
             if number < len(self._page):
                 row, (button, cells) = self._page.iloc[number], box.children
                 is_call = state.level == CALLS
-                self._label(button, f"Call {row['name']:,.0f}" if is_call else row["name"])
+                name = row["name"]
+                self._label(
+                    button, tr("Call {number:,.0f}").format(number=name) if is_call else name
+                )
                 cells.value = markup.figures(state, row)
                 is_chosen = is_call and row.name == state.call
                 (box.add_class if is_chosen else box.remove_class)("asc-chosen")
-        whole = counted(len(table), state.level, state.level + "s")
-        is_paged = len(table) > PAGE_ROWS
-        self._count.value = (
-            f"{first + 1:,}–{first + len(self._page):,} of {whole}" if is_paged else whole
-        )
-        is_last = first + PAGE_ROWS >= len(table)
-        for button, text, off in zip(
-            self._turners, ("‹ Previous", "Next ›"), (not first, is_last), strict=True
-        ):
-            self._label(button, text if is_paged else None)
-            button.disabled = off
+        self._draw_pager(first, len(table))
+
+    def _draw_pager(self, first: int, count: int) -> None:
+        text = {
+            TYPES: counted(count, "type", "types"),
+            SHAPES: counted(count, "shape", "shapes"),
+            CALLS: counted(count, "call", "calls"),
+        }[self.state.level]
+        last, is_paged = first + len(self._page), count > PAGE_ROWS
+        if is_paged:
+            text = tr("{first:,}–{last:,} of {all}").format(first=first + 1, last=last, all=text)
+        self._count.value = text
+        previous, following = self._turners
+        self._label(previous, tr("‹ Previous") if is_paged else None)
+        self._label(following, tr("Next ›") if is_paged else None)
+        previous.disabled, following.disabled = first == 0, last == count
 
     def _switch_side(self) -> None:
         self.state.on_host = self._side.value
@@ -170,6 +187,8 @@ class DrillDown(widgets.VBox):
             self.state.choose(self._page.iloc[number])
 
     def _acting(self, action: Callable[[], None]) -> Callable[[object], None]:
+        """Make a widget's callback, which ignores the changes that redrawing itself causes."""
+
         def act(_: object) -> None:
             if not self._is_redrawing:
                 action()
@@ -183,11 +202,11 @@ class DrillDown(widgets.VBox):
             listener(event)
 
     def _make(self, kind: type[Made], *classes: str, **traits: Any) -> Made:
-        shared = {"layout": self._plain} | (
-            {"style": self._styles[kind]} if kind in self._styles else {}
-        )
-        widget = kind(_dom_classes=classes, **(shared | traits))
-        own_style = [widget.style] if "style" not in shared and hasattr(widget, "style") else []
+        """Make a widget that is closed with the drill-down."""
+        if kind in self._styles:
+            traits["style"] = self._styles[kind]
+        widget = kind(_dom_classes=classes, layout=self._plain, **traits)
+        own_style = [widget.style] if "style" not in traits and hasattr(widget, "style") else []
         self._owned += [*own_style, widget]
         return widget
 
