@@ -8,6 +8,7 @@ import pandas as pd
 
 from asc_notebook.analysis.graph.flame import CALL, flame
 from asc_notebook.common.messages import clipped, prose, tr
+from asc_notebook.common.units import format_ns, format_share
 from asc_notebook.views.core import columns, palette
 from asc_notebook.views.core.overview import heading
 from asc_notebook.views.core.view import Figure, Panel, View
@@ -22,6 +23,12 @@ _NOTHING_TO_DRAW = {
     None: tr("There is nothing to draw: no operator or kernel was recorded."),
 }
 _MOST_FRAMES, _DEEPEST = 4000, 48
+_ROW_PX = 18
+_ZOOM = """
+const {left, right, top, bottom} = bars.data, {x, y} = cb_obj
+const hit = left.findIndex((_, i) => left[i] <= x && x <= right[i] && top[i] <= y && y <= bottom[i])
+axis.setv({start: left[Math.max(hit, 0)], end: right[Math.max(hit, 0)]})
+"""
 
 
 def flame_view(indexes: Indexes, time: str | None = None) -> View:
@@ -45,9 +52,7 @@ def flame_view(indexes: Indexes, time: str | None = None) -> View:
         return {"kind": "flame", "link": indexes.link, "choices": choices}
 
     def build() -> Figure:
-        from asc_notebook.views.graph.flame_figure import flame_figure
-
-        return flame_figure(_table(frames(sides[0]), _MOST_FRAMES))
+        return _figure(_table(frames(sides[0]), _MOST_FRAMES))
 
     note = prose(tr("Width is time over all calls."), totals_note(len(data.steps)))
     return View(_TITLE, note, build, describe, heading=heading(data))
@@ -67,3 +72,33 @@ def _table(frames: pd.DataFrame, most: int) -> dict[str, Any]:
         "width": frames.total_ns.to_numpy("int64"),
         "count": frames["count"].to_numpy("int64"),
     }
+
+
+def _figure(table: dict[str, Any]) -> Figure:
+    # The card shows this view without Bokeh, which is slow to import.
+    from bokeh.models import CustomJS, HoverTool, Range1d
+
+    from asc_notebook.views.core import figures
+
+    total, rows = int(table["width"].max(initial=1)), int(table["depth"].max(initial=0)) + 1
+    source = {
+        "left": table["left"].astype("float64"),
+        "right": (table["left"] + table["width"]).astype("float64"),
+        "top": table["depth"] + 0.0,
+        "bottom": table["depth"] + 0.94,
+        "name": table["name"],
+        "color": table["color"].tolist(),
+        "time_ns": table["width"].astype("float64"),
+        "time": [f"{format_ns(ns)} ({format_share(ns / total)})" for ns in table["width"].tolist()],
+    }
+    ranges = {"x_range": Range1d(0, total, bounds="auto"), "y_range": Range1d(rows, 0)}
+    plot = figures.new_figure(rows * _ROW_PX + 40, "ns", tools="xpan,xwheel_zoom,reset", **ranges)
+    plot.yaxis.visible = plot.grid.visible = False
+    quads = plot.quad(source=source, fill_color="color", line_color="white", line_width=0.5)
+    quads.data_source.name = "frames"
+    tooltips = [(tr("Name"), "@name"), (tr("Time"), "@time")]
+    plot.add_tools(HoverTool(renderers=[quads], tooltips=tooltips))
+    figures.label_bars(plot, quads)
+    zoom = CustomJS(args={"bars": quads.data_source, "axis": plot.x_range}, code=_ZOOM)
+    plot.js_on_event("tap", zoom)
+    return plot

@@ -9,6 +9,7 @@ import numpy as np
 from asc_notebook.analysis.graph.folds import Folds, Item
 from asc_notebook.analysis.graph.layered_layout import layered
 from asc_notebook.common.messages import clipped, prose, tr
+from asc_notebook.common.units import format_bytes, format_ns
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.views.core import columns, palette
 from asc_notebook.views.core.overview import heading
@@ -25,6 +26,14 @@ _FLOW_PITCH, _TREE_PITCH = (38, NODE_WIDTH + 10), (NODE_WIDTH + 28, NODE_HEIGHT 
 # The column of the node table that each choice of `color` stands for.
 _COLORS = {"time": "time_ns", "memory": "bytes"}
 _PHASES = {"forward": tr("Forward"), "backward": tr("Backward"), "optimizer": tr("Optimizer")}
+_TALLEST, _NARROWEST = 1600, 870
+_TOOLTIPS = [
+    (tr("Name"), "@name"),
+    (tr("Module"), "@module"),
+    (tr("Time"), "@time"),
+    (tr("Allocated"), "@allocated"),
+    (tr("Shapes"), "@shapes"),
+]
 
 
 def graph_view(indexes: Indexes, color: str = "time") -> View:
@@ -50,12 +59,9 @@ def graph_view(indexes: Indexes, color: str = "time") -> View:
             "tables": tables,
         }
 
-    def build() -> Figure:
-        from asc_notebook.views.graph.graph_figure import graph_figure
-
-        return graph_figure(scene(), _COLORS[color])
-
-    return View(_TITLE, _note(folds), build, describe, heading=heading(data))
+    return View(
+        _TITLE, _note(folds), lambda: _figure(scene(), color), describe, heading=heading(data)
+    )
 
 
 def _note(folds: Folds) -> str:
@@ -155,3 +161,52 @@ def _node_table(centres: dict[Item, tuple[float, float]]) -> dict[str, Any]:
         "children": [len(item.children) for item in centres],
         "critical": [item.critical for item in centres],
     }
+
+
+def _figure(scene: dict[str, Any], color: str) -> Figure:
+    # The card shows this view without Bokeh, which is slow to import.
+    from bokeh.models import HoverTool, Range1d
+
+    from asc_notebook.views.core import figures
+
+    nodes = scene["tables"]["nodes"]
+    x, y, cost = (np.array(nodes[name], "float64") for name in ("x", "y", _COLORS[color]))
+    heat = np.sqrt(cost / max(cost.max(), 1)) * (len(palette.HEAT) - 1)
+    source = {
+        **{name: nodes[name] for name in ("name", "module", "shapes")},
+        "left": x - NODE_WIDTH / 2,
+        "right": x + NODE_WIDTH / 2,
+        "top": y - NODE_HEIGHT / 2,
+        "bottom": y + NODE_HEIGHT / 2,
+        "time": [format_ns(ns) for ns in nodes["time_ns"]],
+        "allocated": [format_bytes(size) for size in nodes["bytes"]],
+        "color": [palette.HEAT[round(level)] for level in heat],
+    }
+    source["figure"] = source["allocated" if color == "memory" else "time"]
+    right, bottom = max(x.max() + NODE_WIDTH / 2 + 24, _NARROWEST), y.max() + NODE_HEIGHT
+    ranges = {"x_range": Range1d(0, right), "y_range": Range1d(bottom, 0)}
+    height = int(min(bottom + 12, _TALLEST))
+    plot = figures.new_figure(height, tools="pan,wheel_zoom,reset", **ranges)
+    plot.axis.visible = plot.grid.visible = False
+    _add_edges(plot, scene)
+    quads = plot.quad(source=source, fill_color="color", line_color=palette.MERGED)
+    quads.data_source.name = "nodes"
+    plot.add_tools(HoverTool(renderers=[quads], tooltips=_TOOLTIPS))
+    figures.label_bars(plot, quads)
+    if scene["is_flow"]:
+        phases = {key: [heading[key] for heading in scene["headings"]] for key in ("x", "name")}
+        style = {"text_align": "center", "text_baseline": "middle", "text_font_size": "12px"}
+        figures.inked(plot.text("x", 10, "name", source=phases, **style).glyph, "text_color")
+    return plot
+
+
+def _add_edges(plot: Any, scene: dict[str, Any]) -> None:
+    edges = scene["tables"]["edges"]
+    along, half = ("ys", NODE_HEIGHT / 2) if scene["is_flow"] else ("xs", NODE_WIDTH / 2)
+    # An edge runs from border to border, not from centre to centre.
+    trimmed = [np.array([p[0] + half, *p[1:-1], p[-1] - half]) for p in edges[along]]
+    paths = {"xs": edges["xs"], "ys": edges["ys"], along: trimmed}
+    for is_bold, color, line_width in ((False, palette.IDLE, 1), (True, palette.FAINT, 2)):
+        rows = [row for row, is_critical in enumerate(edges["critical"]) if is_critical == is_bold]
+        source = {name: [column[row] for row in rows] for name, column in paths.items()}
+        plot.multi_line(source=source, color=color, line_width=line_width)
