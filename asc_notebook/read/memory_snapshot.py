@@ -1,8 +1,10 @@
-"""The snapshots of torch_npu's and CUDA's caching allocators."""
+"""The snapshots of torch_npu's and CUDA's caching allocators, unpickled without running code."""
 
-from collections.abc import Iterable
+import io
+import pickle
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, NoReturn
 
 import msgspec
 import pandas as pd
@@ -13,7 +15,6 @@ from asc_notebook.common.limits import Limits
 from asc_notebook.common.messages import tr
 from asc_notebook.common.own_code import is_own
 from asc_notebook.read.decode.compression import stored_blocks
-from asc_notebook.read.decode.plain_pickle import plain_pickle
 from asc_notebook.read.reading import Reading
 from asc_notebook.tables.memory.snapshot import BLOCKS, EVENTS, FREE, LIVE, SEGMENTS, SnapshotData
 from asc_notebook.tables.problems import Problems
@@ -216,3 +217,61 @@ def _request(block: _Block) -> tuple[int | None, Any]:
         return None, None
     old = block.history[0] if block.history else _BlockHistory()
     return block.requested_size or old.real_size or block.size, block.frames or old.frames
+
+
+class _NotPlainError(Exception):
+    pass
+
+
+class _Tuple(tuple[Any, ...]):
+    """Hashing sixty tuples that each hold the last one twice would never end."""
+
+    __slots__ = ()
+    __hash__ = object.__hash__
+
+
+def _then_frozen(load: Callable[[Any], None]) -> Callable[[Any], None]:
+    def load_tuple(unpickler: Any) -> None:
+        load(unpickler)
+        unpickler.stack[-1] = _Tuple(unpickler.stack[-1])
+
+    return load_tuple
+
+
+class _PlainUnpickler(pickle._Unpickler):
+    """Every way for a pickle to run code starts by naming a class or a function.
+
+    The unpickler written in C takes gigabytes for one damaged index, so this is the one in Python.
+    """
+
+    dispatch: ClassVar[dict[int, Callable[[Any], None]]] = dict(pickle._Unpickler.dispatch)
+    for _code in pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3:
+        dispatch[_code] = _then_frozen(dispatch[_code])
+    # A bytearray would be allocated at its stated length before any of it is read.
+    dispatch[pickle.BYTEARRAY8[0]] = dispatch[pickle.BINBYTES8[0]]
+
+    def find_class(self, module: str, name: str) -> NoReturn:
+        raise _NotPlainError(f"{module}.{name}"[:100])
+
+    def persistent_load(self, identity: Any) -> NoReturn:
+        raise _NotPlainError(tr("an object kept outside the file"))
+
+
+def plain_pickle(data: bytes | bytearray, file: Path, next_step: str) -> Any:
+    try:
+        return _PlainUnpickler(io.BytesIO(data)).load()
+    except _NotPlainError as error:
+        raise CaptureError(
+            tr(
+                "{file} was refused: it holds {error!r}, which is not plain data and could run "
+                "code. Nothing was run. {next_step}"
+            ).format(file=file, error=str(error), next_step=next_step)
+        ) from None
+    # Damaged input makes the unpickler raise almost anything.
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"[:100].rstrip(": ")
+        raise CaptureError(
+            tr("{file} is no pickle, or is cut short ({cause}). {next_step}").format(
+                file=file, cause=cause, next_step=next_step
+            )
+        ) from None

@@ -11,8 +11,8 @@ import pandas as pd
 from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.forest import Integers
 from asc_notebook.read.decode.numbers import LOST, optional, whole_number
-from asc_notebook.read.decode.trace.arguments import decode_value
 from asc_notebook.read.decode.trace.columns import Trace
+from asc_notebook.read.decode.trace.event import decode_value
 from asc_notebook.read.decode.trace.unescaped import with_escaped_paths
 from asc_notebook.read.reading import Reading
 from asc_notebook.tables.capture import OP_DETAILS, SPANS

@@ -3,26 +3,37 @@
 import lzma
 import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as parquet
 
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.limits import Limits, decoded_bytes
 from asc_notebook.common.messages import tr
 from asc_notebook.store.atomic import replacing
-from asc_notebook.store.saved_tables import SavedTable, encoded
 from asc_notebook.tables import schema
+from asc_notebook.tables.exported import check_info
 from asc_notebook.tables.profile_data import TYPE_TOTALS, ProfileData, new_info
-from asc_notebook.tables.saved_info import check_info
 
 SUFFIX = ".npuprof"
 FORMAT_VERSION = 1
 _MANIFEST = "npuprof.json"
 _STORED = (*schema.TABLES, schema.API_TOTALS, schema.DATAFLOW, TYPE_TOTALS)
+_LABELS = "_label"
+_CELL_BYTES = 8
+_PANDAS_TYPES = {
+    pa.int64(): pd.Int64Dtype(),
+    pa.string(): schema.TEXT,
+    pa.large_string(): schema.TEXT,
+}
+# Many rows share one long stack, and no view or export gives each row a copy.
+_NEVER_REPEATED = "stack"
 
 
 class _Versioned(msgspec.Struct):
@@ -142,3 +153,120 @@ def _read_tables(
 def _check_size(size: int, path: Path, limits: Limits) -> None:
     limits.check_growth(size, path, path.stat().st_size)
     limits.check("decompressed_bytes", size, path)
+
+
+def encoded(frame: pd.DataFrame) -> memoryview:
+    if not frame.index.equals(pd.RangeIndex(len(frame))):
+        frame = frame.assign(**{_LABELS: frame.index})
+    # pandas' own metadata would tie the file to the release that wrote it.
+    table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
+    integers = [field.name for field in table.schema if pa.types.is_integer(field.type)]
+    rising = [name for name in integers if name.endswith(("start_ns", "time_ns", "op", _LABELS))]
+    buffer = pa.BufferOutputStream()
+    parquet.write_table(
+        table,
+        buffer,
+        compression="zstd",
+        row_group_size=2**30,
+        write_statistics=False,
+        use_dictionary=[name for name in table.column_names if name not in rising],
+        column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
+    )
+    return memoryview(buffer.getvalue())
+
+
+class SavedTable:
+    """Each step allocates only what the step before it has measured. Damage raises ValueError."""
+
+    def __init__(self, data: bytes, table: schema.Table) -> None:
+        self._data, self._table = data, table
+        file = parquet.ParquetFile(pa.BufferReader(data))
+        self._metadata = file.metadata
+        known = (*table.column_names, _LABELS)
+        self._types = {
+            field.name: field.type
+            for field in file.schema_arrow
+            if table.has_counters or field.name in known
+        }
+        self._text_names = {c.name for c in table.columns if c.dtype in (schema.TEXT, schema.CODED)}
+        self._check_types()
+
+    def cell_bytes(self) -> int:
+        """What the rows take before their text is repeated. Absent columns are filled with NA."""
+        groups = [self._metadata.row_group(at) for at in range(self._metadata.num_row_groups)]
+        rows = max(self._metadata.num_rows, sum(max(group.num_rows, 0) for group in groups))
+        width = len({*self._table.column_names, *self._types})
+        pages = (group.column(at) for group in groups for at in range(group.num_columns))
+        return int(rows * width * _CELL_BYTES + sum(page.total_uncompressed_size for page in pages))
+
+    def read(self) -> None:
+        texts = [name for name, kind in self._types.items() if _is_text(kind)]
+        file = parquet.ParquetFile(pa.BufferReader(self._data), read_dictionary=texts)
+        stored = file.read(list(self._types))
+        self._columns = dict(zip(stored.column_names, stored.columns, strict=True))
+
+    def longest_text(self) -> int:
+        lengths = (pc.binary_length(chunk.dictionary) for _, chunk in self._text_chunks())
+        return max((pc.max(some).as_py() or 0 for some in lengths), default=0)
+
+    def text_bytes(self) -> int:
+        """With each text counted in every row that has it."""
+        return sum(
+            pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0
+            for name, chunk in self._text_chunks()
+            if name != _NEVER_REPEATED
+        )
+
+    def frame(self) -> pd.DataFrame:
+        columns = {name: self._values(name) for name in self._types}
+        labels = columns.pop(_LABELS, None)
+        frame = self._table.conform(pd.DataFrame(columns, copy=False))
+        if labels is None:
+            return frame
+        index = pd.Index(labels, dtype="int64")
+        if not index.is_unique or (index < 0).any():
+            raise ValueError(
+                tr("the row labels of {name} repeat or are negative").format(name=self._table.name)
+            )
+        return frame.set_axis(index)
+
+    def _check_types(self) -> None:
+        numbers = set(self._table.column_names) - self._text_names
+        for name, kind in self._types.items():
+            if not (name not in numbers if _is_text(kind) else _is_small(kind)):
+                raise self._mistyped(name)
+
+    def _mistyped(self, name: str) -> ValueError:
+        return ValueError(
+            tr("{name}.{name2} has the type {types}").format(
+                name=self._table.name, name2=name, types=self._types[name]
+            )
+        )
+
+    def _text_chunks(self) -> Iterator[tuple[str, pa.DictionaryArray]]:
+        for name, column in self._columns.items():
+            if _is_text(column.type):
+                yield from ((name, chunk) for chunk in column.chunks)
+
+    def _values(self, name: str) -> object:
+        column = self._columns.pop(name)
+        # A column of text that has none is saved with any type.
+        is_empty = column.null_count == len(column)
+        if name in self._text_names and not (is_empty or _is_text(column.type)):
+            raise self._mistyped(name)
+        if _is_text(column.type) and not pa.types.is_dictionary(self._types[name]):
+            chunks = [c.dictionary.cast(pa.large_string()).take(c.indices) for c in column.chunks]
+            column = pa.chunked_array(chunks, pa.large_string())
+        if pa.types.is_int64(column.type) and not column.null_count:
+            return column.to_numpy()
+        return column.to_pandas(types_mapper=_PANDAS_TYPES.get)
+
+
+def _is_small(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return bool(pa.types.is_primitive(kind) or pa.types.is_null(kind))
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return kind in (pa.string(), pa.large_string())

@@ -9,7 +9,7 @@ from asc_notebook.algorithms import categoricals
 from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted, listed
 from asc_notebook.read.ascend import tasks
-from asc_notebook.read.ascend.devices import keep_one_device
+from asc_notebook.read.ascend.csv_tables import keep_one_device
 from asc_notebook.read.ascend.hardware_counters import hardware_counter
 from asc_notebook.read.decode.csv_layout import key
 from asc_notebook.read.decode.csv_table import CsvTable

@@ -8,8 +8,8 @@ import pandas as pd
 from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.forest import spread
 from asc_notebook.read.decode.json_document import as_object
-from asc_notebook.read.decode.trace.arguments import decode_value
 from asc_notebook.read.decode.trace.columns import Trace
+from asc_notebook.read.decode.trace.event import decode_value
 from asc_notebook.tables.schema import COUNTERS
 
 _UNIT = re.compile(r"\((.+)\)$|^(MHz|KB|MB)$")

@@ -11,11 +11,9 @@ from asc_notebook.common.errors import CaptureError
 from asc_notebook.read import database
 from asc_notebook.read.ascend import (
     communication,
+    csv_tables,
     kernel_table,
-    listed_totals,
-    memory_tables,
     run_info,
-    step_table,
 )
 from asc_notebook.read.database import analysis
 from asc_notebook.read.decode.json_document import read_object
@@ -48,25 +46,25 @@ def fill(capture: Capture, run: Run, reading: Reading) -> None:
             kernels = kernels if rates is None else kernel_table.with_l2_rates(kernels, rates)
             capture.listed_kernels = kernels.drop(columns="task")
 
-    capture.type_totals = unless_present(capture.type_totals, Role.TYPES, listed_totals.read_types)
-    capture.memory = unless_present(capture.memory, Role.MEMORY, memory_tables.read_samples)
+    capture.type_totals = unless_present(capture.type_totals, Role.TYPES, csv_tables.read_types)
+    capture.memory = unless_present(capture.memory, Role.MEMORY, csv_tables.read_samples)
     capture.allocations = unless_present(
-        capture.allocations, Role.ALLOCATIONS, memory_tables.read_allocations
+        capture.allocations, Role.ALLOCATIONS, csv_tables.read_allocations
     )
     details = unless_present(
         COLLECTIVES.empty(), Role.COMMUNICATION, communication.read_collectives
     )
     details = unless_present(details, Role.ANALYSIS_DATABASE, analysis.read_collectives)
     capture.collectives = details if len(details) else capture.collectives
-    steps = unless_present(capture.listed_steps, Role.STEPS, step_table.read_steps)
+    steps = unless_present(capture.listed_steps, Role.STEPS, csv_tables.read_steps)
     capture.listed_steps = unless_present(steps, Role.ANALYSIS_DATABASE, analysis.read_steps)
     category = capture.spans.category
     if not (category == Category.OP).any():
-        capture.listed_ops = unless_present(capture.listed_ops, Role.OPS, listed_totals.read_ops)
+        capture.listed_ops = unless_present(capture.listed_ops, Role.OPS, csv_tables.read_ops)
     if not (category == Category.API).any():
-        capture.api_totals = unless_present(capture.api_totals, Role.API, listed_totals.read_api)
+        capture.api_totals = unless_present(capture.api_totals, Role.API, csv_tables.read_api)
     if not categoricals.where(capture.counters.name, lambda name: name.startswith("HBM ")).any():
-        means = read(Role.HBM, listed_totals.read_hbm)
+        means = read(Role.HBM, csv_tables.read_hbm)
         if means is not None:
             both = [table for table in (capture.counters, means) if len(table)] or [means]
             capture.counters = COUNTERS.conform(pd.concat(both, ignore_index=True))

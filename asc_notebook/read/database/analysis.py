@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from asc_notebook.read.ascend.communication import LINK_KINDS, collectives_table
-from asc_notebook.read.ascend.step_table import with_spans
+from asc_notebook.read.ascend.csv_tables import with_spans
 from asc_notebook.read.database.export import Export
 from asc_notebook.read.decode.numbers import optional, scaled_to_integers
 from asc_notebook.read.decode.sqlite import open_database

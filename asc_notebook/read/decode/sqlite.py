@@ -16,8 +16,8 @@ from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
 from asc_notebook.read.decode import compression
+from asc_notebook.read.decode.blocks import TextDecoder
 from asc_notebook.read.decode.csv_layout import key
-from asc_notebook.read.decode.encodings import TextDecoder
 from asc_notebook.read.decode.numbers import LOST, optional, to_floats, whole_number
 from asc_notebook.read.reading import Reading
 

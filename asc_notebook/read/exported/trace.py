@@ -15,9 +15,8 @@ from asc_notebook.read.kineto.trace import is_nccl
 from asc_notebook.read.reading import Reading
 from asc_notebook.read.trace_tables import LaneMeaning
 from asc_notebook.tables.capture import LAUNCHES, STEP_RANGES, Capture
-from asc_notebook.tables.exported import TRACE_KEY, TRACE_VERSION, TraceNotes
+from asc_notebook.tables.exported import TRACE_KEY, TRACE_VERSION, TraceNotes, check_info
 from asc_notebook.tables.profile_data import new_info
-from asc_notebook.tables.saved_info import check_info
 from asc_notebook.tables.schema import KERNELS, STEPS, Category
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.messages import tr
-from asc_notebook.read.ascend import kernel_table, listed_totals, memory_tables, step_table
+from asc_notebook.read.ascend import csv_tables, kernel_table
 from asc_notebook.read.database import analysis
 from asc_notebook.read.decode.blocks import text_blocks
 from asc_notebook.read.decode.compression import stored_blocks
@@ -21,13 +21,13 @@ from asc_notebook.tables.exported import SUMMARY_FORMAT
 _TABLES = {
     Role.KERNELS: has_columns(*kernel_table.HEADER),
     Role.TASKS: has_columns(*kernel_table.TASKS_HEADER),
-    Role.MEMORY: has_columns(*memory_tables.SAMPLES_HEADER),
-    Role.ALLOCATIONS: has_columns(*memory_tables.ALLOCATIONS_HEADER),
-    Role.STEPS: has_columns(*step_table.HEADER),
-    Role.OPS: has_columns(*listed_totals.OPS_HEADER),
-    Role.TYPES: has_columns(*listed_totals.TYPES_HEADER),
-    Role.API: has_columns(*listed_totals.API_HEADER),
-    Role.HBM: has_columns(*listed_totals.HBM_HEADER),
+    Role.MEMORY: has_columns(*csv_tables.SAMPLES_HEADER),
+    Role.ALLOCATIONS: has_columns(*csv_tables.ALLOCATIONS_HEADER),
+    Role.STEPS: has_columns(*csv_tables.HEADER),
+    Role.OPS: has_columns(*csv_tables.OPS_HEADER),
+    Role.TYPES: has_columns(*csv_tables.TYPES_HEADER),
+    Role.API: has_columns(*csv_tables.API_HEADER),
+    Role.HBM: has_columns(*csv_tables.HBM_HEADER),
     Role.L2: has_columns(*kernel_table.L2_HEADER),
 }
 # Other tables have these headers too, as npu_module_mem.csv has the first, but not this column.

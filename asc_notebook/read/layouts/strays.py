@@ -10,10 +10,10 @@ from pathlib import Path
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.messages import printable, tr
 from asc_notebook.common.units import listed
+from asc_notebook.read.archives import ARCHIVE_SUFFIXES
 from asc_notebook.read.decode.compression import plain_name
 from asc_notebook.read.layouts.content import Content, OwnExportError, identify, start_of
 from asc_notebook.read.layouts.run import Role, Run
-from asc_notebook.read.packed_files import ARCHIVE_SUFFIXES
 
 NOUNS = {
     Role.TRACE: "trace",

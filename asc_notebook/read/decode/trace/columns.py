@@ -23,14 +23,14 @@ from asc_notebook.read.decode.numbers import (
     scaled_to_integers,
     whole_number,
 )
-from asc_notebook.read.decode.trace.arguments import (
+from asc_notebook.read.decode.trace.event import (
+    Event,
     MemoryArgs,
     OpArgs,
     TaskArgs,
     decode_args,
     decode_value,
 )
-from asc_notebook.read.decode.trace.event import Event
 from asc_notebook.read.decode.trace.stream import TraceStream
 from asc_notebook.read.decode.trace.unescaped import with_its_backslashes
 from asc_notebook.read.reading import Reading
