@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from asc_notebook.algorithms import student_t
 from asc_notebook.analysis.compare.cpu_noise import Undisturbed
 
 Verdict = Literal["slower", "faster", "same", "inconclusive"]
@@ -13,15 +14,18 @@ Verdict = Literal["slower", "faster", "same", "inconclusive"]
 Doubt = Literal["one step", "noise", "stalls", "machine", "bad data", "other work"]
 CONFIDENCE = 0.95
 MIN_EFFECT = 0.05
-# So much of a change must remain once interruptions are taken out.
+# This share of a change must remain once interruptions are taken out.
 _UNDISTURBED_SHARE = 0.25
 # Fewer steps say nothing about a trend, nor about which of them are outliers.
 _MANY_STEPS = 8
 _TRIMMED_SHARE = 0.2
+# Steps are steady if their standard deviation is at most this share of their mean.
 _STEADY = 0.05
 
 
 class Estimate(NamedTuple):
+    """A change and the bounds of its confidence interval, as shares of the baseline's mean."""
+
     change: float
     low: float
     high: float
@@ -35,7 +39,7 @@ class Estimate(NamedTuple):
 
 class Judgement(NamedTuple):
     verdict: Verdict
-    # These three are shares of the baseline's mean. With one step on a side, the bounds are NaN.
+    # As in `Estimate`. With one step on a side, the bounds and the p-value are NaN.
     change: float
     low: float
     high: float
@@ -43,16 +47,12 @@ class Judgement(NamedTuple):
     doubt: Doubt | None = None
     # The change without the slowest and quickest steps, if only that stands out from the noise.
     typical: Estimate | None = None
-    # The change with each call at its quickest, if only that does.
+    # The change with each call at its quickest, if only that stands out from the noise.
     quickest_change: float | None = None
 
     @property
-    def typical_change(self) -> float | None:
-        return self.typical.change if self.typical else None
-
-    @property
     def basis(self) -> str:
-        """What the verdict rests on. The interval and the p-value are always the mean's."""
+        """An id of what the verdict rests on. The interval and p-value are always the mean's."""
         if self.quickest_change is not None:
             return "quickest calls"
         return "typical steps" if self.typical else "mean"
@@ -64,6 +64,7 @@ def judge(
     min_effect: float,
     undisturbed: Undisturbed | None = None,
 ) -> Judgement:
+    """Judge two sets of step times. `undisturbed` is known only for runs on the CPU."""
     before, after = np.asarray(baseline, "float64"), np.asarray(current, "float64")
     if min(len(before), len(after)) < 2:
         change = _change(before.mean(), after.mean())
@@ -103,7 +104,10 @@ def judge(
 def _shows_in_calls(
     before: np.ndarray, after: np.ndarray, calls: Undisturbed, direction: float, min_effect: float
 ) -> bool:
-    """One steady side shows that each step does the same work, so the other was disturbed."""
+    """Whether the quickest calls show a change that one side's noise hides.
+
+    If one side is steady, each step does the same work, so the other side was disturbed.
+    """
     is_steady = any(times.std() <= _STEADY * times.mean() for times in (before, after))
     own_change = (calls.change - calls.from_machine) * direction
     has_controls = calls.of_controls is not None
@@ -117,17 +121,15 @@ def _change(before: float, after: float) -> float:
 
 def _welch(before: np.ndarray, after: np.ndarray, trimmed_share: float) -> Estimate:
     """Welch's test, which is Yuen's when a share is trimmed from each end."""
-    from scipy.special import stdtr, stdtrit
-
     sides = [_mean_and_error(times, trimmed_share) for times in (before, after)]
     means, variances, counts = np.array(sides).T
     change, difference = _change(*means), abs(means[1] - means[0])
     if not variances.sum() or not means[0]:
         return Estimate(change, change, change, 0.0 if difference else 1.0)
     error = math.sqrt(variances.sum())
-    freedom = variances.sum() ** 2 / (variances**2 / (counts - 1)).sum()
-    margin = float(stdtrit(freedom, (1 + CONFIDENCE) / 2) * error / means[0])
-    p_value = float(2 * stdtr(freedom, -difference / error))
+    freedom = float(variances.sum() ** 2 / (variances**2 / (counts - 1)).sum())
+    margin = float(student_t.critical_value(CONFIDENCE, freedom) * error / means[0])
+    p_value = student_t.two_tails(float(difference / error), freedom)
     return Estimate(change, max(change - margin, -1), change + margin, p_value)
 
 
@@ -142,7 +144,7 @@ def _mean_and_error(times: np.ndarray, trimmed_share: float) -> tuple[float, flo
 
 
 def _independent_share(times: np.ndarray) -> float:
-    """Steps that follow a trend tell less than as many independent ones."""
+    """The share of the steps that count as independent, which is less where they follow a trend."""
     centred = times - times.mean()
     if len(times) < _MANY_STEPS or not centred.any():
         return 1

@@ -1,8 +1,9 @@
+"""The p-values and intervals written out here are those of SciPy's `ttest_ind`."""
+
 import math
 
 import numpy as np
 import pytest
-from scipy import stats
 
 from asc_notebook.analysis.compare.cpu_noise import Undisturbed
 from asc_notebook.analysis.compare.significance import _welch, judge
@@ -10,10 +11,9 @@ from asc_notebook.analysis.compare.significance import _welch, judge
 
 def test_p_value_and_interval_are_welchs():
     before, after = [100, 104, 97, 101, 99], [121, 109, 130, 118]
-    theirs = stats.ttest_ind(after, before, equal_var=False)
     ours = judge(before, after, 0.05)
-    assert ours.p_value == pytest.approx(theirs.pvalue)
-    assert [ours.low * 100.2, ours.high * 100.2] == pytest.approx(theirs.confidence_interval())
+    assert ours.p_value == pytest.approx(0.0174739259)
+    assert [ours.low * 100.2, ours.high * 100.2] == pytest.approx([5.99766309, 32.6023369])
     assert ours.change == pytest.approx(119.5 / 100.2 - 1)
 
 
@@ -37,19 +37,18 @@ def test_verdicts(before, after, verdict):
 
 def test_one_stall_does_not_hide_that_every_other_step_moved():
     before, after = [99, 100, 101] * 3 + [180], [119, 120, 121] * 3 + [120]
-    assert stats.ttest_ind(after, before, equal_var=False).pvalue > 0.1
+    assert judge(before, after, 0.05).p_value > 0.1
     judged = judge(before, after, 0.05)
     assert (judged.verdict, judged.change) == ("slower", pytest.approx(120 / 108 - 1))
     # Without the two quickest and two slowest, the sums are 601 and 720.
-    assert judged.typical_change == pytest.approx(720 / 601 - 1)
+    assert judged.typical.change == pytest.approx(720 / 601 - 1)
     assert judge(before[4:], after[4:], 0.05).verdict == "inconclusive"
 
 
 def test_the_trimmed_test_is_yuens():
     before = np.array([100, 104, 97, 180, 99, 103, 98, 105, 96, 102.0])
     after = np.array([109, 101, 111, 100, 108, 103, 140, 102, 110, 99.0])
-    theirs = stats.ttest_ind(after, before, equal_var=False, trim=0.2)
-    assert _welch(before, after, 0.2).p_value == pytest.approx(theirs.pvalue)
+    assert _welch(before, after, 0.2).p_value == pytest.approx(0.134953343)
 
 
 def test_no_interval_reaches_below_no_time_at_all():
@@ -64,7 +63,8 @@ def test_one_step_leaves_the_noise_unknown():
 
 def test_drifting_steps_count_for_fewer():
     rising = np.linspace(80, 120, 40)
-    assert stats.ttest_ind(rising, rising + 8, equal_var=False).pvalue < 0.01
+    shuffled = np.random.default_rng(0).permutation(rising)
+    assert judge(shuffled, shuffled + 8, 0.05).p_value < 0.01
     assert judge(rising, rising + 8, 0.05).verdict == "inconclusive"
 
 
