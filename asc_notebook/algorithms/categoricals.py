@@ -19,6 +19,7 @@ def from_codes(codes: Integers, texts: Iterable[str | None]) -> pd.Categorical:
 
 
 def rewrite(column: pd.Series, change: Callable[[str], str | None]) -> pd.Series:
+    """Apply `change` to each distinct text. A result of None is NA."""
     column = column.astype("category")
     texts = map(change, column.cat.categories)
     return pd.Series(from_codes(column.cat.codes.to_numpy(), texts), index=column.index)
@@ -45,7 +46,7 @@ def pruned(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def concat(parts: list[pd.DataFrame]) -> pd.DataFrame:
-    """pandas' own would turn millions of coded names into strings."""
+    """Join tables and keep their categoricals, which `pd.concat` would turn into strings."""
     if len(parts) == 1:
         return parts[0]
 

@@ -30,8 +30,13 @@ def follow(targets: Integers, found: Integers) -> Integers:
     return np.append(targets, -1)[found]
 
 
+def take(column: pd.Series, found: Integers, index: pd.Index | None = None) -> pd.Series:
+    """Return a column's values at these positions, with NA for -1."""
+    return pd.Series(column.array.take(found, allow_fill=True), index)
+
+
 def spread(first: Integers, counts: Integers) -> tuple[Integers, Integers]:
-    """Every position in the runs that begin at `first`, after the number of its run."""
+    """Expand runs of `counts` positions from `first`. Return each one's run, and the positions."""
     run = np.repeat(np.arange(len(first)), counts)
     return run, np.arange(len(run)) + np.repeat(first - (np.cumsum(counts) - counts), counts)
 
@@ -49,7 +54,14 @@ def nearest(parent: Integers, wanted: NDArray[np.bool_]) -> Integers:
     return found
 
 
+def outermost(parent: Integers, wanted: NDArray[np.bool_]) -> Integers:
+    """For each node, the farthest of itself and its ancestors that is wanted, or -1."""
+    inside_another = follow(nearest(parent, wanted), parent) >= 0
+    return nearest(parent, wanted & ~inside_another)
+
+
 def depths(parent: Integers) -> Integers:
+    """The number of ancestors of each node."""
     depth = (parent >= 0).astype("int64")
     above = parent.copy()
     active = np.flatnonzero(above >= 0)
@@ -70,7 +82,7 @@ def levels(parent: Integers) -> list[Integers]:
 
 
 def _doublings(parent: Integers) -> Iterator[int]:
-    """Rounds of a climb that doubles its stride. Only a cycle outlasts them."""
+    """Count the rounds of a climb that doubles its stride. Only a cycle needs more."""
     yield from range(len(parent).bit_length() + 2)
     raise CycleError(tr("A chain of parents leads back to where it began."))
 
@@ -83,6 +95,7 @@ def sum_into(targets: Integers, values: Integers, size: int) -> Integers:
 
 
 def subtree_sums(parent: Integers, values: Integers) -> Integers:
+    """For each node, its own value plus those of all its descendants."""
     totals = values.copy()
     for level in reversed(levels(parent)[1:]):
         np.add.at(totals, parent[level], totals[level])

@@ -1,9 +1,15 @@
 """Time covered by intervals that may overlap."""
 
+from typing import TypeVar
+
 import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms.forest import Integers
+
+# Times before and after any real one, with room to subtract one from the other.
+EARLIEST, LATEST = -(2**62), 2**62
+_Kind = TypeVar("_Kind", bound="Coverage")
 
 
 def timed(frame: pd.DataFrame) -> pd.DataFrame:
@@ -18,8 +24,19 @@ def bounds(frame: pd.DataFrame) -> tuple[Integers, Integers]:
     return start, start + frame.duration_ns.fillna(0).to_numpy("int64")
 
 
+def overlapping(frame: pd.DataFrame, start: float, end: float) -> pd.DataFrame:
+    """The rows that lie at least partly in a window. A lost duration counts as an instant."""
+    finish = frame.start_ns + frame.duration_ns.fillna(0).clip(lower=1)
+    return frame[((frame.start_ns < end) & (finish > start)).fillna(False).astype(bool)]
+
+
+def device_spans(steps: pd.DataFrame) -> pd.DataFrame:
+    """The steps' intervals on the device, as `start_ns` and `duration_ns`."""
+    return pd.DataFrame({"start_ns": steps.device_start_ns, "duration_ns": steps.device_span_ns})
+
+
 class Coverage:
-    """The union of some intervals."""
+    """The union of some intervals, held as sorted pieces that do not touch."""
 
     def __init__(self, start: Integers, end: Integers) -> None:
         order = np.argsort(start, kind="stable")
@@ -31,14 +48,15 @@ class Coverage:
         self._covered = np.concatenate([[0], np.cumsum(self.end - self.start)])
 
     @classmethod
-    def of(cls, frame: pd.DataFrame) -> "Coverage":
-        return cls(*bounds(timed(frame)))
+    def of(cls: type[_Kind], frame: pd.DataFrame) -> _Kind:
+        return cls(*bounds(timed(frame[["start_ns", "duration_ns"]])))
 
     def within(self, start: Integers, end: Integers) -> Integers:
         """The covered time inside each window."""
         return self._before(end) - self._before(start)
 
     def _before(self, time: Integers) -> Integers:
+        """The covered time before each moment."""
         if not len(self.start):
             return np.zeros(len(time), dtype="int64")
         begun = np.searchsorted(self.start, time, side="right")

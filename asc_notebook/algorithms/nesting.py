@@ -6,7 +6,10 @@ from asc_notebook.algorithms.forest import Integers
 
 
 class Nesting:
-    """Spans of one thread that overlap without nesting are treated as siblings."""
+    """`parent` has the position of the span directly around each span, or -1.
+
+    Spans of one thread that overlap without nesting are treated as siblings.
+    """
 
     def __init__(self, thread: Integers, start: Integers, end: Integers) -> None:
         # An instant at the very end of a span follows it rather than lying inside it.

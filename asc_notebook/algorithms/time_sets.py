@@ -4,19 +4,13 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms.forest import Integers, spread
-from asc_notebook.algorithms.intervals import Coverage, bounds, timed
-
-_EARLIEST, _LATEST = -(2**62), 2**62
+from asc_notebook.algorithms.intervals import EARLIEST, LATEST, Coverage
 
 
 class TimeSet(Coverage):
     def __init__(self, start: Integers, end: Integers) -> None:
         lasting = end > start
         super().__init__(start[lasting], end[lasting])
-
-    @classmethod
-    def of(cls, frame: pd.DataFrame) -> "TimeSet":
-        return cls(*bounds(timed(frame[["start_ns", "duration_ns"]])))
 
     @classmethod
     def nothing(cls) -> "TimeSet":
@@ -39,7 +33,7 @@ class TimeSet(Coverage):
         )
 
     def __sub__(self, other: "TimeSet") -> "TimeSet":
-        return self & TimeSet(np.append(_EARLIEST, other.end), np.append(other.start, _LATEST))
+        return self & TimeSet(np.append(EARLIEST, other.end), np.append(other.start, LATEST))
 
     def during(self, frame: pd.DataFrame) -> Integers:
         """The covered time inside each row's span; 0 where its times were lost."""
@@ -48,7 +42,10 @@ class TimeSet(Coverage):
         return self.within(start, start + length)
 
     def reached(self, start: Integers, amount: Integers) -> Integers:
-        """When so much covered time has passed since each start, or the set's end if sooner."""
+        """The moment at which `amount` of covered time has passed since each start.
+
+        Where less than that is left, the result is the end of the set.
+        """
         if not len(self.start):
             return start
         goal = np.minimum(self._before(start) + amount, self.total_ns)

@@ -1,8 +1,15 @@
-"""Which kernels' hardware counters can be believed."""
+"""Hardware counters: which kernels' can be believed, and the samples of memory bandwidth."""
+
+import re
 
 import pandas as pd
 
-# Sound records exceed the duration by up to 2%, and broken ones by hundreds of times.
+from asc_notebook.algorithms import categoricals
+
+# msprof's MB is binary.
+GB_PER_MB = 2**20 / 1e9
+# A sound record of a core's time exceeds its kernel's duration by up to 2%, and a broken one by
+# hundreds of times.
 _MOST_CORE_SHARE, _SLACK_NS = 2, 1000
 
 
@@ -13,7 +20,13 @@ def has_broken_counters(kernels: pd.DataFrame) -> pd.Series:
 
 
 def without_broken_counters(kernels: pd.DataFrame) -> pd.DataFrame:
+    """The same kernels, with NA for all the counters of those whose record is broken."""
     if not (is_broken := has_broken_counters(kernels)).any():
         return kernels
     counters = kernels.filter(regex=r"^(aic|aiv|cube|memory)_")
     return kernels.assign(**counters.mask(is_broken, axis=0))
+
+
+def hbm_samples(counters: pd.DataFrame, way: str) -> pd.DataFrame:
+    """The samples of each HBM stack's bandwidth in MB/s. `way` is `Read` or `Write`."""
+    return counters[categoricals.where(counters["name"], re.compile(rf"HBM \d+/{way}$").match)]

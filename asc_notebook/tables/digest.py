@@ -1,4 +1,4 @@
-"""What a comparison needs of a profile. It is also what it reads of a `.json` summary."""
+"""What a comparison needs of a profile. A `.json` summary is read back into these types."""
 
 from typing import Annotated, Any, Literal
 
@@ -8,7 +8,7 @@ from asc_notebook.common.messages import tr
 
 # Users keep summaries as baselines, so every later release must still read this version.
 SUMMARY_VERSION = 1
-# Bounds also keep NaN and infinity out.
+# Bounding the figures also keeps NaN and infinity out.
 LARGEST_FIGURE = 1e30
 Finite = Annotated[float, Meta(ge=-LARGEST_FIGURE, le=LARGEST_FIGURE)]
 Amount = Annotated[float, Meta(ge=0, le=LARGEST_FIGURE)]
@@ -19,11 +19,13 @@ class Cost(Struct, omit_defaults=True):
 
     name: str
     calls: Amount = 0
-    # Its kernels' time, without what compute hides of a collective.
+    # The time of the row's kernels, less the part of a collective that compute hides.
     device_us: Amount = 0
-    # The time that the host spent in it while the device had nothing to do.
+    # The time that the host spent in the row while the device had nothing to do.
     host_us: Amount = 0
+    # The source text, where the row is a line.
     code: str | None = None
+    # The mean of each hardware counter, where the row is a kernel type.
     counters: dict[str, Finite] = {}
 
 
@@ -31,13 +33,14 @@ class ShapeCost(Cost, omit_defaults=True):
     """The calls of one operator or kernel type with the same input shapes."""
 
     operation: str = ""
-    # The work of one call, as `analysis.sizes` measures it; 0 if unknown.
+    # The work of one call, as `analysis.compare.work_sizes` measures it; 0 if unknown.
     size: Amount = 0
 
 
 class Breakdown(Struct):
-    """A grouping that the capture cannot support is empty."""
+    """The mean step, shared out in several ways. Those that the capture lacks are empty."""
 
+    # By the innermost operator, and by the outermost, which alone matches between backends.
     op: list[Cost]
     outer_op: list[Cost]
     type: list[Cost]
@@ -45,7 +48,7 @@ class Breakdown(Struct):
     module: list[Cost]
     # On the CPU, `op` with each call at its quickest.
     undisturbed: list[Cost] = []
-    # These two are by operator and by kernel. Summaries written by 0.1.0 have neither.
+    # By the shapes of operators, and by those of kernels. Summaries written by 0.1.0 have neither.
     shape: list[ShapeCost] = []
     kernel_shape: list[ShapeCost] = []
 
@@ -67,7 +70,7 @@ class Origin(Struct):
     source: str | None = None
     versions: dict[str, Any] = {}
     options: dict[str, Any] = {}
-    # As `ProfileData.doubt` gives them.
+    # Why the figures on `time` or on `memory` cannot be trusted.
     doubts: dict[str, str | None] = {}
 
 
@@ -92,7 +95,7 @@ class Digest(Struct):
 
     @property
     def step_us(self) -> list[float]:
-        """Without the steps whose device data is missing, which would pass for fast."""
+        """The steps' times. A step without device data is left out, as it would pass for fast."""
         on_device = self.has_device_data
         steps = zip(self.steps.duration_ns, self.steps.device_span_ns, strict=True)
         return [

@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.analysis.compare.same_work import differences, shows_its_work
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.tables.digest import Digest
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.schema import OPTIONAL, TEXT
 
-OK, OUT_OF_MEMORY = "ok", tr("out of memory")
+# The values of the `status` column.
+OK, OUT_OF_MEMORY = "ok", "out of memory"
 _COLUMNS = {
     "status": TEXT,
-    **dict.fromkeys(("median_us", "q1_us", "q3_us", "min_us", "max_us"), "float64"),
-    "first_us": "float64",
+    **dict.fromkeys(("median_us", "q1_us", "q3_us", "min_us", "max_us", "first_us"), "float64"),
     "repeats": "int64",
     "items_per_s": "float64",
     "peak_bytes": OPTIONAL,
@@ -63,13 +63,14 @@ class BenchmarkData:
     trials: list[Trial] = field(default_factory=list)
 
     def ranked(self) -> list[Trial]:
+        """The settings that were timed, best first."""
         return sorted((trial for trial in self.trials if trial.times_us), key=Trial.cost)
 
     def best(self) -> Trial | None:
         return None if self.objection() else next(iter(self.ranked()), None)
 
     def objection(self) -> str | None:
-        """Why the quickest setting cannot be called the best."""
+        """Why the quickest setting cannot be called the best, or None if it can."""
         ranked = self.ranked()
         if not ranked or ranked[0].items:
             return None
@@ -103,16 +104,15 @@ class BenchmarkData:
 
 
 def _objection(first: Trial, second: Trial) -> str | None:
+    """Why the times of these two settings cannot be compared, or None if they can."""
     scaled = [name for name, amount in first.amounts.items() if amount != second.amounts.get(name)]
     if first.work and second.work:
         names = first.label, second.label
         if found := differences(first.work, second.work, names, exact=bool(scaled)):
-            return tr("The settings do different work: {evidence}.").format(
-                evidence=found[0].evidence
-            )
+            return prose(tr("The settings do different work."), found[0].evidence)
     if scaled and not (first.shows_its_work and second.shows_its_work):
         return tr(
-            "The settings may do different work, since {scaled} may be a size, and no recorded "
+            "The settings may do different work, since {variable} may be a size, and no recorded "
             "operators show otherwise."
-        ).format(scaled=scaled[0])
+        ).format(variable=scaled[0])
     return None

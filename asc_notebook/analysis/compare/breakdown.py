@@ -11,22 +11,23 @@ import pandas as pd
 
 from asc_notebook.algorithms import categoricals, forest
 from asc_notebook.algorithms.time_sets import TimeSet
-from asc_notebook.analysis.compare.idle_by_operator import holdups_ns
+from asc_notebook.analysis.compare.idle_by_operator import idle_by_operator
 from asc_notebook.analysis.compare.work_sizes import Size, kernel_size, operator_size
 from asc_notebook.analysis.profile.line_costs import moves_from_ranges
-from asc_notebook.analysis.profile.operation_names import PRODUCTS, operation
+from asc_notebook.analysis.profile.operation_names import PRODUCTS, is_operator, is_step, operation
 from asc_notebook.analysis.profile.summary import measured_steps
 from asc_notebook.analysis.profile.top import COLLECTIVES, UNATTRIBUTED, Work
 from asc_notebook.analysis.roofline.tensors import parse_tensors
 from asc_notebook.tables.counters import without_broken_counters
 from asc_notebook.tables.digest import LARGEST_FIGURE, Breakdown, Cost, ShapeCost
 from asc_notebook.tables.profile_data import ProfileData
-from asc_notebook.tables.schema import KERNELS, LOADER_RANGE, STEP_RANGE, TEXT, Category, as_text
+from asc_notebook.tables.schema import KERNELS, LOADER_RANGE, TEXT, Category, as_text
 from asc_notebook.tables.source_text import code_of
 
+# Saved summaries are matched by these names of rows, so they are ids.
 OUTSIDE = "(outside operators)"
 DEVICE_IDLE = "(device idle)"
-_OPERATOR = r"^[\w.]+::[\w:]+$"
+# The same operator has one of these prefixes on one backend, and none on another.
 _LIBRARY = re.compile(r"^aten::(?:cudnn|mkldnn|miopen|native)_")
 _LONGEST_CODE = 200
 # Shapes that change with every call would make a summary as large as its capture.
@@ -50,13 +51,11 @@ def breakdown(data: ProfileData) -> Breakdown:
         if code := code_of(data.sources, cost.name):
             cost.code = code[:_LONGEST_CODE]
     # The loader's range is named after its iterator, which changes with the number of workers.
-    names = as_text(
-        categoricals.rewrite(ops.name, lambda n: LOADER_RANGE if n.startswith(LOADER_RANGE) else n)
-    )
+    names = ops.name.mask(ops.name.str.startswith(LOADER_RANGE, na=False), LOADER_RANGE)
     portable = as_text(categoricals.rewrite(names, lambda name: _LIBRARY.sub("aten::", name)))
     return Breakdown(
-        op=sharing.of_ops(_taken(names, inner), inner),
-        outer_op=sharing.of_ops(_taken(portable, outer), outer),
+        op=sharing.of_ops(forest.take(names, inner), inner),
+        outer_op=sharing.of_ops(forest.take(portable, outer), outer),
         type=by_type,
         line=by_line,
         module=sharing.of_ops(ops.module),
@@ -69,18 +68,18 @@ def breakdown(data: ProfileData) -> Breakdown:
 def _by_operator_shape(
     data: ProfileData, sharing: "_Sharing", names: pd.Series, outer: forest.Integers
 ) -> list[ShapeCost]:
-    """A product inside a larger operator, such as `aten::einsum`, has a row of its own."""
+    """A row per operator and shapes. A product inside `aten::einsum` and its like has its own."""
     ops = data.ops
     if ops.input_shapes.isna().all():
         return []
-    is_tensor_op = names.str.contains(_OPERATOR, na=False).to_numpy(bool)
+    is_tensor_op = is_operator(names)
     is_product = is_tensor_op & categoricals.where(names, lambda name: operation(name) in PRODUCTS)
-    product = _outermost(forest.positions(ops.parent, ops.index), is_product)
-    in_loader = (_taken(names, outer) == LOADER_RANGE).to_numpy(bool)
+    product = forest.outermost(forest.positions(ops.parent, ops.index), is_product)
+    in_loader = (forest.take(names, outer) == LOADER_RANGE).to_numpy(bool)
     owner = np.where((product >= 0) & ~in_loader, product, outer)
     has_shapes = is_tensor_op & ops.input_shapes.str.contains(r"\d", na=False).to_numpy(bool)
     labels = _with_shapes(names, ops.input_shapes.where(has_shapes))
-    costs = sharing.of_ops(_taken(labels, owner), owner)
+    costs = sharing.of_ops(forest.take(labels, owner), owner)
     parts = {cost.name: cost.name.removesuffix("]").partition(" [") for cost in costs}
     sizes = {
         label: operator_size(name, parse_tensors(shapes))
@@ -110,11 +109,16 @@ def _by_kernel_shape(sharing: "_Sharing") -> list[ShapeCost]:
 
 
 def _with_shapes(names: pd.Series, shapes: pd.Series) -> pd.Series:
-    """Arguments that are no tensors leave empty places at the end, and differ between releases."""
+    """Label each call `name [shapes]`.
+
+    Empty places at the end are left out: they stand for arguments that are no tensors, and differ
+    between releases.
+    """
     return (names + " [" + shapes.str.rstrip(";") + "]").fillna(names)
 
 
 def _sized(costs: list[Cost], sizes: dict[str, Size]) -> list[ShapeCost]:
+    """The rows with their sizes of work. Empty if no size is known."""
     kept, rest = costs[:_MOST_SHAPES], costs[_MOST_SHAPES:]
     if rest:
         device_us, host_us = sum(c.device_us for c in rest), sum(c.host_us for c in rest)
@@ -148,31 +152,23 @@ def _operators(data: ProfileData) -> tuple[forest.Integers, forest.Integers]:
     """
     names, own = data.ops.name, np.arange(len(data.ops))
     parent = forest.positions(data.ops.parent, data.ops.index)
-    inner = forest.nearest(parent, names.str.contains(_OPERATOR, na=False).to_numpy(bool))
+    inner = forest.nearest(parent, is_operator(names))
     inner = own if data.kernels.empty else np.where(inner >= 0, inner, own)
-    outer = _outermost(parent, names.str.startswith("aten::", na=False).to_numpy(bool))
+    outer = forest.outermost(parent, names.str.startswith("aten::", na=False).to_numpy(bool))
     outer = np.where(outer >= 0, outer, inner)
     loader = forest.nearest(parent, names.str.startswith(LOADER_RANGE, na=False).to_numpy(bool))
     return np.where(loader >= 0, loader, inner), np.where(loader >= 0, loader, outer)
 
 
-def _outermost(parent: forest.Integers, wanted: np.ndarray) -> forest.Integers:
-    inside_another = forest.follow(forest.nearest(parent, wanted), parent) >= 0
-    return forest.nearest(parent, wanted & ~inside_another)
-
-
-def _taken(labels: pd.Series, positions: forest.Integers) -> pd.Series:
-    return pd.Series(labels.array.take(positions, allow_fill=True))
-
-
 class _Sharing:
+    """Shares the mean step out by labels of kernels or of operators."""
+
     def __init__(self, data: ProfileData) -> None:
         steps = measured_steps(data)
         steps = steps[steps.duration_ns.notna()]
         self._data, self._steps, self._count = data, steps, max(len(steps), 1)
-        self._host_ns, self._outside_ns = holdups_ns(data, steps)
-        is_step = data.ops.name.str.startswith(STEP_RANGE, na=False).to_numpy(bool)
-        in_steps = data.ops.step.isin(steps.step).to_numpy(bool) & ~is_step
+        self._host_ns, self._outside_ns = idle_by_operator(data, steps)
+        in_steps = data.ops.step.isin(steps.step).to_numpy(bool) & ~is_step(data.ops.name)
         self._in_steps = in_steps | (self._host_ns > 0)
         chosen = data.kernels.step.isin(steps.step).to_numpy(bool)
         self.kernels = data.kernels[chosen]
@@ -181,6 +177,7 @@ class _Sharing:
             self._op[Work(data).framework_op()[chosen] < 0] = -1
         self._is_collective = self.kernels.is_communication.fillna(False).to_numpy(bool)
         self._device_ns = self.kernels.duration_ns.fillna(0).to_numpy("float64", copy=True)
+        # Collectives count only for the share of their time that compute does not hide.
         if (total_ns := self._device_ns[self._is_collective].sum()) and steps.idle_ns.notna().any():
             exposed = min(steps.exposed_communication_ns.sum() / total_ns, 1)
             self._device_ns[self._is_collective] *= exposed
@@ -195,7 +192,7 @@ class _Sharing:
         lines = data.events[data.events.category == Category.LINE]
         if lines.empty:
             return pd.DataFrame({"name": [], "host_ns": []})
-        ops = data.ops[~data.ops.name.str.startswith(STEP_RANGE, na=False)]
+        ops = data.ops[~is_step(data.ops.name)]
         idle = TimeSet.of(self._steps) - TimeSet.of(data.kernels)
         outside_ns = (idle - TimeSet.of(ops)).during(lines)
         own = pd.DataFrame({"name": as_text(lines["name"]), "host_ns": outside_ns})
@@ -207,13 +204,17 @@ class _Sharing:
         owner: forest.Integers | None = None,
         pauses: pd.DataFrame | None = None,
     ) -> list[Cost]:
-        """`labels` has one for each operator. With `owner`, calls are counted too."""
+        """A row per label, given a label for each operator.
+
+        With `owner`, the operator that each is part of, calls are counted too. `pauses` moves idle
+        time from outside the operators to lines.
+        """
         is_linked = self.kernels.empty or (self._op >= 0).any()
         if labels.isna().all() or not is_linked:
             return []
         calls = 0 if owner is None else owner == np.arange(len(owner))
         host = pd.DataFrame({"name": labels.array, "calls": calls, "host_ns": self._host_ns})
-        names = _taken(labels, self._op)
+        names = forest.take(labels, self._op)
         names = names.mask(names.isna() & self._is_collective, COLLECTIVES)
         device = pd.DataFrame({"name": names, "device_ns": self._device_ns})
         parts, outside_ns = [host[self._in_steps], device], self._outside_ns
@@ -222,7 +223,7 @@ class _Sharing:
         return self._costs(parts, OUTSIDE, outside_ns)
 
     def undisturbed(self, names: pd.Series, step: pd.Series) -> list[Cost]:
-        """Each call as quick as it ever was, and so too the Python between the calls.
+        """The step with each call, and the Python between the calls, as quick as it ever was.
 
         On a busy machine every step is interrupted somewhere, but seldom the same call in all.
         """
@@ -238,6 +239,7 @@ class _Sharing:
         return self._costs([rows], OUTSIDE, between_ns * self._count)
 
     def _costs(self, parts: list[pd.DataFrame], idle_name: str, idle_ns: int) -> list[Cost]:
+        """Sum the parts by name into rows of the mean step, costliest first."""
         columns = ["calls", "device_ns", "host_ns"]
         sums = [
             part.reindex(columns=columns)

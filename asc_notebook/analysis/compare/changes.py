@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.analysis.compare.same_work import shape_rows
+from asc_notebook.analysis.profile.top import check_grouping
 from asc_notebook.common.messages import tr
 from asc_notebook.tables.digest import Cost, Digest
 from asc_notebook.tables.schema import TEXT
@@ -26,43 +27,44 @@ _COLUMNS = {
     **dict.fromkeys(("baseline_calls", "current_calls"), "float64"),
     "code": TEXT,
 }
-_LACKS = {
+# What a side needs for each grouping.
+_NEEDS = {
     "op": tr("links from kernels to framework operators"),
-    "type": "kernels",
-    "line": "lines",
-    "module": "modules",
-    "shape": "shapes",
+    "type": tr("kernels"),
+    "line": tr("lines"),
+    "module": tr("modules"),
+    "shape": tr("shapes"),
 }
-# Rounding the rows leaves this much of a step over.
+# Rounding the rows can leave this share of a step unaccounted for.
 _ROUNDING = 1e-4
 
 
 def default_grouping(baseline: Digest, current: Digest) -> str:
     sides = baseline.breakdown, current.breakdown
-    return (
-        "op" if all(side.op for side in sides) or not any(side.type for side in sides) else "type"
-    )
+    has_only_kernels = any(side.type for side in sides) and not all(side.op for side in sides)
+    return "type" if has_only_kernels else "op"
 
 
 def changes(baseline: Digest, current: Digest, by: str) -> pd.DataFrame:
-    """The rows add up to the mean step on each side. An empty table has a `note` in `attrs`."""
-    if by not in GROUPINGS:
-        raise ValueError(
-            tr("by must be one of {groupings}, not {by!r}").format(
-                groupings=", ".join(GROUPINGS), by=by
-            )
-        )
-    kept = "outer_op" if by == "op" and baseline.info.backend != current.info.backend else by
-    before, after = (getattr(side.breakdown, kept) for side in (baseline, current))
+    """Rows that add up to the mean step on each side. An empty table has a `note` in `attrs`."""
+    check_grouping(by, GROUPINGS)
+    field = "outer_op" if by == "op" and baseline.info.backend != current.info.backend else by
+    before, after = (getattr(side.breakdown, field) for side in (baseline, current))
     if by == "shape":
         before, after = shape_rows(baseline, current)
     if not before or not after:
         table = _table([])
-        sides = tr("The current profile has") if before else tr("The baseline has")
+        if before or after:
+            note = (
+                tr("The current profile has no {data}.")
+                if before
+                else tr("The baseline has no {data}.")
+            )
+        else:
+            note = tr("Both profiles have no {data}.")
         on_cpu = baseline.info.backend == current.info.backend == "cpu"
-        lacking = "operators" if by == "op" and on_cpu else _LACKS[by]
-        table.attrs["note"] = tr("{value} no {lacking}.").format(
-            value=sides if before or after else "Both profiles have", lacking=lacking
+        table.attrs["note"] = note.format(
+            data=tr("operators") if by == "op" and on_cpu else _NEEDS[by]
         )
         return table
     pairs = (paired_lines if by == "line" else paired_by_name)(before, after)
@@ -82,7 +84,7 @@ def changes(baseline: Digest, current: Digest, by: str) -> pd.DataFrame:
 
 
 def counters(baseline: Digest, current: Digest) -> pd.DataFrame:
-    """Over all kernels, then for each type on both sides, the most changed in time first."""
+    """Hardware counters over all kernels, then by type, most changed in time first."""
     pairs = paired_by_name(baseline.breakdown.type, current.breakdown.type)
     both = [(before, after) for before, after in pairs if before and after]
     both.sort(key=lambda pair: -abs(pair[1].device_us - pair[0].device_us))
@@ -122,13 +124,14 @@ def _table(rows: list[dict[str, object]]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
 
 
+# The baseline's row and the current one; None on the side that lacks it.
 Pair = tuple[Cost | None, Cost | None]
 
 _CELL = re.compile(r"^(Cell )?In ?\[\d+\].*|^<.*>$")
 _TOKEN = re.compile(r"\w+|\S")
 # The share of their tokens that a line and its edited form have in common.
 _ALIKE = 0.8
-# Each of these costliest lines is held against each on the other side.
+# Only this many of the costliest lines are searched for edits, since every pair is tried.
 _MOST_EDITED = 50
 
 
@@ -139,7 +142,7 @@ def paired_by_name(before: list[Cost], after: list[Cost]) -> list[Pair]:
 
 
 def paired_lines(before: list[Cost], after: list[Cost]) -> list[Pair]:
-    """An edit moves the lines below it, so a line is known by its text before its number."""
+    """Pair lines by their text before their number, since an edit moves the lines below it."""
     pairing = _Pairing(before, after)
     pairing.match(lambda cost: (cost.name, cost.code))
     pairing.match(lambda cost: cost.code and (_place(cost), cost.code))
@@ -152,14 +155,14 @@ def paired_lines(before: list[Cost], after: list[Cost]) -> list[Pair]:
 
 
 class _Pairing:
-    """Each way of matching takes what the earlier ones left."""
+    """Pairs the rows of two sides. Each way of matching takes what the earlier ones left."""
 
     def __init__(self, before: list[Cost], after: list[Cost]) -> None:
         self._before, self._after = dict(enumerate(before)), dict(enumerate(after))
         self._pairs: list[Pair] = []
 
     def match(self, key: Callable[[Cost], Hashable], *, needs_unknown_text: bool = False) -> None:
-        """An empty key matches nothing."""
+        """Pair rows of equal key. An empty key matches nothing."""
         waiting: defaultdict[Hashable, deque[int]] = defaultdict(deque)
         for old, cost in self._before.items():
             waiting[key(cost)].append(old)
@@ -170,7 +173,7 @@ class _Pairing:
                 self._join(olds.popleft(), new)
 
     def match_edited(self) -> None:
-        """The most alike first."""
+        """Pair lines whose code is nearly the same, the most alike first."""
         olds, news = (
             [(at, cost) for at, cost in side.items() if cost.code][:_MOST_EDITED]
             for side in (self._before, self._after)
@@ -196,6 +199,6 @@ def _likeness(old: Cost, new: Cost) -> float:
 
 
 def _place(cost: Cost) -> tuple[str, str]:
-    """A checkout's folder and a cell's number change from run to run."""
+    """The file's name and the line, without the folder or cell number, which vary between runs."""
     file, _, line = cost.name.rpartition(":")
     return _CELL.sub("", re.split(r"[/\\]", file)[-1]), line

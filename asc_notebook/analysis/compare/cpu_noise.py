@@ -12,23 +12,26 @@ import numpy as np
 
 from asc_notebook.tables.digest import Digest
 
+# An operator is a control if a call takes less than this.
 _TRIVIAL_US = 5
 _FEWEST_CONTROLS = 3
 # Heavy operators also lose cache and memory bandwidth, so they may move further than the controls.
 _HEAVY_FACTOR = 2
+# Memory peaks count as equal within this share.
 _SAME_PEAK = 0.1
 
 
 class Undisturbed(NamedTuple):
-    # These two are shares of the baseline's step. The second is the most that the machine explains.
+    # The change with each call at its quickest, as a share of the baseline's step.
     change: float
+    # The most of that change which the machine's own speed explains, in the same unit.
     from_machine: float = 0
     # The change in the trivial operators' time: 0.1 is 10% longer. None without enough of them.
     of_controls: float | None = None
 
 
 def undisturbed_change(baseline: Digest, current: Digest) -> Undisturbed | None:
-    """None unless both sides ran on the CPU."""
+    """The change with each call at its quickest. None unless both sides ran on the CPU."""
     earlier, later = (
         {cost.name: cost for cost in side.breakdown.undisturbed} for side in (baseline, current)
     )
@@ -52,7 +55,7 @@ def undisturbed_change(baseline: Digest, current: Digest) -> Undisturbed | None:
 
 
 def _memory_differs(baseline: Digest, current: Digest) -> bool:
-    """Then the work differs, as under `no_grad`, which also makes trivial operators quicker."""
+    """Another peak means other work, as under `no_grad`, which also speeds up the controls."""
     before, after = (side.summary.get("peak_allocated_bytes") for side in (baseline, current))
     if any(side.info.doubts.get("memory") for side in (baseline, current)):
         return False

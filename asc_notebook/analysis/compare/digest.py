@@ -16,29 +16,29 @@ from asc_notebook.tables.profile_data import ProfileData
 _MOST_ROWS = 100
 _GROUPINGS = ("type", "op", "module", "line")
 _REST = "(others)"
-# An update that is written by hand or compiled has no optimizer's range around it.
+# Operators that may update weights. An update that is written by hand or compiled has no
+# optimizer's range around it.
 _MAY_UPDATE = r"aten::(?:add|sub|mul|copy|addcdiv|lerp)_$|aten::_f|npu::|.*Compiled"
 
 
 def digest(data: ProfileData) -> dict[str, Any]:
-    """Plain data, with None for what is unknown. docs/comparing.md describes it."""
+    """The content of a `.json` summary, with None for what is unknown. See docs/comparing.md."""
     rankings = {by: _rows(top(data, by)[["name", "count", "total_us"]]) for by in _GROUPINGS}
     return {"verdict": verdict(data), **_compared(data), "top": rankings}
 
 
 def comparable(data: ProfileData) -> Digest:
-    """The same as reading the profile's summary back."""
+    """The profile as a side of a comparison, the same as if its summary were read back."""
     return msgspec.convert(_compared(data), Digest)
 
 
 def _compared(data: ProfileData) -> dict[str, Any]:
+    steps = data.steps.drop(columns=["start_ns", "device_start_ns"])
     everything = pd.Series("", data.kernels.index)
     content = {
         "info": {key: value for key, value in data.info.items() if key != "metadata"},
         "summary": with_none(summarize(data)).to_dict(),
-        "steps": with_none(data.steps.drop(columns=["start_ns", "device_start_ns"])).to_dict(
-            "list"
-        ),
+        "steps": with_none(steps).to_dict("list"),
         "counters": mean_counters(data.kernels, everything).get("", {}),
         "problems": with_none(data.problems).to_dict("records"),
         "breakdown": breakdown(data),
@@ -48,6 +48,7 @@ def _compared(data: ProfileData) -> dict[str, Any]:
 
 
 def _updates_weights(ops: pd.DataFrame) -> bool | None:
+    """Whether an optimizer follows the backward pass. None if that cannot be told."""
     if ops.name.str.startswith("Optimizer.step#", na=False).any():
         return True
     backward = ops[ops.phase == "backward"]
@@ -58,6 +59,7 @@ def _updates_weights(ops: pd.DataFrame) -> bool | None:
 
 
 def _rows(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """The first rows of a ranking, and one for all the others."""
     rows, rest = with_none(table[:_MOST_ROWS].round(3)).to_dict("records"), table[_MOST_ROWS:]
     if len(rest):
         total_us = round(float(rest.total_us.sum()), 3)

@@ -5,11 +5,11 @@ import pandas as pd
 
 from asc_notebook.algorithms.forest import Integers, sum_into
 from asc_notebook.algorithms.intervals import bounds, timed
+from asc_notebook.analysis.profile.operation_names import is_step
 from asc_notebook.tables.profile_data import ProfileData
-from asc_notebook.tables.schema import STEP_RANGE
 
 
-def holdups_ns(data: ProfileData, steps: pd.DataFrame) -> tuple[Integers, int]:
+def idle_by_operator(data: ProfileData, steps: pd.DataFrame) -> tuple[Integers, int]:
     """The idle time of these steps within each operator, and that outside them all.
 
     Each instant counts once, for the operator that started last on any thread. Without a device
@@ -20,11 +20,9 @@ def holdups_ns(data: ProfileData, steps: pd.DataFrame) -> tuple[Integers, int]:
     if len(data.kernels) and kernels.empty:
         return np.zeros(len(ops), "int64"), int(steps.idle_ns.sum())
     is_timed = ops.start_ns.notna() & ops.duration_ns.notna()
-    chosen = np.flatnonzero(is_timed & ~ops.name.str.startswith(STEP_RANGE))
-    spans = [
-        bounds(table)
-        for table in (ops[["start_ns", "duration_ns"]].iloc[chosen], kernels, timed(steps))
-    ]
+    chosen = np.flatnonzero(is_timed & ~is_step(ops.name))
+    timed_ops = ops[["start_ns", "duration_ns"]].iloc[chosen]
+    spans = [bounds(table) for table in (timed_ops, kernels, timed(steps))]
     edges = np.unique(np.concatenate([times for span in spans for times in span]))
     op, kernel, step = (
         _last_covering(edges.searchsorted(start), edges.searchsorted(end), len(edges))[:-1]

@@ -7,24 +7,24 @@ other sizes, runs everything more often, or lacks a whole phase.
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
 from operator import eq
 from typing import NamedTuple
 
 from asc_notebook.analysis.compare.work_sizes import PRODUCT_OPERATIONS
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.tables.digest import Cost, Digest, ShapeCost
 
 # The options with which `asc-notebook run --model` notes what it ran.
 WORKLOAD_OPTIONS = ("model", "batch_size", "seq_len", "train")
-# Padding a size to suit the hardware adds less than this.
+# Padding a size to suit the hardware adds less than this share.
 _PADDING = 0.1
-# Operations with this share of the time speak for the step.
+# Operations that take this share of the time are enough to judge the whole step by.
 _TELLING_SHARE = 0.25
 _NEARLY_ALL = 0.9
-# Checkpointing repeats the forward pass, which adds at most half.
+# Work counts as repeated from this factor on. Checkpointing alone adds at most half.
 _REPEATED = 1.8
+# Operations that only move or describe data.
 _MOVES = frozenset(
     {
         *("copy", "cast", "cat", "stack", "repeat", "transdata", "reshape", "flatten", "transpose"),
@@ -37,27 +37,31 @@ _BACKWARD_KERNEL = re.compile(r"Grad(?![a-z])|Backprop|[Bb]ackward|_bwd")
 _NAME_PART = re.compile(r"\w+")
 _VISIBLE_OPERATOR = re.compile(r"::|^triton_|Compiled")
 
+_Rows = list[ShapeCost]
+# What the evidence calls the baseline and the current run.
+_Names = tuple[str, str]
+
 
 class Difference(NamedTuple):
-    # What differs, as a plural noun: `phases`, `shapes`, `call counts` or `settings`.
+    # An id of what differs: `phases`, `shapes`, `call counts` or `settings`.
     subject: str
+    # Whole sentences that show the difference.
     evidence: str
 
 
 def differences(
-    baseline: Digest, current: Digest, names: tuple[str, str], *, exact: bool = False
+    baseline: Digest, current: Digest, names: _Names, *, exact: bool = False
 ) -> list[Difference]:
-    """`names` are what the evidence calls the sides. With `exact`, any change in amount counts."""
-    found = [*_phases(baseline, current, names), *_settings(baseline, current)]
+    """The ways in which the work differs. With `exact`, any change in amount counts."""
+    found = [_phases(baseline, current, names), _settings(baseline, current)]
     if has_comparable_shapes(baseline, current):
         before, after = map(_Calls, shape_rows(baseline, current))
-        sized = _resized(before, after, names, exact) or _repeated(before, after, names)
-        found += [sized] if sized else []
-    return found
+        found.append(_resized(before, after, names, exact) or _repeated(before, after, names))
+    return [difference for difference in found if difference]
 
 
-def shape_rows(baseline: Digest, current: Digest) -> tuple[list[ShapeCost], list[ShapeCost]]:
-    """Those of operators where both sides have them, since kernels differ between devices."""
+def shape_rows(baseline: Digest, current: Digest) -> tuple[_Rows, _Rows]:
+    """Each side's rows by shape: of operators if both have those, as kernels vary by device."""
     before, after = baseline.breakdown, current.breakdown
     if before.shape and after.shape:
         return before.shape, after.shape
@@ -70,30 +74,30 @@ def has_comparable_shapes(baseline: Digest, current: Digest) -> bool:
 
 
 def shows_its_work(side: Digest) -> bool:
-    """False where most of the time is in compiled code, or in operators without shapes."""
+    """Whether enough of the time is in operators with shapes, and not in compiled code."""
     calls = _Calls([row for row in side.breakdown.shape if row.calls])
     return calls.share(calls.rows(calls.operations)) >= _TELLING_SHARE
 
 
-def _phases(baseline: Digest, current: Digest, names: tuple[str, str]) -> Iterator[Difference]:
-    phases = {
-        "a backward pass": [_runs_backward(side) for side in (baseline, current)],
-        "an optimizer step": [side.updates_weights for side in (baseline, current)],
-    }
-    for phase, (before, after) in phases.items():
+def _phases(baseline: Digest, current: Digest, names: _Names) -> Difference | None:
+    backward = tr(
+        "The work differs in its phases: {having} has a backward pass, and {lacking} has none."
+    )
+    optimizer = tr(
+        "The work differs in its phases: {having} has an optimizer step, and {lacking} has none."
+    )
+    for message, before, after in (
+        (backward, _runs_backward(baseline), _runs_backward(current)),
+        (optimizer, baseline.updates_weights, current.updates_weights),
+    ):
         if {before, after} == {True, False}:
             having, lacking = names if before else names[::-1]
-            yield Difference(
-                "phases",
-                tr("{having} has {phase}, and {lacking} has none").format(
-                    having=having, phase=phase, lacking=lacking
-                ),
-            )
-            return
+            return Difference("phases", message.format(having=having, lacking=lacking))
+    return None
 
 
 def _runs_backward(side: Digest) -> bool | None:
-    """None where it cannot be seen, as in a replayed graph."""
+    """Whether a step has a backward pass. None if that is hidden, as in a replayed graph."""
     ops, types = side.breakdown.op, side.breakdown.type
     if any(_BACKWARD_OPERATOR.search(row.name) for row in ops):
         return True
@@ -106,54 +110,54 @@ def _runs_backward(side: Digest) -> bool | None:
     return False if side.info.backend == "npu" and side.breakdown.kernel_shape else None
 
 
-def _settings(baseline: Digest, current: Digest) -> Iterator[Difference]:
+def _settings(baseline: Digest, current: Digest) -> Difference | None:
     before, after = baseline.info.options, current.info.options
-    if changed := [
-        tr("{key} went from {before} to {after}").format(
-            key=key, before=before[key], after=after[key]
-        )
+    message = tr("{option} went from {before} to {after}.")
+    changed = [
+        message.format(option=key, before=before[key], after=after[key])
         for key in WORKLOAD_OPTIONS
         if key in before and key in after and before[key] != after[key]
-    ]:
-        yield Difference("settings", ", and ".join(changed))
+    ]
+    evidence = prose(tr("The work differs in its settings."), *changed)
+    return Difference("settings", evidence) if changed else None
 
 
-@dataclass
 class _Calls:
-    """One side's rows of known size, by operation."""
+    """One side's rows. `operations` has those of known size, by operation."""
 
-    all_rows: list[ShapeCost]
-
-    def __post_init__(self) -> None:
-        self._on_device = any(row.device_us for row in self.all_rows)
-        self.operations: dict[str, list[ShapeCost]] = defaultdict(list)
-        for row in self.all_rows:
+    def __init__(self, rows: _Rows) -> None:
+        self._all_rows = rows
+        self._on_device = any(row.device_us for row in rows)
+        self.operations: dict[str, _Rows] = defaultdict(list)
+        for row in rows:
             if row.size and row.calls:
                 self.operations[row.operation].append(row)
 
-    def rows(self, operations: Iterable[str]) -> list[ShapeCost]:
+    def rows(self, operations: Iterable[str]) -> _Rows:
         return [row for word in operations for row in self.operations.get(word, ())]
 
     def time_us(self, row: Cost) -> float:
         return row.device_us if self._on_device else row.host_us
 
-    def share(self, rows: list[ShapeCost], of: list[ShapeCost] | None = None) -> float:
-        whole_us = sum(map(self.time_us, self.all_rows if of is None else of))
+    def share(self, rows: _Rows, of: _Rows | None = None) -> float:
+        """The time of `rows` as a share of that of `of`, or of all rows."""
+        whole_us = sum(map(self.time_us, self._all_rows if of is None else of))
         return sum(map(self.time_us, rows)) / whole_us if whole_us else 0
 
 
-def _amount(rows: list[ShapeCost]) -> float:
+def _amount(rows: _Rows) -> float:
     return sum(row.calls * row.size for row in rows)
 
 
-def _is_as_much(before: list[ShapeCost], after: list[ShapeCost], within: float = _PADDING) -> bool:
+def _is_as_much(before: _Rows, after: _Rows, within: float = _PADDING) -> bool:
     return math.isclose(_amount(before), _amount(after), rel_tol=within)
 
 
-def _resized(
-    before: _Calls, after: _Calls, names: tuple[str, str], exact: bool
-) -> Difference | None:
-    """Products are asked first and copies last, since optimisations change them least and most."""
+def _resized(before: _Calls, after: _Calls, names: _Names, exact: bool) -> Difference | None:
+    """Find operations that run on tensors of other sizes.
+
+    Products are tried first and copies last, since optimisations change them least and most.
+    """
     words = before.operations.keys() | after.operations.keys()
     products, moves = words & PRODUCT_OPERATIONS, words & _MOVES
     sides = before, after
@@ -161,11 +165,10 @@ def _resized(
         old, new = before.rows(tier), after.rows(tier)
         is_telling = [side.share(side.rows(tier)) >= _TELLING_SHARE for side in sides]
         if exact and old and new and not _is_as_much(old, new, within=0.01):
-            return _shapes(before, after, old, new, names) or Difference(
-                "call counts", _multiple(_amount(new) / _amount(old), names)
-            )
+            factor = _amount(new) / _amount(old)
+            return _shapes(before, after, old, new, names) or _multiple(factor, names)
         gone, come = _replaced(before, after, tier)
-        # A graph hides most of its calls, so the products that show are weighed among themselves.
+        # A replayed graph hides most of its calls, so products are weighed only among themselves.
         wholes = (old, new) if products.intersection(tier) else (None, None)
         share = max(before.share(gone, wholes[0]), after.share(come, wholes[1]))
         if share >= _TELLING_SHARE and not _is_as_much(old, new):
@@ -176,9 +179,7 @@ def _resized(
     return None
 
 
-def _replaced(
-    before: _Calls, after: _Calls, operations: list[str]
-) -> tuple[list[ShapeCost], list[ShapeCost]]:
+def _replaced(before: _Calls, after: _Calls, operations: list[str]) -> tuple[_Rows, _Rows]:
     """The calls whose sizes gave way to others that do not add up to as much."""
     gone, come = [], []
     for word in operations:
@@ -191,7 +192,8 @@ def _replaced(
     return gone, come
 
 
-def _only(rows: list[ShapeCost], others: list[ShapeCost]) -> list[ShapeCost]:
+def _only(rows: _Rows, others: _Rows) -> _Rows:
+    """The rows whose operation and size are not among the others'."""
     known = {(row.operation, row.size) for row in others}
     return [row for row in rows if (row.operation, row.size) not in known]
 
@@ -199,11 +201,11 @@ def _only(rows: list[ShapeCost], others: list[ShapeCost]) -> list[ShapeCost]:
 def _shapes(
     before: _Calls,
     after: _Calls,
-    old: list[ShapeCost],
-    new: list[ShapeCost],
-    names: tuple[str, str],
+    old: _Rows,
+    new: _Rows,
+    names: _Names,
 ) -> Difference | None:
-    """Quotes the costliest call that has given way to another size, and its closest counterpart."""
+    """Quote the costliest call that gave way to another size, and its closest counterpart."""
     gone, come = _only(old, new), _only(new, old)
     on_both = {row.operation for row in come}
     if not (candidates := [row for row in gone if row.operation in on_both]):
@@ -221,38 +223,31 @@ def _shapes(
             -abs(row.size - expected_size),
         ),
     )
-    return Difference(
-        "shapes",
-        tr("{names} runs {name} where {names2} runs {name2}").format(
-            names=names[0], name=first.name, names2=names[1], name2=second.name
-        ),
-    )
+    message = tr("The work differs in its shapes: {first} runs {old} where {second} runs {new}.")
+    evidence = message.format(first=names[0], old=first.name, second=names[1], new=second.name)
+    return Difference("shapes", evidence)
 
 
-def _repeated(before: _Calls, after: _Calls, names: tuple[str, str]) -> Difference | None:
-    """A step that holds more batches or layers has more calls of nearly every operation."""
+def _repeated(before: _Calls, after: _Calls, names: _Names) -> Difference | None:
+    """Find more calls of nearly every operation, as in a step with more batches or layers."""
     common = sorted(before.operations.keys() & after.operations.keys())
     if not (products := [word for word in common if word in PRODUCT_OPERATIONS]):
         return None
     factor = _amount(after.rows(products)) / _amount(before.rows(products))
-    scaled = [
-        word
-        for word in common
-        if math.isclose(
-            _amount(after.rows([word])), factor * _amount(before.rows([word])), rel_tol=_PADDING
-        )
-    ]
+    factors = {word: _amount(after.rows([word])) / _amount(before.rows([word])) for word in common}
+    scaled = [word for word in common if math.isclose(factors[word], factor, rel_tol=_PADDING)]
     covered = min(
         side.share(side.rows(scaled), side.rows(side.operations)) for side in (before, after)
     )
     if max(factor, 1 / factor) < _REPEATED or len(scaled) < 2 or covered < _NEARLY_ALL:
         return None
-    return Difference("call counts", _multiple(factor, names))
+    return _multiple(factor, names)
 
 
-def _multiple(factor: float, names: tuple[str, str]) -> str:
+def _multiple(factor: float, names: _Names) -> Difference:
     more, less = names[::-1] if factor > 1 else names
     times = float(f"{max(factor, 1 / factor):.3g}")
-    return tr("{more} computes {times:,g} times as much as {less}").format(
-        more=more, times=times, less=less
+    message = tr(
+        "The work differs in its call counts: {more} computes {times:,g} times as much as {less}."
     )
+    return Difference("call counts", message.format(more=more, times=times, less=less))

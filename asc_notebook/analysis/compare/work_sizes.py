@@ -13,7 +13,7 @@ from asc_notebook.analysis.roofline.tensors import MISFITS, ShapedTensor
 # Products of two activations stand apart, since a fused attention replaces just those.
 _BATCHED_MATMUL = "batchmatmul"
 PRODUCT_OPERATIONS = PRODUCTS | {_BATCHED_MATMUL}
-# The table is their largest input, but the indices say how much is read.
+# A lookup's largest input is its table, but the indices say how much is read.
 _LOOKUPS = frozenset({"embedding", "embeddingbag", "indexselect", "gather"})
 
 
@@ -54,9 +54,8 @@ def _matmul(left: ShapedTensor, right: ShapedTensor) -> Size:
     batches = zip(left.shape[-3::-1], right.shape[-3::-1], strict=False)
     shared = left.shape[-1] * math.prod(map(min, batches))
     is_batched = len(left.shape) > 2 and len(right.shape) > 2
-    return Size(
-        _BATCHED_MATMUL if is_batched else "matmul", left.elements * right.elements / shared
-    )
+    word = _BATCHED_MATMUL if is_batched else "matmul"
+    return Size(word, left.elements * right.elements / shared)
 
 
 def _by_elements(word: str, tensors: list[ShapedTensor]) -> Size:

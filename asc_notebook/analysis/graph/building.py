@@ -1,14 +1,11 @@
 """A profile as a networkx graph: its dataflow where that was recorded, else its hierarchy."""
 
-from typing import Any
-
 import networkx as nx
-import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import forest
 from asc_notebook.analysis.graph.hierarchy import hierarchy_of
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.tables.profile_data import ProfileData
 
 _HIERARCHY_NOTE = tr(
@@ -19,13 +16,14 @@ _DATAFLOW_NOTE = tr(
     "An edge is a tensor, from the operator that made or last changed it to one that read it. Host "
     "times are inflated by the recording."
 )
+_COMPILED_NOTE = tr("Tensors cannot be followed through code that torch.compile made.")
+_EMPTY_NOTE = tr("There is no graph, since the capture holds no framework operators.")
 
 
 def build_graph(data: ProfileData) -> nx.DiGraph:
     """Attributes are plain text and numbers, so that the graph can be written as GraphML."""
-    flows, known = data.dataflow, data.ops.index
     # An operator that is in no row of `ops` has no name and no time to show.
-    flows = flows[flows.target.isin(known)]
+    flows = data.dataflow[data.dataflow.target.isin(data.ops.index)]
     graph = _dataflow(data, flows) if len(flows) else _hierarchy(data)
     nx.set_node_attributes(graph, False, "critical")
     graph.graph["time"] = "device" if _has_device_times(data) else "host"
@@ -34,21 +32,12 @@ def build_graph(data: ProfileData) -> nx.DiGraph:
     return graph
 
 
-def ops_of(data: ProfileData, graph: nx.DiGraph, node: Any) -> pd.Index:
-    """The rows of `ops` behind a node, with everything that they called."""
-    if graph.graph["kind"] == "dataflow":
-        parent = forest.positions(data.ops.parent, data.ops.index)
-        return data.ops.index[forest.nearest(parent, np.asarray(data.ops.index == node)) >= 0]
-    tree = hierarchy_of(data)
-    under = forest.nearest(tree.parent, np.arange(len(tree.parent)) == node) >= 0
-    return data.ops.index[np.append(under, False)[tree.node_of_op]]
-
-
 def _has_device_times(data: ProfileData) -> bool:
     return bool(data.ops.self_device_ns.notna().any())
 
 
 def _own_costs(data: ProfileData) -> dict[str, forest.Integers]:
+    """Each operator's time, host time and allocated bytes, without its children's."""
     ops, blocks = data.ops, data.allocations
     host = ops.self_ns.fillna(0).to_numpy("int64")
     allocator = forest.positions(blocks.op, ops.index)
@@ -70,11 +59,8 @@ def _add_nodes(graph: nx.DiGraph, nodes: pd.DataFrame, costs: dict[str, forest.I
 
 
 def _hierarchy(data: ProfileData) -> nx.DiGraph:
-    graph, tree = nx.DiGraph(kind="hierarchy", note=_HIERARCHY_NOTE), hierarchy_of(data)
-    if data.ops.empty:
-        graph.graph["note"] = tr(
-            "There is no graph, since the capture holds no framework operators."
-        )
+    graph = nx.DiGraph(kind="hierarchy", note=_EMPTY_NOTE if data.ops.empty else _HIERARCHY_NOTE)
+    tree = hierarchy_of(data)
     costs = {
         name: forest.subtree_sums(
             tree.parent, forest.sum_into(tree.node_of_op, own, len(tree.nodes))
@@ -89,9 +75,7 @@ def _hierarchy(data: ProfileData) -> nx.DiGraph:
 def _dataflow(data: ProfileData, flows: pd.DataFrame) -> nx.DiGraph:
     graph = nx.DiGraph(kind="dataflow", note=_DATAFLOW_NOTE)
     if data.ops.name.str.startswith(("Torch-Compiled Region", "CompiledFunction")).any():
-        graph.graph["note"] += tr(
-            " Tensors cannot be followed through code that torch.compile made."
-        )
+        graph.graph["note"] = prose(_DATAFLOW_NOTE, _COMPILED_NOTE)
     rows = data.ops.index.get_indexer(flows.target.unique())
     ops, parent = data.ops.iloc[rows], forest.positions(data.ops.parent, data.ops.index)
     nodes = ops[["name", "module", "phase", "file", "input_shapes"]].fillna("")
@@ -102,20 +86,16 @@ def _dataflow(data: ProfileData, flows: pd.DataFrame) -> nx.DiGraph:
     edges = flows[flows.source.isin(ops.index) & (flows.source < flows.target).fillna(False)]
     edges = edges.fillna({"shape": "", "dtype": "", "size_bytes": 0})
     for source, target, shape, dtype, size in edges.itertuples(index=False):
-        edge = graph.get_edge_data(int(source), int(target))
-        if edge is None:
-            graph.add_edge(int(source), int(target), shape=shape, dtype=dtype, bytes=int(size))
-        else:
-            edge.update(
-                shape=f"{edge['shape']};{shape}",
-                dtype=f"{edge['dtype']};{dtype}",
-                bytes=edge["bytes"] + int(size),
-            )
+        # Two operators may share several tensors, which are then listed on one edge.
+        if edge := graph.get_edge_data(int(source), int(target)):
+            shape, dtype = f"{edge['shape']};{shape}", f"{edge['dtype']};{dtype}"
+            size += edge["bytes"]
+        graph.add_edge(int(source), int(target), shape=shape, dtype=dtype, bytes=int(size))
     return graph
 
 
 def _mark_critical_path(graph: nx.DiGraph) -> None:
-    """The chain of dependent operators that takes longest."""
+    """Mark the chain of dependent operators that takes longest."""
     nx.set_edge_attributes(graph, False, "critical")
     finish: dict[int, float] = {}
     for node in sorted(graph):

@@ -20,9 +20,9 @@ ROOT, SCOPE, CALL = "root", "scope", "call"
 class _Frame:
     name: str
     kind: str
-    # The phase and module path that its own path already names.
+    # The phase and the modules that the frames down to this one already name.
     scope: tuple[str, ...] = ()
-    # Its own time, until its children's is added at the end.
+    # The frame's own time, until `add_up` adds its children's.
     total_ns: int = 0
     count: int = 0
     children: dict[tuple[str, str], "_Frame"] = field(default_factory=dict)
@@ -33,6 +33,7 @@ class _Frame:
         return self.children[name, kind]
 
     def inside(self, scope: tuple[str, ...]) -> "_Frame":
+        """The frame under this one for a scope, with a level for each part not yet named."""
         frame, shared = self, 0
         while shared < min(len(scope), len(self.scope)) and scope[shared] == self.scope[shared]:
             shared += 1
@@ -73,7 +74,10 @@ def flame(data: ProfileData, on_device: bool) -> pd.DataFrame:
 
 
 def _operator_frames(data: ProfileData, root: _Frame) -> tuple[list[_Frame], forest.Integers]:
-    """Level by level, so that Python sees each distinct path once, however often it ran."""
+    """The frames, and each operator's position among them.
+
+    They are made level by level, so that Python sees each distinct path once, however often it ran.
+    """
     ops, callers = data.ops, data.module_parents
     parent = forest.positions(ops.parent, ops.index)
     groups = ops.groupby(["name", "phase", "module"], dropna=False, sort=False)

@@ -16,10 +16,13 @@ from asc_notebook.tables.profile_data import ProfileData
 
 OP, MODULE, REPEAT, PHASE = "op", "module", "repeat", "phase"
 
-# With more operators than this directly inside it, an item groups them.
+# An item groups the operators directly inside it if it has more than this.
 _LOOSE_IN_FLOW, _LOOSE_IN_TREE = 24, 4
-_ALIKE_IN_FLOW, _MOST_SIBLINGS = 5, 80
-_SHOWN_AT_FIRST = {True: 44, False: 34}
+# In a dataflow, more calls of one operator than this are grouped in any case.
+_ALIKE_IN_FLOW = 5
+_MOST_SIBLINGS = 80
+# The most items that the first picture shows, and the most that it opens.
+_SHOWN_IN_FLOW, _SHOWN_IN_TREE = 44, 34
 _OPEN_AT_FIRST = 48
 
 
@@ -28,9 +31,10 @@ class Item:
     name: str
     kind: str
     module: str = ""
-    # Its node of the graph, if it is one.
+    # The node of the graph that it stands for. None for a group that was made here.
     node: int | None = None
     children: list["Item"] = field(default_factory=list)
+    # The item's position in `Folds.items`.
     key: int = -1
     parent: "Item | None" = None
     time_us: float = 0
@@ -43,7 +47,7 @@ class Item:
 
     @property
     def is_block(self) -> bool:
-        """A module, or a repetition of one."""
+        """Whether this is a module, or a repetition of one."""
         return self.kind == MODULE or (self.kind == REPEAT and self.children[0].is_block)
 
     def walk(self) -> Iterator["Item"]:
@@ -54,7 +58,10 @@ class Item:
 
 
 class Folds:
-    """In a dataflow an open item gives way to its children; in a hierarchy it points to them."""
+    """The tree of items.
+
+    In a dataflow an open item gives way to its children; in a hierarchy it points to them.
+    """
 
     def __init__(self, data: ProfileData, graph: nx.DiGraph) -> None:
         self.data, self.graph = data, graph
@@ -87,17 +94,16 @@ class Folds:
         return {"": tree}
 
     def opened_at_first(self) -> list[int]:
-        """Open the costliest modules, as long as the picture stays small."""
+        """The keys of the costliest modules, as many as can be open in a small picture."""
         tops = self.root.children
         closed = [child for phase in tops for child in phase.children] if self.is_flow else [*tops]
         opened, count = list[int](), len(closed)
+        most = _SHOWN_IN_FLOW if self.is_flow else _SHOWN_IN_TREE
         while closed and len(opened) < _OPEN_AT_FIRST:
             closed.remove(item := max(closed, key=lambda item: item.time_us))
             is_worth = item.kind == MODULE and any(child.is_block for child in item.children)
             is_alone = item.kind == MODULE and len(item.parent.children if item.parent else ()) == 1
-            if is_alone or (
-                is_worth and count + len(item.children) <= _SHOWN_AT_FIRST[self.is_flow]
-            ):
+            if is_alone or (is_worth and count + len(item.children) <= most):
                 opened.append(item.key)
                 closed += item.children
                 count += len(item.children) - self.is_flow
@@ -143,9 +149,8 @@ class Folds:
             for module in ("", *chains[facts["module"]]):
                 if (phase, module) not in holders:
                     name, kind = (short_name(module, parents), MODULE) if module else (phase, PHASE)
-                    holder.children.append(
-                        holders.setdefault((phase, module), Item(name, kind, module))
-                    )
+                    holders[phase, module] = Item(name, kind, module)
+                    holder.children.append(holders[phase, module])
                 holder = holders[phase, module]
             holder.children.append(self._item_of(node))
         # The optimizer's thousands of small operators follow the gradients, as one item.
@@ -155,15 +160,15 @@ class Folds:
             self.root.children[-1].children.append(optimizer)
 
     def _loose_grouped(self, children: list[Item]) -> list[Item]:
+        """Group an item's operators: by name in a dataflow, the cheapest in a hierarchy."""
         loose = [child for child in children if child.kind == OP]
         others = [child for child in children if child.kind != OP]
         if not self.is_flow:
             loose.sort(key=lambda item: -item.time_us)
             if len(loose) > _LOOSE_IN_TREE + 1:
                 rest = loose[_LOOSE_IN_TREE:]
-                loose[_LOOSE_IN_TREE:] = [
-                    _repeat(tr("{count:,} more operators").format(count=len(rest)), rest)
-                ]
+                name = tr("{count:,} more operators").format(count=len(rest))
+                loose[_LOOSE_IN_TREE:] = [_repeat(name, rest)]
             return others + loose
         calls = Counter(child.name for child in loose)
         most = 1 if len(loose) > _LOOSE_IN_FLOW else _ALIKE_IN_FLOW
@@ -177,6 +182,7 @@ class Folds:
         ]
 
     def _flow(self, phase: Item, opened: Collection[int]) -> nx.DiGraph:
+        """The visible items of a phase, joined wherever a tensor passes between them."""
         flow, waiting, holder = nx.DiGraph(), phase.children[::-1], dict[int, Item]()
         while waiting:
             item = waiting.pop()
@@ -194,6 +200,8 @@ class Folds:
 
 
 def _repeats_folded(children: list[Item]) -> list[Item]:
+    """Fold neighbouring modules that differ only in their number, as in `h.0–11 ×12`."""
+
     def likeness(item: Item) -> object:
         return (re.sub(r"\d+", "", item.name), item.signature) if item.kind == MODULE else item
 
@@ -207,12 +215,13 @@ def _repeats_folded(children: list[Item]) -> list[Item]:
 
 
 def _bundled(children: list[Item]) -> list[Item]:
-    """Hundreds of unlike siblings would make a picture that nobody can read or save."""
+    """Bundle siblings, since hundreds would make a picture that nobody can read or save."""
     if len(children) <= _MOST_SIBLINGS:
         return children
     size = -(-len(children) // (_MOST_SIBLINGS // 2))
     bundles = (children[at : at + size] for at in range(0, len(children), size))
-    return [_repeat(f"{len(some):,} from {some[0].name}", _bundled(some)) for some in bundles]
+    name = tr("{count:,} from {first}")
+    return [_repeat(name.format(count=len(b), first=b[0].name), _bundled(b)) for b in bundles]
 
 
 def _repeat(name: str, members: list[Item]) -> Item:
@@ -220,6 +229,7 @@ def _repeat(name: str, members: list[Item]) -> Item:
 
 
 def _summed(item: Item) -> Item:
+    """Set an item's signature, and a group's figures, from its children."""
     inner = item.children
     if item.node is None:
         item.time_us = sum(child.time_us for child in inner)

@@ -8,13 +8,14 @@ import pandas as pd
 
 from asc_notebook.algorithms import forest
 from asc_notebook.algorithms.forest import Integers
+from asc_notebook.analysis.profile.operation_names import is_step
 from asc_notebook.tables.profile_data import ProfileData
-from asc_notebook.tables.schema import STEP_RANGE
 
-# It stands before the name of every node of the backward pass, and says nothing.
+# This prefix stands before the name of every node of the backward pass, and says nothing.
 AUTOGRAD = "autograd::engine::evaluate_function: "
-# No view has room for more, and whole chains would cost the square of their length.
+# No view has room for more levels, and whole chains would cost the square of their length.
 _LONGEST_CHAIN = 64
+_SHAPES_LISTED = 3
 
 
 def module_tree(used: Iterable[str], parents: dict[str, str]) -> tuple[list[str], list[int]]:
@@ -38,7 +39,7 @@ def module_tree(used: Iterable[str], parents: dict[str, str]) -> tuple[list[str]
 
 
 def module_chains(used: Iterable[str], parents: dict[str, str]) -> dict[str, tuple[str, ...]]:
-    """From the outermost module down to each. A very long chain skips to its end."""
+    """For each module, those from the outermost down to it. A very long chain skips to its end."""
     modules, above = module_tree(used, parents)
     chains: dict[str, tuple[str, ...]] = {"": ()}
     for module, parent in zip(modules, above, strict=True):
@@ -53,13 +54,12 @@ def short_name(module: str, parents: dict[str, str]) -> str:
     return ".".join(module.rsplit(".", 2)[-2:]) if own.isdigit() else own
 
 
-_SHAPES_LISTED = 3
-
-
 class Hierarchy(NamedTuple):
     # Columns name, kind, module, count and input_shapes.
     nodes: pd.DataFrame
+    # The position of each node's parent, or -1.
     parent: Integers
+    # The node of each row of `ops`, or -1 for a step.
     node_of_op: Integers
 
 
@@ -67,17 +67,17 @@ def hierarchy_of(data: ProfileData) -> Hierarchy:
     ops = data.ops
     modules, parents = module_tree(ops.module.dropna().unique().tolist(), data.module_parents)
     module = pd.Index(modules, dtype=object).get_indexer(ops.module.astype(object))
-    is_step = ops.name.str.startswith(STEP_RANGE).to_numpy(bool)
+    steps = is_step(ops.name)
     # An operator hangs from its caller, unless a module began between the two.
     caller = forest.positions(ops.parent, ops.index)
-    hangs_from_module = (forest.follow(module, caller) != module) | np.append(is_step, True)[caller]
+    hangs_from_module = (forest.follow(module, caller) != module) | np.append(steps, True)[caller]
     caller[hangs_from_module] = -1
 
     name, names = pd.factorize(ops.name)
     node_of_op, texts = np.full(len(ops), -1), names.tolist()
     rows = [(label, "module", label) for label in modules]
     for level in forest.levels(caller):
-        level = level[~is_step[level]]
+        level = level[~steps[level]]
         above = np.where(caller[level] >= 0, node_of_op[caller[level]], module[level])
         codes, keys = pd.factorize((above + 1) * len(names) + name[level])
         node_of_op[level] = codes + len(rows)

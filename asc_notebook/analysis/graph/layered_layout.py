@@ -46,7 +46,7 @@ def layered(graph: nx.DiGraph) -> GraphLayout:
 
 
 def _in_order(graph: nx.DiGraph) -> list[Hashable]:
-    """Within a cycle, the order in which the nodes were added says which edges go back."""
+    """The nodes in topological order. Within a cycle they keep the order of their adding."""
     added = {name: at for at, name in enumerate(graph)}
     cycles = nx.condensation(graph)
     parts = (cycles.nodes[part]["members"] for part in nx.topological_sort(cycles))
@@ -55,17 +55,17 @@ def _in_order(graph: nx.DiGraph) -> list[Hashable]:
 
 def _ranks(count: int, edges: list[tuple[int, int]]) -> list[int]:
     rank = [0] * count
-    for source, target in edges:
-        rank[target] = max(rank[target], rank[source] + 1)
-    # Weights and masks would all sit in the top rank, far from where they are used.
     inputs = [0] * count
     consumers: list[list[int]] = [[] for _ in range(count)]
     for source, target in edges:
+        rank[target] = max(rank[target], rank[source] + 1)
         inputs[target] += 1
         consumers[source].append(target)
+    # Weights and masks would all sit in the top rank, far from where they are used.
     for node in reversed(range(count)):
         if consumers[node] and inputs[node] <= len(consumers[node]):
             rank[node] = min(rank[consumer] for consumer in consumers[node]) - 1
+    # Nodes without edges go into ranks of their own, below the others.
     loners = [node for node in range(count) if not (inputs[node] or consumers[node])]
     below = max(rank, default=0) + bool(edges)
     per_rank = max(_LONERS_PER_RANK, int(len(loners) ** 0.5 / 2))
@@ -75,6 +75,10 @@ def _ranks(count: int, edges: list[tuple[int, int]]) -> list[int]:
 
 
 def _offsets(rank: list[int], paths: list[list[int]], count: int, given: list[int]) -> list[float]:
+    """Each node's offset in its rank.
+
+    The first `count` nodes are the graph's, and start in the order `given`. The others are bends.
+    """
     above: list[list[int]] = [[] for _ in rank]
     below: list[list[int]] = [[] for _ in rank]
     for path in paths:
@@ -97,7 +101,10 @@ def _offsets(rank: list[int], paths: list[list[int]], count: int, given: list[in
 
 
 def _pull(node: int, neighbours: list[int], offset: list[float], count: int) -> float:
-    """Nodes follow nodes rather than bends, or a residual chain would drift to one side."""
+    """The mean offset of a node's neighbours.
+
+    Bends count only where there is no other neighbour, or a residual chain would drift to one side.
+    """
     leading = [other for other in neighbours if other < count] or neighbours
     return sum(offset[other] for other in leading) / len(leading) if leading else offset[node]
 
@@ -105,8 +112,9 @@ def _pull(node: int, neighbours: list[int], offset: list[float], count: int) -> 
 def _place(
     layer: list[int], wanted: dict[int, float], width: list[float], offset: list[float]
 ) -> None:
-    """As near to the wanted offsets as the order allows: crowded runs move as one block."""
+    """Set the offsets as near to those wanted as the order allows. Crowded runs move as one."""
     packed, reach = [], 0.0
+    # Each block has the weighted sum of its nodes' wanted shifts, their weight and their number.
     blocks: list[tuple[float, float, int]] = []
     for node in layer:
         packed.append(reach + width[node] / 2)

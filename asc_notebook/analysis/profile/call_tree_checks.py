@@ -13,14 +13,15 @@ from asc_notebook.algorithms.nesting import Nesting
 from asc_notebook.analysis.graph.hierarchy import module_tree
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.limits import Limits
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted
 from asc_notebook.tables.problems import Problems, Severity
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import Category, as_text
 
-# About the least that one call takes in a trace.
+# About the fewest bytes that one call takes in a trace.
 _CALL_BYTES = 100
+# Each link is a table, one of its columns, and the table whose rows that column names.
 _LINKS = (
     ("ops", "parent", "ops"),
     ("events", "op", "ops"),
@@ -35,7 +36,7 @@ _LINKS = (
 
 
 def check_spans(spans: pd.DataFrame, limits: Limits, file: Path) -> None:
-    """Operators and Python's frames each form a tree of their own."""
+    """Refuse spans that nest too deeply. Operators and Python's frames are separate trees."""
     for categories in (Category.OPERATORS, (Category.PYTHON,)):
         chosen = spans.category.isin(categories)
         _check_names(spans.name[chosen].drop_duplicates(), len(spans), limits, file)
@@ -49,24 +50,25 @@ def check_spans(spans: pd.DataFrame, limits: Limits, file: Path) -> None:
 
 
 def check_links(data: ProfileData, limits: Limits, file: Path) -> None:
+    """Refuse a saved profile whose trees are too deep or whose tables contradict themselves."""
     _, callers = module_tree(data.module_parents, data.module_parents)
     _check_depth(np.array(callers, "int64"), limits, file)
     try:
         _check_depth(forest.positions(data.ops.parent, data.ops.index), limits, file)
     except forest.CycleError:
-        raise _damaged(
-            file, tr("ops.parent has a cycle, so an operator lies inside itself")
-        ) from None
+        cause = tr("{file} is damaged: ops.parent has a cycle, so an operator lies inside itself.")
+        raise _damaged(file, cause) from None
     for column in ("name", "module", "file", "input_shapes"):
         _check_names(data.ops[column], len(data.kernels), limits, file)
     if not data.problems.severity.isin(get_args(Severity)).all():
-        raise _damaged(file, tr("problems has an unknown severity"))
+        raise _damaged(file, tr("{file} is damaged: problems has an unknown severity."))
     if not data.events.op.dropna().is_unique:
-        raise _damaged(file, tr("events.op gives one operator several spans"))
+        raise _damaged(file, tr("{file} is damaged: events.op gives one operator several spans."))
 
 
 def with_lost_links_reported(data: ProfileData, file: Path) -> ProfileData:
-    """Every analysis takes a link to an absent row for NA. Only `select` leaves such links."""
+    """Add a warning for links to absent rows, which every analysis takes for NA."""
+    # A selection has gaps in its index, and rightly links to rows that it left out.
     tables = (data.events, data.ops, data.kernels)
     if not all(table.index.equals(pd.RangeIndex(len(table))) for table in tables):
         return data
@@ -74,14 +76,13 @@ def with_lost_links_reported(data: ProfileData, file: Path) -> ProfileData:
     for table, column, target in _LINKS:
         labels = getattr(data, table)[column].dropna()
         if lost := int((~labels.between(0, len(getattr(data, target)) - 1)).sum()):
+            message = tr(
+                "{table}.{column} has {links} to rows that {target} lacks. Such links count as "
+                "unknown, so time may be credited to the wrong place."
+            )
+            links = counted(lost, "link", "links")
             problems.warning(
-                tr(
-                    "{table}.{column} has {links} to rows that {target} lacks. Such links count as "
-                    "unknown, so time may be credited to the wrong place."
-                ).format(
-                    table=table, column=column, links=counted(lost, "link", "links"), target=target
-                ),
-                file,
+                message.format(table=table, column=column, links=links, target=target), file
             )
     if not any(problems):
         return data
@@ -94,14 +95,10 @@ def _check_depth(parent: forest.Integers, limits: Limits, file: Path) -> None:
 
 
 def _check_names(names: pd.Series, rows: int, limits: Limits, file: Path) -> None:
-    """A caller's name is copied to each row under it."""
+    """Refuse names that would fill the memory once they are copied to each row under them."""
     longest = as_text(names).str.len().fillna(0).to_numpy("int64").max(initial=0)
     limits.check_growth(int(longest) * rows, file, rows * _CALL_BYTES)
 
 
 def _damaged(file: Path, cause: str) -> CaptureError:
-    return CaptureError(
-        tr("{file} is damaged: {cause}. Save it again from its capture.").format(
-            file=file, cause=cause
-        )
-    )
+    return CaptureError(prose(cause.format(file=file), tr("Save it again from its capture.")))

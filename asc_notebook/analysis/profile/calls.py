@@ -3,16 +3,23 @@
 import numpy as np
 import pandas as pd
 
-from asc_notebook.algorithms import forest
+from asc_notebook.algorithms import categoricals, forest
+from asc_notebook.algorithms.intervals import overlapping
 from asc_notebook.analysis.graph.hierarchy import AUTOGRAD
+from asc_notebook.analysis.profile.operation_names import is_step
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.profile_data import ProfileData
-from asc_notebook.tables.schema import STEP_RANGE, TEXT
+from asc_notebook.tables.schema import TEXT, as_text
 
 NO_SHAPE = "(no shapes)"
 
 
 class Calls:
-    """`rows` has the labels of `source`. A host operator's `time_ns` is its self time."""
+    """A profile's kernels, or with `on_host` its operators.
+
+    `source` is that table, and `rows` has what views need of it under the same index. A host
+    operator's `time_ns` is its self time.
+    """
 
     def __init__(self, data: ProfileData, on_host: bool) -> None:
         self.data, self.on_host = data, on_host
@@ -31,24 +38,21 @@ class Calls:
             "time_ns": (source.self_ns if on_host else source.duration_ns).astype("float64"),
             "op": op,
         }
-        is_step = kind.str.startswith(STEP_RANGE).fillna(False).to_numpy(bool)
-        self.rows = pd.DataFrame(columns)[~is_step]
+        self.rows = pd.DataFrame(columns)[~is_step(kind)]
 
     def _launcher_shapes(self) -> pd.Series:
+        """For each kernel, the input shapes of the nearest operator around it that has any."""
         ops, kernels = self.data.ops, self.data.kernels
         parents = forest.positions(ops.parent, ops.index)
         shaped = forest.nearest(parents, ops.input_shapes.notna().to_numpy())
         found = forest.follow(shaped, forest.positions(kernels.op, ops.index))
-        return pd.Series(ops.input_shapes.array.take(found, allow_fill=True), kernels.index)
+        return forest.take(ops.input_shapes, found, kernels.index)
 
     def within(self, start: float, end: float) -> pd.DataFrame:
         """The calls that overlap a window, with `time_ns` cut to the part that lies in it."""
-        rows = self.rows
-        finish = rows.start_ns + rows.duration_ns.fillna(0).clip(lower=1)
-        rows = rows[(rows.start_ns < end) & (finish > start)]
-        inside = (rows.start_ns + rows.duration_ns).clip(upper=end) - rows.start_ns.clip(
-            lower=start
-        )
+        rows = overlapping(self.rows, start, end)
+        finish = rows.start_ns + rows.duration_ns
+        inside = finish.clip(upper=end) - rows.start_ns.clip(lower=start)
         if self.on_host:
             parent = forest.positions(self.source.parent.loc[rows.index], rows.index)
             known = inside.fillna(0).to_numpy("int64")
@@ -68,18 +72,16 @@ class Calls:
         ops = self.data.ops
         own = forest.positions(rows.op, ops.index)
         parents = forest.positions(ops.parent, ops.index)
-        is_operator = ops["name"].str.contains("::", regex=False, na=False).to_numpy(bool)
+        has_namespace = ops["name"].str.contains("::", regex=False, na=False).to_numpy(bool)
         above = forest.follow(parents, own) if self.on_host else own
-        found = forest.follow(forest.nearest(parents, is_operator), above)
+        found = forest.follow(forest.nearest(parents, has_namespace), above)
         found = np.where(found >= 0, found, -1 if self.on_host else own)
-
-        def column(name: str, at: forest.Integers) -> pd.Series:
-            return pd.Series(ops[name].array.take(at, allow_fill=True), rows.index).astype(TEXT)
-
-        file = column("file", own).str.replace(r".*[/\\]", "", regex=True)
-        name = column("name", found).str.removeprefix(AUTOGRAD)
-        place = file + ":" + column("line", own)
-        return (name + " at " + place).fillna(name).fillna(place)
+        file = forest.take(ops.file, own, rows.index).str.replace(r".*[/\\]", "", regex=True)
+        name = forest.take(ops["name"], found, rows.index).str.removeprefix(AUTOGRAD)
+        place = file + ":" + forest.take(ops.line, own, rows.index).astype(TEXT)
+        # Joining the two lets each distinct pair be worded once.
+        both = categoricals.rewrite(name + "\0" + place, _operator_at_place)
+        return as_text(both).fillna(name).fillna(place)
 
     def matching(self, rows: pd.DataFrame, text: str) -> pd.DataFrame:
         """The rows that have each word of the text in their name, type, shape, core or module."""
@@ -92,6 +94,11 @@ class Calls:
                 found |= has_word.to_numpy(bool)
             kept &= found
         return rows[kept]
+
+
+def _operator_at_place(pair: str) -> str:
+    operator, _, place = pair.rpartition("\0")
+    return tr("{operator} at {place}").format(operator=operator, place=place)
 
 
 def totals(rows: pd.DataFrame, by: str) -> pd.DataFrame:

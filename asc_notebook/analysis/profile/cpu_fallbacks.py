@@ -6,33 +6,18 @@ import pandas as pd
 from asc_notebook.algorithms import forest
 from asc_notebook.algorithms.forest import Integers
 from asc_notebook.analysis.profile.workload import Mask, Workload
-from asc_notebook.common.messages import tr
-from asc_notebook.common.units import counted
 
-# Only PyTorch's fallback calls this, to fetch the inputs. A user's `.cpu()` is an `aten::to`.
+# Only PyTorch's fallback calls this operator, to fetch inputs. A user's `.cpu()` is `aten::to`.
 _FETCH = "aten::_to_cpu"
-# op-plugin has a fallback of its own for this one, for most reductions and types.
+# op-plugin has a fallback of its own for this operator, for most reductions and types.
 _OWN_FALLBACK = "aten::scatter_reduce"
 _MOVE = r"aten::(to|_to_copy|copy_|_to_cpu|_copy_from(_and_resize)?)$"
 _OPERATOR = r"(?!autograd::|torch::autograd)[\w.]+::[\w:]+$"
-_LONGEST_NAME = 70
 
 
 def costliest(calls: pd.DataFrame) -> str:
+    """The name whose calls take longest together."""
     return str(calls.duration_ns.groupby(calls["name"]).sum().idxmax())
-
-
-def named_falling(calls: pd.DataFrame) -> str:
-    """`aten::igamma falls`, or `aten::igamma and 2 other operators fall`."""
-    others = calls["name"].nunique() - 1
-    name = costliest(calls)[:_LONGEST_NAME]
-    return (
-        tr("{name} and {operators} fall").format(
-            name=name, operators=counted(others, "other operator", "other operators")
-        )
-        if others
-        else f"{name} falls"
-    )
 
 
 def fallbacks(work: Workload) -> Mask:
@@ -64,6 +49,7 @@ def _movers(work: Workload) -> Integers:
 
 
 def _by_the_dispatcher(work: Workload) -> Integers:
+    """The operators for which PyTorch's generic fallback fetched the inputs."""
     fetches = np.flatnonzero(work.named(f"{_FETCH}$"))
     if work.ops.start_ns.notna().any():
         return work.parent[fetches]
@@ -76,7 +62,7 @@ def _by_the_dispatcher(work: Workload) -> Integers:
 
 
 def _by_their_own_kernel(work: Workload) -> Integers:
-    """Such a kernel moves its inputs to the CPU, and calls the operator again on the copies."""
+    """The operators that moved their inputs to the CPU, and called themselves on the copies."""
     is_one = work.named(f"{_OWN_FALLBACK}_?$")
     again = np.intersect1d(work.parent[is_one], np.flatnonzero(is_one))
     moves = forest.follow(work.parent, work.parent[work.named("aten::_to_copy$")])

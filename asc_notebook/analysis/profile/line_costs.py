@@ -1,4 +1,7 @@
-"""What each line of the user's code cost."""
+"""What each line of the user's code cost.
+
+A pause is a stretch of plain Python between operators, recorded with the line that ran.
+"""
 
 import numpy as np
 import pandas as pd
@@ -7,15 +10,16 @@ from asc_notebook.algorithms import forest
 from asc_notebook.algorithms.intervals import bounds, timed
 from asc_notebook.algorithms.nesting import Nesting
 from asc_notebook.algorithms.time_sets import TimeSet
+from asc_notebook.analysis.profile.operation_names import is_step
 from asc_notebook.tables.profile_data import ProfileData
-from asc_notebook.tables.schema import STEP_RANGE, TEXT, Category, as_text
+from asc_notebook.tables.schema import TEXT, Category, as_text
 
 
 def line_costs(data: ProfileData) -> pd.DataFrame:
     """`file, line, host_ns, device_ns, backward_ns, allocated_bytes, python_ns`.
 
-    `file` is NA for the rest. Backward time is on the device if there is one, and is no part
-    of the other times.
+    The row whose `file` is NA has what belongs to no line. Backward time is on the device if
+    there is one, and is no part of the other times.
     """
     ops, kernels, blocks = data.ops, data.kernels, data.allocations
 
@@ -23,8 +27,7 @@ def line_costs(data: ProfileData) -> pd.DataFrame:
         at = forest.positions(owners, ops.index)
         return forest.sum_into(at, amounts.fillna(0).to_numpy("int64"), len(ops))
 
-    is_step = ops["name"].str.startswith(STEP_RANGE).fillna(False).to_numpy(bool)
-    host = np.where(is_step, 0, ops.self_ns.fillna(0).to_numpy("int64"))
+    host = np.where(is_step(ops["name"]), 0, ops.self_ns.fillna(0).to_numpy("int64"))
     in_ranges = pauses_in_ranges(data)
     host -= forest.sum_into(in_ranges.op.to_numpy(), in_ranges.duration_ns.to_numpy(), len(ops))
     device = per_op(kernels.op, kernels.duration_ns)
@@ -42,9 +45,8 @@ def line_costs(data: ProfileData) -> pd.DataFrame:
     # What no operator accounts for is listed too, so that the columns add up.
     rest = pd.DataFrame(0, [-1], table.columns[2:])
     rest["device_ns"] = int(kernels.duration_ns.sum()) - device.sum()
-    rest["allocated_bytes"] = int(
-        blocks.size_bytes[blocks.start_ns.notna() & ~blocks.op.isin(ops.index)].sum()
-    )
+    is_unowned = blocks.start_ns.notna() & ~blocks.op.isin(ops.index)
+    rest["allocated_bytes"] = int(blocks.size_bytes[is_unowned].sum())
     table = pd.concat([table, rest]) if len(table) and rest.any(axis=None) else table
     if len(pauses := data.events[data.events.category == Category.LINE]):
         table = pd.concat([table, _of_pauses(pauses).reindex(columns=table.columns, fill_value=0)])
@@ -52,9 +54,10 @@ def line_costs(data: ProfileData) -> pd.DataFrame:
 
 
 def pauses_in_ranges(data: ProfileData) -> pd.DataFrame:
-    """`name, start_ns, duration_ns, op`: the Python lines that a range counts in its own time too.
+    """`name, start_ns, duration_ns, op` of the pauses that lie in a named range.
 
-    `op` is the range's position in `ops`. A step is not such a range.
+    Such a range counts the pause in its own self time too. `op` is the range's position in `ops`. A
+    step does not count as a range.
     """
     events, ops = data.events, data.ops
     pauses = timed(events[events.category == Category.LINE])
@@ -62,7 +65,7 @@ def pauses_in_ranges(data: ProfileData) -> pd.DataFrame:
     lane = [rows.thread.cat.codes.to_numpy("int64") for rows in (ranges, pauses)]
     around = Nesting(lane[0], *bounds(ranges)).innermost(lane[1], *bounds(pauses))
     op = forest.follow(forest.positions(ranges.op, ops.index), around)
-    is_range = ~ops["name"].str.startswith(STEP_RANGE).fillna(False).to_numpy(bool)
+    is_range = ~is_step(ops["name"])
     table = pauses[["start_ns", "duration_ns"]].astype("int64")
     return table.assign(name=as_text(pauses["name"]), op=op)[np.append(is_range, False)[op]]
 
@@ -70,7 +73,10 @@ def pauses_in_ranges(data: ProfileData) -> pd.DataFrame:
 def with_pauses_moved(
     data: ProfileData, lines: pd.Series, self_ns: pd.Series
 ) -> tuple[pd.Series, pd.Series]:
-    """Rows of `ops`, and more that take the Python time inside ranges to the lines that ran."""
+    """Move the time of pauses from the ranges around them to the lines that ran.
+
+    `lines` and `self_ns` have a row for each operator. Return both with a row more for each pause.
+    """
     pauses = pauses_in_ranges(data)
     taken = pauses.duration_ns.groupby(data.ops.index[pauses.op]).sum()
     self_ns = self_ns - taken.reindex(self_ns.index, fill_value=0)
@@ -81,7 +87,10 @@ def with_pauses_moved(
 
 
 def moves_from_ranges(data: ProfileData, idle: TimeSet) -> pd.DataFrame:
-    """`name, host_ns`, adding up to nothing: the same move, for the time within `idle`."""
+    """`name, host_ns` of rows that move the pauses' idle time from ranges to the lines that ran.
+
+    A pause's line gains what the range's line loses, so the rows add up to zero.
+    """
     pauses = pauses_in_ranges(data)
     ranges, moved_ns = data.ops.iloc[pauses.op], idle.during(pauses)
     homes = as_text(ranges.file) + ":" + ranges.line.astype(TEXT)
@@ -90,6 +99,7 @@ def moves_from_ranges(data: ProfileData, idle: TimeSet) -> pd.DataFrame:
 
 
 def _of_pauses(pauses: pd.DataFrame) -> pd.DataFrame:
+    """`file, line, python_ns` of each pause, whose name is `file:line`."""
     place = as_text(pauses["name"]).str.extract(r"(?s)(.*):(\d{1,9})$")
     columns = {"file": place[0], "line": place[1].astype("Int64")}
     return pd.DataFrame({**columns, "python_ns": pauses.duration_ns.fillna(0).astype("int64")})

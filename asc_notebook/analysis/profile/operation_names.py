@@ -1,10 +1,16 @@
-"""One word for an operation, whether PyTorch or CANN names it."""
+"""What a name stands for: a step, an operator, or an operation that PyTorch or CANN names."""
 
 import re
 from functools import lru_cache
 
-# The profiler counts these as compute, though they exchange data with other ranks.
+import numpy as np
+import pandas as pd
+
+from asc_notebook.tables.schema import STEP_RANGE
+
+# Kernels that exchange data with other ranks, though the profiler counts them as compute.
 EXCHANGE = "exchange"
+# For each operation, a pattern of its names in lower case, without underscores and versions.
 _SYNONYMS = {
     EXCHANGE: r"(moe)?distribute(dispatch|combine|barrier)\w*|dispatch(ffn|gmm)combine\w*"
     r"|\w*(allgather|allreduce|reducescatter|alltoall)\w*|aivbroadcast\w*",
@@ -48,7 +54,7 @@ ELEMENTWISE = frozenset(
     }
 )
 LAYOUT_CHANGES = frozenset({"transdata", "cast", "transpose"})
-# Each reads its inputs and writes its outputs about once.
+# Operations that read their inputs and write their outputs about once.
 STREAMING = frozenset(
     {
         *("copy", "cat", "mean", "sum", "softmax", "logsoftmax", "layernorm", "rmsnorm"),
@@ -56,6 +62,16 @@ STREAMING = frozenset(
         *LAYOUT_CHANGES,
     }
 )
+
+
+def is_step(names: pd.Series) -> np.ndarray:
+    """Which names are those of the ranges that mark steps."""
+    return names.str.startswith(STEP_RANGE, na=False).to_numpy(bool)
+
+
+def is_operator(names: pd.Series) -> np.ndarray:
+    """Which names are a framework operator's, such as `aten::mm`, and not a range's."""
+    return names.str.contains(r"^[\w.]+::[\w:]+$", na=False).to_numpy(bool)
 
 
 @lru_cache(maxsize=4096)
@@ -70,7 +86,7 @@ def operation(name: str) -> str:
 def type_in_name(name: str) -> str:
     """Level0 records no types, but `aclnnMm_MatMulCommon_MatMulV2` and `Conv2D1` hold theirs."""
     last = re.sub(r"(-op|_)\d+$", "", name.rpartition("/")[2])
-    if last.startswith("aclnn") or last.startswith("trans_"):
+    if last.startswith(("aclnn", "trans_")):
         return last.rpartition("_")[2]
     found = re.fullmatch(r"(?:\w+\d_)?([A-Z][A-Za-z\d]*?(?:V\d|[A-Za-z]))\d*", last)
     return found[1] if found else last

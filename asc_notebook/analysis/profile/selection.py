@@ -5,19 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.forest import Integers
-from asc_notebook.algorithms.intervals import Coverage, split_device_time
+from asc_notebook.algorithms.intervals import (
+    EARLIEST,
+    LATEST,
+    Coverage,
+    device_spans,
+    overlapping,
+    split_device_time,
+)
 from asc_notebook.common.messages import tr
 from asc_notebook.common.units import listed
 from asc_notebook.tables import schema
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import Category
-
-Mask = NDArray[np.bool_]
-_EARLIEST, _LATEST = -(2**62), 2**62
 
 
 def select(
@@ -27,17 +30,14 @@ def select(
     end_ns: float | None = None,
 ) -> ProfileData:
     if start_ns is not None and end_ns is not None and start_ns > end_ns:
-        raise ValueError(
-            tr("start_ns ({start_ns}) is after end_ns ({end_ns})").format(
-                start_ns=start_ns, end_ns=end_ns
-            )
-        )
+        message = tr("start_ns ({start_ns}) is after end_ns ({end_ns})")
+        raise ValueError(message.format(start_ns=start_ns, end_ns=end_ns))
     if step is not None:
         data = _select_steps(data, [*step] if isinstance(step, Iterable) else [step])
     if start_ns is not None or end_ns is not None:
         start, end = (
-            default if edge is None else int(min(max(edge, _EARLIEST), _LATEST))
-            for edge, default in ((start_ns, _EARLIEST), (end_ns, _LATEST))
+            default if edge is None else int(min(max(edge, EARLIEST), LATEST))
+            for edge, default in ((start_ns, EARLIEST), (end_ns, LATEST))
         )
         data = _select_window(data, start, end)
     return data
@@ -46,17 +46,11 @@ def select(
 def _select_steps(data: ProfileData, ids: list[int]) -> ProfileData:
     recorded = data.steps.step.tolist()
     if unknown := [step for step in ids if step not in recorded]:
-        raise ValueError(
-            tr("There is no step {unknown!r}. The steps are: {recorded}.").format(
-                unknown=unknown[0], recorded=listed(recorded)
-            )
-        )
+        message = tr("There is no step {step!r}. The steps are: {steps}.")
+        raise ValueError(message.format(step=unknown[0], steps=listed(recorded)))
     steps = data.steps[data.steps.step.isin(ids)]
     ops, kernels = (table[table.step.isin(ids)] for table in (data.ops, data.kernels))
-    host = Coverage.of(steps)
-    device = Coverage.of(
-        pd.DataFrame({"start_ns": steps.device_start_ns, "duration_ns": steps.device_span_ns})
-    )
+    host, device = Coverage.of(steps), Coverage.of(device_spans(steps))
     events = data.events
     on_host = events.category.isin(Category.HOST).to_numpy()
     in_host, in_device = _inside(events.start_ns, host), _inside(events.start_ns, device)
@@ -65,7 +59,7 @@ def _select_steps(data: ProfileData, ids: list[int]) -> ProfileData:
         linked = events[column].notna().to_numpy()
         kept = np.where(linked, events[column].isin(rows.index), kept)
     either = Coverage(np.append(host.start, device.start), np.append(host.end, device.end))
-    # These totals are of the whole capture.
+    # The totals by kernel type cover the whole capture, so they are wrong for a part of it.
     totals = data.type_totals if len(steps) == len(data.steps) else data.type_totals[:0]
     return _subset(
         data,
@@ -82,18 +76,11 @@ def _select_steps(data: ProfileData, ids: list[int]) -> ProfileData:
 
 def _select_window(data: ProfileData, start: int, end: int) -> ProfileData:
     window = Coverage(np.array([start]), np.array([end]))
-
-    def overlapping(table: pd.DataFrame) -> pd.DataFrame:
-        finish = table.start_ns + table.duration_ns.fillna(0).clip(lower=1)
-        return table[((table.start_ns < end) & (finish > start)).fillna(False).astype(bool)]
-
+    timed_tables = ("events", "ops", "kernels", "collectives")
     return _subset(
         data,
         window,
-        events=overlapping(data.events),
-        ops=overlapping(data.ops),
-        kernels=overlapping(data.kernels),
-        collectives=overlapping(data.collectives),
+        **{name: overlapping(getattr(data, name), start, end) for name in timed_tables},
         steps=_clipped_steps(data, start, end),
         type_totals=data.type_totals[:0],
         counters=data.counters[_inside(data.counters.time_ns, window)],
@@ -124,21 +111,22 @@ def _clipped_steps(data: ProfileData, start: int, end: int) -> pd.DataFrame:
 
 
 def _subset(data: ProfileData, host: Coverage, **tables: pd.DataFrame) -> ProfileData:
+    """The profile with these tables, and with the memory and dataflow that go with them."""
     blocks = data.allocations
-    born = blocks.start_ns.fillna(_EARLIEST).to_numpy("int64")
-    freed = np.maximum(blocks.end_ns.fillna(_LATEST).to_numpy("int64"), born + 1)
+    born = blocks.start_ns.fillna(EARLIEST).to_numpy("int64")
+    freed = np.maximum(blocks.end_ns.fillna(LATEST).to_numpy("int64"), born + 1)
     tables["allocations"] = blocks[host.within(born, freed) > 0]
     tables["memory"] = data.memory[_inside(data.memory.time_ns, host)]
     flows, kept = data.dataflow, tables["ops"].index
     tables["dataflow"] = flows[
         flows.target.isin(kept) & (flows.source.isna() | flows.source.isin(kept))
     ]
-    # These totals are of the whole capture.
+    # The totals of runtime calls cover the whole capture, so they are wrong for a part of it.
     if len(tables["kernels"]) < len(data.kernels):
         tables["api_totals"] = schema.API_TOTALS.empty()
     return replace(data, **{name: categoricals.pruned(table) for name, table in tables.items()})
 
 
-def _inside(time_ns: pd.Series, coverage: Coverage) -> Mask:
+def _inside(time_ns: pd.Series, coverage: Coverage) -> np.ndarray:
     time = time_ns.fillna(0).to_numpy("int64")
     return (coverage.within(time, time + 1) > 0) & time_ns.notna().to_numpy()

@@ -1,16 +1,11 @@
 """A profile's headline figures."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
-from asc_notebook.algorithms import categoricals
+from asc_notebook.tables.counters import GB_PER_MB, hbm_samples
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import TENSOR_COMPONENTS
-
-# msprof's MB is binary.
-_GB_PER_MB = 2**20 / 1e9
 
 
 def measured_steps(data: ProfileData) -> pd.DataFrame:
@@ -41,8 +36,7 @@ def summarize(data: ProfileData) -> pd.Series:
         "peak_allocated_bytes": int(allocated.max()) if allocated.notna().any() else np.nan,
     }
     for way in ("Read", "Write"):
-        bandwidth = _memory_bandwidth(data, steps, way)
-        if bandwidth is not None:
+        if (bandwidth := _memory_bandwidth(data, steps, way)) is not None:
             figures[f"memory_{way.lower()}_gb_per_s"] = bandwidth
     # As floats, the counts would turn every figure into scientific notation.
     return pd.Series(figures, dtype=object, name="summary")
@@ -50,13 +44,11 @@ def summarize(data: ProfileData) -> pd.Series:
 
 def _memory_bandwidth(data: ProfileData, steps: pd.DataFrame, way: str) -> float | None:
     """The sum over HBM stacks of each one's mean, while the steps were on the device."""
-    samples = data.counters[
-        categoricals.where(data.counters.name, re.compile(rf"HBM \d+/{way}$").match)
-    ]
+    samples = hbm_samples(data.counters, way)
     if samples.empty:
         return None
     start, end = steps.device_start_ns.min(), (steps.device_start_ns + steps.device_span_ns).max()
     if pd.notna(start):
         during = samples.time_ns.between(start, end).fillna(False)
         samples = samples[during] if during.any() else samples
-    return float(samples.groupby("name", observed=True).value.mean().sum()) * _GB_PER_MB
+    return float(samples.groupby("name", observed=True).value.mean().sum()) * GB_PER_MB

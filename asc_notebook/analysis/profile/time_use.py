@@ -7,11 +7,12 @@ from functools import cached_property
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals, forest
+from asc_notebook.algorithms.intervals import device_spans
 from asc_notebook.algorithms.time_sets import TimeSet
-from asc_notebook.analysis.profile.operation_names import EXCHANGE
+from asc_notebook.analysis.profile.operation_names import EXCHANGE, is_step
 from asc_notebook.analysis.profile.workload import Workload
 from asc_notebook.common.messages import tr
-from asc_notebook.tables.schema import STEP_RANGE, Category
+from asc_notebook.tables.schema import Category
 
 # A device that computes for less than this share is partly bound by something else.
 _BOUND_BY_COMPUTE = 2 / 3
@@ -19,21 +20,24 @@ _multiplies = re.compile("matmul|gmm|ffn", re.IGNORECASE).search
 
 
 class Use(Enum):
-    """The values are the labels on the card."""
+    """What time is used for. Each value is an id and the label on the card."""
 
-    COMPUTE = "Compute"
-    # The profiler, and so the `steps` table, counts this as compute.
-    EXCHANGE = tr("Exchange in kernels")
-    COMMUNICATION = "Exposed communication"
-    IDLE = "Idle"
-    HOST_ONLY = "Host only"
-    EARLIER = "Earlier work"
-    IN_OPERATORS = "In operators"
-    IN_PYTHON = "Outside operators"
+    COMPUTE = "compute", tr("Compute")
+    # Kernels that exchange data between ranks. The profiler's `steps` table has them as compute.
+    EXCHANGE = "exchange", tr("Exchange in kernels")
+    COMMUNICATION = "communication", tr("Exposed communication")
+    IDLE = "idle", tr("Idle")
+    # The device is idle, before a step's first kernel or after its last.
+    HOST_ONLY = "host_only", tr("Host only")
+    # The device is still busy with kernels from outside the measured steps.
+    EARLIER = "earlier", tr("Earlier work")
+    # A CPU profile has only these two.
+    IN_OPERATORS = "in_operators", tr("In operators")
+    IN_PYTHON = "in_python", tr("Outside operators")
 
     @property
     def label(self) -> str:
-        return self.value
+        return self.value[1]
 
 
 class Bound(Enum):
@@ -45,14 +49,14 @@ class Bound(Enum):
 
 
 class TimeUse:
-    """Times are over all measured steps together."""
+    """The time of all measured steps together, split by what it was used for."""
 
     def __init__(self, work: Workload) -> None:
         self._work = work
 
     @cached_property
     def parts(self) -> dict[Use, float]:
-        """Empty where the times are in doubt, or the device's side is unknown."""
+        """Nanoseconds by use. Empty where the times are in doubt, or the device's are unknown."""
         if self._work.data.doubt("time"):
             return {}
         parts = self._on_cpu() if self._work.data.on_cpu else self._on_device()
@@ -60,7 +64,7 @@ class TimeUse:
 
     @property
     def whole_ns(self) -> float:
-        """The longer of the steps on the host and on the device."""
+        """The steps' time on the host or on the device, whichever is longer."""
         return sum(self.parts.values())
 
     def total_ns(self, *uses: Use) -> float:
@@ -70,7 +74,7 @@ class TimeUse:
         return self.total_ns(*uses) / self.whole_ns
 
     def limit_ns(self, bound: Bound) -> float:
-        """The most that advice on this can save."""
+        """The most time that advice on this bound can save."""
         is_known = self.parts and not self._work.data.on_cpu
         return self.total_ns(*bound.value) if is_known else float("inf")
 
@@ -82,6 +86,7 @@ class TimeUse:
 
     @property
     def is_partly_bound(self) -> bool:
+        """Whether the device still computes for longer than it waits for what bounds it."""
         return self.limit_ns(self.bound) < self.limit_ns(Bound.COMPUTE)
 
     @cached_property
@@ -95,7 +100,8 @@ class TimeUse:
             quickest_ns=peers.transform("min"),
             multiplies=categoricals.where(rows.type, _multiplies),
         )
-        # No transit time is recorded. Where one also multiplies, its quickest call stands for that.
+        # No transit time is recorded. For a kernel that also multiplies, the quickest call of the
+        # same shapes stands for the arithmetic.
         needed_ns = rows.quickest_ns.where(rows.multiplies, 0)
         if len(rows):
             needed_ns = needed_ns.clip(lower=TimeSet.of(tasks[~is_exchange]).during(rows))
@@ -103,22 +109,23 @@ class TimeUse:
 
     @cached_property
     def exchange_ns(self) -> int:
-        """Exchanges on several streams may overlap."""
+        """The time spent exchanging, counted once where several streams overlap."""
         rows = self.exchanges
         covered_ns = TimeSet.of(rows).total_ns + rows.duration_ns[rows.start_ns.isna()].sum()
         return int(min(rows.exchange_ns.sum(), covered_ns))
 
     @cached_property
     def operators_ns(self) -> pd.Series:
-        """Self time by name. That of a range, such as an optimizer's, is Python's."""
+        """Operators' self time by name. A range's, such as an optimizer's, counts as Python."""
         work, events = self._work, self._work.data.events
         op = forest.positions(events.op[events.category == Category.OP], work.data.ops.index)
         op = op[op >= 0]
         ops = work.ops.iloc[op[~work.is_traced[op]]]
-        ops = ops[ops.step.notna() & ~ops.name.str.startswith(STEP_RANGE)]
+        ops = ops[ops.step.notna() & ~is_step(ops.name)]
         return ops.self_ns.groupby(ops.name).sum().astype("float64")
 
     def _summed(self, column: str) -> float:
+        """A column's total over the steps, where an unknown value counts as the mean."""
         steps = self._work.steps
         return float(steps[column].astype("float64").mean()) * len(steps)
 
@@ -145,8 +152,5 @@ class TimeUse:
 
     def _busy_outside_spans_ns(self) -> int:
         steps, kernels = self._work.steps, self._work.data.kernels
-        spans = pd.DataFrame(
-            {"start_ns": steps.device_start_ns, "duration_ns": steps.device_span_ns}
-        )
         others = TimeSet.of(kernels[~self._work.measured(kernels)])
-        return ((TimeSet.of(steps) - TimeSet.of(spans)) & others).total_ns
+        return ((TimeSet.of(steps) - TimeSet.of(device_spans(steps))) & others).total_ns

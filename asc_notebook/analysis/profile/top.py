@@ -7,10 +7,11 @@ import pandas as pd
 
 from asc_notebook.algorithms import categoricals, forest
 from asc_notebook.analysis.profile.line_costs import with_pauses_moved
-from asc_notebook.common.messages import tr
+from asc_notebook.analysis.profile.operation_names import is_operator, is_step
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.remedies import remedy, unattributed_label
-from asc_notebook.tables.schema import STEP_RANGE, TEXT, Category, as_text
+from asc_notebook.tables.schema import TEXT, Category, as_text
 from asc_notebook.tables.source_text import code_of
 
 COLLECTIVES = "(collectives)"
@@ -25,7 +26,7 @@ class Work:
         # A capture whose device side is lost still has host times worth ranking.
         self.on_host = data.kernels.empty
         if self.on_host:
-            self.op = np.flatnonzero(~data.ops.name.str.startswith(STEP_RANGE).to_numpy(bool))
+            self.op = np.flatnonzero(~is_step(data.ops.name))
             self.rows = data.ops.iloc[self.op]
             self.duration_ns = self.rows.self_ns
         else:
@@ -34,23 +35,25 @@ class Work:
             self.duration_ns = self.rows.duration_ns
 
     def of_op(self, column: pd.Series, op: forest.Integers | None = None) -> pd.Series:
-        values = column.array.take(self.op if op is None else op, allow_fill=True)
-        return pd.Series(values, index=self.rows.index)
+        """A column of `ops` for each row, from its own operator or from the positions `op`."""
+        return forest.take(column, self.op if op is None else op, self.rows.index)
 
     def framework_op(self) -> forest.Integers:
         """Climb from a vendor call such as `aclnnMm` to the `aten::mm` that made it."""
         if self.on_host:
             return self.op
         ops = self.data.ops
-        is_operator = ops.name.str.contains(r"^[\w.]+::[\w:]+$").to_numpy(bool)
-        above = forest.nearest(forest.positions(ops.parent, ops.index), is_operator)
+        above = forest.nearest(forest.positions(ops.parent, ops.index), is_operator(ops.name))
         operator = forest.follow(above, self.op)
         # A kernel launched straight from a step, such as Triton's, has no operator.
-        in_step = self.of_op(ops.name).str.startswith(STEP_RANGE, na=False).to_numpy(bool)
+        in_step = is_step(self.of_op(ops.name))
         return np.where(operator >= 0, operator, np.where(in_step, -1, self.op))
 
     def filled(self, labels: pd.Series, missing: str | None = None) -> pd.Series:
-        """Give the rest a row each, naming the option that records what is wholly missing."""
+        """Label the rows that have no label, as collectives or as unattributed.
+
+        If no row has one, the label names the option that records the data called `missing`.
+        """
         rest = UNATTRIBUTED
         is_collective = np.zeros(len(labels), bool) if self.on_host else self.rows.is_communication
         if missing and labels[~is_collective].isna().all():
@@ -64,10 +67,9 @@ def _by_type(work: Work) -> pd.Series:
 
 
 def _by_core(work: Work) -> pd.Series:
-    backend = work.data.info["backend"]
     if work.on_host:
         return pd.Series("CPU", work.rows.index, dtype=TEXT)
-    if backend == "cuda":
+    if work.data.info["backend"] == "cuda":
         return work.filled(pd.Series("CUDA", work.rows.index).mask(work.rows.is_communication))
     return work.filled(work.rows.core, "types")
 
@@ -83,8 +85,7 @@ def _by_shape(work: Work) -> pd.Series:
 
 
 def _by_op(work: Work) -> pd.Series:
-    labels = work.of_op(work.data.ops.name, work.framework_op())
-    return work.filled(labels)
+    return work.filled(work.of_op(work.data.ops.name, work.framework_op()))
 
 
 def _by_module(work: Work) -> pd.Series:
@@ -112,13 +113,15 @@ LABELS: dict[str, Callable[[Work], pd.Series]] = {
 GROUPINGS = (*LABELS, "api")
 
 
+def check_grouping(by: str, groupings: tuple[str, ...]) -> None:
+    if by not in groupings:
+        message = tr("by must be one of {groupings}, not {by!r}")
+        raise ValueError(message.format(groupings=", ".join(groupings), by=by))
+
+
 def top(data: ProfileData, by: str = "type", n: int | None = None) -> pd.DataFrame:
-    if by not in GROUPINGS:
-        raise ValueError(
-            tr("by must be one of {groupings}, not {by!r}").format(
-                groupings=", ".join(GROUPINGS), by=by
-            )
-        )
+    """The `n` costliest groups. An empty table says why in `attrs["note"]`."""
+    check_grouping(by, GROUPINGS)
     if n is not None and n < 0:
         raise ValueError(tr("n must not be negative, not {n}").format(n=n))
     if by == "api":
@@ -140,6 +143,7 @@ def top(data: ProfileData, by: str = "type", n: int | None = None) -> pd.DataFra
 
 
 def _totals(labels: pd.Series, duration_ns: pd.Series) -> pd.DataFrame:
+    """A row per label. `known` counts the calls that have a duration."""
     groups = duration_ns.groupby(labels.rename("name"), observed=True)
     totals = groups.agg(count="size", known="count", total_ns="sum", min_ns="min", max_ns="max")
     return totals.reset_index()
@@ -155,6 +159,7 @@ def _api_totals(data: ProfileData) -> pd.DataFrame:
 
 
 def _listed_totals(rows: pd.DataFrame, column: str) -> pd.DataFrame:
+    """As `_totals`, from the totals that the vendor listed in place of single kernels."""
     rows = rows.assign(known=rows["count"].where(rows.total_ns.notna(), 0))
     ways = {"count": "sum", "known": "sum", "total_ns": "sum", "min_ns": "min", "max_ns": "max"}
     return rows.groupby(rows[column].fillna(UNATTRIBUTED).rename("name")).agg(ways).reset_index()
@@ -185,4 +190,4 @@ def _why_empty(data: ProfileData, by: str) -> str:
         return tr("A CPU profile has no device runtime calls.")
     if data.info["backend"] == "cuda":
         return tr("No CUDA runtime calls were recorded: record with the CUDA activity.")
-    return tr("No CANN calls were recorded: {remedy}.").format(remedy=remedy("types", data.info))
+    return prose(tr("No CANN calls were recorded."), remedy("types", data.info))

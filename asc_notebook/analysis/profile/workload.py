@@ -26,7 +26,7 @@ COMPILING_RANGE = r".*\(dynamo_timed\)$|(_compile\.)?compile_inner|entire_frame_
 _exchanges_on_cuda = re.compile(
     r"cross_device_reduce|deep_ep::.*(dispatch|combine)|(one|two)_?shot_?all_?reduce", re.IGNORECASE
 ).search
-# These only describe a tensor anew, or ask about it.
+# Operators that compute nothing unless they copy: they describe a tensor anew, or ask about it.
 _VIEW = (
     r"aten::(t|transpose|permute|view|view_as|_unsafe_view|as_strided|expand|expand_as|select|slice"
     r"|narrow|(un)?squeeze|detach|alias|split|split_with_sizes|chunk|unbind|flatten|unflatten"
@@ -37,7 +37,7 @@ _COPYING = r"aten::(copy_|clone|_to_copy|bernoulli_|native_dropout)$"
 
 
 class Workload:
-    """Operators are addressed by position here, with -1 for none."""
+    """A profile's measured steps. Operators are addressed by position, with -1 for none."""
 
     def __init__(self, data: ProfileData) -> None:
         self.data = data
@@ -55,28 +55,30 @@ class Workload:
         return table.step.isin(self.steps.step).to_numpy(bool)
 
     def named(self, pattern: str) -> Mask:
+        """Which operators have a name that begins with a match of the pattern."""
         return categoricals.where(self.op_names, re.compile(pattern).match)
 
     def owner(self, wanted: Mask) -> Integers:
         """For each operator, the outermost wanted one among itself and its ancestors."""
-        inside_another = forest.follow(forest.nearest(self.parent, wanted), self.parent) >= 0
-        return forest.nearest(self.parent, wanted & ~inside_another)
+        return forest.outermost(self.parent, wanted)
 
     def outermost(self, wanted: Mask) -> Integers:
         """The wanted operators of the measured steps that lie in no other wanted one."""
         return np.flatnonzero((self.owner(wanted) == np.arange(len(wanted))) & self.op_is_measured)
 
     def of_op(self, column: str, op: Integers | pd.Series) -> pd.Series:
-        values = self.ops[column].array.take(np.asarray(op), allow_fill=True)
-        return pd.Series(values, index=op.index if isinstance(op, pd.Series) else None)
+        """A column of `ops` at these positions."""
+        index = op.index if isinstance(op, pd.Series) else None
+        return forest.take(self.ops[column], np.asarray(op), index)
 
     def calls(self, op: Integers) -> pd.DataFrame:
+        """`name, step, start_ns, duration_ns, op` of the operators at these positions."""
         rows = self.ops[["name", "step", "start_ns", "duration_ns"]].iloc[op]
         return rows.assign(op=op).reset_index(drop=True)
 
     @cached_property
     def op_thread(self) -> Integers:
-        """Codes of `events.thread`."""
+        """Each operator's thread, as a code of `events.thread`."""
         events = self.data.events
         op = forest.positions(events.op, self.data.ops.index)
         threads = np.full(len(self.ops) + 1, -1)
@@ -114,33 +116,31 @@ class Workload:
     def _kernels(self) -> pd.DataFrame:
         kernels = self.data.kernels
         op = Work(self.data).framework_op() if len(kernels) else np.zeros(0, "int64")
-        named = (
-            kernels.name
-            if self.backend == "cuda"
-            else categoricals.rewrite(kernels.name, type_in_name)
-        )
+        named = kernels.name
+        if self.backend != "cuda":
+            named = categoricals.rewrite(named, type_in_name)
         rows = without_broken_counters(kernels)
         rows = rows.assign(op=op, type=kernels.type.fillna(as_text(named)))
         return rows[self.measured(kernels) & ~kernels.is_communication.to_numpy(bool)]
 
     def _cpu_operators(self) -> pd.DataFrame:
-        copies = forest.sum_into(
-            self.tensor_op, self.named(_COPYING).astype("int64"), len(self.ops)
-        )
+        """The outermost operators that compute, in the columns of `kernels`."""
+        copies = np.isin(np.arange(len(self.ops)), self.tensor_op[self.named(_COPYING)])
         op = self.outermost(self.named(_TENSOR_OPERATOR))
-        op = op[(~self.named(_VIEW)[op] | (copies[op] > 0)) & ~self.is_traced[op]]
+        op = op[(~self.named(_VIEW)[op] | copies[op]) & ~self.is_traced[op]]
         rows = self.calls(op)
         shapes = {name: self.of_op(name, op) for name in ("input_shapes", "input_types")}
         return self.data.kernels[:0].reindex(rows.index).assign(**rows, **shapes, type=rows.name)
 
     @cached_property
     def computing(self) -> TimeSet:
+        """The moments at which anything computes."""
         kernels = self.data.kernels
         return TimeSet.of(self.tasks if self.data.on_cpu else kernels[~kernels.is_communication])
 
     @cached_property
     def collectives(self) -> pd.DataFrame:
-        """Those of the measured steps; on the CPU, Gloo's calls."""
+        """The collectives of the measured steps, which on the CPU are Gloo's calls."""
         rows = self.data.collectives
         if self.data.on_cpu:
             calls = self.calls(self.outermost(self.named(_GLOO)))
@@ -156,6 +156,7 @@ class Workload:
         return rows[self.measured(rows) & rows.duration_ns.notna()].reset_index(drop=True)
 
     def lines(self, op: pd.Series) -> pd.Series:
+        """`file:line` of the operators at these positions."""
         return self.of_op("file", op) + ":" + self.of_op("line", op).astype(TEXT)
 
 

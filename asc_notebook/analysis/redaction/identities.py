@@ -11,7 +11,8 @@ from typing import Any
 
 # Neither a host nor a user has a longer name.
 _LONGEST_NAME, _SHORTEST_NAME = 255, 3
-_LETTER = r"""[^/\\\s:;,'"()]"""
+# A character of a file's name. Punctuation ends the name, also in its full-width forms.
+_LETTER = r"""[^/\\\s:;,'"()：；，。]"""
 # Windows' user names may have spaces.
 _WINDOWS_HOME = re.compile(
     rf"[A-Za-z]:[/\\]+Users[/\\]+([^/\\\n]{{1,{_LONGEST_NAME}}}(?=[/\\])|{_LETTER}+)"
@@ -34,7 +35,7 @@ PERSONAL_KEY = re.compile(
     r"(?:^|_)(?:host(?:_?name)?s?|node_?names?|nodelist|user(?:_?name)?|logname|master_addr)$",
     re.IGNORECASE,
 )
-# These name nobody, and are parts of paths and of operators' names.
+# These words name nobody, and are parts of paths and of operators' names.
 _IMPERSONAL = frozenset(
     {"root", "user", "host", "localhost", "npu", "cpu", "cuda", "torch", "python", "aten"}
 )
@@ -65,6 +66,7 @@ class Names:
         return "".join([*parts, text[done:]])
 
     def _end(self, text: str, start: int, word: str) -> int | None:
+        """Where the longest name that begins with this word ends, or None."""
         for length in sorted(self._lengths.get(word.lower(), ()), reverse=True):
             found, end = text[start : start + length], start + length
             is_name = (found if found.isalpha() else found.lower()) in self._names
@@ -80,7 +82,7 @@ def _can_name_somebody(name: str) -> bool:
 
 
 def with_short_forms(names: Iterable[str]) -> Iterator[str]:
-    """A host is also called by the first part of its full name."""
+    """Each name, and its part before the first dot, by which a host is also known."""
     for name in names:
         yield from (name, name.partition(".")[0])
 
@@ -107,6 +109,8 @@ def names_by_key(value: Any, is_personal: bool = False) -> Iterator[str]:
 
 
 def without_homes(text: str) -> str:
+    """Replace each home folder with `~`."""
+
     def from_home(path: re.Match[str]) -> str:
         home = _UNIX_HOME.search(path[0])
         return "~" + _UNIX_HOME.sub("/~", path[0][home.end() :]) if home else path[0]

@@ -19,17 +19,22 @@ _STAND_IN, _FOLDERS = "redacted", "…"
 _OPERATOR = re.compile(r"(?P<namespace>[\w.]+)::[\w:]+")
 _IN_PATH = r"""[^\s:;,'"()]"""
 _ANY_FOLDER = rf"(?<![\w.:/\\~…-])(?:~|[A-Za-z]:)?[/\\][^\s/\\:;,'\"()]+(?=[/\\]{_IN_PATH})"
+# Chinese characters and punctuation.
+_WIDE = r"\u3000-\u9fff\uff00-\uffef"
+# A message has a space, or else the punctuation of a script that needs no spaces.
+_SENTENCE = re.compile("[ 。，：]")
 _CODE = re.compile(r"\.py\b")
 _TABLES = (*schema.TABLES, schema.API_TOTALS, TYPE_TOTALS)
-# A kernel's core, shapes and the like come from the vendor, and name nobody.
+# The columns to redact. A kernel's core, shapes and the like are the vendor's, and name nobody.
 _FREE_TEXT = ("name", "module", "file", "stack", "message", "group", "process", "thread")
 # A version such as 8.0.0.1 would pass for an address.
 _IMPERSONAL_INFO = ("backend", "chip", "versions")
 
 
 class Redactor:
-    """`home` and `names` are known beforehand; more are learnt from `texts` and `paths`.
+    """Rewrites texts so that they name nobody.
 
+    `home` and `names` are known beforehand; more are learnt from `texts` and `paths`.
     `paths` lead to the captures. They are taken out too, unless they lead on to code.
     """
 
@@ -47,32 +52,34 @@ class Redactor:
         self._names = Names(found)
         self._home = re.compile(re.escape(home) + r"(?![\w.-])" if len(home) > 1 else r"(?!)")
         self._addresses: dict[str, int] = {}
-        self._folders = {name for place in places for name in _folder_names(place)}
-        # A folder called `data` or `run` cannot be told from the word inside a sentence.
-        self._odd_folders = Names(name for name in self._folders if not name.isalpha())
+        folders = {name for place in places for name in _folder_names(place)}
+        self._odd_folders = Names(name for name in folders if not name.isalpha())
+        # A folder called `data` or `run` cannot be told from the word among other Latin words.
+        # It can at the start of a text, or after words in another script.
+        plain = "|".join(name for name in folders if name.isalpha()) or "(?!)"
+        self._plain_folders = re.compile(rf"(^|[{_WIDE}] ?)(?:{plain})(?![^ {_WIDE}])")
         spellings = sorted({tail for place in places for tail in _tails(place)}, key=len)
         known = rf"(?<![\w-])(?:{'|'.join(map(re.escape, spellings[::-1])) or '(?!)'})(?![\w-])"
         self._known_path = re.compile(rf"{known}({_IN_PATH}*)")
         self._any_path = re.compile(rf"{_ANY_FOLDER}({_IN_PATH}*)")
 
     def name(self, text: str) -> str:
-        """For the name of an operator, a range, a module or a file of code."""
+        """Redact the name of an operator, a range, a module or a file of code."""
         return self._anonymous(self._known_path.sub(_without_folders, text))
 
     def sentence(self, text: str) -> str:
-        """For a message or a setting, where any path may lead to a capture."""
+        """Redact a message or a setting, in which any path may lead to a capture."""
         for path in (self._known_path, self._any_path):
             text = path.sub(_without_folders, text)
-        first, space, rest = text.partition(" ")
-        text = f"{_STAND_IN}{space}{rest}" if first.isalpha() and first in self._folders else text
+        text = self._plain_folders.sub(rf"\1{_STAND_IN}", text)
         return self._anonymous(self._odd_folders.replaced(text, _STAND_IN))
 
     def text(self, text: str) -> str:
-        """For a text that may be either."""
-        return self.sentence(text) if " " in text else self.name(text)
+        """Redact a text that may be a name or a message."""
+        return self.sentence(text) if _SENTENCE.search(text) else self.name(text)
 
     def plain(self, value: Any) -> Any:
-        """For any nest of dicts and lists."""
+        """Redact every text in a nest of dicts and lists, and blank personal keys' values."""
         if isinstance(value, dict):
             return {
                 self.name(key) if isinstance(key, str) else key: (
@@ -84,7 +91,7 @@ class Redactor:
             return [self.plain(item) for item in value]
         if not isinstance(value, str):
             return value
-        return self.sentence(value) if re.search(r"[ /\\]", value) else self.name(value)
+        return self.sentence(value) if re.search(r"[/\\]", value) else self.text(value)
 
     def _anonymous(self, text: str) -> str:
         text = identities.with_addresses(text, self._numbered)
@@ -96,7 +103,7 @@ class Redactor:
         return self._names.replaced(text, _STAND_IN)
 
     def _numbered(self, address: str) -> str:
-        """Communication groups are named after an address, and must stay apart."""
+        """A stand-in for an address. Groups of ranks are named after one, and must stay apart."""
         return f"address{self._addresses.setdefault(address, len(self._addresses))}"
 
 
@@ -114,6 +121,7 @@ def _tails(place: PurePath) -> Iterator[str]:
 
 
 def _without_folders(path: re.Match[str]) -> str:
+    """Keep only the last part of a path, unless the path leads to code."""
     rest = path[1]
     if _CODE.search(rest):
         return path[0]
@@ -138,15 +146,11 @@ def redacted(data: ProfileData, home: str, names: Iterable[str]) -> ProfileData:
 def _table(redactor: Redactor, data: ProfileData, table: schema.Table) -> pd.DataFrame:
     frame: pd.DataFrame = getattr(data, table.name)
     change = redactor.sentence if table is schema.PROBLEMS else redactor.name
-    changed = {
-        name: categoricals.rewrite(frame[name], change) for name in _FREE_TEXT if name in frame
-    }
-    return frame.assign(
-        **{
-            column: values if frame[column].dtype == "category" else schema.as_text(values)
-            for column, values in changed.items()
-        }
-    )
+    changed = {}
+    for name in (name for name in _FREE_TEXT if name in frame):
+        values = categoricals.rewrite(frame[name], change)
+        changed[name] = values if frame[name].dtype == "category" else schema.as_text(values)
+    return frame.assign(**changed)
 
 
 def _texts(data: ProfileData) -> Iterator[str]:

@@ -10,13 +10,14 @@ from asc_notebook.analysis.profile.operation_names import ELEMENTWISE, EXCHANGE
 from asc_notebook.analysis.profile.workload import Workload
 from asc_notebook.analysis.roofline.calls import busiest_pipe, costed_calls, recorded_pipes
 from asc_notebook.analysis.roofline.peaks import HOW_TO_GIVE, Peaks, family_note
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.tables.schema import INTEGER, REAL, TEXT, Column, Table
 
-# Below this, starting and ending a kernel weigh as much as its work.
+# Below this duration, starting and ending a kernel weigh as much as its work.
 SHORT_NS = 20_000
+# The shares of a peak, or ratios of a pipe, that count as full use and as poor use.
 SATURATED, UNDERUSED = 0.8, 0.5
 
 ROOFLINE = Table(
@@ -48,6 +49,11 @@ _KINDS = {
     **dict.fromkeys(("attention", "attentiongrad"), "attention"),
     **dict.fromkeys(ELEMENTWISE, "elementwise"),
 }
+_SHARES_NEED_PEAKS = prose(tr("So are the shares of a peak."), HOW_TO_GIVE)
+_MEMORY_BOUND = tr(
+    "Memory-bound means that a transfer pipe is busier than the computing ones. Those also move "
+    "data within the core and from the cache, so the bandwidth may be far from its peak."
+)
 
 
 def roofline(data: ProfileData, peaks: Peaks) -> pd.DataFrame:
@@ -87,19 +93,14 @@ def roof_ns(calls: pd.DataFrame, peaks: Peaks) -> tuple[pd.Series, pd.Series]:
 
 
 def bounds_of(calls: pd.DataFrame, peaks: Peaks) -> pd.Series:
-    """From the pipe counters, else from the two peaks, else NA."""
+    """What bounds each call, by the pipe counters, else by the two peaks; NA without either."""
     duration_ns = calls.duration_ns.astype("float64")
     arithmetic_ns, data_ns = roof_ns(calls, peaks)
     compute = calls.compute_ratio.fillna(arithmetic_ns / duration_ns)
     memory = calls.memory_ratio.fillna(data_ns / duration_ns)
-    bound = np.select(
-        [
-            (duration_ns < SHORT_NS) & (compute < UNDERUSED) & (memory < UNDERUSED),
-            (compute >= memory) | (calls.compute_ratio >= SATURATED),
-        ],
-        ["launch", "compute"],
-        "memory",
-    )
+    by_launch = (duration_ns < SHORT_NS) & (compute < UNDERUSED) & (memory < UNDERUSED)
+    by_compute = (compute >= memory) | (calls.compute_ratio >= SATURATED)
+    bound = np.select([by_launch, by_compute], ["launch", "compute"], "memory")
     is_known = compute.notna() & memory.notna() & ~calls.operation.isin([EXCHANGE])
     return pd.Series(bound, calls.index, dtype=TEXT).where(is_known)
 
@@ -112,35 +113,20 @@ def _notes(data: ProfileData, table: pd.DataFrame, peaks: Peaks) -> list[str]:
         if data.ops.input_shapes.notna().any():
             return [tr("No matmul, convolution, attention or elementwise operator was recorded.")]
         option = "types" if info["backend"] == "npu" else "shapes"
-        return [
-            tr("FLOPs and bytes come from shapes: {remedy}.").format(remedy=remedy(option, info))
-        ]
-    if math.isnan(peaks.tflops) or math.isnan(peaks.gb_per_s):
-        unknown = "bandwidth is" if peaks.tflops > 0 else tr("rate of operations is")
-        unknown = unknown if peaks.tflops > 0 or peaks.gb_per_s > 0 else "rates are"
-        family = family_note(info) if math.isnan(peaks.tflops) else ""
-        why = (
-            tr("The device's peak {unknown} unknown. {family}")
-            .format(unknown=unknown, family=family)
-            .rstrip()
-        )
-        notes.append(
-            tr("{why} For shares of a peak, {how_to_give}.").format(
-                why=why, how_to_give=HOW_TO_GIVE
-            )
-        )
+        return [prose(tr("FLOPs and bytes come from shapes."), remedy(option, info))]
+    if math.isnan(peaks.tflops):
+        if math.isnan(peaks.gb_per_s):
+            unknown = tr("The device's peak rates are unknown.")
+        else:
+            unknown = tr("The device's peak rate of operations is unknown.")
+        notes.append(prose(unknown, family_note(info), _SHARES_NEED_PEAKS))
+    elif math.isnan(peaks.gb_per_s):
+        notes.append(prose(tr("The device's peak bandwidth is unknown."), _SHARES_NEED_PEAKS))
     if peaks.described:
         notes.append(peaks.described)
     if info["backend"] == "npu" and table.bound.isna().all():
-        notes.append(
-            tr("To see what bounds each kernel, {remedy}.").format(remedy=remedy("counters", info))
-        )
+        missing = tr("Pipe counters would show what bounds each kernel.")
+        notes.append(prose(missing, remedy("counters", info)))
     if (table.bound.isin(["memory"]) & table.busiest_pipe.notna()).any():
-        notes.append(
-            tr(
-                "Memory-bound means that a transfer pipe is busier than the computing ones. Those "
-                "also move data within the core and from the cache, so the bandwidth may be far "
-                "from its peak."
-            )
-        )
+        notes.append(_MEMORY_BOUND)
     return notes

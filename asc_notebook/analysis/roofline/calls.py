@@ -25,7 +25,7 @@ _PIPES = {
 }
 _INPUTS = ["input_shapes", "input_types", "input_formats"]
 _OUTPUTS = ["output_shapes", "output_types", "output_formats"]
-# These choose an implementation, and the operator that they call has the plainer shapes.
+# Operators that only choose an implementation. The one that they call has the plainer shapes.
 _DISPATCHERS = r"aten::(linear|matmul|dropout|conv(_transpose)?\dd|scaled_dot_product_attention)$"
 # How many operators after a convolution are searched for the one that reads its output.
 _LOOKAHEAD = 40
@@ -33,13 +33,12 @@ _LOOKAHEAD = 40
 
 def pipe_ratios(tasks: pd.DataFrame) -> pd.DataFrame:
     """How busy the busiest computing pipe and the busiest transfer pipe were; NA if unknown."""
-    ratios = pd.DataFrame(
-        {
-            name: tasks.reindex(columns=pipes).astype("float64").max(axis=1)
-            for name, pipes in _PIPES.items()
-        }
-    ).clip(upper=1)
-    # Other groups of counters hold some of these, and kernels on other units report zeros.
+    busiest = {
+        name: tasks.reindex(columns=pipes).astype("float64").max(axis=1)
+        for name, pipes in _PIPES.items()
+    }
+    ratios = pd.DataFrame(busiest).clip(upper=1)
+    # Other groups of counters hold only some pipes, and kernels on other units report zeros.
     return ratios.where(ratios.notna().all(axis=1) & (ratios.sum(axis=1) > 0), axis=0)
 
 
@@ -48,7 +47,7 @@ def recorded_pipes(calls: pd.DataFrame) -> list[str]:
 
 
 def busiest_pipe(calls: pd.DataFrame) -> pd.Series:
-    """Such as `aic_mte2`; NA without counters."""
+    """Each call's busiest pipe, such as `aic_mte2`; NA without counters."""
     ratios = calls[recorded_pipes(calls)].astype("float64").fillna(0)
     ratios.insert(0, "", 0.0)
     names = np.array([name.removesuffix("_ratio") or None for name in ratios.columns], object)
@@ -63,7 +62,7 @@ def costed_calls(work: Workload) -> pd.DataFrame:
         arguments = tasks[["type", *_INPUTS, *_OUTPUTS]].assign(**op)
         return pd.concat([tasks, _per_distinct(arguments, _of_kernel), pipe_ratios(tasks)], axis=1)
     calls = _operator_calls(work)
-    calls["output_shapes"] = _handed_on(work, calls)
+    calls["output_shapes"] = _result_shapes(work, calls)
     arguments = calls[["type", *_INPUTS[:2], "output_shapes"]]
     return pd.concat([calls, _per_distinct(arguments, _of_operator), pipe_ratios(calls)], axis=1)
 
@@ -80,6 +79,7 @@ def _of_operator(row: Any) -> CallCost:
 
 
 def _per_distinct(arguments: pd.DataFrame, cost: Callable[[Any], CallCost]) -> pd.DataFrame:
+    """The cost of each row, worked out once for each distinct set of arguments."""
     group = arguments.groupby(list(arguments), dropna=False, sort=False).ngroup().to_numpy()
     first = np.unique(group, return_index=True)[1]
     costs = [cost(row) for row in arguments.iloc[first].itertuples(index=False)]
@@ -89,9 +89,9 @@ def _per_distinct(arguments: pd.DataFrame, cost: Callable[[Any], CallCost]) -> p
 
 
 def _operator_calls(work: Workload) -> pd.DataFrame:
-    has_formula = categoricals.where(
-        work.op_names, lambda name: operation(name) in PRODUCTS | ELEMENTWISE
-    )
+    """The outermost operators that have a formula. On a device, their time is their kernels'."""
+    with_formula = PRODUCTS | ELEMENTWISE
+    has_formula = categoricals.where(work.op_names, lambda name: operation(name) in with_formula)
     wanted = has_formula & work.named("aten::") & ~work.named(_DISPATCHERS)
     wanted &= work.ops.input_shapes.notna().to_numpy()
     calls = work.calls(work.outermost(wanted))
@@ -109,8 +109,11 @@ def _operator_calls(work: Workload) -> pd.DataFrame:
     )
 
 
-def _handed_on(work: Workload, calls: pd.DataFrame) -> pd.Series:
-    """Strides are not recorded, so a convolution's output is known only from its reader."""
+def _result_shapes(work: Workload, calls: pd.DataFrame) -> pd.Series:
+    """The shape of each convolution's result, taken from the operator that reads it.
+
+    Strides are not recorded, so the shape cannot be worked out from the inputs.
+    """
     found = pd.Series(None, index=calls.index, dtype=object)
     forward, backward = (calls[calls.operation == word] for word in ("conv", "convgrad"))
     if forward.empty and backward.empty:

@@ -22,7 +22,10 @@ def kernel_cost(
     op: str,
     op_inputs: list[ShapedTensor],
 ) -> CallCost:
-    """`op` launched the kernel. Its shapes, where recorded, lack the padding of private layouts."""
+    """The cost of one kernel, with NaN for what has no formula.
+
+    `op` launched the kernel. Its shapes, where recorded, lack the padding of private layouts.
+    """
     word = operation(kernel_type)
     dtype = next((tensor.dtype for tensor in inputs if len(tensor.shape) > 1), None)
     dtype = dtype or next((tensor.dtype for tensor in inputs), None)
@@ -45,6 +48,7 @@ def kernel_cost(
 
 
 def _matrix(tensor: ShapedTensor) -> tuple[int, ...]:
+    """A tensor's shape in rows and columns, also where it is stored in blocks."""
     if tensor.layout == "FRACTAL_NZ" and len(tensor.shape) >= 4:
         *batch, columns, rows, block_rows, block_columns = tensor.shape
         return (*batch, rows * block_rows, columns * block_columns)
@@ -54,7 +58,7 @@ def _matrix(tensor: ShapedTensor) -> tuple[int, ...]:
 def _matmul(
     inputs: list[ShapedTensor], outputs: list[ShapedTensor], op_inputs: list[ShapedTensor]
 ) -> int:
-    """Shapes do not say what is transposed, but every element of A meets each of N columns."""
+    """The FLOPs of A @ B. Whatever is transposed, each element of A meets each column."""
     (result,) = (_matrix(tensor) for tensor in outputs if tensor.shape)
     left, right = _matrix(inputs[0]), _matrix(inputs[1])
     unpadded = [tensor.shape for tensor in op_inputs if len(tensor.shape) > 1][-2:]
@@ -69,6 +73,7 @@ def _matmul(
 
 
 def _weight(op: str, op_inputs: list[ShapedTensor]) -> ShapedTensor | None:
+    """A convolution operator's weight, if its shape was recorded."""
     position = {"conv": 1, "convgrad": 2}.get(operation(op))
     return op_inputs[position] if position and op_inputs and op_inputs[position].shape else None
 
@@ -79,7 +84,7 @@ def _convolution(
     output: ShapedTensor,
     unpadded: ShapedTensor | None,
 ) -> int:
-    """Every weight is used once for each position of the forward pass's output."""
+    """The FLOPs, as every weight is used once for each position of the forward output."""
     tensors = [tensor for tensor in inputs if len(tensor.shape) > 2]
     if "BackpropFilter" in kernel_type:
         weight, image = output, tensors[1]
@@ -106,7 +111,10 @@ def _attention(word: str, inputs: list[ShapedTensor], outputs: list[ShapedTensor
 
 
 def _sequence_axis(query: ShapedTensor, key: ShapedTensor, others: list[ShapedTensor]) -> int:
-    """The layout is not recorded, but the softmax statistics are always batch, head, query, 8."""
+    """The axis of the query that counts tokens.
+
+    The layout is not recorded, but the softmax statistics are always batch, head, query, 8.
+    """
     statistics = [t.shape for t in others if t.shape[-1:] == (8,) and t.dtype == "float32"]
     if statistics:
         # Packed sequences have one axis fewer, and lengths that no shape tells.

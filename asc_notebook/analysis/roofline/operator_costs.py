@@ -14,7 +14,10 @@ from asc_notebook.analysis.roofline.tensors import (
 
 
 def operator_cost(name: str, inputs: list[ShapedTensor], result: ShapedTensor | None) -> CallCost:
-    """`result` is what a convolution, or its backward pass, was seen to hand on."""
+    """The cost of one call, with NaN for what has no formula.
+
+    `result` is the tensor that a convolution, or its backward pass, was seen to produce.
+    """
     word = operation(name)
     tensors = [tensor for tensor in inputs if tensor.shape]
     dtype = tensors[0].dtype if tensors else None
@@ -62,15 +65,14 @@ def _convolution(
     if result is None:
         raise ValueError
     output = ShapedTensor(result.shape, image.dtype)
-    return 2 * _positions(_facing(weight, output, image)) * weight.elements, [output]
+    return 2 * _positions(_weighted_side(weight, output, image)) * weight.elements, [output]
 
 
-def _facing(weight: ShapedTensor, output: ShapedTensor, image: ShapedTensor) -> ShapedTensor:
-    """The side whose positions each use every weight once: the input, if transposed."""
+def _weighted_side(weight: ShapedTensor, output: ShapedTensor, image: ShapedTensor) -> ShapedTensor:
+    """The tensor whose positions each use every weight once: the output, unless transposed."""
     if output.shape[1] == image.shape[1]:
-        return (
-            min(output, image, key=_positions) if output.elements > 2 * image.elements else output
-        )
+        is_upsampling = output.elements > 2 * image.elements
+        return image if is_upsampling else output
     return output if output.shape[1] == weight.shape[0] else image
 
 
@@ -83,9 +85,8 @@ def _convolution_backward(
         gradient, image, weight = inputs[:3]
     # The first layer's input needs no gradient.
     outputs = [weight] if result is None else [weight, image]
-    return 2 * _positions(_facing(weight, gradient, image)) * weight.elements * len(
-        outputs
-    ), outputs
+    flops = 2 * _positions(_weighted_side(weight, gradient, image)) * weight.elements
+    return flops * len(outputs), outputs
 
 
 def _attention(word: str, tensors: list[ShapedTensor]) -> tuple[float, list[ShapedTensor]]:

@@ -8,35 +8,33 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from asc_notebook.analysis.profile.operation_names import PRODUCTS
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.hardware import chips
 
 HOW_TO_GIVE = tr(
-    "give peak_tflops and peak_gb_per_s (--peak-tflops and --peak-gb-per-s on the command line)"
+    "Give peak_tflops and peak_gb_per_s (--peak-tflops and --peak-gb-per-s on the command line)."
 )
 # Models that share cores and clock stand for one another if their bandwidths are this close.
 _ALIKE = 0.95
 
 
 class PeakSource(NamedTuple):
-    """Where a peak came from: in a word or two for a legend, and in full."""
+    """Where a peak came from: in a word or two for a legend, and in sentences with the figure."""
 
     brief: str = ""
     full: str = ""
 
     def doubted(self, doubt: str) -> "PeakSource":
-        if not doubt:
-            return self
-        return PeakSource(f"{self.brief}, uncertain", f"{self.full} (uncertain: {doubt})")
+        brief = tr("{source}, uncertain").format(source=self.brief) if doubt else self.brief
+        return PeakSource(brief, prose(self.full, doubt))
 
 
-_GIVEN = PeakSource("given", "as given")
 _UNKNOWN = math.nan, PeakSource()
 
 
 @dataclass(frozen=True)
 class Peaks:
-    """NaN where unknown, so that whatever is derived from it is unknown too."""
+    """A device's peaks. An unknown one is NaN, so that whatever follows from it is too."""
 
     tflops: float = math.nan
     gb_per_s: float = math.nan
@@ -46,6 +44,7 @@ class Peaks:
     gb_per_s_source: PeakSource = _UNKNOWN[1]
 
     def tflops_for(self, calls: pd.DataFrame) -> pd.Series:
+        """Each call's peak rate. Cube cores run only products, and int8 twice as fast."""
         peak = pd.Series(self.tflops, index=calls.index, dtype="float64")
         if not self.of_cube:
             return peak
@@ -54,16 +53,8 @@ class Peaks:
 
     @property
     def described(self) -> str:
-        """A sentence for each known peak, with its source. It goes wherever a peak is used."""
-        peaks = (
-            ("rate", self.tflops, "TFLOP/s", self.tflops_source),
-            ("bandwidth", self.gb_per_s, "GB/s", self.gb_per_s_source),
-        )
-        return " ".join(
-            f"The peak {name} is {value:{',.0f' if value >= 100 else '.3g'}} {unit}, {source.full}."
-            for name, value, unit, source in peaks
-            if value > 0
-        )
+        """A sentence for each known peak, with its source. Show it wherever a peak is used."""
+        return prose(self.tflops_source.full, self.gb_per_s_source.full)
 
 
 def peaks_of(info: dict[str, Any], tflops: float | None, gb_per_s: float | None) -> Peaks:
@@ -71,23 +62,22 @@ def peaks_of(info: dict[str, Any], tflops: float | None, gb_per_s: float | None)
     for name, value in (("peak_tflops", tflops), ("peak_gb_per_s", gb_per_s)):
         is_number = isinstance(value, Real) and not isinstance(value, bool)
         if value is not None and not (is_number and 0 < value < math.inf):
-            raise ValueError(
-                tr("{name} must be a positive number, not {value!r}").format(name=name, value=value)
-            )
-    rate, rate_source = (float(tflops), _GIVEN) if tflops else _rate(info)
-    bandwidth, bandwidth_source = (float(gb_per_s), _GIVEN) if gb_per_s else _bandwidth(info)
+            message = tr("{name} must be a positive number, not {value!r}")
+            raise ValueError(message.format(name=name, value=value))
+    rate, rate_source = _rate(info, tflops)
+    bandwidth, bandwidth_source = _bandwidth(info, gb_per_s)
     return Peaks(rate, bandwidth, info["backend"] == "npu", rate_source, bandwidth_source)
 
 
 def family_note(info: dict[str, Any]) -> str:
-    """Why a chip that has a name has no peak rate, if that is because it is a family's."""
+    """Why there is no peak rate, if the chip's name is that of a family; else empty."""
     rates = [model.tflops for model in _candidates(info)]
     if info["chip"] not in chips.FAMILIES.values() or len(rates) < 2:
         return ""
     return tr(
-        "{chip} is the profiler's name for a family of chips, among them models of {rates:.0f} to "
-        "{rates2:.0f} TFLOP/s."
-    ).format(chip=info["chip"], rates=min(rates), rates2=max(rates))
+        "{chip} is the profiler's name for a family of chips, among them models of {least:.0f} to "
+        "{most:.0f} TFLOP/s."
+    ).format(chip=info["chip"], least=min(rates), most=max(rates))
 
 
 def _candidates(info: dict[str, Any]) -> list[chips.Model]:
@@ -98,31 +88,38 @@ def _cores_and_clock(info: dict[str, Any]) -> tuple[Any, Any]:
     return info["hardware"].get("cube_cores"), info["hardware"].get("clock_mhz")
 
 
-def _rate(info: dict[str, Any]) -> tuple[float, PeakSource]:
+def _peak(value: float, brief: str, message: str, **facts: object) -> tuple[float, PeakSource]:
+    figure = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return float(value), PeakSource(brief, message.format(peak=figure, **facts))
+
+
+def _rate(info: dict[str, Any], given: float | None) -> tuple[float, PeakSource]:
+    if given:
+        return _peak(float(given), tr("given"), tr("The peak rate is {peak} TFLOP/s, as given."))
     cores, mhz = _cores_and_clock(info)
     if cores and mhz:
-        source = PeakSource(
-            tr("from the capture"),
-            tr("from the capture's {cores} cores at {mhz:,} MHz").format(cores=cores, mhz=mhz),
+        message = tr(
+            "The peak rate is {peak} TFLOP/s, from the capture's {cores} cores at {mhz:,} MHz."
         )
-        return chips.cube_tflops(cores, mhz), source
-    if model := chips.model_of(info["chip"]):
-        rated = tr("{cube_cores} cores at {clock_mhz:,} MHz").format(
-            cube_cores=model.cube_cores, clock_mhz=model.clock_mhz
-        )
-        source = PeakSource(
-            "rated", tr("from the {chip}'s rated {rated}").format(chip=info["chip"], rated=rated)
-        )
-        return model.tflops, source.doubted(model.rate_doubt)
-    return _UNKNOWN
+        tflops = chips.cube_tflops(cores, mhz)
+        return _peak(tflops, tr("from the capture"), message, cores=cores, mhz=mhz)
+    if not (model := chips.model_of(info["chip"])):
+        return _UNKNOWN
+    message = tr(
+        "The peak rate is {peak} TFLOP/s, from the {chip}'s rated {cores} cores at {mhz:,} MHz."
+    )
+    facts = {"chip": info["chip"], "cores": model.cube_cores, "mhz": model.clock_mhz}
+    tflops, source = _peak(model.tflops, tr("rated"), message, **facts)
+    return tflops, source.doubted(model.rate_doubt)
 
 
-def _bandwidth(info: dict[str, Any]) -> tuple[float, PeakSource]:
+def _bandwidth(info: dict[str, Any], given: float | None) -> tuple[float, PeakSource]:
+    if given:
+        return _peak(float(given), tr("given"), tr("The peak bandwidth is {peak} GB/s, as given."))
     cores, mhz = _cores_and_clock(info)
     if model := chips.model_of(info["chip"]):
-        source = PeakSource(
-            "rated", tr("from the vendor's table for the {chip}").format(chip=info["chip"])
-        )
+        brief, chip = tr("rated"), info["chip"]
+        message = tr("The peak bandwidth is {peak} GB/s, from the vendor's table for the {chip}.")
     # The table lists too few of the other families' models to tell one by its cores.
     elif chips.series_of(info) == {"A2", "A3"}:
         alike = [m for m in _candidates(info) if (m.cube_cores, m.clock_mhz) == (cores, mhz)]
@@ -130,17 +127,16 @@ def _bandwidth(info: dict[str, Any]) -> tuple[float, PeakSource]:
         if not listed or min(listed) < _ALIKE * max(listed):
             return _UNKNOWN
         model = alike[0]
-        like = tr(
-            "inferred from the cores and clock, which are those of an Ascend{pattern}"
-        ).format(pattern=model.pattern)
-        source = PeakSource("inferred", like)
+        brief, chip = tr("inferred"), f"Ascend{model.pattern}"
+        message = tr(
+            "The peak bandwidth is {peak} GB/s, inferred from the cores and clock, which are those "
+            "of an {chip}."
+        )
     if model is None or model.gb_per_s is None:
         return _UNKNOWN
-    doubts = [model.bandwidth_doubt]
+    doubt = model.bandwidth_doubt
     if cores and cores != model.cube_cores:
-        doubts.append(
-            tr("this chip has {cores} cores, and the table's {cube_cores}").format(
-                cores=cores, cube_cores=model.cube_cores
-            )
-        )
-    return float(model.gb_per_s), source.doubted("; ".join(filter(None, doubts)))
+        mismatch = tr("That is uncertain: this chip has {cores} cores, and the table's {listed}.")
+        doubt = prose(doubt, mismatch.format(cores=cores, listed=model.cube_cores))
+    gb_per_s, source = _peak(model.gb_per_s, brief, message, chip=chip)
+    return gb_per_s, source.doubted(doubt)

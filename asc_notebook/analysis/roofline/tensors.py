@@ -5,6 +5,7 @@ import re
 from itertools import zip_longest
 from typing import NamedTuple
 
+# For each element type, its bytes and the other names that profilers give it.
 _TYPES = {
     "float64": (8, "double"),
     "float32": (4, "float"),
@@ -43,6 +44,7 @@ class ShapedTensor(NamedTuple):
 
 
 def element_type(recorded: str) -> str | None:
+    """PyTorch's name for a type that a profiler recorded, or None if it is unknown."""
     name = re.sub(r"^(dt_|c10::)|(?<=float[48])_.*", "", recorded.strip().lower())
     return _NAMES.get(name)
 
@@ -50,6 +52,7 @@ def element_type(recorded: str) -> str | None:
 def parse_tensors(
     shapes: object, types: object = None, layouts: object = None
 ) -> list[ShapedTensor]:
+    """Read a call's tensors from cells such as `2,3;3,4` and `FLOAT;FLOAT`, any of them NA."""
     if not isinstance(shapes, str):
         return []
     fields = [text.split(";") if isinstance(text, str) else [] for text in (shapes, types, layouts)]

@@ -8,6 +8,7 @@ import numpy as np
 from asc_notebook.algorithms.forest import Integers
 from asc_notebook.analysis.timeline.lanes import Lanes
 
+# Neighbouring bins merge only if they are equally busy, on a scale of this many levels.
 _DENSITY_LEVELS = 4
 
 
@@ -93,4 +94,5 @@ def _cuts(lanes: Lanes, low: int, high: int, start: int, end: int, bins: int) ->
 
 
 def _distinct(ascending: Integers, floor: int) -> Integers:
+    """The distinct values above `floor`."""
     return ascending[np.diff(ascending, prepend=floor) > 0]

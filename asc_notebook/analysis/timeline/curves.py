@@ -1,9 +1,7 @@
 """Values over time: memory and utilization, at the resolution that a window calls for."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -13,7 +11,7 @@ from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.forest import Integers
 from asc_notebook.algorithms.intervals import Coverage, bounds, timed
 from asc_notebook.common.messages import tr
-from asc_notebook.tables.counters import without_broken_counters
+from asc_notebook.tables.counters import GB_PER_MB, hbm_samples, without_broken_counters
 from asc_notebook.tables.profile_data import DEVICE_NOUNS, ProfileData
 from asc_notebook.tables.schema import TENSOR_COMPONENTS, Category
 
@@ -31,29 +29,13 @@ CURVE_LABELS = {
     "Write": tr("Write"),
     "AI Core": "AI Core",
 }
-# msprof's MB is binary.
-_GB_PER_MB = 2**20 / 1e9
 # A share of a very short time is either nothing or everything, which reads as noise.
 _BINS_PER_SHARE = 4
 
 
-class Curve(Protocol):
-    @property
-    def peak(self) -> float: ...
-
-    def points(self, start: int, end: int, bins: int) -> tuple[Integers, Reals]:
-        """Times and values. Each value holds until the next time."""
-
-
-@dataclass(frozen=True)
-class Track:
-    kind: str
-    name: str
-    unit: str
-    curves: dict[str, Curve]
-
-
 class Samples:
+    """A value that was measured at certain times."""
+
     def __init__(self, time: pd.Series, value: pd.Series) -> None:
         known = (time.notna() & value.notna()).to_numpy()
         times = time[known].to_numpy("int64")
@@ -92,12 +74,26 @@ class Share:
         return edges, np.append(share, share[-1])
 
 
+# `points` gives a curve's times and values in a window. Each value holds until the next time.
+Curve = Samples | Share
+
+
+@dataclass(frozen=True)
+class Track:
+    # An id: `memory`, `busy`, `pipes`, `bandwidth` or `clock`.
+    kind: str
+    name: str
+    unit: str
+    # By the ids that are the keys of `CURVE_LABELS`.
+    curves: dict[str, Curve]
+
+
 def _edges(start: int, end: int, bins: int) -> Integers:
     return start + np.linspace(0, end - start, bins + 1).astype("int64")
 
 
 def memory_tracks(data: ProfileData) -> list[Track]:
-    """The tensors' allocator, else whichever component was sampled. Components are never added."""
+    """The track of the tensors' allocator, else of another component. They are never added up."""
     recorded = data.memory.component.dropna().unique().tolist()
     for component in (*(name for name in TENSOR_COMPONENTS if name in recorded), *recorded):
         rows = data.memory[data.memory.component == component]
@@ -106,17 +102,18 @@ def memory_tracks(data: ProfileData) -> list[Track]:
             for name in ("Allocated", "Reserved")
         }
         if known := {name: curve for name, curve in curves.items() if len(curve.time)}:
-            name = "Memory" if component in TENSOR_COMPONENTS else f"Memory ({component})"
-            return [Track("memory", name, BYTES, {**known})]
+            title = tr("Memory") if component in TENSOR_COMPONENTS else tr("Memory ({component})")
+            return [Track("memory", title.format(component=component), BYTES, {**known})]
     return []
 
 
 def utilization_tracks(data: ProfileData) -> list[Track]:
+    busy = tr("{device} busy").format(device=DEVICE_NOUNS[data.info["backend"]])
     tracks = [
-        Track("busy", f"{DEVICE_NOUNS[data.info['backend']]} busy", SHARE, _busy(data)),
+        Track("busy", busy, SHARE, _busy(data)),
         Track("pipes", tr("Cube and vector"), SHARE, _pipes(without_broken_counters(data.kernels))),
-        Track("bandwidth", "HBM bandwidth", BANDWIDTH, _bandwidth(data.counters)),
-        Track("clock", "Clock", CLOCK, _clock(data.counters)),
+        Track("bandwidth", tr("HBM bandwidth"), BANDWIDTH, _bandwidth(data.counters)),
+        Track("clock", tr("Clock"), CLOCK, _clock(data.counters)),
     ]
     return [track for track in tracks if track.curves]
 
@@ -150,7 +147,7 @@ def _pipes(kernels: pd.DataFrame) -> dict[str, Curve]:
 
 
 def _spread(start: Integers, end: Integers, share: Reals) -> Share:
-    """Counters say how long a pipe worked in a kernel but not when, so it is spread evenly."""
+    """Spread each kernel's share evenly, as counters say how long a pipe worked but not when."""
     times = np.concatenate([start, end])
     order = np.argsort(times, kind="stable")
     moments = times[order].astype("float64")
@@ -163,18 +160,16 @@ def _bandwidth(counters: pd.DataFrame) -> dict[str, Curve]:
     """The sum over the HBM stacks, at the times at which the first was sampled."""
     curves: dict[str, Curve] = {}
     for way in ("Read", "Write"):
-        rows = counters[categoricals.where(counters["name"], re.compile(rf"HBM \d+/{way}$").match)]
+        rows = hbm_samples(counters, way)
         stacks = [Samples(s.time_ns, s.value) for _, s in rows.groupby("name", observed=True)]
         if stacks := [stack for stack in stacks if len(stack.time)]:
             time = stacks[0].time
             total = sum(np.interp(time, stack.time, stack.value) for stack in stacks)
-            curves[way] = Samples(pd.Series(time), pd.Series(total * _GB_PER_MB))
+            curves[way] = Samples(pd.Series(time), pd.Series(total * GB_PER_MB))
     return curves
 
 
 def _clock(counters: pd.DataFrame) -> dict[str, Curve]:
-    rows = counters[
-        categoricals.where(counters["name"], lambda name: name.startswith("AI Core Freq"))
-    ]
-    clock = Samples(rows.time_ns, rows.value)
+    is_clock = categoricals.where(counters["name"], lambda name: name.startswith("AI Core Freq"))
+    clock = Samples(counters.time_ns[is_clock], counters.value[is_clock])
     return {"AI Core": clock} if len(clock.time) else {}

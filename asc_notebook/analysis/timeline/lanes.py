@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from asc_notebook.algorithms.forest import Integers, depths
 from asc_notebook.algorithms.intervals import bounds
 from asc_notebook.algorithms.nesting import Nesting
 from asc_notebook.analysis.timeline.spans import COMMUNICATION, SCOPE, drawn_spans
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import Category
 
@@ -25,9 +25,11 @@ _KINDS = {
     Category.COMMUNICATION_TASK: TRANSFERS,
     Category.OVERLAP: OVERLAP,
 }
-# These would bury the spans that they share a thread or a process with.
-_SET_APART = {FRAMES: "frames", TRANSFERS: "tasks"}
+# These kinds get groups of their own, or they would bury the other spans of their process.
+_SET_APART = {FRAMES: tr("{process} frames"), TRANSFERS: tr("{process} tasks")}
+# The vendor's names for the lanes of its overlap analysis.
 _OVERLAP_ORDER = ["Computing", "Communication", "Communication(Not Overlapped)", "Free"]
+_WORK = (*Category.OPERATORS, *Category.DEVICE_WORK)
 _MOST_LANES = 400
 _LAUNCHES_SHOWN = 60
 
@@ -39,12 +41,12 @@ class Lane:
     name: str
     first_row: int
     row_count: int
-    # It holds neither operators nor kernels nor copies.
+    # Whether the lane holds neither operators nor kernels nor copies.
     is_auxiliary: bool
 
 
 class Lanes:
-    """Within a row no span contains another, so both starts and ends are in order."""
+    """A profile's spans in rows. No span of a row contains another, so starts and ends ascend."""
 
     def __init__(self, data: ProfileData) -> None:
         self.spans = spans = drawn_spans(data)
@@ -55,14 +57,11 @@ class Lanes:
         row_counts = np.zeros(len(facts), dtype="int64")
         np.maximum.at(row_counts, lane, depth + 1)
         first_rows = np.cumsum(row_counts) - row_counts
-        self.lanes = [
-            Lane(group, kind, name, int(first), int(count), is_idle)
-            for (group, kind, name, is_idle), first, count in zip(
-                facts, first_rows, row_counts, strict=True
-            )
-        ]
+        facts = facts.assign(first_row=first_rows, row_count=row_counts)
+        self.lanes = [Lane(**lane_facts) for lane_facts in facts.to_dict("records")]
         self.row_count = int(row_counts.sum())
         row = first_rows[lane] + depth
+        # These arrays go by position, and `order` gives each position's row of `spans`.
         self.order = np.lexsort((start, row))
         self.start, self.end = start[self.order], end[self.order]
         self.busy_before = np.concatenate([[0], np.cumsum(self.end - self.start)])
@@ -99,15 +98,15 @@ class Lanes:
         return np.flatnonzero(np.append(wanted, False)[self.name_codes])
 
     def launcher(self, position: int) -> Integers:
+        """The position of the operator that launched a span, in an array that may be empty."""
         return self.having("op", self.labels("launched_by", np.array([position])))
 
     def launched(self, position: int) -> tuple[Integers, int]:
         """The first device tasks that an operator or its children launched, and their number."""
         lane, start, end = self.lane_of(position), self.start[position], self.end[position]
         below = range(self.rows_of(np.array([position]))[0] + 1, lane.first_row + lane.row_count)
-        inside = np.concatenate(
-            [[position], *(np.arange(*self.visible(r, start, end)) for r in below)]
-        )
+        touching = [np.arange(*self.visible(row, start, end)) for row in below]
+        inside = np.concatenate([[position], *touching])
         inside = inside[(self.start[inside] >= start) & (self.end[inside] <= end)]
         tasks = self.having("launched_by", self.labels("op", inside))
         return tasks[np.argsort(self.start[tasks], kind="stable")][:_LAUNCHES_SHOWN], len(tasks)
@@ -121,8 +120,8 @@ class Lanes:
         return found
 
 
-def _lanes_of(spans: pd.DataFrame, start: Integers) -> tuple[Integers, list[Any]]:
-    """Each span's lane, and each lane's group, kind, name and idleness, from the top."""
+def _lanes_of(spans: pd.DataFrame, start: Integers) -> tuple[Integers, pd.DataFrame]:
+    """Each span's lane, and the lanes' `group, kind, name, is_auxiliary`, from the top."""
     categories = spans.category.cat
     kinds = np.array([*(_KINDS.get(name, OTHER) for name in categories.categories), OTHER], "int8")
     kind = kinds[categories.codes.to_numpy()]
@@ -132,40 +131,40 @@ def _lanes_of(spans: pd.DataFrame, start: Integers) -> tuple[Integers, list[Any]
         "apart": np.where(np.isin(kind, list(_SET_APART)), kind, 0),
         "kind": kind,
         "start": start,
-        "idle": ~spans.category.isin((*Category.OPERATORS, *Category.DEVICE_WORK)).to_numpy(),
+        "is_auxiliary": ~spans.category.isin(_WORK).to_numpy(),
     }
     grouped = pd.DataFrame(columns, copy=False).groupby(["process", "thread", "apart"])
     facts = grouped.min().reset_index()
     if facts.empty:
-        return np.zeros(0, "int64"), []
+        return np.zeros(0, "int64"), facts
     for column in ("process", "thread"):
-        names = np.array([*map(str, spans[column].cat.categories), "(unnamed)"], dtype=object)
+        names = np.array([*map(str, spans[column].cat.categories), tr("(unnamed)")], dtype=object)
         facts[column] = names[facts[column]]
     facts.loc[(facts.process == COMMUNICATION) & (facts.apart == 0), "kind"] = COLLECTIVES
     facts["group"] = [
-        f"{process} {_SET_APART.get(apart, '')}".strip()
+        _SET_APART.get(apart, "{process}").format(process=process).strip()
         for process, apart in zip(facts.process, facts.apart, strict=True)
     ]
     facts["kind"] = facts.groupby("group").kind.transform("min")
     number = facts.thread.str.extract(r"(\d{1,15})")[0].astype("float64")
     overlap = facts.thread.map({name: place for place, name in enumerate(_OVERLAP_ORDER)})
     facts["place"] = overlap.fillna(number).where(facts.kind >= DEVICE, facts.start)
-    facts = facts.sort_values(["kind", "group", "idle", "place", "thread"])
+    facts = facts.sort_values(["kind", "group", "is_auxiliary", "place", "thread"])
     if len(facts) > _MOST_LANES:
         facts = _pooled(facts)
     keys = ["kind", "group", "thread"]
     lane = facts.groupby(keys, sort=False).ngroup().sort_index().to_numpy("int64")
-    listed = facts.drop_duplicates(keys)[["group", "kind", "thread", "idle"]].to_numpy(object)
-    return lane[grouped.ngroup().to_numpy()], listed.tolist()
+    lanes = facts.drop_duplicates(keys)[[*keys, "is_auxiliary"]].rename(columns={"thread": "name"})
+    return lane[grouped.ngroup().to_numpy()], lanes
 
 
 def _pooled(facts: pd.DataFrame) -> pd.DataFrame:
-    """Thousands of threads share lanes, so that every span keeps a place."""
+    """Let surplus threads and processes share lanes, so that every span keeps a place."""
     groups = facts.groupby("group", sort=False)
     surplus_group = groups.ngroup() >= _MOST_LANES // 8
     each = _MOST_LANES // min(groups.ngroups, _MOST_LANES // 8) - 2
     return facts.assign(
-        thread=facts.thread.mask((groups.cumcount() >= each) | surplus_group, "Other threads"),
-        group=facts.group.mask(surplus_group, "Other processes"),
+        thread=facts.thread.mask((groups.cumcount() >= each) | surplus_group, tr("Other threads")),
+        group=facts.group.mask(surplus_group, tr("Other processes")),
         kind=facts.kind.mask(surplus_group, OTHER),
     )

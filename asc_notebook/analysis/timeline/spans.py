@@ -6,18 +6,23 @@ import pandas as pd
 from asc_notebook.algorithms import categoricals, forest
 from asc_notebook.algorithms.intervals import bounds, timed
 from asc_notebook.analysis.graph.hierarchy import module_chains, short_name
+from asc_notebook.analysis.profile.operation_names import is_step
+from asc_notebook.common.messages import tr
 from asc_notebook.tables import schema
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import STEP_RANGE, TEXT, Category
 
+# The vendor's name for the process that holds the collectives.
 COMMUNICATION = "Communication"
+# The category of the spans of phases and modules, which only the timeline has.
+SCOPE = "scope"
 
 
 def drawn_spans(data: ProfileData) -> pd.DataFrame:
     """The events and the modules, less the ranges of steps, which are drawn as marks."""
     events = timed(data.events)
-    is_step = categoricals.where(events.name, lambda name: name.startswith(STEP_RANGE))
-    events = events[~is_step] if is_step.any() else events
+    steps = categoricals.where(events.name, lambda name: name.startswith(STEP_RANGE))
+    events = events[~steps] if steps.any() else events
     parts = [events, scope_spans(data)]
     if events.kernel.isna().all():
         parts.append(_as_events(timed(data.kernels)))
@@ -25,7 +30,7 @@ def drawn_spans(data: ProfileData) -> pd.DataFrame:
 
 
 def _as_events(kernels: pd.DataFrame) -> pd.DataFrame:
-    """The kernel table says when and where each kernel ran, so it can stand in for a trace."""
+    """The kernels as events, for a capture that has the kernel table but no trace."""
     stream = ("Stream " + kernels.stream.astype(TEXT)).fillna("Kernels")
     columns = {
         "name": kernels.name,
@@ -51,22 +56,20 @@ def extent(*tables: pd.DataFrame) -> tuple[int, int] | None:
 
 
 def work_window(data: ProfileData) -> tuple[int, int]:
-    """Runtime calls and samples begin and end with the profiler, well outside the work."""
-    is_step = data.ops.name.str.startswith(STEP_RANGE).fillna(False).to_numpy(bool)
-    operators = data.ops.loc[~is_step, ["start_ns", "duration_ns"]]
+    """The extent of the work itself.
+
+    Runtime calls and samples begin and end with the profiler, so they count only if there is no
+    work.
+    """
+    operators = data.ops.loc[~is_step(data.ops.name), ["start_ns", "duration_ns"]]
     samples = pd.DataFrame({"start_ns": data.memory.time_ns, "duration_ns": 0})
     lines = data.events[data.events.category == Category.LINE]
     work = extent(operators, data.kernels, lines)
     return work or extent(data.events) or extent(samples) or (0, 1)
 
 
-MODULES = "Modules"
-# A category of the timeline alone.
-SCOPE = "scope"
-
-
 def scope_spans(data: ProfileData) -> pd.DataFrame:
-    """Rows shaped as `events`, each before those inside it. Empty if no module was recorded."""
+    """The phases and modules as events, each before those inside it. Empty without modules."""
     calls = _outermost_calls(data) if data.ops.module.notna().any() else data.events[:0]
     if calls.empty:
         return schema.EVENTS.empty()
@@ -76,14 +79,14 @@ def scope_spans(data: ProfileData) -> pd.DataFrame:
     chain_of = module_chains(modules, data.module_parents)
     chains = [*(chain_of[name] for name in modules), ()]
     start, end = bounds(calls)
+    # A span ends where the thread, the step, the phase or its own module changes.
     setting = np.array([calls.thread.cat.codes, ops.step.fillna(-1).to_numpy("int64"), phase])
     # Gradients are accumulated between one module's backward calls, and do not end it.
     interrupts = (module >= 0) | (ops.phase != "backward").to_numpy(bool)
     levels = [(phase, list(phases), np.arange(len(ops)))]
     for depth in range(max(map(len, chains))):
-        codes, names = pd.factorize(
-            pd.Series([c[depth] if depth < len(c) else None for c in chains])
-        )
+        at_depth = [chain[depth] if depth < len(chain) else None for chain in chains]
+        codes, names = pd.factorize(pd.Series(at_depth))
         labels = [short_name(name, data.module_parents) for name in names]
         levels.append((codes[module], labels, np.flatnonzero(interrupts)))
     found = []
@@ -98,7 +101,7 @@ def scope_spans(data: ProfileData) -> pd.DataFrame:
             "duration_ns": end[last] - start[first],
         }
         found.append(pd.DataFrame(columns))
-    spans = pd.concat(found, ignore_index=True).assign(category=SCOPE, process=MODULES)
+    spans = pd.concat(found, ignore_index=True).assign(category=SCOPE, process=tr("Modules"))
     return schema.EVENTS.conform(spans)
 
 
@@ -109,7 +112,6 @@ def _outermost_calls(data: ProfileData) -> pd.DataFrame:
 
     # On Ascend a named range is an operator too, and one that holds modules must not hide them.
     is_call = ops["name"].str.contains("::", regex=False, na=False).to_numpy(bool)
-    parent = forest.positions(ops.parent, ops.index)
-    inside = forest.follow(forest.nearest(parent, is_call), parent) >= 0
-    outermost = calls[calls.op.isin(ops.index[is_call & ~inside])]
+    owner = forest.outermost(forest.positions(ops.parent, ops.index), is_call)
+    outermost = calls[calls.op.isin(ops.index[owner == np.arange(len(ops))])]
     return outermost.sort_values(["thread", "start_ns"])

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from asc_notebook.analysis.compare.benchmark import OK, BenchmarkData, Trial
-from asc_notebook.common.messages import tr
+from asc_notebook.analysis.compare.benchmark import OUT_OF_MEMORY, BenchmarkData, Trial
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted, format_bytes, format_share, format_us, listed
 from asc_notebook.tables.profile_data import device_label
 from asc_notebook.views.core.overview import TextTable
@@ -12,72 +12,76 @@ from asc_notebook.views.core.wording import format_rate
 
 def heading(data: BenchmarkData) -> str:
     calls = data.info["options"]["warmup"]
-    warmup = counted(calls, "warm-up call", "warm-up calls") if calls else "no warm-up"
-    return (
-        f"{device_label(data.info)} · {counted(len(data.trials), 'setting', 'settings')} · {warmup}"
-    )
+    warmup = counted(calls, "warm-up call", "warm-up calls") if calls else tr("no warm-up")
+    settings = counted(len(data.trials), "setting", "settings")
+    return f"{device_label(data.info)} · {settings} · {warmup}"
 
 
 def sentence(data: BenchmarkData) -> str:
-    ranked = data.ranked()
+    ranked, is_sweep = data.ranked(), len(data.trials) > 1
     if not ranked:
-        return (
-            tr("Every setting ran out of memory.")
-            if data.trials[1:]
-            else tr("It ran out of memory.")
-        )
+        return tr("Every setting ran out of memory.") if is_sweep else tr("It ran out of memory.")
     best, worst = ranked[0], ranked[-1]
-    speed = f"{format_us(best.quantile_us(0.5))} a call"
-    if best.items:
-        speed = tr("{format_rate} items a second, at {speed}").format(
-            format_rate=format_rate(1000000.0 / best.cost()), speed=speed
-        )
-    if len(data.trials) == 1:
-        return tr("{speed}: the median of {calls}.").format(
-            speed=speed, calls=counted(len(best.times_us), "call", "calls")
-        )
+    speed = _speed(best)
+    if not is_sweep:
+        calls = counted(len(best.times_us), "call", "calls")
+        return tr("{speed}: the median of {calls}.").format(speed=speed, calls=calls)
     if data.objection():
-        if worst is not best:
-            speed += tr(" for {label}, up to {time} for {label2}").format(
-                label=best.label, time=format_us(worst.quantile_us(0.5)), label2=worst.label
-            )
+        if worst is best:
+            took = tr("It took {speed} for {quickest}, which alone fitted.")
         else:
-            speed += tr(" for {label}, which alone fitted").format(label=best.label)
-        return tr(
-            "No winner: time alone cannot rank different amounts of work. It took {speed}."
-        ).format(speed=speed)
-    text = tr("Best: {label}, with {speed}.").format(label=best.label, speed=speed)
+            took = tr("It took {speed} for {quickest}, up to {time} for {slowest}.")
+        time = format_us(worst.quantile_us(0.5))
+        took = took.format(speed=speed, quickest=best.label, time=time, slowest=worst.label)
+        return prose(tr("No winner: time alone cannot rank different amounts of work."), took)
+    said = [tr("Best: {setting}, with {speed}.").format(setting=best.label, speed=speed)]
     close = data.too_close()
     if worst is not best and worst not in close:
-        text += tr(" That is {format_rate}× as fast as {label}.").format(
-            format_rate=format_rate(worst.cost() / best.cost()), label=worst.label
+        message = tr("That is {factor}× as fast as {setting}.")
+        said.append(
+            message.format(factor=format_rate(worst.cost() / best.cost()), setting=worst.label)
         )
     if close:
         labels = [trial.label for trial in data.trials if trial in close]
         # A label of several variables has commas of its own.
         others = listed([f"({label})" if "," in label else label for label in labels], 3)
-        text += tr(" Too close to call against {others}.").format(others=others)
+        said.append(tr("Too close to call against {settings}.").format(settings=others))
     if not best.items and not all(trial.shows_its_work for trial in ranked):
-        text += tr(" That assumes that the settings do the same work, which could not be checked.")
-    return text
+        said.append(
+            tr("That assumes that the settings do the same work, which could not be checked.")
+        )
+    return prose(*said)
+
+
+def _speed(trial: Trial) -> str:
+    time = format_us(trial.quantile_us(0.5))
+    if not trial.items:
+        return tr("{time} a call").format(time=time)
+    rate = format_rate(1e6 / trial.cost())
+    return tr("{rate} items a second, at {time} a call").format(rate=rate, time=time)
 
 
 def peak_title(data: BenchmarkData) -> str:
-    return tr("Peak in a call") if data.info["backend"] == "cpu" else "Peak allocated"
+    return tr("Peak in a call") if data.info["backend"] == "cpu" else tr("Peak allocated")
+
+
+def failure(trial: Trial) -> str | None:
+    """Why a setting has no times, or None if it ran."""
+    return tr("out of memory") if trial.status == OUT_OF_MEMORY else None
 
 
 def table(data: BenchmarkData) -> TextTable:
     figures = data.table()
     columns = {
-        "Setting": [trial.label or "(the code)" for trial in data.trials],
-        "Median": figures.median_us.map(format_us, na_action="ignore"),
-        "Middle half": [_spread(trial) for trial in data.trials],
-        "First call": figures.first_us.map(format_us, na_action="ignore"),
-        "Calls": [f"{count:,}" if count else None for count in figures.repeats],
-        "Items/s": figures.items_per_s.map(format_rate, na_action="ignore"),
+        tr("Setting"): [trial.label or tr("(the code)") for trial in data.trials],
+        tr("Median"): figures.median_us.map(format_us, na_action="ignore"),
+        tr("Middle half"): [_spread(trial) for trial in data.trials],
+        tr("First call"): figures.first_us.map(format_us, na_action="ignore"),
+        tr("Calls"): [f"{count:,}" if count else None for count in figures.repeats],
+        tr("Items/s"): figures.items_per_s.map(format_rate, na_action="ignore"),
         peak_title(data): figures.peak_bytes.map(format_bytes, na_action="ignore"),
-        "Utilization": figures.utilization.map(format_share, na_action="ignore"),
-        "Status": figures.status.where(figures.status != OK),
+        tr("Utilization"): figures.utilization.map(format_share, na_action="ignore"),
+        tr("Status"): [failure(trial) for trial in data.trials],
     }
     cells = pd.DataFrame(columns, dtype=object).dropna(axis=1, how="all")
     return TextTable(list(cells), cells.where(cells.notna(), "").to_numpy().tolist())

@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 from bokeh.plotting import figure
 
-from asc_notebook.analysis.compare.benchmark import OK, BenchmarkData, Trial
-from asc_notebook.common.messages import tr
+from asc_notebook.analysis.compare.benchmark import BenchmarkData, Trial
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import UNKNOWN, format_bytes, format_ns, format_share
-from asc_notebook.views.compare.benchmark import heading, peak_title
+from asc_notebook.views.compare.benchmark import failure, heading, peak_title
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.bar_figure import BETTER, bar_figure
 from asc_notebook.views.core.figures import inked
@@ -23,7 +23,7 @@ _MOST_BARS = 40
 def speed_view(data: BenchmarkData) -> View:
     ranked = data.ranked()
     if not ranked:
-        return View("Speed", tr("No setting ran to its end."))
+        return View(tr("Speed"), tr("No setting ran to its end."))
     by_items = bool(ranked[0].items)
     trials = _drawn(data)
 
@@ -41,20 +41,19 @@ def speed_view(data: BenchmarkData) -> View:
 
     note = tr("A bar is the median, and its line spans the middle half of the calls.")
     if len(trials) < len(data.trials):
-        note += tr(" These are the {count} {value} settings.").format(
-            count=len(trials), value="best" if data.best() else "quickest"
-        )
-    return View(
-        "Items a second" if by_items else tr("Time of a call"), note, build, heading=heading(data)
-    )
+        best = tr("These are the {count} best settings.")
+        which = best if data.best() else tr("These are the {count} quickest settings.")
+        note = prose(note, which.format(count=len(trials)))
+    title = tr("Items a second") if by_items else tr("Time of a call")
+    return View(title, note, build, heading=heading(data))
 
 
 def resource_views(data: BenchmarkData) -> dict[str, View]:
-    """Those of `memory` and `utilization` that were measured."""
+    """The plots of `memory` and of `utilization`, where those were measured."""
     trials = _drawn(data)
     kinds: dict[str, tuple[str, list[Any], Callable[[float], str], str]] = {
         "memory": (peak_title(data), [t.peak_bytes for t in trials], format_bytes, "bytes"),
-        "utilization": ("Utilization", [t.utilization for t in trials], format_share, "share"),
+        "utilization": (tr("Utilization"), [t.utilization for t in trials], format_share, "share"),
     }
     return {
         kind: View(title, "", partial(_bars, trials, values, written, unit))
@@ -64,6 +63,7 @@ def resource_views(data: BenchmarkData) -> dict[str, View]:
 
 
 def _drawn(data: BenchmarkData) -> list[Trial]:
+    """All settings in their order, or the best ones if there are too many."""
     return data.trials if len(data.trials) <= _MOST_BARS else data.ranked()[:_MOST_BARS]
 
 
@@ -81,7 +81,7 @@ def _bars(
         right=[0 if pd.isna(value) else value for value in values],
         colors=[BETTER if trial is best else palette.COMPUTE for trial in trials],
         texts=[
-            trial.status if trial.status != OK else UNKNOWN if pd.isna(value) else written(value)
+            failure(trial) or (UNKNOWN if pd.isna(value) else written(value))
             for trial, value in zip(trials, values, strict=True)
         ],
         unit=unit,

@@ -1,14 +1,15 @@
 """A comparison's words and tables, the same in every medium."""
 
 from collections.abc import Callable
+from functools import reduce
 
 import msgspec
 import pandas as pd
 
-from asc_notebook.analysis.compare.changes import ALL_KERNELS, KEPT, REMAINDER
+from asc_notebook.analysis.compare.changes import ALL_KERNELS, KEPT, NEW, REMAINDER, VANISHED
 from asc_notebook.analysis.compare.comparison import ComparisonData
-from asc_notebook.analysis.compare.significance import CONFIDENCE, Estimate
-from asc_notebook.common.messages import clipped, tr
+from asc_notebook.analysis.compare.significance import CONFIDENCE, Estimate, Judgement
+from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.common.units import UNKNOWN, counted, format_bytes, format_share, format_us
 from asc_notebook.tables.digest import Digest
 from asc_notebook.tables.profile_data import device_label
@@ -16,15 +17,28 @@ from asc_notebook.views.core.overview import TextTable, row_name
 
 ROWS, _PLACE_ROWS, _COUNTER_ROWS = 8, 4, 8
 _TITLES = {
-    "op": "Operator",
-    "type": "Kernel type",
-    "line": "Line",
-    "module": "Module",
-    "shape": "Input shapes",
+    "op": tr("Operator"),
+    "type": tr("Kernel type"),
+    "line": tr("Line"),
+    "module": tr("Module"),
+    "shape": tr("Input shapes"),
 }
-# A share above this is plainly more than the whole change.
+# A row with a larger share than this is plainly more than the whole change.
 _WHOLE = 1.1
-_SIDES = ["Baseline", "Current", "Change"]
+_SIDES = [tr("Baseline"), tr("Current"), tr("Change")]
+_VERDICTS = {
+    "slower": tr("Slower"),
+    "faster": tr("Faster"),
+    "same": tr("Same"),
+    "inconclusive": tr("Inconclusive"),
+}
+_SUBJECTS = {
+    "phases": tr("phases"),
+    "settings": tr("settings"),
+    "shapes": tr("shapes"),
+    "call counts": tr("call counts"),
+}
+_STATUSES = {KEPT: "{name}", NEW: tr("{name} (new)"), VANISHED: tr("{name} (vanished)")}
 _DOUBTS = {
     "one step": tr("With one step on a side, the noise is unknown; record more steps."),
     "noise": tr("That is too close to the noise to tell; record more steps."),
@@ -40,18 +54,19 @@ def _bandwidth(gb_per_s: float) -> str:
 
 
 _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
-    "step_us": ("Step", format_us),
-    "compute_us": ("Compute", format_us),
-    "exposed_communication_us": ("Exposed communication", format_us),
-    "idle_us": ("Device idle", format_us),
-    "utilization": ("Utilization", format_share),
-    "peak_allocated_bytes": ("Peak allocated", format_bytes),
-    "memory_read_gb_per_s": ("Memory reads", _bandwidth),
-    "memory_write_gb_per_s": ("Memory writes", _bandwidth),
+    "step_us": (tr("Step"), format_us),
+    "compute_us": (tr("Compute"), format_us),
+    "exposed_communication_us": (tr("Exposed communication"), format_us),
+    "idle_us": (tr("Device idle"), format_us),
+    "utilization": (tr("Utilization"), format_share),
+    "peak_allocated_bytes": (tr("Peak allocated"), format_bytes),
+    "memory_read_gb_per_s": (tr("Memory reads"), _bandwidth),
+    "memory_write_gb_per_s": (tr("Memory writes"), _bandwidth),
 }
 
 
 def signed(value: float, written: Callable[[float], str] = "{:.1%}".format) -> str:
+    """A figure with its sign, which is left out where the figure rounds to zero."""
     if pd.isna(value):
         return UNKNOWN
     text = written(abs(value))
@@ -63,9 +78,8 @@ def heading(data: ComparisonData) -> str:
         label = device_label(msgspec.structs.asdict(digest.info))
         return f"{label}, {counted(len(digest.step_us), 'step', 'steps')}"
 
-    sides = tr("Baseline: {side} · Current: {side2}").format(
-        side=side(data.baseline), side2=side(data.current)
-    )
+    sides = tr("Baseline: {baseline} · Current: {current}")
+    sides = sides.format(baseline=side(data.baseline), current=side(data.current))
     return f"{' → '.join(_labels(data))} · {sides}" if any(data.names) else sides
 
 
@@ -76,88 +90,85 @@ def _labels(data: ComparisonData) -> list[str]:
 def sentence(data: ComparisonData) -> str:
     judgement = data.judgement
     if doubts := data.doubts("time"):
-        return tr("Inconclusive: the steps cannot be compared. {doubts}").format(doubts=doubts[0])
+        return prose(tr("Inconclusive: the steps cannot be compared."), doubts[0])
     step = data.figures().loc["step_us"]
     before, after = format_us(step.baseline), format_us(step.current)
     if data.work_differences:
         return _other_work(data, before, after)
-    text = tr("{verdict}: a step went from {before} to {after}, {signed}").format(
-        verdict=judgement.verdict.capitalize(),
-        before=before,
-        after=after,
-        signed=signed(judgement.change),
-    )
+    change = signed(judgement.change)
     # Where the verdict rests on something else, the mean's interval would seem to contradict it.
     if pd.notna(judgement.p_value) and judgement.basis == "mean":
-        text += f" {_certainty(Estimate(*judgement[1:5]))}"
-    return " ".join(filter(None, [f"{text}.", _caveat(data), _leader(data)]))
+        change = _with_interval(judgement)
+    opening = tr("{verdict}: a step went from {before} to {after}, {change}.").format(
+        verdict=_VERDICTS[judgement.verdict], before=before, after=after, change=change
+    )
+    return prose(opening, _caveat(data), _leader(data))
 
 
 def _other_work(data: ComparisonData, before: str, after: str) -> str:
+    if data.judgement.verdict == "slower":
+        opening = tr(
+            "Slower, with different work: the {subjects} differ, so this is no slowdown of the "
+            "same work."
+        )
+    elif data.judgement.change < 0:
+        opening = tr(
+            "Different work: the {subjects} differ, so this is no speed-up of the same work."
+        )
+    else:
+        opening = tr(
+            "Different work: the {subjects} differ, so this is no slowdown of the same work."
+        )
+    nouns = [_SUBJECTS[difference.subject] for difference in data.work_differences]
+    subjects = reduce(lambda a, b: tr("{first} and {second}").format(first=a, second=b), nouns)
     first, second = _labels(data)
-    subjects = " and ".join(difference.subject for difference in data.work_differences)
-    change = data.judgement.change
-    lead = (
-        tr("Slower, with different work")
-        if data.judgement.verdict == "slower"
-        else "Different work"
+    times = tr("A step takes {before} in {first} and {after} in {second} ({change}).").format(
+        before=before, first=first, after=after, second=second, change=signed(data.judgement.change)
     )
-    text = tr(
-        "{lead}: the {subjects} differ, so this is no {value} of the same work. A step takes "
-        "{before} in {first} and {after} in {second} ({signed})."
-    ).format(
-        lead=lead,
-        subjects=subjects,
-        value="speed-up" if change < 0 else "slowdown",
-        before=before,
-        first=first,
-        after=after,
-        second=second,
-        signed=signed(change),
-    )
-    return (
-        text if data.changes("shape").empty else tr('{text} See top(by="shape").').format(text=text)
-    )
+    hint = None if data.changes("shape").empty else tr('See top(by="shape").')
+    return prose(opening.format(subjects=subjects), times, hint)
 
 
-def _certainty(estimate: Estimate) -> str:
+def _with_interval(estimate: Estimate | Judgement) -> str:
+    change, low, high = map(signed, (estimate.change, estimate.low, estimate.high))
     odds = "p < 0.001" if estimate.p_value < 0.001 else f"p = {estimate.p_value:.3f}"
-    return tr("({confidence:.0%} interval {signed} to {signed2}, {odds})").format(
-        confidence=CONFIDENCE, signed=signed(estimate.low), signed2=signed(estimate.high), odds=odds
-    )
+    figure = tr("{change} ({confidence:.0%} interval {low} to {high}, {odds})")
+    return figure.format(change=change, confidence=CONFIDENCE, low=low, high=high, odds=odds)
 
 
 def _leader(data: ComparisonData) -> str:
+    """The sentence on the row with the largest share, if the change is worth explaining."""
     table = data.changes()
-    leader = table[table["name"] != REMAINDER][:1]
-    if leader.empty or not leader.share.iloc[0] > 0 or abs(data.judgement.change) < data.min_effect:
+    row = next(table[table["name"] != REMAINDER].itertuples(), None)
+    if row is None or not row.share > 0 or abs(data.judgement.change) < data.min_effect:
         return ""
-    name, change_us = leader["name"].iloc[0], leader.change_us.iloc[0]
-    offset = tr(", which others partly offset") if leader.share.iloc[0] > _WHOLE else ""
-    return tr("The largest part is {name}, {signed}{offset}.").format(
-        name=clipped(name, 80), signed=signed(change_us, format_us), offset=offset
-    )
+    if row.share > _WHOLE:
+        message = tr("The largest part is {name}, {change}, which others partly offset.")
+    else:
+        message = tr("The largest part is {name}, {change}.")
+    return message.format(name=clipped(row.name, 80), change=signed(row.change_us, format_us))
 
 
 def _caveat(data: ComparisonData) -> str:
+    """The sentence on what the verdict rests on, or on why there is none."""
     judgement = data.judgement
     if judgement.verdict == "same":
-        return tr("A change counts from {min_effect:g}%.").format(min_effect=data.min_effect * 100)
+        return tr("A change counts from {percent:g}%.").format(percent=data.min_effect * 100)
     if judgement.doubt == "machine" and data.undisturbed:
         return tr(
-            "Even trivial operators moved by {signed}, so the machine's speed may have changed; "
+            "Even trivial operators moved by {change}, so the machine's speed may have changed; "
             "record both sides again."
-        ).format(signed=signed(data.undisturbed.of_controls or 0))
+        ).format(change=signed(data.undisturbed.of_controls or 0))
     if judgement.doubt is None and (typical := judgement.typical):
         return tr(
             "Outliers make that mean uncertain, so the verdict rests on the steps without the "
-            "slowest and quickest: {signed} {certainty}."
-        ).format(signed=signed(typical.change), certainty=_certainty(typical))
+            "slowest and quickest: {change}."
+        ).format(change=_with_interval(typical))
     if judgement.doubt is None and judgement.quickest_change is not None:
         return tr(
             "One side was disturbed, which makes that mean uncertain, so the verdict rests on each "
-            "call at its quickest: {signed}."
-        ).format(signed=signed(judgement.quickest_change))
+            "call at its quickest: {change}."
+        ).format(change=signed(judgement.quickest_change))
     return _DOUBTS.get(judgement.doubt or "", "")
 
 
@@ -179,7 +190,8 @@ def largest(table: pd.DataFrame, most: int) -> pd.DataFrame:
         return table
     shown = table.index.isin(table.change_us.abs().nlargest(most).index)
     rest = table.loc[~shown, ["baseline_us", "current_us", "change_us", "share"]].sum(min_count=1)
-    last = {**rest, "name": f"({(~shown).sum():,} more)", "status": KEPT}
+    name = tr("({count:,} more)").format(count=(~shown).sum())
+    last = {**rest, "name": name, "status": KEPT}
     return pd.DataFrame([*table[shown].to_dict("records"), last])
 
 
@@ -189,13 +201,13 @@ def _figures_table(data: ComparisonData) -> TextTable:
         if name in _FIGURES and (row.baseline > 0 or row.current > 0):
             label, written = _FIGURES[name]
             rows.append([label, *_side_by_side(row, written)])
-    return TextTable(["Per step", *_SIDES], rows)
+    return TextTable([tr("Per step"), *_SIDES], rows)
 
 
 def _side_by_side(row: pd.Series, written: Callable[[float], str]) -> list[str]:
     change = signed(row.difference, written)
     if written is format_share:
-        change = signed(row.difference, lambda share: f"{share * 100:.1f} points")
+        change = signed(row.difference * 100, lambda n: tr("{points:.1f} points").format(points=n))
     elif pd.notna(row.get("change")):
         change += f" ({signed(row.change)})"
     return [written(row.baseline), written(row.current), change]
@@ -210,29 +222,27 @@ def _changes_table(data: ComparisonData, by: str, most: int) -> TextTable:
     has_kernels = bool(data.baseline.breakdown.type or data.current.breakdown.type)
     columns = {
         _TITLES[by]: [_row_name(by, row) for row in shown.to_dict("records")],
-        "Baseline": shown.baseline_us.map(format_us).mask(shown.status == "new", "–"),
-        "Current": shown.current_us.map(format_us).mask(shown.status == "vanished", "–"),
-        "Change": [signed(us, format_us) for us in shown.change_us],
+        tr("Baseline"): shown.baseline_us.map(format_us).mask(shown.status == NEW, "–"),
+        tr("Current"): shown.current_us.map(format_us).mask(shown.status == VANISHED, "–"),
+        tr("Change"): [signed(us, format_us) for us in shown.change_us],
     }
     note = table.attrs.get("note", "")
     if has_shares:
-        columns["Share"] = [f"{round(share * 100):,}%" for share in shown.share]
+        columns[tr("Share")] = [f"{round(share * 100):,}%" for share in shown.share]
     if has_kernels and by != "type":
-        columns["In kernels"] = [
+        columns[tr("In kernels")] = [
             "" if pd.isna(us) else signed(us, format_us) for us in shown.device_change_us
         ]
         if by == "op":
             note = tr("A row has its kernels' time, and the time that the device waited for it.")
     if by in ("op", "type", "shape"):
-        columns["Calls"] = list(map(_calls, shown.baseline_calls, shown.current_calls))
-    return TextTable(
-        list(columns), [list(row) for row in zip(*columns.values(), strict=True)], note
-    )
+        columns[tr("Calls")] = list(map(_calls, shown.baseline_calls, shown.current_calls))
+    rows = [list(row) for row in zip(*columns.values(), strict=True)]
+    return TextTable(list(columns), rows, note)
 
 
 def _row_name(by: str, row: dict[str, str]) -> str:
-    name = row_name(by, row)
-    return name if row["status"] == KEPT else f"{name} ({row['status']})"
+    return _STATUSES[row["status"]].format(name=row_name(by, row))
 
 
 def _calls(before: float, after: float) -> str:
@@ -243,7 +253,7 @@ def _calls(before: float, after: float) -> str:
 
 
 def _counters_table(data: ComparisonData) -> TextTable:
-    """Over all kernels, and for the type whose time changed most."""
+    """The counters that changed most: over all kernels, and for the type whose time did."""
     table, rows = data.counters(), []
     table = table[(table.baseline > 0) | (table.current > 0)]
     for kernels in table.kernels.unique()[:2]:
@@ -254,4 +264,4 @@ def _counters_table(data: ComparisonData) -> TextTable:
             written = format_share if row.counter.endswith("_ratio") else _bandwidth
             rows.append([row.counter, kernels, *_side_by_side(row, written)])
     note = tr("The comparison's counters table has the others.") if len(table) > len(rows) else ""
-    return TextTable(["Hardware counter", "Kernels", *_SIDES], rows, note)
+    return TextTable([tr("Hardware counter"), tr("Kernels"), *_SIDES], rows, note)

@@ -29,19 +29,13 @@ def waterfall_view(data: ComparisonData, by: str | None = None) -> View:
 def _figure(table: pd.DataFrame, baseline_us: float, current_us: float) -> figure:
     table = table[table.change_us != 0]
     levels_ns = [us * 1000 for us in accumulate(table.change_us, initial=baseline_us)]
+    colors = [WORSE if us > 0 else BETTER for us in table.change_us]
+    changes = [signed(us, format_us) for us in table.change_us]
     return bar_figure(
-        names=["Baseline", *table["name"], "Current"],
+        names=[tr("Baseline"), *table["name"], tr("Current")],
         left=[0, *map(min, levels_ns, levels_ns[1:]), 0],
         right=[levels_ns[0], *map(max, levels_ns, levels_ns[1:]), current_us * 1000],
-        colors=[
-            palette.MERGED,
-            *(WORSE if us > 0 else BETTER for us in table.change_us),
-            palette.COMPUTE,
-        ],
-        texts=[
-            format_us(baseline_us),
-            *(signed(us, format_us) for us in table.change_us),
-            format_us(current_us),
-        ],
+        colors=[palette.MERGED, *colors, palette.COMPUTE],
+        texts=[format_us(baseline_us), *changes, format_us(current_us)],
         unit="ns",
     )

@@ -5,7 +5,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import asc_notebook as an
-from asc_notebook.analysis.graph.building import ops_of
+from asc_notebook.analysis.graph.folds import Folds
 from tests.support.captures import ALEXNET, messages
 
 
@@ -134,5 +134,7 @@ def test_a_loaded_capture_gives_its_hierarchy_and_says_so(real, tmp_path):
     assert [graph.nodes[node]["name"] for node in path] == ["AlexNet_0", "Sequential_0", "Conv2d_2"]
     forward = [node["time_us"] for node in graph.nodes.values() if node["name"] == "aten::conv2d"]
     assert (len(forward), sum(forward)) == (5, pytest.approx(1116.44))
-    assert profile.kernels.op.isin(ops_of(profile._data, graph, modules["Conv2d_2"])).sum() == 15
+    folds = Folds(profile._data, graph)
+    (conv,) = (item for item in folds.items if item.node == modules["Conv2d_2"])
+    assert profile.kernels.op.isin(folds.ops_of(conv)).sum() == 15
     nx.write_graphml(graph, tmp_path / "alexnet.graphml")
