@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals, forest
+from asc_notebook.algorithms.intervals import bounds, timed
 from asc_notebook.algorithms.time_sets import TimeSet
-from asc_notebook.analysis.compare.idle_by_operator import idle_by_operator
 from asc_notebook.analysis.compare.work_sizes import Size, kernel_size, operator_size
 from asc_notebook.analysis.profile.line_costs import moves_from_ranges
 from asc_notebook.analysis.profile.operation_names import PRODUCTS, is_operator, is_step, operation
@@ -167,7 +167,7 @@ class _Sharing:
         steps = measured_steps(data)
         steps = steps[steps.duration_ns.notna()]
         self._data, self._steps, self._count = data, steps, max(len(steps), 1)
-        self._host_ns, self._outside_ns = idle_by_operator(data, steps)
+        self._host_ns, self._outside_ns = _idle_by_operator(data, steps)
         in_steps = data.ops.step.isin(steps.step).to_numpy(bool) & ~is_step(data.ops.name)
         self._in_steps = in_steps | (self._host_ns > 0)
         chosen = data.kernels.step.isin(steps.step).to_numpy(bool)
@@ -258,3 +258,43 @@ class _Sharing:
             if calls or device_ns or host_ns
         ]
         return sorted(costs, key=lambda cost: -cost.device_us - cost.host_us)
+
+
+def _idle_by_operator(data: ProfileData, steps: pd.DataFrame) -> tuple[forest.Integers, int]:
+    """The idle time of these steps within each operator, and that outside them all.
+
+    Each instant counts once, for the operator that started last on any thread. Without a device
+    the whole step is idle, and on one thread this is each operator's self time.
+    """
+    ops = data.ops
+    kernels = timed(data.kernels[["start_ns", "duration_ns"]])
+    if len(data.kernels) and kernels.empty:
+        return np.zeros(len(ops), "int64"), int(steps.idle_ns.sum())
+    is_timed = ops.start_ns.notna() & ops.duration_ns.notna()
+    chosen = np.flatnonzero(is_timed & ~is_step(ops.name))
+    timed_ops = ops[["start_ns", "duration_ns"]].iloc[chosen]
+    spans = [bounds(table) for table in (timed_ops, kernels, timed(steps))]
+    edges = np.unique(np.concatenate([times for span in spans for times in span]))
+    op, kernel, step = (
+        _last_covering(edges.searchsorted(start), edges.searchsorted(end), len(edges))[:-1]
+        for start, end in spans
+    )
+    idle_ns = np.diff(edges) * ((step >= 0) & (kernel < 0))
+    within = np.zeros(len(ops), "int64")
+    within[chosen] = forest.sum_into(op, idle_ns, len(chosen))
+    return within, int(idle_ns[op < 0].sum())
+
+
+def _last_covering(first: forest.Integers, after: forest.Integers, size: int) -> forest.Integers:
+    """For each position, the last of the ranges that covers it, or -1.
+
+    A range is two overlapping blocks of a power of two, and blocks are halved down to one position.
+    """
+    found = np.full(size, -1)
+    level = np.frexp(np.maximum(after - first, 0))[1] - 1
+    for power in range(level.max(initial=-1), -1, -1):
+        width, ranges = 1 << power, np.flatnonzero(level == power)
+        found[width:] = np.maximum(found[width:], found[:-width])
+        np.maximum.at(found, first[ranges], ranges)
+        np.maximum.at(found, after[ranges] - width, ranges)
+    return found

@@ -7,8 +7,8 @@ import math
 from typing import NamedTuple
 
 from asc_notebook.analysis.profile.operation_names import PRODUCTS, operation
-from asc_notebook.analysis.roofline.kernel_costs import kernel_cost
-from asc_notebook.analysis.roofline.tensors import MISFITS, ShapedTensor
+from asc_notebook.analysis.roofline.costs import MISFITS, kernel_cost
+from asc_notebook.analysis.roofline.tensors import ShapedTensor
 
 # Products of two activations stand apart, since a fused attention replaces just those.
 _BATCHED_MATMUL = "batchmatmul"

@@ -10,10 +10,9 @@ from asc_notebook.algorithms import categoricals, forest
 from asc_notebook.algorithms.forest import Integers
 from asc_notebook.analysis.profile.operation_names import ELEMENTWISE, PRODUCTS, operation
 from asc_notebook.analysis.profile.workload import Workload
-from asc_notebook.analysis.roofline.kernel_costs import kernel_cost
-from asc_notebook.analysis.roofline.operator_costs import operator_cost
+from asc_notebook.analysis.roofline.costs import CallCost, kernel_cost, operator_cost
 from asc_notebook.analysis.roofline.pipes import is_pipe_ratio
-from asc_notebook.analysis.roofline.tensors import CallCost, ShapedTensor, parse_tensors
+from asc_notebook.analysis.roofline.tensors import ShapedTensor, parse_tensors
 from asc_notebook.tables.schema import TEXT
 
 _PIPES = {

@@ -65,20 +65,3 @@ def parse_tensors(
 def _shape(text: str) -> tuple[int, ...]:
     text = text.replace(" ", "")
     return tuple(map(int, text.split(","))) if _SHAPE.fullmatch(text) else ()
-
-
-class CallCost(NamedTuple):
-    flops: float = math.nan
-    # Each input read once and each output written once.
-    moved_bytes: float = math.nan
-    dtype: str | None = None
-
-
-def total_bytes(*tensors: ShapedTensor) -> float:
-    return sum(tensor.size_bytes for tensor in tensors)
-
-
-# The backward pass of attention is five matrix products to the forward's two.
-ATTENTION_BACKWARD = 2.5
-# What a formula raises on shapes that it was not made for.
-MISFITS = (IndexError, ValueError, ZeroDivisionError, StopIteration, OverflowError)

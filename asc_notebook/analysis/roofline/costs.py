@@ -1,18 +1,33 @@
-"""FLOPs and bytes of an Ascend kernel, from its own inputs and outputs."""
+"""The FLOPs and bytes of one call.
+
+They come from an Ascend kernel's own inputs and outputs, or from those of a PyTorch operator where
+kernels have no shapes.
+"""
 
 import math
+from itertools import zip_longest
+from typing import NamedTuple
 
 from asc_notebook.analysis.profile.operation_names import ELEMENTWISE, STREAMING, operation
-from asc_notebook.analysis.roofline.tensors import (
-    ATTENTION_BACKWARD,
-    MISFITS,
-    CallCost,
-    ShapedTensor,
-    total_bytes,
-)
+from asc_notebook.analysis.roofline.tensors import ShapedTensor
 
+# The backward pass of attention is five matrix products to the forward's two.
+_ATTENTION_BACKWARD = 2.5
+# What a formula raises on shapes that it was not made for.
+MISFITS = (IndexError, ValueError, ZeroDivisionError, StopIteration, OverflowError)
 # A mask of this shape is CANN's shorthand for a causal one of any size.
 _CAUSAL_MASK = (2048, 2048)
+
+
+class CallCost(NamedTuple):
+    flops: float = math.nan
+    # Each input read once and each output written once.
+    moved_bytes: float = math.nan
+    dtype: str | None = None
+
+
+def _total_bytes(*tensors: ShapedTensor) -> float:
+    return sum(tensor.size_bytes for tensor in tensors)
 
 
 def kernel_cost(
@@ -29,15 +44,15 @@ def kernel_cost(
     word = operation(kernel_type)
     dtype = next((tensor.dtype for tensor in inputs if len(tensor.shape) > 1), None)
     dtype = dtype or next((tensor.dtype for tensor in inputs), None)
-    moved = total_bytes(*inputs, *outputs) or math.nan
+    moved = _total_bytes(*inputs, *outputs) or math.nan
     flops: float
     try:
         if word == "matmul":
-            flops = _matmul(inputs, outputs, op_inputs if operation(op) == word else [])
+            flops = _kernel_matmul(inputs, outputs, op_inputs if operation(op) == word else [])
         elif word in ("conv", "convgrad"):
-            flops = _convolution(kernel_type, inputs, outputs[0], _weight(op, op_inputs))
+            flops = _kernel_convolution(kernel_type, inputs, outputs[0], _weight(op, op_inputs))
         elif word in ("attention", "attentiongrad"):
-            flops = _attention(word, inputs, outputs)
+            flops = _kernel_attention(word, inputs, outputs)
         elif word in ELEMENTWISE:
             flops = outputs[0].elements
         else:
@@ -55,7 +70,7 @@ def _matrix(tensor: ShapedTensor) -> tuple[int, ...]:
     return tensor.shape
 
 
-def _matmul(
+def _kernel_matmul(
     inputs: list[ShapedTensor], outputs: list[ShapedTensor], op_inputs: list[ShapedTensor]
 ) -> int:
     """The FLOPs of A @ B. Whatever is transposed, each element of A meets each column."""
@@ -78,7 +93,7 @@ def _weight(op: str, op_inputs: list[ShapedTensor]) -> ShapedTensor | None:
     return op_inputs[position] if position and op_inputs and op_inputs[position].shape else None
 
 
-def _convolution(
+def _kernel_convolution(
     kernel_type: str,
     inputs: list[ShapedTensor],
     output: ShapedTensor,
@@ -99,7 +114,7 @@ def _convolution(
     return 2 * (image.elements // channels) * (unpadded or weight).elements
 
 
-def _attention(word: str, inputs: list[ShapedTensor], outputs: list[ShapedTensor]) -> float:
+def _kernel_attention(word: str, inputs: list[ShapedTensor], outputs: list[ShapedTensor]) -> float:
     query, key, value = inputs[:3]
     axis = _sequence_axis(query, key, [*inputs[3:], *outputs])
     # Query times key, then weights times value, whose heads may be of another size.
@@ -107,7 +122,7 @@ def _attention(word: str, inputs: list[ShapedTensor], outputs: list[ShapedTensor
     masks = [tensor.shape for tensor in inputs[3:] if tensor.dtype in ("bool", "uint8", "int8")]
     if _CAUSAL_MASK in masks and query.shape[axis] == key.shape[axis]:
         flops /= 2
-    return flops * (ATTENTION_BACKWARD if word == "attentiongrad" else 1)
+    return flops * (_ATTENTION_BACKWARD if word == "attentiongrad" else 1)
 
 
 def _sequence_axis(query: ShapedTensor, key: ShapedTensor, others: list[ShapedTensor]) -> int:
@@ -127,3 +142,89 @@ def _sequence_axis(query: ShapedTensor, key: ShapedTensor, others: list[ShapedTe
     if query.shape[0] != key.shape[0] or len(query.shape) != len(key.shape) or is_packed:
         raise ValueError
     return 2 if len(query.shape) == 4 and key.shape[2] > key.shape[1] else 1
+
+
+def operator_cost(name: str, inputs: list[ShapedTensor], result: ShapedTensor | None) -> CallCost:
+    """The cost of one call, with NaN for what has no formula.
+
+    `result` is the tensor that a convolution, or its backward pass, was seen to produce.
+    """
+    word = operation(name)
+    tensors = [tensor for tensor in inputs if tensor.shape]
+    dtype = tensors[0].dtype if tensors else None
+    try:
+        if word == "matmul":
+            flops, outputs = _operator_matmul(name, tensors)
+        elif word == "conv":
+            flops, outputs = _operator_convolution(tensors, result)
+        elif word == "convgrad":
+            flops, outputs = _convolution_backward(name, inputs, result)
+        elif word in ("attention", "attentiongrad"):
+            flops, outputs = _operator_attention(word, tensors)
+        elif word in ELEMENTWISE and tensors:
+            outputs = [ShapedTensor(_broadcast(*(tensor.shape for tensor in tensors)), dtype)]
+            flops = outputs[0].elements
+        else:
+            return CallCost(dtype=dtype)
+    except MISFITS:
+        return CallCost(dtype=dtype)
+    return CallCost(float(flops) or math.nan, _total_bytes(*tensors, *outputs) or math.nan, dtype)
+
+
+def _broadcast(*shapes: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(max(sizes) for sizes in zip_longest(*map(reversed, shapes), fillvalue=1))[::-1]
+
+
+def _operator_matmul(name: str, tensors: list[ShapedTensor]) -> tuple[float, list[ShapedTensor]]:
+    # A bias comes first, and may be a scalar.
+    left, right = tensors[1:3] if "add" in name and len(tensors) > 2 else tensors[:2]
+    *batch, rows, inner = left.shape
+    if right.shape[-2] != inner:
+        raise ValueError
+    result = ShapedTensor((*batch, rows, right.shape[-1]), left.dtype)
+    return 2 * result.elements * inner, [result]
+
+
+def _positions(image: ShapedTensor) -> int:
+    return image.elements // image.shape[1]
+
+
+def _operator_convolution(
+    tensors: list[ShapedTensor], result: ShapedTensor | None
+) -> tuple[float, list[ShapedTensor]]:
+    image, weight = tensors[:2]
+    if result is None:
+        raise ValueError
+    output = ShapedTensor(result.shape, image.dtype)
+    return 2 * _positions(_weighted_side(weight, output, image)) * weight.elements, [output]
+
+
+def _weighted_side(weight: ShapedTensor, output: ShapedTensor, image: ShapedTensor) -> ShapedTensor:
+    """The tensor whose positions each use every weight once: the output, unless transposed."""
+    if output.shape[1] == image.shape[1]:
+        is_upsampling = output.elements > 2 * image.elements
+        return image if is_upsampling else output
+    return output if output.shape[1] == weight.shape[0] else image
+
+
+def _convolution_backward(
+    name: str, inputs: list[ShapedTensor], result: ShapedTensor | None
+) -> tuple[float, list[ShapedTensor]]:
+    if "cudnn" in name:
+        image, gradient, weight = inputs[:3]
+    else:
+        gradient, image, weight = inputs[:3]
+    # The first layer's input needs no gradient.
+    outputs = [weight] if result is None else [weight, image]
+    flops = 2 * _positions(_weighted_side(weight, gradient, image)) * weight.elements
+    return flops * len(outputs), outputs
+
+
+def _operator_attention(word: str, tensors: list[ShapedTensor]) -> tuple[float, list[ShapedTensor]]:
+    is_backward = word == "attentiongrad"
+    query, key, value = tensors[1:4] if is_backward else tensors[:3]
+    rows = math.prod(query.shape[:-1])
+    flops = 2 * rows * key.shape[-2] * (query.shape[-1] + value.shape[-1])
+    if is_backward:
+        return flops * _ATTENTION_BACKWARD, [query, key, value]
+    return flops, [ShapedTensor((rows, value.shape[-1]), query.dtype)]
