@@ -13,18 +13,21 @@ def timestamp(ns):
 class AscendTrace:
     """Times are nanoseconds after EPOCH_US, which is a whole second and so becomes the origin."""
 
-    def __init__(self):
+    def __init__(self, device=0):
         self.events = []
         self._flows = 0
         for pid, name, label in (
             (HOST, "Python", "CPU"),
             (CANN, "CANN", "CPU"),
-            (DEVICE, "Ascend Hardware", "NPU 0"),
-            (HCCL, "Communication", "NPU 0"),
+            (DEVICE | device, "Ascend Hardware", f"NPU {device}"),
+            (HCCL | device, "Communication", f"NPU {device}"),
         ):
-            self.label("process_name", pid, 0, name=name)
-            self.label("process_labels", pid, 0, labels=label)
-        self.label("thread_name", HCCL, 0, name="Group 0 Communication")
+            self.process(pid, name, label)
+        self.label("thread_name", HCCL | device, 0, name="Group 0 Communication")
+
+    def process(self, pid, name, label):
+        self.label("process_name", pid, 0, name=name)
+        self.label("process_labels", pid, 0, labels=label)
 
     def label(self, kind, pid, tid, **args):
         self.events.append({"ph": "M", "name": kind, "pid": pid, "tid": tid, "args": args})
@@ -43,9 +46,9 @@ class AscendTrace:
     def collective(self, name, start, duration):
         return self.span(name, HCCL, 0, start, duration, args={})
 
-    def link(self, origin, task, flow_id=None, category="async_npu"):
+    def link(self, origin, task, flow_id=None, category="async_npu", name="torch_to_npu"):
         self._flows += 1
-        flow = {"name": "torch_to_npu", "cat": category, "id": flow_id or self._flows}
+        flow = {"name": name, "cat": category, "id": flow_id or self._flows}
         for phase, span in (("s", origin), ("f", task)):
             self.events.append({"ph": phase, **flow, **{k: span[k] for k in ("pid", "tid", "ts")}})
 
