@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """For work that makes enough objects to set off collections: they are slow, and free things."""
+    """Use it around work that makes many objects. Collections would slow it, and free tensors."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -19,7 +19,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Handler = Callable[[int, FrameType | None], Any]
 
-# Breaking off an import, or the setting up or undoing of a state, would outlast the interrupt.
+# Breaking off an import, a context manager or a destructor would leave a broken state behind.
 _FRAGILE = frozenset({"_find_and_load", "__enter__", "__exit__", "__del__"})
 # The modules whose code runs inside the trace function.
 _TRACER = ("asc_notebook.record.lines", "asc_notebook.record.patches.line_tracer")
@@ -38,38 +38,39 @@ _waiting: Handler | None = None
 
 
 def uninterrupted(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """It runs to its end. The other marks have an effect only somewhere inside such a function."""
+    """Make interrupts wait until the function ends. The other marks work only inside this one."""
     return _marked(function, _Section.UNINTERRUPTED)
 
 
 def postponing(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """For a callback whose errors Python drops. An interrupt waits for the next marked call."""
+    """Mark a callback whose errors Python drops. An interrupt waits for the next marked call."""
     return _marked(function, _Section.POSTPONING)
 
 
 def patient(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """For work that should be short. Only a second interrupt breaks it off."""
+    """Mark work that should be short. Only a second interrupt breaks it off."""
     return _marked(function, _Section.PATIENT)
 
 
 def breakable(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """For long work. A new interrupt breaks it off, but one from before goes on waiting."""
+    """Mark long work. A new interrupt breaks it off, but an earlier one goes on waiting."""
     return _marked(function, _Section.BREAKABLE)
 
 
 def users_code(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """It is interrupted as it would be without us, and does not start if an interrupt waits."""
+    """Mark the user's code. Interrupts reach it as usual, and a waiting one prevents its start."""
     return _marked(function, _Section.USERS_CODE)
 
 
 def is_waiting() -> bool:
+    """Whether an interrupt is being held back for this thread."""
     return _waiting is not None and _on_main_thread()
 
 
 def pass_on() -> None:
     """Let a held interrupt take effect now."""
     __tracebackhide__ = True
-    if is_waiting() and (handler := _taken()):
+    if is_waiting() and (handler := _take_waiting()):
         handler(signal.SIGINT, sys._getframe(1))
 
 
@@ -91,7 +92,7 @@ def drop_own_frames(error: BaseException | None) -> None:
 
 
 class Guard:
-    """The handler of SIGINT while anyone has claimed it. It passes on to the earlier one."""
+    """Handles SIGINT while it is claimed. It holds an interrupt, or calls the earlier handler."""
 
     def __init__(self, earlier: Handler) -> None:
         self._earlier, self._claims = earlier, 0
@@ -100,7 +101,11 @@ class Guard:
 
     @classmethod
     def claim(cls) -> "Guard | None":
-        """None where Python raises no interrupt: on other threads, or if the signal is not its."""
+        """Install a guard, or share the one that is installed.
+
+        Return None where no interrupt can be raised: off the main thread, or if SIGINT has no
+        Python handler.
+        """
         current = signal.getsignal(signal.SIGINT)
         if not (_on_main_thread() and callable(current)):
             return None
@@ -127,6 +132,7 @@ class Guard:
             self._earlier(number, frame)
 
     def _holds(self, frame: FrameType | None) -> bool:
+        """Whether an interrupt that lands in this frame must wait."""
         mark, inside = _innermost(frame)
         kind = mark.get("kind", _Section.USERS_CODE)
         if kind is _Section.USERS_CODE:
@@ -139,6 +145,7 @@ class Guard:
             )
         if kind in (_Section.UNINTERRUPTED, _Section.POSTPONING):
             return True
+        # While one interrupt unwinds the marked call, another must not break off its clean-up.
         handled = sys.exc_info()[1]
         is_leaving = isinstance(handled, KeyboardInterrupt) and id(handled) != mark.get("handled")
         is_fragile = any(inner.f_code.co_name in _FRAGILE for inner in inside)
@@ -177,15 +184,16 @@ _MARKED = _marked(id, _Section.USERS_CODE).__code__
 
 
 def _settle(was_interrupted: bool) -> None:
+    """After a marked call, pass a held interrupt on, or drop it if one is already on its way."""
     __tracebackhide__ = True
     if not _on_main_thread() or is_sheltered(sys._getframe()):
         return
     if was_interrupted:
-        _taken()
+        _take_waiting()
     pass_on()
 
 
-def _taken() -> Handler | None:
+def _take_waiting() -> Handler | None:
     global _waiting
     handler, _waiting = _waiting, None
     return handler

@@ -6,10 +6,11 @@ from collections.abc import Iterable
 
 _INSTALLED = re.compile(r"(?:^|/)(?:site|dist)-packages/(.*)")
 _STANDARD = re.compile(r"(?:^|/)lib(?:64)?/python\d[\d.]*t?/(.*)")
-# On Windows it is right inside the folder of Python or of a conda environment.
+# On Windows the standard library lies directly in the folder of Python or of a conda environment.
 _WINDOWS_STANDARD = re.compile(
     r"/(?:[^/]{0,40}(?:python|conda|forge)[^/]{0,60}|envs/[^/]+)/lib/(.*)", re.IGNORECASE
 )
+# The names of code that was typed at a prompt or into a cell.
 _TYPED = re.compile(r"<(ipython-input|stdin|python-input)")
 # A cache can be put anywhere, so a compiler's files are known by their names too.
 _GENERATED = re.compile(
@@ -25,7 +26,7 @@ _GENERATED = re.compile(
         )
     )
 )
-# Profilers cut the search path off a file's name, so these are all that is left to go by.
+# Profilers cut `site-packages` off a path, so well-known libraries are known by name too.
 _LIBRARIES = frozenset(
     {
         *("torch", "torch_npu", "torchair", "torchvision", "torchaudio", "triton", "apex"),
@@ -40,7 +41,10 @@ _LIBRARIES = frozenset(
 
 
 def is_own(file: str, include: Iterable[str] = ()) -> bool:
-    """`include` names installed packages to count as the user's, such as `torchvision.models`."""
+    """Whether the file is the user's own code.
+
+    `include` names installed packages to count as the user's, such as `torchvision.models`.
+    """
     file = file.replace("\\", "/")
     if file.startswith("<"):
         return bool(_TYPED.match(file))

@@ -20,13 +20,13 @@ class Backend(ABC):
         self.target, self.options, self.folder, self.problems = target, options, folder, problems
         # Whatever the profiler printed, which may explain a failure.
         self.chatter: list[str] = []
-        # The bytes of tensors that only the profiler kept alive. `write_files` finds them out.
+        # The bytes of tensors that only the profiler kept alive. `write_files` measures them.
         self.held_bytes = 0
 
     def check(self) -> None:
         """Refuse, before any of the user's code runs, what cannot be recorded."""
         torch = import_torch()
-        # The first is per thread. The second sees torch's own profiler on any thread.
+        # `is_profiling` sees only this thread. The flag shows a torch.profiler on any thread.
         if is_profiling() or getattr(torch.autograd.profiler, "_is_profiler_enabled", False):
             raise RecordingError(
                 tr(

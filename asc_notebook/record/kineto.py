@@ -9,17 +9,19 @@ from typing import Any
 
 from asc_notebook.common.errors import RecordingError
 from asc_notebook.common.gc_pause import collector_paused
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.record.backend import Backend
 from asc_notebook.record.patches.output_capture import captured_output
 from asc_notebook.record.patches.transfer_to_npu import torchs_own_profiler
+
+_NOT_STARTED = tr("torch.profiler could not start: {error}")
 
 
 class KinetoBackend(Backend):
     _profiler: Any = None
 
     def start(self) -> None:
-        with self._quietly("start") as profiler:
+        with self._quietly(_NOT_STARTED) as profiler:
             activities = [profiler.ProfilerActivity.CPU]
             if self.target.backend == "cuda":
                 activities.append(profiler.ProfilerActivity.CUDA)
@@ -31,7 +33,7 @@ class KinetoBackend(Backend):
             self._profiler.start()
 
     def stop(self) -> None:
-        with self._quietly("stop"):
+        with self._quietly(tr("torch.profiler could not stop: {error}")):
             self._profiler.stop()
 
     def write_files(self) -> Path:
@@ -40,30 +42,30 @@ class KinetoBackend(Backend):
         capture.mkdir()
         trace = capture / f"{capture.name}.pt.trace.json"
         try:
-            with self._quietly(tr("export its trace")):
+            with self._quietly(tr("torch.profiler could not export its trace: {error}")):
                 self._profiler.export_chrome_trace(str(trace))
             if self.options.shapes and self.options.memory:
                 self.held_bytes = self._freed_by_forgetting()
         finally:
             self._forget()
         if not trace.exists():
-            said = " ".join(self.chatter[-2:])
-            raise RecordingError(
-                tr("torch.profiler wrote no trace to {capture}; is it full? {said}").format(
-                    capture=capture, said=said
-                )
-            )
+            message = tr("torch.profiler wrote no trace to {folder}; is it full?")
+            raise RecordingError(prose(message.format(folder=capture), *self.chatter[-2:]))
         return capture
 
     def _forget(self) -> None:
-        """The profiler refers to itself, and would hold its events until a full collection."""
+        """Free the profiler's events now. It refers to itself, so only a collection would."""
         if self._profiler is not None:
             self._profiler.action_map = {}
             self._profiler = None
 
     def _freed_by_forgetting(self) -> int:
-        """With shapes, events keep their inputs' shells. Those of `torch.func` hold tensors."""
-        with suppress(RecordingError), self._quietly("restart") as profiler, collector_paused():
+        """Free the profiler's events, and return how many bytes of tensors that frees.
+
+        With shapes, each event keeps its inputs without their data. But the inputs under
+        `torch.func` are wrappers, which keep the tensors inside them alive.
+        """
+        with suppress(RecordingError), self._quietly(_NOT_STARTED) as profiler, collector_paused():
             watcher = profiler.profile(
                 activities=[profiler.ProfilerActivity.CPU], profile_memory=True
             )
@@ -78,13 +80,12 @@ class KinetoBackend(Backend):
         return 0
 
     @contextmanager
-    def _quietly(self, action: str) -> Iterator[Any]:
+    def _quietly(self, failure: str) -> Iterator[Any]:
+        """Yield torch's profiler module, silenced. `failure` is the message for any `error`."""
         try:
             with captured_output(self.chatter), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 with torchs_own_profiler() as profiler:
                     yield profiler
         except (RuntimeError, AssertionError, OSError) as error:
-            raise RecordingError(
-                tr("torch.profiler could not {action}: {error}").format(action=action, error=error)
-            ) from error
+            raise RecordingError(failure.format(error=error)) from error

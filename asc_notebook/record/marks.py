@@ -6,12 +6,12 @@ from typing import Any
 from asc_notebook.record.torch_import import import_torch
 from asc_notebook.tables.recording_notes import MARK
 
-# The narrowest of a few is free of any pause that fell inside another.
+# A pause may fall inside a mark. So a few are put, and the narrowest aligns the clocks.
 _READINGS = 3
 
 
 def range_type() -> Any:
-    """The fast range is ten times narrower, but older releases lack it."""
+    """The class that makes a range. The fast one costs a tenth, but older releases lack it."""
     torch = import_torch()
     return getattr(
         torch._C._profiler, "_RecordFunctionFast", torch.autograd.profiler.record_function
@@ -22,6 +22,7 @@ class Marks:
     def __init__(self) -> None:
         self._range = range_type()
         self._count = 0
+        # The time of each mark on Python's clock, by name.
         self.clock: dict[str, int] = {}
 
     def put(self) -> str:

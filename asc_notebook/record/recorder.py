@@ -4,9 +4,10 @@ import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import takewhile
 from pathlib import Path
+from traceback import walk_stack
 from types import FrameType
 from typing import ClassVar
 
@@ -14,31 +15,43 @@ import msgspec
 
 from asc_notebook.common.errors import RecordingError
 from asc_notebook.common.interrupts import Guard, uninterrupted
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted
-from asc_notebook.record import stepping
 from asc_notebook.record.ascend.backend import AscendBackend
 from asc_notebook.record.backend import is_profiling
 from asc_notebook.record.kineto import KinetoBackend
 from asc_notebook.record.lines.recording import LineRecording
-from asc_notebook.record.machine_speed import Pace
+from asc_notebook.record.lines.sources import encodable
+from asc_notebook.record.machine_speed import MachineSpeed
 from asc_notebook.record.marks import Marks
 from asc_notebook.record.options import RecordOptions
-from asc_notebook.record.patches.budget import Budget
+from asc_notebook.record.patches import replaced
+from asc_notebook.record.patches.budget import Budget, can_count
 from asc_notebook.record.patches.compile_guard import keep_uncompiled
-from asc_notebook.record.patches.execution_trace import observed
+from asc_notebook.record.patches.execution_trace import observing_tensors
 from asc_notebook.record.patches.gc_ranges import collections_as_ranges
-from asc_notebook.record.patches.other_threads import ElsewhereWatcher
+from asc_notebook.record.patches.other_threads import reporting_unseen_work
 from asc_notebook.record.patches.output_capture import use_up_old_block_warning
-from asc_notebook.record.patches.record_function import RangeWatcher
-from asc_notebook.record.stepping import Stepper
+from asc_notebook.record.patches.record_function import watching_ranges
+from asc_notebook.record.stepping import Stepper, mentions
 from asc_notebook.record.target import choose_target
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.recording_notes import DATAFLOW_FILE, NOTES_FILE, RecordingNotes, Tracing
 
 
 def step() -> None:
-    """End a step of the current recording. Outside a recording it does nothing."""
+    """End a step of the current recording. Outside a recording it does nothing.
+
+    Use it in a loop that has no optimizer, whose steps would otherwise mark the steps.
+
+    Example:
+        >>> with an.profile(device="cpu") as run:
+        ...     for _ in range(3):
+        ...         y = model(x)
+        ...         an.step()
+        >>> len(run.profile.steps)
+        3
+    """
     recorder = Recorder.active
     if recorder is not None and recorder.thread == threading.get_ident():
         recorder.end_step()
@@ -47,7 +60,8 @@ def step() -> None:
 class Recorder:
     """Call `begin`, run the code, then `end` whatever happened, then `write_files`.
 
-    The caller keeps interrupts out of those. What the running code calls keeps them out itself.
+    The caller must keep interrupts out of those three. The methods that the running code reaches
+    are `uninterrupted` themselves. The stepper calls `start`, `mark` and `stop`.
     """
 
     active: ClassVar["Recorder | None"] = None
@@ -60,9 +74,12 @@ class Recorder:
         self.target = choose_target(options.device, self.problems)
         self.notes = RecordingNotes(info={**self.target.described(), "live": True})
         self.stepper = Stepper(options, self, self.problems)
-        self._marks, self._ranges = Marks(), RangeWatcher(self._optimizer_stepped)
+        self._marks = Marks()
+        self._aliases: dict[str, str] = {}
+        # These undo the patches of the whole recording, and those of the profiler's run.
         self._until_end, self._until_stop = ExitStack(), ExitStack()
         self._running = self._has_run = False
+        # What a tiny addition took meanwhile, from which the recording's own cost is estimated.
         self.addition_ns = 0.0
         self._lines: LineRecording | None = None
         self._outermost: FrameType | None = None
@@ -70,9 +87,8 @@ class Recorder:
         try:
             self.folder = Path(tempfile.mkdtemp(prefix="asc_notebook_"))
         except OSError as error:
-            raise RecordingError(
-                tr("No temporary folder can be made ({error}). Set TMPDIR.").format(error=error)
-            ) from None
+            message = tr("No temporary folder can be made ({error}). Set TMPDIR.")
+            raise RecordingError(message.format(error=error)) from None
         backend = AscendBackend if self.target.backend == "npu" else KinetoBackend
         self._backend = backend(self.target, options, self.folder, self.problems)
         try:
@@ -82,13 +98,11 @@ class Recorder:
             raise
 
     def begin(self, outermost: FrameType | None) -> None:
-        """`outermost` is the frame that runs the code, if those above it are of no interest."""
+        """`outermost` is the frame that runs the code, if its callers are not to be traced."""
         self._outermost, self._first_device = outermost, self.target.current_index()
-        self._cell_started, self._pace = False, Pace()
-        Recorder.active = self
-        self._until_end.callback(setattr, Recorder, "active", None)
-        self._ranges.install()
-        self._until_end.callback(self._ranges.remove)
+        self._code_started, self._speed = False, MachineSpeed()
+        self._until_end.enter_context(replaced(Recorder, "active", self))
+        self._until_end.enter_context(watching_ranges(self._aliases, self._optimizer_stepped))
         try:
             self.stepper.begin()
         except BaseException:
@@ -96,7 +110,7 @@ class Recorder:
             self.stop()
             self.discard()
             raise
-        self._cell_started = True
+        self._code_started = True
 
     @uninterrupted
     def end_step(self) -> None:
@@ -117,14 +131,14 @@ class Recorder:
             self._outermost = None
             with self._until_end:
                 self.stop()
-        self.addition_ns = self._pace.addition_ns()
+        self.addition_ns = self._speed.addition_ns()
         if (device := self.target.current_index()) not in (self._first_device, self.target.index):
-            self.problems.warning(
-                tr(
-                    "The code switched to {backend}:{device}, but {target} was measured. Choose it "
-                    "with --device {backend}:{device}."
-                ).format(backend=self.target.backend, device=device, target=self.target)
+            message = tr(
+                "The code switched to {device}, but {target} was measured. Choose it with --device "
+                "{device}."
             )
+            switched_to = f"{self.target.backend}:{device}"
+            self.problems.warning(message.format(device=switched_to, target=self.target))
 
     @property
     def tracing(self) -> Tracing:
@@ -139,7 +153,7 @@ class Recorder:
         capture = self._backend.write_files() if self._has_run else None
         options = self.options.described(self.target.backend)
         self.notes.info["options"] = {**options, "steps_from": self.stepper.source}
-        self.notes.aliases = self._ranges.names_by_alias
+        self.notes.aliases = {alias: encodable(name) for name, alias in self._aliases.items()}
         if self._lines:
             self._lines.add_to(self.notes, self.problems, was_interrupted)
         self.notes.problems = list(self.problems)
@@ -154,39 +168,39 @@ class Recorder:
 
     def start(self) -> None:
         self._synchronize()
-        # Naming the modules takes a while, so it is done before anything is measured.
-        lines, budget = None, Budget(self.target, self._cut)
-        if self.options.lines:
-            frames = list(self._running_frames())
-            lines = LineRecording(self.options, self._marks, frames, budget.check)
-        if self.options.memory:
-            use_up_old_block_warning()
+        options, patches, lines = self.options, self._until_stop, None
         try:
-            if self._cell_started:
+            if self._code_started:
                 self._backend.check()
-            budget.set(self.options.max_ops, self.problems)
+            budget = Budget(self.target, options.max_ops, self._cut)
+            # Naming the modules takes a while, so it is done before anything is measured.
+            if options.lines:
+                lines = LineRecording(options, self._marks, self._running_frames(), budget.check)
+            if options.memory:
+                use_up_old_block_warning()
             self._backend.start()
         except RecordingError as error:
-            if not self._cell_started:
+            if not self._code_started:
                 raise
             # The user's loop is under way, and must not fail on our account.
-            self.problems.error(tr("Nothing was recorded. {error}").format(error=error))
+            self.problems.error(prose(tr("Nothing was recorded."), str(error)))
             return
-        self._running = True
-        self._until_stop.enter_context(budget.watched())
-        elsewhere = ElsewhereWatcher()
-        elsewhere.install()
-        self._until_stop.callback(elsewhere.remove, self.problems)
-        if self.options.gc and self.target.backend != "npu":
-            self._until_stop.enter_context(collections_as_ranges())
-        if self.options.graph:
-            self._until_stop.enter_context(observed(self.folder / DATAFLOW_FILE, self.problems))
-        self._pace.start()
-        self._until_stop.callback(self._pace.stop)
+        self._running, self._lines = True, lines
+        if can_count():
+            patches.enter_context(budget.watched())
+        else:
+            message = tr("This build of PyTorch cannot count its calls, so --max-ops is not kept.")
+            self.problems.info(message)
+        patches.enter_context(reporting_unseen_work(self.problems))
+        if options.gc and self.target.backend != "npu":
+            patches.enter_context(collections_as_ranges())
+        if options.graph:
+            patches.enter_context(observing_tensors(self.folder / DATAFLOW_FILE, self.problems))
+        self._speed.start()
+        patches.callback(self._speed.stop)
         if lines:
-            self._lines = lines
-            lines.start()
-            self._until_stop.callback(lines.stop)
+            lines.start(self._running_frames())
+            patches.callback(lines.stop)
 
     def mark(self) -> str | None:
         return self._marks.put() if self._running else None
@@ -206,32 +220,26 @@ class Recorder:
         self.stepper.cut()
 
     def _report_cut(self) -> None:
-        stopped = tr("Recording stopped at its budget of about {max_ops:,} operator calls").format(
-            max_ops=self.options.max_ops
-        )
-        raising = tr("raise the budget with --max-ops (max_ops= in profile())")
-        if steps := self.notes.steps:
-            self.problems.warning(
-                tr(
-                    "{stopped}, after {steps}, while the code ran on. The work since then belongs "
-                    "to no step. To record more, {raising}."
-                ).format(
-                    stopped=stopped,
-                    steps=counted(len(steps), "whole step", "whole steps"),
-                    raising=raising,
-                )
+        max_ops = self.options.max_ops
+        if self.notes.steps:
+            message = tr(
+                "Recording stopped at its budget of about {max_ops:,} operator calls, after "
+                "{steps}, while the code ran on. The work since then belongs to no step. To record "
+                "more, raise the budget with --max-ops (max_ops= in profile())."
             )
+            steps = counted(len(self.notes.steps), "whole step", "whole steps")
+            self.problems.warning(message.format(max_ops=max_ops, steps=steps))
             return
         doubt = tr(
-            "{stopped}, before any step had ended, so this is only the first part of a step."
-        ).format(stopped=stopped)
-        self.notes.info["doubts"] = {"time": doubt, "memory": doubt}
-        self.problems.warning(
-            tr(
-                "{doubt} The code ran on. Mark shorter steps with asc_notebook.step(), or "
-                "{raising}."
-            ).format(doubt=doubt, raising=raising)
+            "Recording stopped at its budget of about {max_ops:,} operator calls, before any step "
+            "had ended, so this is only the first part of a step."
+        ).format(max_ops=max_ops)
+        remedy = tr(
+            "The code ran on. Mark shorter steps with asc_notebook.step(), or raise the budget "
+            "with --max-ops (max_ops= in profile())."
         )
+        self.notes.info["doubts"] = {"time": doubt, "memory": doubt}
+        self.problems.warning(prose(doubt, remedy))
 
     def _stop_backend(self) -> None:
         if not is_profiling():
@@ -246,28 +254,23 @@ class Recorder:
             self._backend.stop()
             self._has_run = True
         except RecordingError as error:
-            self.problems.error(tr("Nothing was recorded. {error}").format(error=error))
+            self.problems.error(prose(tr("Nothing was recorded."), str(error)))
 
     def _synchronize(self) -> None:
         try:
             self.target.synchronize()
         except RuntimeError as error:
             # A device's errors surface late. The profiler must still be stopped.
-            self.problems.error(
-                tr("The device reported an error: {error}").format(error=str(error).strip()[:500])
-            )
+            message = tr("The device reported an error: {error}")
+            self.problems.error(message.format(error=str(error).strip()[:500]))
 
     @uninterrupted
     def _optimizer_stepped(self, optimizer: int) -> None:
-        if self.stepper.source == "cell":
-            self.stepper.expects_explicit = bool(self.options.steps) and stepping.mentions(
-                step, self._running_frames()
-            )
+        if self.stepper.source == "cell" and self.options.steps:
+            self.stepper.expects_explicit = mentions(step, self._running_frames())
         self.stepper.optimizer_stepped(optimizer)
 
-    def _running_frames(self) -> Iterator[FrameType]:
-        """Innermost first."""
-        frame: FrameType | None = sys._getframe(1)
-        while frame is not None and frame is not self._outermost:
-            yield frame
-            frame = frame.f_back
+    def _running_frames(self) -> list[FrameType]:
+        """The frames inside `outermost`, innermost first. Keeping them keeps their variables."""
+        frames = (frame for frame, _ in walk_stack(sys._getframe(1)))
+        return list(takewhile(lambda frame: frame is not self._outermost, frames))

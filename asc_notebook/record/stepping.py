@@ -6,7 +6,7 @@ from itertools import pairwise
 from types import FrameType, ModuleType
 from typing import Literal, Protocol
 
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr, tr_count
 from asc_notebook.common.units import counted
 from asc_notebook.record.options import DEFAULT_STEPS, RecordOptions
 from asc_notebook.tables.problems import Problems
@@ -29,22 +29,23 @@ class Session(Protocol):
 class Stepper:
     """Steps come from repeats, else from `step()`, else from optimizers, else there is one.
 
-    Optimizers that each step once, as a GAN's two do, make one step together. Who belongs to the
-    first such round is known only when one of them steps again.
+    Optimizers that each step once, as a GAN's two do, form a round, which is one step. The members
+    of the first round are known only when one of them steps again.
     """
 
     def __init__(self, options: RecordOptions, session: Session, problems: Problems) -> None:
         self._options, self._session, self._problems = options, session, problems
         self._limit = options.steps or options.repeat or DEFAULT_STEPS
         self.source: Source = "repeat" if options.repeat else "cell"
-        # Step i runs from edge i to edge i + 1.
+        # Step i runs from edge i to edge i + 1. An edge is a mark, or None if no profiler ran.
         self._edges: list[str | None] = [None]
         self._marks: list[str] = []
+        # The optimizers that have stepped in this round, and those of the round before.
         self._round: set[int] = set()
         self._last_round: set[int] = set()
         self._round_end: str | None = None
         self._started = self._stopped = self.was_cut = False
-        # The code calls `step()`, so optimizer steps alone should not use up a small limit.
+        # Whether the code calls `step()`. If so, optimizer steps must not use up a small limit.
         self.expects_explicit = False
 
     def begin(self) -> None:
@@ -60,6 +61,7 @@ class Stepper:
         self._session.stop()
 
     def end_explicitly(self) -> None:
+        """End a step for `step()`, whose first call discards the steps that optimizers made."""
         if self.source == "repeat":
             return
         if self.source == "optimizer":
@@ -98,25 +100,22 @@ class Stepper:
         count = len(self._edges) - 1
         bounds = list(enumerate(pairwise(self._edges)))[skip : skip + self._limit]
         steps = [StepMarks(step, start, end) for step, (start, end) in bounds if start and end]
+        ran = counted(count, "step", "steps")
         if count <= skip and skip and not self.was_cut:
-            self._problems.error(
-                tr(
-                    "Nothing was recorded: the code ran {steps}, and {skip} {value} to be skipped."
-                ).format(
-                    steps=counted(count, "step", "steps"),
-                    skip=skip,
-                    value="was" if skip == 1 else "were",
-                )
-                + ("" if count else tr(" Mark steps with asc_notebook.step(), or use --warmup."))
+            message = tr_count(
+                "Nothing was recorded: the code ran {steps}, and {skip} was to be skipped.",
+                "Nothing was recorded: the code ran {steps}, and {skip} were to be skipped.",
+                skip,
             )
+            hint = None if count else tr("Mark steps with asc_notebook.step(), or use --warmup.")
+            self._problems.error(prose(message.format(steps=ran, skip=skip), hint))
         elif self._stopped and not (self.was_cut or self._options.steps or self._options.repeat):
-            report = self._problems.warning if count > self._limit else self._problems.info
-            report(
-                tr(
-                    "Recording stopped after {limit} steps, the default, while the code ran on "
-                    "({steps} in all). Choose other steps with --skip and --steps."
-                ).format(limit=self._limit, steps=counted(count, "step", "steps"))
+            message = tr(
+                "Recording stopped after {limit} steps, the default, while the code ran on "
+                "({steps} in all). Choose other steps with --skip and --steps."
             )
+            report = self._problems.warning if count > self._limit else self._problems.info
+            report(message.format(limit=self._limit, steps=ran))
         return steps
 
     def overshoots(self, steps: list[StepMarks]) -> bool:
@@ -128,6 +127,7 @@ class Stepper:
         return steps[0].start != self._marks[0] or ran_after
 
     def _mark(self) -> str | None:
+        """Mark this instant, and first start the profiler if enough steps have been skipped."""
         if not self._started and len(self._edges) >= self._options.skip:
             self._started = True
             self._session.start()
@@ -141,6 +141,7 @@ class Stepper:
         self._close(self._round_end)
 
     def _close(self, mark: str | None) -> None:
+        """End a step at the mark, and stop the profiler if that step was the last one wanted."""
         self._edges.append(mark)
         limit = self._limit
         if self.source == "optimizer" and self.expects_explicit:

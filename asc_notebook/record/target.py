@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from asc_notebook.common.errors import RecordingError
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.hardware import faults, installation, smi
 from asc_notebook.hardware.known_errors import hint_for
 from asc_notebook.hardware.visible_devices import both_names, host_number
@@ -22,6 +22,8 @@ from asc_notebook.tables.problems import Problems
 
 @dataclass(frozen=True)
 class Target:
+    """`backend` is `npu`, `cuda` or `cpu`. The CPU has no `index`."""
+
     backend: str
     index: int | None = None
 
@@ -44,7 +46,7 @@ class Target:
         return None if self.index is None else self.runtime.current_device()
 
     def described(self) -> dict[str, Any]:
-        """Keys for `Profile.info`."""
+        """The entries of `Profile.info` that describe the device and its software."""
         versions = {"torch": str(import_torch().__version__)}
         chip = None if self.index is None else self.runtime.get_device_name(self.index)
         info = {"backend": self.backend, "device": self.index, "chip": chip, "versions": versions}
@@ -57,6 +59,7 @@ class Target:
 
 
 def choose_target(device: str, problems: Problems) -> Target:
+    """Open the device `auto`, `cpu`, `npu[:N]` or `cuda[:N]`, or raise RecordingError."""
     torch = import_torch()
     backend, _, index = device.partition(":")
     if backend == "cuda" and cuda_is_npu():
@@ -66,50 +69,43 @@ def choose_target(device: str, problems: Problems) -> Target:
         backend = "npu" if _has_npu(problems) else "cuda" if torch.cuda.is_available() else "cpu"
     if backend == "cpu":
         return Target("cpu")
-    if backend == "npu":
+    if is_npu := backend == "npu":
         import_torch_npu()
     runtime = getattr(torch, backend)
     count = runtime.device_count() if runtime.is_available() else 0
     if not count:
-        fix = _why_no_npu() if backend == "npu" else None
+        cause = tr("PyTorch sees no {backend} device here.").format(backend=backend.upper())
+        fix = _why_no_npu() if is_npu else None
         fix = fix or tr("Check the driver and the variable that lists visible devices.")
-        raise RecordingError(
-            tr("PyTorch sees no {backend} device here. {fix} Or choose the device cpu.").format(
-                backend=backend.upper(), fix=fix
-            )
-        )
+        raise RecordingError(prose(cause, fix, tr("Or choose the device cpu.")))
     if index and int(index) >= count:
-        why = _why_not_visible(int(index), count) if backend == "npu" else None
-        last = tr("There is no {device}; the last one is {backend}:{count}.").format(
-            device=device, backend=backend, count=count - 1
-        )
-        raise RecordingError(f"{last} {why}" if why else last)
+        message = tr("There is no {device}; the last one is {last}.")
+        cause = message.format(device=device, last=Target(backend, count - 1))
+        raise RecordingError(prose(cause, _why_not_visible(int(index), count) if is_npu else None))
     try:
         target = Target(backend, int(index) if index else runtime.current_device())
         # Opening it first keeps the runtime from starting on device 0, which may be someone else's.
         with target.made_current():
             target.synchronize()
     except RuntimeError as error:
-        fix = _why_not_opened(str(error)) if backend == "npu" else None
-        cause = tr("The {backend} device cannot be opened ({root_cause}).").format(
-            backend=backend.upper(), root_cause=root_cause(error)
-        )
-        raise RecordingError(f"{cause} {fix}" if fix else cause) from error
-    if backend == "npu" and (names := both_names(target.index or 0)):
+        message = tr("The {backend} device cannot be opened ({error}).")
+        cause = message.format(backend=backend.upper(), error=root_cause(error))
+        fix = _why_not_opened(str(error)) if is_npu else None
+        raise RecordingError(prose(cause, fix)) from error
+    if is_npu and (names := both_names(target.index or 0)):
         problems.info(names)
     return target
 
 
 def _why_not_visible(asked: int, count: int) -> str | None:
-    """The number may be the host's, which npu-smi and profiles show."""
+    """The user may have given the host's number for the NPU, which npu-smi and profiles show."""
     meant = [both_names(index) for index in range(count) if host_number(index) == asked]
-    fault = faults.hidden_devices(smi.read_chips(), count)
-    return meant[0] if meant else str(fault) if fault else None
+    return meant[0] if meant else str(faults.hidden_devices(smi.read_chips(), count) or "")
 
 
-def _why_no_npu() -> str | None:
-    fault = faults.hidden_devices(smi.read_chips()) or faults.denied_access()
-    return str(fault) if fault else None
+def _why_no_npu() -> str:
+    """The cause and its remedy, or an empty text if none is known."""
+    return str(faults.hidden_devices(smi.read_chips()) or faults.denied_access() or "")
 
 
 def _why_not_opened(error: str) -> str | None:
@@ -124,10 +120,6 @@ def _has_npu(problems: Problems) -> bool:
     import_torch_npu()
     if import_torch().npu.is_available():
         return True
-    cause = _why_no_npu() or tr("%npuinfo checks the set-up.")
-    problems.warning(
-        tr(
-            "torch_npu is installed but sees no NPU, so another device was measured. {cause}"
-        ).format(cause=cause)
-    )
+    message = tr("torch_npu is installed but sees no NPU, so another device was measured.")
+    problems.warning(prose(message, _why_no_npu() or tr("%npuinfo checks the set-up.")))
     return False

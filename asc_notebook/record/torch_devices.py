@@ -14,7 +14,7 @@ from asc_notebook.hardware.faults import Framework
 from asc_notebook.record.torch_import import is_installed, root_cause
 
 _TIMEOUT_S = 120
-# It takes our own search path, so that it finds the torch that we would.
+# The child process takes our search path, so that it finds the same torch as we would.
 _ASK = f"""
 import sys
 sys.path[:] = sys.argv[1:]
@@ -26,7 +26,8 @@ print("\\n" + json.dumps(ask_here()))
 
 def ask() -> Framework:
     if not is_installed("torch"):
-        return Framework(tr("No module named 'torch'") if is_installed("torch_npu") else None)
+        # These are Python's own words, which `faults` recognises.
+        return Framework("No module named 'torch'" if is_installed("torch_npu") else None)
     if all(name in sys.modules or not is_installed(name) for name in ("torch", "torch_npu")):
         return ask_here()
     try:
@@ -37,15 +38,15 @@ def ask() -> Framework:
             timeout=_TIMEOUT_S,
         )
     except subprocess.TimeoutExpired:
-        return Framework(tr("it did not finish in {timeout_s} s").format(timeout_s=_TIMEOUT_S))
+        return Framework(tr("it did not finish in {seconds} s").format(seconds=_TIMEOUT_S))
     for line in reversed(child.stdout.splitlines()):
         with suppress(ValueError, TypeError):
             return Framework(*json.loads(line))
-    return Framework(tr("it crashed with status {returncode}").format(returncode=child.returncode))
+    return Framework(tr("it crashed with status {status}").format(status=child.returncode))
 
 
 def ask_here() -> Framework:
-    """Counting devices opens none."""
+    """Import torch into this process and count its devices, which opens none of them."""
     try:
         import torch
 

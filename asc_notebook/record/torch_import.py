@@ -6,10 +6,10 @@ import sys
 from types import ModuleType
 
 from asc_notebook.common.errors import RecordingError
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.hardware.faults import failed_import
 
-# A second attempt fails for an unrelated reason, so the first failure is the one to report.
+# The first failure of each import is kept, since a second attempt fails for an unrelated reason.
 _failures: dict[str, str] = {}
 
 
@@ -62,10 +62,8 @@ def root_cause(error: BaseException) -> str:
 def _explained(package: str, error: BaseException) -> str:
     cause = root_cause(error)
     if is_installed("torch_npu"):
-        return tr("{failed_import} Loading captures works meanwhile.").format(
-            failed_import=failed_import(cause)
-        )
+        return prose(str(failed_import(cause)), tr("Loading captures works meanwhile."))
     return tr(
-        "`import {package}` failed ({rstrip}). Repair the PyTorch installation. Loading captures "
+        "`import {package}` failed ({error}). Repair the PyTorch installation. Loading captures "
         "works without it."
-    ).format(package=package, rstrip=cause.rstrip(". "))
+    ).format(package=package, error=cause.rstrip(". "))

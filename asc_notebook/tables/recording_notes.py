@@ -1,6 +1,6 @@
 """What a live recording knows beyond the profiler's files. It is stored beside them.
 
-The recorder puts marks into the trace: instant ranges named `MARK` plus a word. Marks carry the
+The recorder puts marks into the trace: instant ranges named `MARK` plus a number. Marks carry the
 profiler's own clock, and unlike open ranges they cannot break the nesting of the user's ranges.
 """
 
@@ -13,19 +13,22 @@ from asc_notebook.tables.problems import Problem
 NOTES_FILE = "asc_notebook.json"
 DATAFLOW_FILE = "asc_notebook.dataflow.json"
 MARK = "asc_notebook.mark."
-# Stands in for a range name that the profiler's export would damage.
+# This prefix and a number stand in for a range name that the profiler's export would damage.
 ALIAS = "asc_notebook.range."
 
 
 class StepMarks(msgspec.Struct):
+    """A step's number, and the names of the marks at its two ends."""
+
     step: int
     start: str
     end: str
 
 
 class Place(msgspec.Struct, array_like=True):
-    """Where the recording thread was: a line of the user's code or a module, inside `outer`."""
+    """Where the recording thread was: a line of the user's code or a module."""
 
+    # The position of the place that called this one.
     outer: int
     file: str | None = None
     line: int | None = None
@@ -39,7 +42,7 @@ class Whereabouts(msgspec.Struct):
     places: list[Place] = []
     times: list[int] = []
     visited: list[int] = []
-    # A reading of the same clock from inside each of these marks, to align it with the trace's.
+    # By mark, a reading of the clock of `times` from inside it, to align that with the trace's.
     clock: dict[str, int] = {}
 
 
@@ -52,11 +55,14 @@ class Tracing(NamedTuple):
 
 
 class RecordingNotes(msgspec.Struct):
+    # Entries for `Profile.info`.
     info: dict[str, Any] = {}
     steps: list[StepMarks] = []
-    # The profiler ran beyond the steps asked for, since their bounds were known only later.
+    # Whether the profiler ran beyond the steps asked for, whose bounds were known only later.
     trim_to_steps: bool = False
+    # The user's range names, by the alias that stands for each in the trace.
     aliases: dict[str, str] = {}
     whereabouts: Whereabouts | None = None
+    # The text of each file or cell that a place names.
     sources: dict[str, str] = {}
     problems: list[Problem] = []

@@ -231,7 +231,7 @@ def test_the_command_keeps_the_report_or_the_profile(tmp_path, monkeypatch, capf
 IN_KERNEL = """
 import gc, signal, sys, threading
 from asc_notebook.magics import invocation
-from asc_notebook.probe import ledger, memory_watch
+from asc_notebook.probe.memory import ledger, memory_watch
 from asc_notebook.probe.numerics import number_watch
 
 def interrupt_before(owner, name, times):

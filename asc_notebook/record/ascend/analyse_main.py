@@ -1,6 +1,7 @@
 """The program that runs torch_npu's parser on the capture named second on its command line.
 
 It needs a process of its own: the parser forks, changes the start method and takes over SIGINT.
+Our package may not be importable there, so this file must not import it.
 """
 
 import importlib
@@ -16,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 _run = subprocess.run
-# Three of the parser's polls.
+# This is as long as three of the parser's polls for msprof's output.
 _LINGER_S = 0.3
 # msprof exits with 0 after most failures of its exporter, and only prints this.
 _EXPORT_FAILED = "An exception has occurred in process"
@@ -24,6 +25,7 @@ _CAUSE = re.compile(r"(?:\[ERROR\] (?:\[MSVP\] \[\d+\] \S+ )?|^(?=\w*Error: ))(.
 
 
 def _run_watching_msprof(command: Any, *arguments: Any, **options: Any) -> Any:
+    """Stands in for `subprocess.run`, and looks after the parser's calls of `msprof --export`."""
     finished = _run(command, *arguments, **options)
     if not isinstance(command, list) or "--export=on" not in command:
         return finished
@@ -43,7 +45,7 @@ def _run_watching_msprof(command: Any, *arguments: Any, **options: Any) -> Any:
 
 
 def _end_with_parent() -> None:
-    """Standard input is a pipe, which closes even if the parent is killed."""
+    """Kill our process group once standard input closes, as it does if the parent is killed."""
     os.read(0, 1)
     os.killpg(0, signal.SIGKILL)
 

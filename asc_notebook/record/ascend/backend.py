@@ -1,26 +1,24 @@
 """Records an NPU through torch_npu.profiler, which reports failures only by printing them."""
 
 import inspect
-import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, ClassVar
 
 from asc_notebook.common.errors import RecordingError
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.hardware import faults
 from asc_notebook.hardware.cann_log import CannLog
 from asc_notebook.record.ascend.outcome import Complaints
 from asc_notebook.record.ascend.parser_process import time_limit_s
-from asc_notebook.record.ascend.vendor_errors import errors_in, quoted, replaced_options, sentences
+from asc_notebook.record.ascend.vendor_errors import profiler_said, quoted, replaced_options
 from asc_notebook.record.backend import Backend, is_profiling
+from asc_notebook.record.patches import npu_profiler
 from asc_notebook.record.patches.output_capture import captured_output
-from asc_notebook.record.torch_import import import_torch, import_torch_npu
+from asc_notebook.record.torch_import import import_torch_npu
 
-# Shorter collections are too many, and too short to leave the device idle.
+# Shorter garbage collections are too many, and too short to leave the device idle.
 _SHORTEST_GC_MS = 1.0
-_WORKER = "asc_notebook"
 
 
 class AscendBackend(Backend):
@@ -32,12 +30,13 @@ class AscendBackend(Backend):
 
     @classmethod
     def close_abandoned(cls) -> None:
-        """`stop` is not called where the code's own profiler has already ended the capture."""
+        """Clean up if `stop` was never called, since the code's own profiler ended the capture."""
         if cls._open:
             cls._open._close()
 
     def check(self) -> None:
         super().check()
+        # This raises if the variable that sets the limit is not valid.
         time_limit_s()
         # Raw data that is kept can be parsed on another machine.
         undecodable = None if self.options.keep_raw else faults.missing_msprof()
@@ -52,51 +51,46 @@ class AscendBackend(Backend):
         AscendBackend._open = self
         try:
             with captured_output(self.chatter), self.target.made_current():
-                self._until_stop.enter_context(_shielded(profiler))
+                self._until_stop.enter_context(npu_profiler.apart_from_users_profilers(profiler))
                 self._start(profiler)
         except BaseException:
             self._close()
             raise
         if not is_profiling():
             self._close()
-            said = self._said() or tr(
-                "It gave no reason. Restart, and check the set-up with %npuinfo."
-            )
-            raise RecordingError(tr("torch_npu's profiler did not start. {said}").format(said=said))
+            no_reason = tr("It gave no reason. Restart, and check the set-up with %npuinfo.")
+            said = profiler_said(self.chatter) or no_reason
+            raise RecordingError(prose(tr("torch_npu's profiler did not start."), said))
         if replaced := replaced_options(self.chatter):
-            self.problems.warning(
-                tr("An option was not accepted. {value}").format(
-                    value=quoted("torch_npu", replaced)
-                )
-            )
+            message = tr("An option was not accepted. torch_npu said: {quotes}")
+            self.problems.warning(quoted(message, replaced))
 
     def stop(self) -> None:
         self._close()
         if is_profiling():
-            raise RecordingError(
-                sentences(tr("torch_npu's profiler did not stop; restart to end it."), self._said())
-            )
+            message = tr("torch_npu's profiler did not stop; restart to end it.")
+            raise RecordingError(prose(message, profiler_said(self.chatter)))
 
     def write_files(self) -> Path:
-        """The capture is still raw, for `parse_recording`."""
+        """Return the raw capture, which `parse_recording` takes next."""
         capture = next(self.folder.glob("*_ascend_pt"), None)
         if capture is None:
-            raise RecordingError(sentences(tr("torch_npu's profiler wrote nothing."), self._said()))
+            message = tr("torch_npu's profiler wrote nothing.")
+            raise RecordingError(prose(message, profiler_said(self.chatter)))
         Complaints(self.chatter, self._log.errors(), str(self._log.folder)).write(capture)
         return capture
 
     def _start(self, profiler: Any) -> None:
         handler = profiler.tensorboard_trace_handler(
-            str(self.folder.resolve()), worker_name=_WORKER, analyse_flag=False
+            str(self.folder.resolve()), worker_name=npu_profiler.WORKER, analyse_flag=False
         )
         if handler is None:
             # Without a handler, the data would go to the current folder.
-            raise RecordingError(
-                tr(
-                    "torch_npu's profiler refuses to write to {folder}. Set TMPDIR to a path of "
-                    "letters, digits, dots, dashes and underscores, and restart."
-                ).format(folder=self.folder)
+            message = tr(
+                "torch_npu's profiler refuses to write to {folder}. Set TMPDIR to a path of "
+                "letters, digits, dots, dashes and underscores, and restart."
             )
+            raise RecordingError(message.format(folder=self.folder))
         configuration = self._configuration(profiler)
         try:
             self._profiler = profiler.profile(
@@ -112,6 +106,7 @@ class AscendBackend(Backend):
             self._profiler.start()
 
     def _close(self) -> None:
+        """Stop the profiler if it runs, and undo the patches."""
         running, self._profiler = self._profiler, None
         AscendBackend._open = None
         with captured_output(self.chatter), self._until_stop:
@@ -122,20 +117,19 @@ class AscendBackend(Backend):
                     on_device.enter_context(self.target.made_current())
                 except RuntimeError as error:
                     self.chatter.append(f"RuntimeError: {error}")
-                # Its own stop begins by synchronizing, and gives up if the device has failed.
                 running.stop()
                 if is_profiling():
-                    _stop_without_waiting(running)
-            # Or its destructor would stop whichever capture is running by then.
+                    npu_profiler.stop_without_waiting(running)
+            # Otherwise its destructor would stop whichever capture is running by then.
             running.stopped = True
 
     def _configuration(self, profiler: Any) -> Any:
+        """Make an `_ExperimentalConfig` of those settings that this release accepts."""
         options, group = self.options, self.options.metric_group
         metrics = getattr(profiler.AiCMetrics, "AiCoreNone" if group == "none" else group, None)
         if metrics is None:
-            raise RecordingError(
-                tr("This torch_npu has no metrics group {group}.").format(group=group)
-            )
+            message = tr("This torch_npu has no metrics group {group}.")
+            raise RecordingError(message.format(group=group))
         accepted = inspect.signature(profiler._ExperimentalConfig).parameters
         settings = {
             "profiler_level": getattr(profiler.ProfilerLevel, f"Level{options.level}"),
@@ -151,11 +145,8 @@ class AscendBackend(Backend):
         }
         for option, setting in (("l2_cache", "l2_cache"), ("gc", "gc_detect_threshold")):
             if getattr(options, option) and setting not in accepted:
-                self.problems.warning(
-                    tr("This torch_npu cannot record {option}; it was left out.").format(
-                        option=option
-                    )
-                )
+                message = tr("This torch_npu cannot record {option}; it was left out.")
+                self.problems.warning(message.format(option=option))
         made = profiler._ExperimentalConfig(**{k: v for k, v in settings.items() if k in accepted})
         if group == "none" and getattr(made, "_aic_metrics", metrics) != metrics:
             self.problems.warning(
@@ -165,42 +156,3 @@ class AscendBackend(Backend):
                 )
             )
         return made
-
-    def _said(self) -> str:
-        return quoted("The profiler", errors_in(self.chatter))
-
-
-def _stop_without_waiting(running: Any) -> None:
-    npu = import_torch_npu().npu
-    synchronize, npu.synchronize = npu.synchronize, lambda device=None: None
-    try:
-        running.stop()
-    finally:
-        npu.synchronize = synchronize
-
-
-@contextmanager
-def _shielded(profiler: Any) -> Iterator[None]:
-    """Keep our capture and the user's own profilers, which share global state, apart.
-
-    The folder of the last handler made is everyone's. And a profiler that was never started stops
-    the running capture when it is garbage-collected.
-    """
-    creator = sys.modules.get(f"{profiler.__name__}._profiler_path_creator")
-    paths = vars(creator.ProfPathCreator()) if creator else {}
-    users_paths = dict(paths)
-    destructor = vars(profiler.profile).get("__del__")
-    if destructor:
-        profiler.profile.__del__ = lambda self: None
-    try:
-        yield
-    finally:
-        if destructor:
-            profiler.profile.__del__ = destructor
-        # A handler that the code made meanwhile is the one that it expects to hold.
-        if paths.get("_worker_name") == _WORKER:
-            paths.update(users_paths)
-        # A torch.profiler that failed to start inside ours leaves itself marked as running.
-        torchs_own = import_torch().autograd.profiler
-        if getattr(torchs_own, "_is_profiler_enabled", False):
-            torchs_own._run_on_profiler_stop()

@@ -9,8 +9,9 @@ from asc_notebook.record.torch_import import import_torch
 BLOCK_BYTES = 64 * 2**20
 INPUT_SHAPES = "1024,512;512,256"
 RANGE, MSTX_RANGE, MODULE = "self-test range", "self-test mstx range", "ReLU"
+# The line of `torch.mm` in the source below.
 MATMUL_LINE = 4
-# Compiled as typed input, since the lines of an installed package are not traced.
+# The source is compiled as typed input, since the lines of an installed package are not traced.
 _FILE = "<stdin>"
 _SOURCE = f"""\
 def run_step():
@@ -24,7 +25,7 @@ def run_step():
 
 
 def known_step(target: Target) -> Callable[[], None]:
-    """One matmul forwards and one backwards, a module, two ranges and a large block."""
+    """Return a step with a matmul and its gradient, a module, two ranges and a large block."""
     torch = import_torch()
     # Half precision runs on the cube unit of every Ascend chip.
     left, right = (

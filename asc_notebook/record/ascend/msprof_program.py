@@ -40,12 +40,10 @@ class MsprofProgram:
         self.name = Path(command[0]).stem if command else "msprof"
         self._command = application or command
         if self._command and not shutil.which(self._command[0]):
-            hint = tr(". Put `python` before it") if self._command[0].endswith(".py") else ""
-            raise OptionError(
-                tr("{command} is not a program that can be run{hint}").format(
-                    command=self._command[0], hint=hint
-                )
-            )
+            message = tr("{program} is not a program that can be run")
+            if self._command[0].endswith(".py"):
+                message = tr("{program} is not a program that can be run. Put `python` before it")
+            raise OptionError(message.format(program=self._command[0]))
 
     def run(self, folder: Path) -> tuple[str, int]:
         """Return who failed, the program or msprof, and its status. Both print to standard error.
@@ -55,23 +53,18 @@ class MsprofProgram:
         """
         with tempfile.TemporaryDirectory(prefix="asc_notebook_") as temporary:
             script, noted = Path(temporary, "program.sh"), Path(temporary, "status")
-            script.write_text(
-                tr("(exec {command})\necho $? > {quote}\n").format(
-                    command=shlex.join(self._command), quote=shlex.quote(str(noted))
-                ),
-                errors="surrogateescape",
-            )
+            text = f"(exec {shlex.join(self._command)})\necho $? > {shlex.quote(str(noted))}\n"
+            script.write_text(text, errors="surrogateescape")
             program = ["sh", str(script)] if self._command else []
             command = [self._msprof, f"--output={folder}", *self._options, *program]
             try:
                 status = subprocess.run(command, stdout=2, check=False).returncode
             except OSError as error:
+                message = tr("{tool} cannot be run: {reason}.")
                 raise RecordingError(
-                    tr("{msprof} cannot be run: {strerror}.").format(
-                        msprof=self._msprof, strerror=error.strerror
-                    )
+                    message.format(tool=command[0], reason=error.strerror)
                 ) from None
             if noted.exists() and (programs := int(noted.read_text() or 0)):
                 return "The program", programs
-        # As a shell reports a signal.
+        # A signal is reported as a shell does: 128 plus its number.
         return "msprof", status if status >= 0 else 128 - status

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from asc_notebook.common.messages import tr
 from asc_notebook.hardware.installation import find_msprof
 from asc_notebook.record.ascend import parsing
 from asc_notebook.record.ascend.vendor_errors import errors_in, quoted
@@ -14,6 +15,7 @@ from asc_notebook.record.torch_import import is_installed
 
 
 def can_parse(folder: Path) -> bool:
+    """Whether torch_npu or msprof is installed, whichever this raw capture needs."""
     is_cann_run = not (folder / "FRAMEWORK").is_dir()
     has_cann_data = is_cann_run or bool(parsing.cann_runs(folder))
     return _suits_torch_npu(folder) or (has_cann_data and find_msprof() is not None)
@@ -32,10 +34,11 @@ def parsed_copy(folder: Path) -> Iterator[tuple[Path, str]]:
         if _suits_torch_npu(folder):
             _ask_for_all_tables(copy)
             printed += parsing.parse_with_torch_npu(copy)
-        if not parsing.has_trace(copy) and find_msprof():
+        if not (copy / parsing.TRACE).is_file() and find_msprof():
             for run in [copy] if is_cann_run else parsing.cann_runs(copy):
                 printed += parsing.parse_with_msprof(run)
-        yield copy, quoted("The parser", errors_in(printed)).replace(str(copy), str(folder))
+        said = quoted(tr("The parser said: {quotes}"), errors_in(printed))
+        yield copy, said.replace(str(copy), str(folder))
 
 
 def _suits_torch_npu(folder: Path) -> bool:
@@ -43,20 +46,21 @@ def _suits_torch_npu(folder: Path) -> bool:
 
 
 def _copy_file(source: str, target: str) -> None:
+    """Skip pipes, devices and broken links."""
     if Path(source).is_file():
         shutil.copyfile(source, target)
 
 
 def _unwanted(folder: str, names: list[str]) -> list[str]:
-    """Earlier output would be wiped anyway, and a link to a folder may lead anywhere."""
+    """The names not to copy: earlier output, and links to folders, which may lead anywhere."""
     paths = [Path(folder, name) for name in names]
     return [p.name for p in paths if p.name == parsing.OUTPUT or (p.is_symlink() and p.is_dir())]
 
 
 def _ask_for_all_tables(copy: Path) -> None:
-    """The parser obeys the capture's settings, and in older releases nothing else.
+    """Rewrite the capture's settings, since older releases of the parser obey nothing else.
 
-    They may ask for a database alone, or to delete CANN's tables, HBM bandwidth included.
+    The settings may ask for a database alone, or to delete CANN's tables, HBM bandwidth included.
     """
     for file in copy.glob("profiler_info*.json"):
         with suppress(ValueError, KeyError, TypeError, RecursionError):

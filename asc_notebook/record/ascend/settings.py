@@ -16,7 +16,7 @@ _SWITCHES = {
 
 
 def settings_in_force() -> dict[str, Any]:
-    """A variable that is not set is None, and so is a switch that nothing has set yet."""
+    """The value of `info["settings"]`. A variable or a switch that is not set is None."""
     return {
         **{name: os.environ.get(name) for name in _VARIABLES},
         **{name: _switch(option) for name, option in _SWITCHES.items()},

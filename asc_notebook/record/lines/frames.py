@@ -14,7 +14,10 @@ def variables_of(frame: FrameType) -> dict[str, Any]:
 
 
 def release_snapshot(frame: FrameType) -> None:
-    """Before Python 3.13, a look leaves a copy on the frame, and `del x` would free nothing."""
+    """Drop the copy of its variables that reading `f_locals` leaves on a frame before Python 3.13.
+
+    While that copy exists, `del x` frees nothing.
+    """
     code = frame.f_code
     if sys.version_info >= (3, 13) or not code.co_flags & inspect.CO_OPTIMIZED:
         return

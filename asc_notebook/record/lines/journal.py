@@ -13,20 +13,24 @@ from asc_notebook.tables.recording_notes import Place, Whereabouts
 NOWHERE = 0
 # No recorded operator is this quick, so a shorter stay holds none and need not be kept.
 _SHORTEST_STAY_NS = 600
-# The clocks of the trace and of Python drift apart.
+# The clocks of the trace and of Python drift apart, so they are compared this often.
 _ALIGN_EVERY_NS = 50_000_000
 MOST_MOVES = 4_000_000
 _MOST_PLACES = 200_000
 
+# The outer place, the key of a code object, and a line number.
 Line = tuple[int, int, int]
 
 
 class Journal:
+    """A place is a line or a module inside an outer place. `move` runs for every traced line."""
+
     def __init__(self, align_clocks: Callable[[], None]) -> None:
         self._align_clocks = align_clocks
         self._places: dict[Line | tuple[int, ModuleName] | None, int] = {None: NOWHERE}
         self._times, self._visited = array("q", [0]), array("q", [NOWHERE])
         self._codes: dict[int, CodeType] = {}
+        # The files that were edited after their code was compiled. `written_out` finds them.
         self.outdated: list[str] = []
         self._next_alignment = 0
         self.waits, self._next_reading = Waits(), 0
@@ -34,13 +38,13 @@ class Journal:
         self.is_full = False
 
     def code_key(self, code: CodeType) -> int:
-        """What stands for the code in a place, since hashing the code itself is slow."""
+        """Return a key for the code, which is kept alive. Hashing a code object itself is slow."""
         if len(self._places) < _MOST_PLACES:
             self._codes[id(code)] = code
         return id(code)
 
     def place(self, key: Line | tuple[int, ModuleName]) -> int:
-        """The place of (outer, code key, line) or of (outer, module)."""
+        """The number of the place (outer, code key, line) or (outer, module), added if new."""
         place = self._places.get(key)
         if place is None:
             # Deep recursion has countless stacks; the caller's line then stands for them.
@@ -73,13 +77,13 @@ class Journal:
             self._visited.append(place)
 
     def forget_last_move(self) -> None:
-        """For when the thread was lost sight of, some time after it."""
+        """Call it if the tracer was removed, since nobody knows how long the last stay lasted."""
         # An interrupt may have come between the two halves of a move.
         del self._times[len(self._visited) :]
         self._visited[-1] = self.here = NOWHERE
 
     def written_out(self) -> tuple[Whereabouts, dict[str, str]]:
-        """Also returns the text of each file, by the name that the places give it."""
+        """Return the journal as plain data, and each file's text by the name that places use."""
         keys = [key for key in self._places if key is not None]
         modules = labels({key[1] for key in keys if len(key) == 2})
         sources = Sources(self._codes.values())

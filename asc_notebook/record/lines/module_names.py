@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 
 class ModuleName(NamedTuple):
-    # Which model, its variable or else its class, its class, and the path inside it.
+    # A serial number of the model that holds the module.
     root: int
+    # The variable that holds that model, or failing that the model's class.
     variable: str
     root_class: str
+    # The module's attribute path inside the model; empty for the model itself.
     path: str
 
 
@@ -19,7 +21,7 @@ HELPER = ModuleName(0, "", "", "")
 
 
 class ModuleNames:
-    """Holds no module alive."""
+    """The name of each module seen so far. It keeps none of them alive."""
 
     def __init__(self, module_class: type) -> None:
         self._module_class = module_class
@@ -27,7 +29,8 @@ class ModuleNames:
         self._root_count = 0
 
     def learn(self, namespaces: Iterable[Mapping[str, Any]]) -> None:
-        # type() and not isinstance(), which would wake lazy objects.
+        """Name the models among these variables, largest first, and all their modules."""
+        # isinstance() would read `__class__`, which makes lazy objects load.
         models = [
             (variable, value)
             for namespace in namespaces
@@ -45,6 +48,7 @@ class ModuleNames:
         return name if reference and reference() is module else None
 
     def add(self, model: Any, variable: str | None = None) -> ModuleName:
+        """Name a model and those of its modules that have no name yet. Return the model's."""
         name = self.known(model)
         if name is None and (plain := _plain(model)) is not model:
             name = self.add(plain, variable)
@@ -59,7 +63,10 @@ class ModuleNames:
         return name
 
     def add_inner(self, module: Any) -> ModuleName:
-        """For one that another module calls. If no model holds it, it may be a mere function."""
+        """Name a module that another module calls.
+
+        If no model holds it and it has no parameters or children, it counts as part of its caller.
+        """
         if self.known(module) or vars(module).get("_parameters") or vars(module).get("_modules"):
             return self.add(module)
         self._known[id(module)] = weakref.ref(module), HELPER
@@ -70,17 +77,20 @@ def _members(model: Any) -> list[tuple[str, Any]]:
     try:
         return list(_plain(model).named_modules())
     except Exception:
-        # A module that is half built, or overrides this. Naming it must not fail the user's code.
+        # The module is half built, or overrides `named_modules`. The user's code must not fail.
         return []
 
 
 def _plain(model: Any) -> Any:
-    """The model inside what `torch.compile` returns."""
+    """Unwrap a model that `torch.compile` has wrapped."""
     return model._orig_mod if type(model).__name__ == "OptimizedModule" else model
 
 
 def labels(names: set[ModuleName]) -> dict[ModuleName, str]:
-    """A model itself goes by its class. Where two models share a label, theirs get a prefix."""
+    """Label each module with its path, and each whole model with its class.
+
+    Where two models would share a label, all their labels begin with the model's variable.
+    """
     plain = {name: name.path or name.root_class for name in names}
     models = {(label, name.variable) for name, label in plain.items()}
     uses = Counter(label for label, _ in models)

@@ -22,18 +22,16 @@ class LineRecording:
         frames: list[FrameType],
         on_tick: Callable[[], None],
     ) -> None:
-        """`on_tick` is called several times a second while the user's lines run."""
+        """`frames` are those running now. `on_tick` is called several times a second."""
 
         def tick() -> None:
             marks.align_clocks()
             on_tick()
 
         self._marks, self._journal = marks, Journal(tick)
-        self._frames = frames
-        self._tracer = Tracer(self._journal, options.include, self._frames)
+        self._tracer = Tracer(self._journal, options.include, frames)
 
-    def start(self) -> None:
-        frames, self._frames = self._frames, []
+    def start(self, frames: list[FrameType]) -> None:
         self._marks.align_clocks()
         self._began_ns = time.perf_counter_ns()
         self._tracer.install(frames)
@@ -45,12 +43,13 @@ class LineRecording:
         self._marks.align_clocks()
 
     def add_to(self, notes: RecordingNotes, problems: Problems, was_interrupted: bool) -> None:
-        """Python drops a tracer that an interrupt lands in, which is no loss if the code ended."""
+        """Put the journal and the source texts into the notes, and report what is incomplete."""
         notes.whereabouts, notes.sources = self._journal.written_out()
         notes.whereabouts.clock = self._marks.clock
         if waits := self._journal.waits.by_line(notes.whereabouts.places):
             notes.info["waits"] = waits
         report_outdated(self._journal.outdated, problems)
+        # Python drops a tracer that an interrupt lands in. That loses nothing if the code ended.
         if self._tracer.was_displaced and not was_interrupted:
             problems.warning(
                 tr(
@@ -59,8 +58,5 @@ class LineRecording:
                 )
             )
         if self._journal.is_full:
-            problems.warning(
-                tr("Only the first {most_moves:,} lines that ran were followed.").format(
-                    most_moves=MOST_MOVES
-                )
-            )
+            message = tr("Only the first {count:,} lines that ran were followed.")
+            problems.warning(message.format(count=MOST_MOVES))

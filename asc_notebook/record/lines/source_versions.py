@@ -1,7 +1,7 @@
 """Finds the text that running code was compiled from, since its file may have been edited since.
 
-Neither the file nor `linecache` can be trusted: one is ahead of the code until a reload, and the
-other stays behind after it. So each text is compiled, and its functions are held against the code.
+The file is ahead of the code until a reload, and `linecache` stays behind after one. So every known
+text of the file is compiled, and its functions are compared with the code that ran.
 """
 
 import dis
@@ -17,10 +17,10 @@ from typing import NamedTuple
 
 import psutil
 
-_MOST_EDITIONS = 4
+_MOST_VERSIONS = 4
 # Linux counts a process's start from the time of booting, which it rounds down to a second.
 _START_ERROR_S = 1
-# These depend on the layout of the text, or on whether a function was compiled with its module.
+# These instructions depend on the text's layout, or on whether a function was compiled on its own.
 _INCIDENTAL = ("NOP", "NOT_TAKEN", "EXTENDED_ARG", "PUSH_NULL", "JUMP")
 _JUMPS = frozenset({*dis.hasjrel, *dis.hasjabs})
 # By file, the texts that it has had in this process, newest first.
@@ -38,20 +38,20 @@ class CodeOrigin(NamedTuple):
 
 
 def origins(file: str, codes: Collection[CodeType]) -> list[CodeOrigin]:
-    """One for each of the file's codes, from as few texts as can be."""
+    """Return the origin of each of the file's code objects, using as few texts as possible."""
     current = _read(file)
     known = [current, "".join(linecache.getlines(file)), *_seen[file]]
-    editions = _seen[file] = [*filter(None, dict.fromkeys(known))][:_MOST_EDITIONS]
-    found = {text: [_lines_in(text, code) for code in codes] for text in editions}
-    best_first = sorted(editions, key=lambda text: found[text].count(None))
+    versions = _seen[file] = [*filter(None, dict.fromkeys(known))][:_MOST_VERSIONS]
+    found = {text: [_lines_in(text, code) for code in codes] for text in versions}
+    best_first = sorted(versions, key=lambda text: found[text].count(None))
     # An import hook, such as pytest's, rewrites the code of a file that nobody has touched.
     trusted = current if _is_older_than_process(file) else None
 
     def origin(at: int, code: CodeType) -> CodeOrigin:
         for text in best_first:
             if (lines := found[text][at]) is not None:
-                return CodeOrigin(text, lines, editions.index(text))
-        return CodeOrigin(trusted, _own_lines(code), len(editions))
+                return CodeOrigin(text, lines, versions.index(text))
+        return CodeOrigin(trusted, _own_lines(code), len(versions))
 
     return [origin(at, code) for at, code in enumerate(codes)]
 
@@ -82,7 +82,10 @@ def _line_table(code: CodeType) -> list[int | None]:
 
 
 def _lines_in(text: str, code: CodeType) -> dict[int, int] | None:
-    """Lines may have moved: `%autoreload` compiles an edited function alone, from line 1."""
+    """Map the lines that the code reports to lines of the text, or None if the text lacks the code.
+
+    The two may differ, since `%autoreload` compiles an edited function alone, from line 1.
+    """
     namesakes = _compiled(text).get(code.co_name, [])
     if any(code == other and _line_table(code) == _line_table(other) for other in namesakes):
         return _own_lines(code)
@@ -99,6 +102,7 @@ def _lines_in(text: str, code: CodeType) -> dict[int, int] | None:
 
 
 def _distance(code: CodeType, other: CodeType) -> tuple[bool, int]:
+    """A sort key that prefers the same qualified name, and then the nearest line."""
     paths = {getattr(one, "co_qualname", "") for one in (code, other)}
     return len(paths) > 1, abs(code.co_firstlineno - other.co_firstlineno)
 
@@ -110,7 +114,7 @@ def _compiled(text: str) -> dict[str, list[CodeType]]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            pending = [compile(text, "<edition>", "exec", dont_inherit=True)]
+            pending = [compile(text, "<version>", "exec", dont_inherit=True)]
     except (SyntaxError, ValueError, RecursionError):
         return {}
     while pending:
@@ -121,18 +125,18 @@ def _compiled(text: str) -> dict[str, list[CodeType]]:
 
 
 def _steps(code: CodeType) -> Iterator[tuple[object, int | None]]:
-    """What the code does, each step with its line."""
+    """Yield the code's instructions with their lines, in a form that ignores the text's layout."""
     lines = {at: line for start, end, line in code.co_lines() for at in range(start, end, 2)}
     for instruction in dis.get_instructions(code):
         name, value, line = instruction.opname, instruction.argval, lines.get(instruction.offset)
         if name.startswith(_INCIDENTAL):
             continue
         if isinstance(value, CodeType):
-            # A lambda or a comprehension is part of its line. A named function answers for itself.
+            # A lambda or a comprehension is part of its line. A named function is matched apart.
             is_inline = value.co_name.startswith("<")
             yield [step for step, _ in _steps(value)] if is_inline else value.co_name, line
         elif "FAST" in name:
-            # Python 3.13 joins two of these into one if they share a line.
+            # Python 3.13 joins two loads or stores into one if they share a line.
             for variable in value if isinstance(value, tuple) else (value,):
                 yield variable, line
         elif instruction.opcode in _JUMPS:

@@ -15,7 +15,7 @@ from asc_notebook.tables.source_text import lines_of
 
 _EXECUTION_COUNT = re.compile(r"In\[(\d+)\]")
 _LONGEST_SOURCE = 2**20
-# How a whole cell begins once compiled: by our magics, with theirs as comments, or by IPython.
+# The compiled text of a whole cell begins so: our magics become comments, and others become a call.
 _WHOLE_CELL = ("#%%", "get_ipython().run_cell_magic(")
 _COMPILER_NAMES = ("torch_dynamo_resume", "<resume in", "__resume_at", "__compiled_fn")
 
@@ -28,6 +28,8 @@ class _Cell(NamedTuple):
 
 
 class OwnFiles(dict[str, bool]):
+    """Whether each file is the user's own. It is a dict since the tracer asks at every call."""
+
     def __init__(self, include: tuple[str, ...]) -> None:
         self._include = include
         # These may be installed from a checkout, with no site-packages in their paths.
@@ -47,18 +49,19 @@ class OwnFiles(dict[str, bool]):
 
 
 def _is_program(file: str) -> bool:
-    """Code given to `python -c` has the same name as the code that libraries generate."""
+    """Whether the code came from `python -c`. Any other `<string>` is a library's own code."""
     return file == "<string>" and sys.argv[:1] == ["-c"]
 
 
 class Sources:
-    """The place and the text of the given code, as it was when it was compiled."""
+    """The file label, lines and text of the given code objects, as they were when compiled."""
 
     def __init__(self, codes: Iterable[CodeType]) -> None:
+        # By label, which is a file's path or a cell's `In [3]`.
         self.texts: dict[str, str] = {}
         # The files that were edited, and whose earlier text is lost.
         self.outdated: list[str] = []
-        # By the id of each code: its file's label, the lines that have moved, and a shift of all.
+        # By the id of each code: its label, its lines that have moved, and an offset for all lines.
         self._places: dict[int, tuple[str, dict[int, int], int]] = {}
         by_file: defaultdict[str, dict[int, CodeType]] = defaultdict(dict)
         for code in codes:
@@ -72,8 +75,8 @@ class Sources:
 
     def _add(self, file: str, codes: list[CodeType]) -> None:
         cell = _cell_of(file)
-        label, text, offset = cell or (_encodable(file), "", 0)
-        # The compiler's rewritten code is in no text.
+        label, text, offset = cell or (encodable(file), "", 0)
+        # Code that torch.compile has rewritten matches no text.
         written = [code for code in codes if not _is_rewritten(code)]
         self._places.update({id(code): (label, {}, offset) for code in codes})
         if cell or not written or _was_never_saved(file):
@@ -82,17 +85,18 @@ class Sources:
         found = origins(file, written)
         if any(origin.text is None for origin in found):
             self.outdated.append(label)
-        texts, numbers = _gathered(found)
+        texts, numbers = _merged_texts(found)
         labels = [label, *(f"{label} (version {n})" for n in range(2, len(texts) + 1))]
         self.texts.update(zip(labels, map(_kept_part, texts), strict=True))
         for code, origin, number in zip(written, found, numbers, strict=True):
             self._places[id(code)] = labels[number], origin.lines, 0
 
 
-def _gathered(found: list[CodeOrigin]) -> tuple[list[str], list[int]]:
-    """Texts that show each code on its lines, and the text of each. Most often one will do.
+def _merged_texts(found: list[CodeOrigin]) -> tuple[list[str], list[int]]:
+    """Return texts that show each code on its own lines, and which of them each code is in.
 
-    After a reload, an older object still runs its old code, perhaps on the same line numbers.
+    One text is usually enough. But after a reload, an older object still runs its old code, perhaps
+    on the same line numbers as the new.
     """
     if len({origin.text for origin in found}) == 1:
         return [found[0].text or ""], [0] * len(found)
@@ -115,27 +119,34 @@ def _is_rewritten(code: CodeType) -> bool:
 
 
 def _was_never_saved(file: str) -> bool:
-    """Such as typed code. `linecache` gives no time to a text that came from no file."""
+    """Whether the code came from no file. `linecache` has no modification time for such text."""
     entry = linecache.cache.get(file, ())
     return file.startswith("<") or (len(entry) > 1 and entry[1] is None)
 
 
-def _encodable(text: str) -> str:
+def encodable(text: str) -> str:
+    """Replace lone surrogates, which JSON cannot hold."""
     return text.encode(errors="replace").decode()
 
 
 def _kept_part(text: str) -> str:
-    return _encodable(text[:_LONGEST_SOURCE])
+    return encodable(text[:_LONGEST_SOURCE])
+
+
+def running_shell() -> Any:
+    """The IPython shell or None, without importing IPython."""
+    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
 
 
 def _cell_of(file: str) -> _Cell | None:
-    shell: Any = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    """The notebook cell that IPython compiled under this file name, if any."""
+    shell = running_shell()
     name = shell.compile.format_code_name(file) if shell else None
     if not name or not (found := _EXECUTION_COUNT.search(name[1])):
         return None
     text = _kept_part("".join(linecache.getlines(file)))
     count, history = int(found[1]), shell.history_manager.input_hist_raw
-    # IPython 9 has already counted on when a magic such as `%%capture` runs its body.
+    # IPython 9 has already raised the count when a magic such as `%%capture` runs its body.
     if _is_magics_body(text, history[count - 1 : count + 1]):
         count -= 1
     typed = history[count] if count < len(history) else text
@@ -160,7 +171,7 @@ def _is_magics_body(text: str, cells: list[str]) -> bool:
 
 
 def _heading_lines(cell: str) -> int:
-    """Those of the cell's magics, and the blank ones that follow."""
+    """Count the lines of the cell's magics, and the blank lines that follow them."""
     heading = re.match(r"(\s*%%.*\n)*(\s*\n)?", cell.lstrip())
     return heading[0].count("\n") if heading else 0
 

@@ -16,9 +16,13 @@ _NEARLY_NO_CPU = 0.1
 
 
 class _Usage(NamedTuple):
+    """The operating system's running totals for this thread."""
+
     cpu_ns: int
+    # How often the thread gave up its processor, and how often that was taken from it.
     sleeps: int
     preemptions: int = 0
+    # The processor time of the child processes that have ended.
     children_seconds: float = 0
 
 
@@ -43,7 +47,7 @@ class Waits:
         keep_uncompiled(Waits.leave, _usage, _Usage.__new__)
 
     def leave(self, place: int, stay_ns: int) -> int:
-        """Notes the stay that ends now, and returns how long the next call can be put off."""
+        """Note the stay that ends now. Return how many nanoseconds the next call may wait."""
         before, self._usage = self._usage, _usage()
         if stay_ns >= _READ_EVERY_NS:
             cpu_ns, sleeps, preemptions, children_seconds = map(sub, self._usage, before)
@@ -55,7 +59,7 @@ class Waits:
         return _READ_EVERY_NS
 
     def by_line(self, places: list[Place]) -> list[dict[str, Any]]:
-        """`info["waits"]`. One line has a place for each stack that leads to it."""
+        """The rows of `info["waits"]`. A line's places, one for each call stack, are summed."""
         waited_ns: Counter[str] = Counter()
         ran_process = set()
         for at, time_ns in self._waited_ns.items():

@@ -1,4 +1,8 @@
-"""Counts operator calls, and ends a recording that has made as many as it may."""
+"""Counts operator calls, and ends a recording that has reached its `max_ops`.
+
+torch numbers its calls for as long as any observer asks for ids. So an observer that does nothing
+else is added, and the count is read as the number that torch gives to a range of our own.
+"""
 
 import _thread
 import ctypes
@@ -12,43 +16,29 @@ from traceback import walk_stack
 from types import FrameType
 
 from asc_notebook.common.interrupts import Handler, is_sheltered
-from asc_notebook.common.messages import tr
 from asc_notebook.record.lines.journal import Journal
 from asc_notebook.record.marks import range_type
 from asc_notebook.record.patches.compile_guard import keep_uncompiled
 from asc_notebook.record.target import Target
 from asc_notebook.record.torch_import import import_torch
-from asc_notebook.tables.problems import Problems
 
-# No recorded code is quicker, so the count is read seldom while much of the budget is left.
+# No recorded code makes calls faster, so the count is seldom read while much of the budget is left.
 _MOST_CALLS_PER_S = 1e6
 _SHORTEST_WAIT_S = 0.005
 
 
 class Budget:
-    """A thread watches the count, and asks the recording thread, which alone can stop."""
+    """A thread watches the count. It signals the recording thread, which alone can call `stop`."""
 
-    def __init__(self, target: Target, stop: Callable[[], None]) -> None:
-        self._target, self._stop, self._is_spent = target, stop, False
-        self._over = threading.Event()
-        self._last_number: int | None = None
+    def __init__(self, target: Target, most_calls: int, stop: Callable[[], None]) -> None:
+        """Create it before the profiler starts, and enter `watched` only if `can_count()`."""
+        self._target, self._most_calls, self._stop = target, most_calls, stop
+        self._last_number = latest_number() + most_calls if can_count() else 0
+        self._is_spent, self._over = False, threading.Event()
         keep_uncompiled(Budget.check, Budget._signalled)
-
-    def set(self, most_calls: int, problems: Problems) -> None:
-        """Call it before the profiler starts."""
-        self._most_calls = most_calls
-        if can_count():
-            self._last_number = latest_number() + most_calls
-        else:
-            problems.info(
-                tr("This build of PyTorch cannot count its calls, so --max-ops is not kept.")
-            )
 
     @contextmanager
     def watched(self) -> Iterator[None]:
-        if self._last_number is None:
-            yield
-            return
         with ExitStack() as stack:
             stack.enter_context(counting())
             is_main = threading.current_thread() is threading.main_thread()
@@ -56,33 +46,34 @@ class Budget:
                 signal.signal(signal.SIGURG, self._signalled)
                 stack.callback(self._give_signal_back, earlier)
             elif sys.getprofile() is None:
-                # Other threads get no signals, so they look for themselves at each call.
+                # Other threads get no signals, so they check the budget at each call.
                 sys.setprofile(self.check)
                 stack.callback(sys.setprofile, None)
-            limits = self._last_number, self._most_calls
-            watcher = threading.Thread(target=self._watch, args=limits, daemon=True)
+            watcher = threading.Thread(target=self._watch, daemon=True)
             watcher.start()
             stack.callback(watcher.join)
             stack.callback(self._over.set)
             yield
 
     def check(self, *_: object) -> None:
-        """Stop now, if the budget is spent and this is a safe place. Else there is a next time."""
+        """Stop if the budget is spent and stopping here is safe. Otherwise a later check will."""
         if self._is_spent and not self._over.is_set() and self._can_stop():
             self._stop()
 
-    def _watch(self, last_number: int, left: int) -> None:
+    def _watch(self) -> None:
+        left = self._most_calls
         while not self._over.wait(max(left / _MOST_CALLS_PER_S, _SHORTEST_WAIT_S)):
-            # A profiler of the user's that covers all threads leaves no way to read.
+            # Reading uses up a number. It fails while a profiler of the user's covers all threads.
             with suppress(RuntimeError):
-                last_number += 1
-                left = last_number - latest_number()
+                self._last_number += 1
+                left = self._last_number - latest_number()
             self._is_spent = left < 0
             if self._is_spent and signal.getsignal(signal.SIGURG) == self._signalled:
                 # No real signal is sent, so no call into a driver is broken off.
                 _thread.interrupt_main(signal.SIGURG)
 
     def _signalled(self, number: int, frame: FrameType | None) -> None:
+        # Stopping moves the journal, which must not happen in the middle of another move.
         if all(outer.f_code is not Journal.move.__code__ for outer, _ in walk_stack(frame)):
             self.check()
 
@@ -91,24 +82,25 @@ class Budget:
             signal.signal(signal.SIGURG, earlier)
 
     def _can_stop(self) -> bool:
-        # The end of a backward pass puts the thread's state back, a stopped profiler included.
+        # The end of a backward pass restores the thread's state, which would revive the profiler.
         in_backward = import_torch()._C._current_graph_task_id() != -1
         return not (in_backward or is_sheltered(sys._getframe()) or self._is_capturing())
 
     def _is_capturing(self) -> bool:
-        """Stopping waits for the device, which would spoil a graph that is being captured."""
+        """Whether a device graph is being captured. Stopping synchronizes, which would spoil it."""
         with suppress(AttributeError, RuntimeError):
             return bool(self._target.runtime.is_current_stream_capturing())
         return False
 
 
+# The C++ symbols of `at::addThreadLocalCallback` and `at::removeCallback`.
 _ADD = "_ZN2at22addThreadLocalCallbackENS_22RecordFunctionCallbackE"
 _REMOVE = "_ZN2at14removeCallbackEm"
 _SCOPES = 10
 
 
 class _Observer(ctypes.Structure):
-    """`at::RecordFunctionCallback`."""
+    """The memory layout of `at::RecordFunctionCallback`."""
 
     _fields_ = (
         ("start", ctypes.c_void_p),
@@ -125,7 +117,7 @@ class _Observer(ctypes.Structure):
 
 @cache
 def can_count() -> bool:
-    """Like `latest_number`, this needs a thread on which no profiler runs."""
+    """Whether counting works in this build of torch. Call it first while no profiler runs."""
     try:
         before = latest_number()
         with counting():
@@ -137,7 +129,10 @@ def can_count() -> bool:
 
 
 def latest_number() -> int:
-    """It rises by one with each counted call, and with each reading."""
+    """The number of torch's latest call. It rises with each counted call, and with each reading.
+
+    No profiler may be running on the calling thread.
+    """
     torch = import_torch()
     native = torch._C._profiler
     nothing_more = (False,) * 5

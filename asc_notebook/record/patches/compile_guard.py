@@ -8,7 +8,7 @@ from asc_notebook.record.torch_import import import_torch
 
 
 def keep_uncompiled(*functions: Callable[..., Any]) -> None:
-    """Also covers the functions defined inside them and, since torch 2.7, those that they call."""
+    """Exempt the functions, those defined inside them and, since torch 2.7, those they call."""
     frames: Any = getattr(getattr(import_torch()._C, "_dynamo", None), "eval_frame", None)
     codes = [function.__code__ for function in functions]
     for code in codes:

@@ -11,16 +11,16 @@ from asc_notebook.tables.problems import Problems
 
 
 @contextmanager
-def observed(file: Path, problems: Problems) -> Iterator[None]:
+def observing_tensors(file: Path, problems: Problems) -> Iterator[None]:
     observer = import_torch().profiler.ExecutionTraceObserver()
     with captured_output([]):
         observer.register_callback(str(file))
         observer.start()
     # With another observer registered, torch reports success and writes to that one's file.
     if not file.exists():
-        problems.warning(
-            tr("No dataflow was recorded: another execution trace observer is in use.")
-        )
+        message = tr("No dataflow was recorded: another execution trace observer is in use.")
+        problems.warning(message)
+        # Otherwise this object's destructor would unregister the other observer.
         observer._registered = False
         yield
         return

@@ -1,4 +1,4 @@
-"""Traces the lines of the user's own code, and the calls of modules.
+"""Traces the lines of the user's own code, and the calls of modules, with `sys.settrace`.
 
 Profilers' own stacks name only a function's first line. Module hooks are not used, since they
 change what `torch.compile` builds and turn off some of torch's fast paths.
@@ -14,11 +14,12 @@ from typing import Any
 from asc_notebook.record.lines.frames import release_snapshot, variables_of
 from asc_notebook.record.lines.journal import NOWHERE, Journal
 from asc_notebook.record.lines.module_names import HELPER, ModuleName, ModuleNames
-from asc_notebook.record.lines.sources import OwnFiles
+from asc_notebook.record.lines.sources import OwnFiles, running_shell
 from asc_notebook.record.patches.compile_guard import keep_uncompiled
 from asc_notebook.record.torch_import import import_torch
 
 Trace = Callable[[FrameType, str, Any], Any]
+# How many callers of an unknown module are searched for the model that holds it.
 _CALLERS_ASKED = 8
 
 
@@ -26,7 +27,7 @@ class Tracer:
     """A debugger or coverage tool that was tracing before goes on getting every event."""
 
     def __init__(self, journal: Journal, include: tuple[str, ...], frames: list[FrameType]) -> None:
-        """`frames` are those running now, innermost first; the models that they name are noted."""
+        """`frames` are those running now, innermost first. Their variables give models names."""
         module_class = import_torch().nn.Module
         self._journal, self._is_own = journal, OwnFiles(include)
         # Modules have the same names whichever packages are included.
@@ -56,16 +57,15 @@ class Tracer:
         # A debugger that was started meanwhile keeps its place.
         if not self.was_displaced or sys.gettrace() is None:
             sys.settrace(self._earlier)
-        frame: FrameType | None = sys._getframe()
-        while frame is not None:
+        for frame, _ in walk_stack(sys._getframe()):
             if hasattr(frame.f_trace, "theirs"):
                 frame.f_trace = frame.f_trace.theirs  # type: ignore[union-attr]
                 release_snapshot(frame)
-            frame = frame.f_back
         self._journal.move(NOWHERE)
         del self._installed
 
     def _call_tracer(self) -> Trace:
+        """Return the global trace function, which Python calls at the start of every call."""
         is_own, module_call, earlier = self._is_own, self._module_call, self._earlier
 
         def alone(frame: FrameType, event: str, argument: Any) -> Trace | None:
@@ -84,7 +84,7 @@ class Tracer:
         return shared if earlier else alone
 
     def _enter(self, frame: FrameType) -> Trace | None:
-        """Move into the frame, and return what follows it from there."""
+        """Note the move into the frame. Return its trace function, or None to leave it alone."""
         code, journal = frame.f_code, self._journal
         file, outer, key = code.co_filename, journal.here, 0
         if code is self._module_call:
@@ -117,15 +117,14 @@ class Tracer:
             return name
         # Its model may have been built meanwhile, and entered through a method such as `generate`.
         callers = [caller for caller, _ in islice(walk_stack(frame.f_back), _CALLERS_ASKED)]
-        # That frame's `self` is the module itself, which would pass for a model.
+        # In torch's own wrapper `self` is this very module, which would pass for a whole model.
         self._learn_models([c for c in callers if c.f_code.co_name != "_wrapped_call_impl"])
         if any(caller.f_code is self._module_call for caller in callers):
             return self._modules.add_inner(module)
         return self._modules.add(module)
 
     def _learn_models(self, frames: list[FrameType]) -> None:
-        shell: Any = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-        namespaces = [shell.user_ns] if shell else []
+        namespaces = [shell.user_ns] if (shell := running_shell()) else []
         for frame in frames:
             if self._names_models[frame.f_code.co_filename]:
                 namespaces += [variables_of(frame), frame.f_globals]
@@ -134,6 +133,8 @@ class Tracer:
         self._modules.learn(namespaces)
 
     def _beside(self, ours: Trace, theirs: Trace | None) -> Trace:
+        """Return a trace function that calls both. `remove` finds the earlier one as `.theirs`."""
+
         def both(frame: FrameType, event: str, argument: Any) -> Trace:
             if both.theirs:  # type: ignore[attr-defined]
                 both.theirs = both.theirs(frame, event, argument) or both.theirs  # type: ignore[attr-defined]
@@ -145,5 +146,5 @@ class Tracer:
 
 
 def _is_compiled(names: tuple[str, ...]) -> bool:
-    """Code that `torch.compile` wrote keeps the user's file, but no longer follows its lines."""
+    """Whether `torch.compile` wrote the code. It then names the user's file, but not its lines."""
     return "__compiled_fn" in " ".join(names)

@@ -34,10 +34,11 @@ def captured_output(into: list[str]) -> Iterator[None]:
 
 
 def use_up_old_block_warning() -> None:
-    """While memory is recorded, torch warns of every thousandth older CPU block that is freed.
+    """Make torch warn now, unseen, about freeing a CPU block that is older than the recording.
 
-    The first is among them. Freeing blocks until it warns keeps the next 999 quiet. Muting the C++
-    log instead would lose warnings that come only once, such as that of a fallback to the CPU.
+    While memory is recorded, torch warns of the first such block and then of every thousandth. So
+    freeing blocks until it warns keeps the next 999 quiet. Muting the C++ log instead would lose
+    warnings that come only once, such as that of a fallback to the CPU.
     """
     try:
         is_counting = ctypes.c_bool.in_dll(
@@ -69,6 +70,7 @@ def _flush() -> None:
 
 @contextmanager
 def redirected(descriptor: int, target: int) -> Iterator[None]:
+    """Send whatever is written to the file descriptor to `target` instead."""
     original = os.dup(descriptor)
     try:
         os.dup2(target, descriptor)

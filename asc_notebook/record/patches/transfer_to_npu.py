@@ -1,10 +1,12 @@
-"""`torch_npu.contrib.transfer_to_npu`, which puts torch_npu's names in the place of CUDA's."""
+"""Copes with `torch_npu.contrib.transfer_to_npu`, which replaces CUDA's names with torch_npu's."""
 
 import importlib
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
+
+from asc_notebook.record.patches import replaced
 
 
 def cuda_is_npu() -> bool:
@@ -13,14 +15,10 @@ def cuda_is_npu() -> bool:
 
 @contextmanager
 def torchs_own_profiler() -> Iterator[Any]:
-    """The module behind `torch.profiler`, with its own activities back for the while."""
+    """Yield the module behind `torch.profiler`, with its original activities put back meanwhile."""
     profiler = importlib.import_module("torch.profiler.profiler")
     activities = profiler.ProfilerActivity
-    replaced = {name: getattr(activities, name) for name in ("CPU", "CUDA") if cuda_is_npu()}
-    for name in replaced:
-        setattr(activities, name, activities.__members__[name])
-    try:
+    with ExitStack() as patches:
+        for name in ("CPU", "CUDA") if cuda_is_npu() else ():
+            patches.enter_context(replaced(activities, name, activities.__members__[name]))
         yield profiler
-    finally:
-        for name, activity in replaced.items():
-            setattr(activities, name, activity)

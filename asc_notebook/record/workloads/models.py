@@ -20,8 +20,9 @@ _IMAGE_SHAPE, _IMAGE_CLASSES = (3, 224, 224), 1000
 
 class _Architecture(NamedTuple):
     model_class: str
-    # Where it differs from the defaults of transformers' configuration.
+    # The settings that differ from the defaults of transformers' configuration class.
     config: dict[str, Any]
+    # The most tokens that a language model takes. None for a model of images.
     longest_sequence: int | None = None
 
 
@@ -38,7 +39,7 @@ ARCHITECTURES = {
 
 @dataclass(frozen=True)
 class ModelWorkload:
-    """Creating one checks that the model can be found."""
+    """`model` is a name from ARCHITECTURES or `module:factory`. Creating one checks it."""
 
     model: str
     train: bool = False
@@ -51,18 +52,14 @@ class ModelWorkload:
             return
         longest = ARCHITECTURES[self.model].longest_sequence
         if longest and self.sequence_length > longest:
-            raise OptionError(
-                tr("{model} takes sequences of at most {longest} tokens").format(
-                    model=self.model, longest=longest
-                )
-            )
+            message = tr("{model} takes sequences of at most {count} tokens")
+            raise OptionError(message.format(model=self.model, count=longest))
         if not is_installed("transformers"):
-            raise RecordingError(
-                tr("{model} needs transformers: pip install transformers").format(model=self.model)
-            )
+            message = tr("{model} needs transformers: pip install transformers")
+            raise RecordingError(message.format(model=self.model))
 
     def described(self) -> dict[str, Any]:
-        """Options for a result's `info`."""
+        """The entries that this workload adds to a result's `info["options"]`."""
         return {
             "train": self.train,
             "seq_len": self.sequence_length,
@@ -81,36 +78,27 @@ class ModelWorkload:
             wanted = inspect.signature(factory).parameters
             rest = {name: value for name, value in offered.items() if name in wanted}
             made = factory(**rest) if "batch_size" in rest else factory(batch_size, **rest)
-        if callable(made) and not isinstance(made, torch.nn.Module):
-            if self.train or self.dtype:
-                raise OptionError(
-                    tr(
-                        "{model} returns its own step, which --train and --dtype cannot change"
-                    ).format(model=self.model)
-                )
-            return made
-        if not (
-            isinstance(made, tuple) and len(made) == 2 and isinstance(made[0], torch.nn.Module)
-        ):
-            raise OptionError(
-                tr(
-                    "{model} must return (model, inputs) or a function that runs one step, not a "
-                    "{type}"
-                ).format(model=self.model, type=type(made).__name__)
+        if isinstance(made, tuple) and len(made) == 2 and isinstance(made[0], torch.nn.Module):
+            return self._step(*self._placed(made, target))
+        if not callable(made) or isinstance(made, torch.nn.Module):
+            message = tr(
+                "{model} must return (model, inputs) or a function that runs one step, not a {type}"
             )
-        return self._step(*self._placed(made, target))
+            raise OptionError(message.format(model=self.model, type=type(made).__name__))
+        if self.train or self.dtype:
+            message = tr("{model} returns its own step, which --train and --dtype cannot change")
+            raise OptionError(message.format(model=self.model))
+        return made
 
     def _built_in(self, batch_size: int) -> tuple[Any, Any]:
         torch, architecture = import_torch(), ARCHITECTURES[self.model]
         try:
             model_class = getattr(importlib.import_module("transformers"), architecture.model_class)
         except Exception as error:
-            raise RecordingError(
-                tr(
-                    "transformers cannot be used ({root_cause}). Install a release that suits your "
-                    "torch."
-                ).format(root_cause=root_cause(error))
-            ) from None
+            message = tr(
+                "transformers cannot be used ({error}). Install a release that suits your torch."
+            )
+            raise RecordingError(message.format(error=root_cause(error))) from None
         torch.manual_seed(0)
         config = model_class.config_class(**architecture.config)
         if architecture.longest_sequence:
@@ -125,6 +113,7 @@ class ModelWorkload:
         return model_class(config), inputs
 
     def _placed(self, value: Any, target: Target) -> Any:
+        """Move the modules and tensors inside the value to the target, in the wanted dtype."""
         torch = import_torch()
         if isinstance(value, torch.nn.Module | torch.Tensor):
             converts = isinstance(value, torch.nn.Module) or value.is_floating_point()
@@ -155,15 +144,12 @@ class ModelWorkload:
         return step
 
     def _loss(self, output: Any) -> Any:
-        """Hugging Face models put the loss first. For others, any scalar serves for timing."""
+        """Hugging Face models return their loss first. For others, any scalar will do."""
         for tensor in _tensors(output):
             if tensor.requires_grad:
                 return tensor.float().mean()
-        raise OptionError(
-            tr("{model} returns no tensor with a gradient, so it cannot be trained").format(
-                model=self.model
-            )
-        )
+        message = tr("{model} returns no tensor with a gradient, so it cannot be trained")
+        raise OptionError(message.format(model=self.model))
 
 
 def _tensors(value: Any) -> Iterator[Any]:
@@ -175,35 +161,26 @@ def _tensors(value: Any) -> Iterator[Any]:
 
 
 def _find_factory(name: str) -> Callable[..., Any]:
-    module_name, _, attribute = name.partition(":")
-    if not attribute.isidentifier() or not all(map(str.isidentifier, module_name.split("."))):
-        raise OptionError(
-            tr(
-                "There is no model {name!r}. Choose from {architectures}, or name a function of "
-                "yours as module:factory"
-            ).format(name=name, architectures=", ".join(ARCHITECTURES))
+    """Import `module:factory`, looking in the current folder too."""
+    module, _, function = name.partition(":")
+    if not function.isidentifier() or not all(map(str.isidentifier, module.split("."))):
+        message = tr(
+            "There is no model {name!r}. Choose from {models}, or name a function of yours as "
+            "module:factory"
         )
-    module_name = module_name.removesuffix(".py")
+        raise OptionError(message.format(name=name, models=", ".join(ARCHITECTURES)))
+    module = module.removesuffix(".py")
     if str(Path.cwd()) not in sys.path:
         sys.path.insert(0, str(Path.cwd()))
     try:
-        factory = getattr(importlib.import_module(module_name), attribute, None)
+        factory = getattr(importlib.import_module(module), function, None)
     except (ImportError, SyntaxError) as error:
-        raise OptionError(
-            tr("{module_name} cannot be imported from {cwd}: {error}").format(
-                module_name=module_name, cwd=Path.cwd(), error=error
-            )
-        ) from None
+        message = tr("{module} cannot be imported from {folder}: {error}")
+        raise OptionError(message.format(module=module, folder=Path.cwd(), error=error)) from None
     if not callable(factory):
-        raise OptionError(
-            tr("{module_name} has no function {attribute}").format(
-                module_name=module_name, attribute=attribute
-            )
-        )
+        message = tr("{module} has no function {function}")
+        raise OptionError(message.format(module=module, function=function))
     if not set(inspect.signature(factory).parameters) - {"device"}:
-        raise OptionError(
-            tr("{name} must take the batch size, as in `def {attribute}(batch_size)`").format(
-                name=name, attribute=attribute
-            )
-        )
+        message = tr("{name} must take the batch size, as in `def {function}(batch_size)`")
+        raise OptionError(message.format(name=name, function=function))
     return factory

@@ -6,30 +6,27 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import TracebackType
 
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.record.lines.sources import OwnFiles
 from asc_notebook.record.options import OptionError
 
 
 def check_script(script: str) -> None:
+    """Raise OptionError unless the file exists and is valid Python."""
     path = Path(script)
     if not path.is_file():
-        hint = tr(" Leave `python` out.") if path.name.startswith("python") else ""
-        raise OptionError(
-            tr("There is no script {script}.{hint} Other programs need --msprof").format(
-                script=script, hint=hint
-            )
-        )
+        missing = tr("There is no script {script}.").format(script=script)
+        hint = tr("Leave `python` out.") if path.name.startswith("python") else None
+        raise OptionError(prose(missing, hint, tr("Other programs need --msprof")))
     try:
         compile(path.read_bytes(), script, "exec", dont_inherit=True)
     except (SyntaxError, ValueError, OSError) as error:
-        raise OptionError(
-            tr("{script} cannot be run as Python: {error}").format(script=script, error=error)
-        ) from None
+        message = tr("{script} cannot be run as Python: {error}")
+        raise OptionError(message.format(script=script, error=error)) from None
 
 
 def run_script(script: str, arguments: Sequence[str]) -> None:
-    """As `python script arguments` would. Leaving with status 0 is not an error."""
+    """Run it as `python script arguments` would. `sys.exit(0)` is not an error."""
     path = Path(script).absolute()
     before = sys.argv, sys.path[:]
     sys.argv = [script, *arguments]

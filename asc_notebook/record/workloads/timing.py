@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from asc_notebook.record.target import Target
 
-# Without a number of repeats: as many as fit the time, within these bounds.
+# If no number of repeats is given, calls go on until ENOUGH_US is spent, within these bounds.
 FEWEST_REPEATS, MOST_REPEATS, ENOUGH_US = 5, 1000, 1e6
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|can't allocate memory|not enough memory|_ALLOC_FAILED|std::bad_alloc"
@@ -37,7 +37,7 @@ def steady_times_us(code: Callable[[], object], target: Target, repeat: int | No
 
 
 def peak_bytes(target: Target) -> int | None:
-    """None on the CPU, whose allocator keeps no count."""
+    """The most memory allocated since the last reset. None on the CPU, which keeps no count."""
     return None if target.index is None else target.runtime.max_memory_allocated(target.index)
 
 
