@@ -1,4 +1,4 @@
-"""Raw tables to a Profile's tables: nesting, links and steps, the same for every format."""
+"""Turns any reader's raw tables into a Profile's: nests operators, links kernels, finds steps."""
 
 from dataclasses import replace
 
@@ -17,7 +17,7 @@ from asc_notebook.assemble.dataflow import dataflow_table
 from asc_notebook.assemble.kernels import unify_kernels
 from asc_notebook.assemble.linked_tables import allocations_table, collectives_table
 from asc_notebook.assemble.marks import apply_notes
-from asc_notebook.assemble.missing_data import report_gaps
+from asc_notebook.assemble.missing_data import report_missing_data
 from asc_notebook.assemble.operators import Operators
 from asc_notebook.assemble.time_origin import rebased
 from asc_notebook.assemble.unknown_tasks import adopt_unfamiliar_tasks
@@ -27,7 +27,10 @@ from asc_notebook.tables.profile_data import TYPE_TOTALS, ProfileData
 
 
 def assemble(capture: Capture, include: tuple[str, ...] = ()) -> ProfileData:
-    """The capture is used up: its tables become the result's."""
+    """The capture is used up: its tables become the result's.
+
+    `include` names installed packages whose lines count as the user's.
+    """
     notes = capture.notes
     journal = aligned_journal(notes, apply_notes(capture, notes)) if notes else None
     # Our own exports were checked when they were first read, and may be a selection.
@@ -38,8 +41,8 @@ def assemble(capture: Capture, include: tuple[str, ...] = ()) -> ProfileData:
     kernels = unify_kernels(capture)
     operators = Operators(capture)
     spans = capture.spans
-    launcher = operators.per_span(operators.launcher, len(spans))
-    launch_times = operators.per_span(operators.launch_time, len(spans))
+    launcher = _by_span(operators.launched_span, operators.launcher, len(spans))
+    launch_times = _by_span(operators.launched_span, operators.launch_time, len(spans))
     ranges = steps.step_ranges(capture, operators.frame)
     kernels["launch_ns"] = follow(launch_times, kernels.span.to_numpy("int64"))
     if not is_export:
@@ -61,8 +64,8 @@ def assemble(capture: Capture, include: tuple[str, ...] = ()) -> ProfileData:
             step=steps.step_at(ranges, operators.start) if len(ranges) else _only_step(kernels),
         )
     events = spans.assign(
-        op=_rows_by_span(operators.span, len(spans)),
-        kernel=_rows_by_span(kernel_span, len(spans)),
+        op=as_labels(_by_span(operators.span, np.arange(len(operators)), len(spans))),
+        kernel=as_labels(_by_span(kernel_span, np.arange(len(kernels)), len(spans))),
         launched_by=as_labels(launcher),
     )
     events = schema.EVENTS.conform(times.with_times_of_kernels(events, kernels))
@@ -94,14 +97,7 @@ def assemble(capture: Capture, include: tuple[str, ...] = ()) -> ProfileData:
         times.doubt_repeats(capture, kernels)
         times.doubt_step_ranges(capture, ranges)
         check_totals(capture, kernels, ranges)
-    will_be_trimmed = bool(notes and notes.trim_to_steps)
-    report_gaps(
-        data,
-        capture.problems,
-        steps.are_backlog(kernels),
-        will_be_trimmed=will_be_trimmed,
-        is_trace_cut="trace" in capture.cut_short,
-    )
+    report_missing_data(data, capture, steps.are_backlog(kernels))
     return rebased(replace(data, problems=capture.problems.table()))
 
 
@@ -111,10 +107,11 @@ def _only_step(kernels: pd.DataFrame) -> object:
     return pd.NA if len(recorded) > 1 else next(iter(recorded), 0)
 
 
-def _rows_by_span(span: Integers, span_count: int) -> pd.arrays.IntegerArray:
-    rows = np.full(span_count + 1, -1)
-    rows[span] = np.arange(len(span))
-    return as_labels(rows[:span_count])
+def _by_span(span: Integers, values: Integers, span_count: int) -> Integers:
+    """Put each value at its span's position, and -1 elsewhere. A span of -1 is left out."""
+    spread = np.full(span_count + 1, -1)
+    spread[span] = values
+    return spread[:span_count]
 
 
 def _in_time_order(samples: pd.DataFrame) -> pd.DataFrame:

@@ -24,10 +24,11 @@ def dataflow_table(
     history = _History()
     rows: list[tuple[object, ...]] = []
     for call, op in zip(calls, _matching_ops(calls, op_names, problems), strict=True):
-        # Such as `to` with nothing to convert: it hands back what it was given.
+        # An idle call hands back what it was given, as `to` does with nothing to convert.
         is_idle = not call.changed and call.returned and set(call.returned) <= set(call.read)
         if op is None or is_idle or not (call.read or call.returned):
             continue
+        # This row has no source, and keeps an operator without edges in the graph.
         rows.append((None, op, None, None, None))
         for tensor in dict.fromkeys(call.read):
             shape = ",".join(map(str, tensor.shape))
@@ -39,10 +40,11 @@ def dataflow_table(
 def _matching_ops(
     calls: list[TensorCall], op_names: pd.Series, problems: Problems
 ) -> list[int | None]:
-    """The profiler and the observer saw the same calls, so the n-th of a name is the same one.
+    """For each call that the observer saw, return its row in `ops`, or None.
 
-    Only the profiler keeps a call that raised, as the last one of a checkpoint does. Calls of such
-    a name are counted from the latest call before them that was matched.
+    The profiler saw the same calls, so the n-th of a name is the same in both. But only the
+    profiler keeps a call that raised, as the last one of a checkpoint does. Calls of such a name
+    are counted from the latest call before them that was matched.
     """
     names = op_names.tolist()
     ops = _in_turn([call.name for call in calls], names)
@@ -55,17 +57,17 @@ def _matching_ops(
         ops = [other if op is None else op for op, other in zip(ops, near, strict=True)]
     lost = [call.name for call, op in zip(calls, ops, strict=True) if op is None and call.returned]
     if lost:
-        problems.warning(
-            tr(
-                "The graph leaves out {calls} of {value}, which could not be matched with the "
-                "profiler's record."
-            ).format(calls=counted(len(lost), "call", "calls"), value=listed(sorted({*lost})))
+        message = tr(
+            "The graph leaves out {calls} of {names}, which could not be matched with the "
+            "profiler's record."
         )
+        count, lost_names = counted(len(lost), "call", "calls"), listed(sorted({*lost}))
+        problems.warning(message.format(calls=count, names=lost_names))
     return ops
 
 
 def _in_turn(wanted: Sequence[Hashable], offered: Sequence[Hashable]) -> list[int | None]:
-    """The position of each key's n-th occurrence, if both have that key equally often."""
+    """Pair each key's n-th occurrence with its n-th in `offered`, if both have as many."""
     positions = defaultdict(list)
     for position, key in enumerate(offered):
         positions[key].append(position)
@@ -75,13 +77,15 @@ def _in_turn(wanted: Sequence[Hashable], offered: Sequence[Hashable]) -> list[in
 
 
 class _History:
+    """Which operators the contents of each tensor come from, as of the calls added so far."""
+
     def __init__(self) -> None:
-        # By storage: the operator that returned each tensor, and the writes that still show.
+        # By storage: the operator that returned each tensor, and the writes not yet overwritten.
         self._makers: defaultdict[int, dict[Tensor, int]] = defaultdict(dict)
         self._writes: defaultdict[int, list[tuple[Tensor, int]]] = defaultdict(list)
 
     def of(self, tensor: Tensor) -> list[int]:
-        """Its maker, and whoever has since changed its elements through another view."""
+        """The operator that made the tensor, and those that have since written to its elements."""
         maker = self._makers[tensor.storage].get(tensor, -1)
         writers = [
             op for part, op in self._writes[tensor.storage] if op > maker and _overlap(part, tensor)
@@ -108,6 +112,7 @@ def _strides(tensor: Tensor) -> tuple[int, ...]:
 
 
 def _extent(tensor: Tensor) -> tuple[int, int]:
+    """The first byte of its storage that the tensor touches, and the one after its last."""
     reach = sum((n - 1) * step for n, step in zip(tensor.shape, _strides(tensor), strict=True))
     return tensor.offset * tensor.item_bytes, (tensor.offset + reach + 1) * tensor.item_bytes
 

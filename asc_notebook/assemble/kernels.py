@@ -44,7 +44,7 @@ def unify_kernels(capture: Capture) -> pd.DataFrame:
 def _listed_with_spans(
     capture: Capture, listed: pd.DataFrame, traced: pd.DataFrame
 ) -> pd.DataFrame:
-    """The table says what is a kernel and what kind, since the trace mislabels cores."""
+    """Give the table's kernels their spans. The table leads, since the trace mislabels cores."""
     spans = capture.spans
     # A task of a type that we do not know as a kernel's is one if the table lists it.
     others = spans[spans.category.isin([Category.DEVICE_TASK, Category.COPY])]
@@ -77,26 +77,24 @@ def _with_unlisted(listed: pd.DataFrame, unlisted: pd.DataFrame, capture: Captur
             covered = Coverage.of(listed[listed.is_communication == communicates])
             same_kind = (unlisted.is_communication == communicates).to_numpy(bool)
             lost |= same_kind & (covered.within(*bounds(unlisted)) <= 1)
-    if lost.any():
-        capture.problems.warning(
-            tr(
-                "The kernel table lacks {kernels} of the trace. They were taken from the trace, "
-                "without types, shapes and counters."
-            ).format(kernels=counted(int(lost.sum()), "kernel", "kernels"))
+    if count := int(lost.sum()):
+        message = tr(
+            "The kernel table lacks {kernels} of the trace. They were taken from the trace, "
+            "without types, shapes and counters."
         )
+        capture.problems.warning(message.format(kernels=counted(count, "kernel", "kernels")))
         listed = pd.concat([listed, unlisted[lost].dropna(axis=1, how="all")], ignore_index=True)
-    if not lost.all():
-        capture.problems.info(
-            tr(
-                "{tasks} of the trace overlap listed kernels but are not listed themselves. They "
-                "are in `events`, and not counted as kernels."
-            ).format(tasks=counted(int((~lost).sum()), "device task", "device tasks"))
+    if count := int((~lost).sum()):
+        message = tr(
+            "{tasks} of the trace overlap listed kernels but are not listed themselves. They are "
+            "in `events`, and not counted as kernels."
         )
+        capture.problems.info(message.format(tasks=counted(count, "device task", "device tasks")))
     return listed
 
 
 def are_helpers(kernels: pd.DataFrame) -> np.ndarray:
-    """These carry out a collective, which is usually listed in its own right.
+    """Which kernels only carry out a collective, which usually has a row of its own too.
 
     `AllGatherMatmulAicpu` does so for the fused `AllGatherMatmul`, and its collective may have
     the same name.
@@ -107,6 +105,7 @@ def are_helpers(kernels: pd.DataFrame) -> np.ndarray:
 
 
 def _without_helpers(kernels: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Split off the helpers that run during a collective. Any others count as communication."""
     is_helper = are_helpers(kernels)
     if not is_helper.any():
         return kernels, kernels[:0]
@@ -155,6 +154,8 @@ def _keys(tasks: pd.DataFrame, names: Integers) -> pd.DataFrame:
 
 
 def _in_turn(left: pd.DataFrame, right: pd.DataFrame, keys: list[str], order: str) -> pd.DataFrame:
+    """Among rows with equal keys, pair the n-th of each side."""
+
     def numbered(side: pd.DataFrame) -> pd.DataFrame:
         side = side.sort_values(order, kind="stable")
         return side[[*keys, "row"]].assign(turn=side.groupby(keys).cumcount())

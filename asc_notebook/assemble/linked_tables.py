@@ -12,7 +12,7 @@ from asc_notebook.tables.schema import ALLOCATIONS, COLLECTIVES, as_text
 
 
 def collectives_table(capture: Capture, kernels: pd.DataFrame) -> pd.DataFrame:
-    """A row for each communication kernel, then any details that match none."""
+    """A row for each communication kernel, and for each listed collective that matches none."""
     own = kernels[kernels.is_communication]
     details = capture.collectives.reset_index(drop=True)
     found = match_tasks(own, details)

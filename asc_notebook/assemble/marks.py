@@ -9,7 +9,7 @@ from asc_notebook.tables.recording_notes import MARK, RecordingNotes
 
 
 def apply_notes(capture: Capture, notes: RecordingNotes) -> pd.DataFrame:
-    """Return the marks, as spans."""
+    """Merge the notes into the capture. Return the marks' spans, named by their numbers."""
     for key, value in notes.info.items():
         known = capture.info.get(key)
         if isinstance(value, dict) and isinstance(known, dict):
@@ -18,7 +18,10 @@ def apply_notes(capture: Capture, notes: RecordingNotes) -> pd.DataFrame:
         elif key in ("backend", "live") or known is None or (key == "chip" and value):
             capture.info[key] = value
     capture.problems.extend(notes.problems)
-    marks = _remove_marks(capture)
+    is_mark = categoricals.where(capture.spans.name, lambda name: name.startswith(MARK))
+    marks = capture.spans[is_mark].copy()
+    marks["name"] = categoricals.rewrite(marks.name, lambda name: name.removeprefix(MARK))
+    capture.keep_spans(~is_mark)
     capture.step_ranges = _step_ranges(marks, notes)
     capture.spans["name"] = categoricals.rewrite(
         capture.spans.name, lambda name: notes.aliases.get(name, name)
@@ -26,13 +29,6 @@ def apply_notes(capture: Capture, notes: RecordingNotes) -> pd.DataFrame:
     if len(capture.allocations) and notes.aliases:
         capture.allocations["name"] = capture.allocations.name.replace(notes.aliases)
     return marks
-
-
-def _remove_marks(capture: Capture) -> pd.DataFrame:
-    is_mark = categoricals.where(capture.spans.name, lambda name: name.startswith(MARK))
-    marks = capture.spans[is_mark]
-    capture.keep_spans(~is_mark)
-    return marks.assign(name=categoricals.rewrite(marks.name, lambda name: name.removeprefix(MARK)))
 
 
 def _step_ranges(marks: pd.DataFrame, notes: RecordingNotes) -> pd.DataFrame:

@@ -18,6 +18,7 @@ class Operators:
         chosen = np.flatnonzero(spans.category.isin(Category.OPERATORS))
         start, end = bounds(spans[["start_ns", "duration_ns"]].iloc[chosen])
         order = np.lexsort((-end, start))
+        # For each operator, `span` is its row in the spans, and `parent` its enclosing operator.
         self.span, self.start, self.end = chosen[order], start[order], end[order]
         self.thread = spans.thread_id.to_numpy("int64")[self.span]
         self.nesting = Nesting(self.thread, self.start, self.end)
@@ -25,6 +26,7 @@ class Operators:
         self.frame = spans[["name", "start_ns", "duration_ns"]].iloc[self.span]
         self.frame = self.frame.join(capture.op_details).reset_index(drop=True)
 
+        # For each launch: the span of the device task, the time, and the launching operator or -1.
         launches = capture.launches
         self.launched_span = launches.span.to_numpy("int64")
         self.launch_time = launches.start_ns.to_numpy("int64")
@@ -37,13 +39,8 @@ class Operators:
     def __len__(self) -> int:
         return len(self.span)
 
-    def per_span(self, values: Integers, span_count: int) -> Integers:
-        """Spread one value per launch over all spans, with -1 for those not launched."""
-        spread = np.full(span_count, -1)
-        spread[self.launched_span] = values
-        return spread
-
     def host_times(self) -> dict[str, object]:
+        """The columns `self_ns` and `parent` of `ops`."""
         in_children = sum_into(self.parent, self.end - self.start, len(self))
         return {
             "self_ns": (self.frame.duration_ns - in_children).clip(lower=0),
@@ -51,7 +48,7 @@ class Operators:
         }
 
     def device_times(self, spans: pd.DataFrame, kernels: pd.DataFrame) -> dict[str, Integers]:
-        """Empty where nothing is linked, since the time is then unknown rather than zero."""
+        """The device times of `ops`. If no launch is linked they are unknown, and left out."""
         if not (self.launcher >= 0).any():
             return {}
         is_copy = (spans.category == Category.COPY).to_numpy()[self.launched_span]

@@ -16,7 +16,11 @@ _is_step_range = re.compile(re.escape(STEP_RANGE) + r"\d{1,18}$").match
 
 
 def step_ranges(capture: Capture, ops: pd.DataFrame) -> pd.DataFrame:
-    """A live recording's own steps, else the host's marks, else graph mode's on the device."""
+    """Return `step`, `start_ns` and `end_ns`, in order.
+
+    A live recording's own steps come first, then the host's `ProfilerStep#` ranges, and then those
+    that graph mode records on the device.
+    """
     ranges = timed(capture.step_ranges)
     marked = timed(ops[categoricals.where(ops.name, _is_step_range)])
     if ranges.empty or (len(marked) and not capture.info["live"]):
@@ -30,7 +34,7 @@ def step_ranges(capture: Capture, ops: pd.DataFrame) -> pd.DataFrame:
 
 
 def step_at(ranges: pd.DataFrame, time: Integers) -> pd.arrays.IntegerArray:
-    """A time between two steps belongs to the earlier, and one outside them all to none."""
+    """Each time's step. A time between two steps is the earlier's, and one outside all is NA."""
     found = np.searchsorted(ranges.start_ns.to_numpy(), time, side="right") - 1
     if len(ranges):
         found[time >= max(ranges.end_ns.max(), ranges.start_ns.max() + 1)] = -1
@@ -38,7 +42,7 @@ def step_at(ranges: pd.DataFrame, time: Integers) -> pd.arrays.IntegerArray:
 
 
 def kernel_steps(capture: Capture, kernels: pd.DataFrame, ranges: pd.DataFrame) -> pd.Series:
-    """The recorded step, else that of the launch, else that of the kernels around it."""
+    """Each kernel's step: as recorded, else that of its launch, else by its own start."""
     step = kernels.step if capture.notes is None else pd.Series(pd.NA, kernels.index, dtype="Int64")
     if ranges.empty:
         return step if step.notna().any() else step.fillna(0)
@@ -61,7 +65,7 @@ def _launched_before_capture(
 ) -> NDArray[np.bool_]:
     """The kernels that the device still had queued when the recording began.
 
-    They have no recorded launch. Nor have those of a graph, but these come in every step.
+    They have no recorded launch. Nor have the kernels of a graph, but those come in every step.
     """
     launched = (kernels.launch_ns >= 0).to_numpy()
     if launched.all() or not launched.any():
@@ -79,7 +83,7 @@ def _launched_before_capture(
 
 
 def are_backlog(kernels: pd.DataFrame) -> pd.Series:
-    """Which kernels are in no step for want of a launch, though others have theirs.
+    """Which kernels are in no step because they were launched before the capture began.
 
     torch_npu's queue launches its tasks later, so the launch may be recorded without its operator.
     """
@@ -91,6 +95,7 @@ def are_backlog(kernels: pd.DataFrame) -> pd.Series:
 def steps_table(
     ranges: pd.DataFrame, kernels: pd.DataFrame, ops: pd.DataFrame, listed: pd.DataFrame
 ) -> pd.DataFrame:
+    """`listed` is the profiler's own step table, which is used if no kernel has a time."""
     host = ranges.set_index("step").astype("Int64")
     device = _device_split(kernels, ranges.step)
     if device.empty and len(listed):
@@ -108,6 +113,7 @@ def steps_table(
 
 
 def _device_split(kernels: pd.DataFrame, host_steps: pd.Series) -> pd.DataFrame:
+    """Split each step's device time, which lasts from its first kernel to the next step's."""
     kernels = timed(kernels[["step", "start_ns", "duration_ns", "is_communication"]])
     stepped = kernels[kernels.step.notna()]
     start, end = bounds(stepped)

@@ -13,12 +13,11 @@ _SECOND_NS = 10**9
 
 def rebased(data: ProfileData) -> ProfileData:
     """The origin is a whole second, so that different exports of one run share their times."""
-    tables: dict[str, pd.DataFrame] = {table.name: getattr(data, table.name) for table in TABLES}
-    firsts = [table[time].min() for table in tables.values() for time in _TIMES if time in table]
+    tables = [getattr(data, table.name) for table in TABLES]
+    columns = [(table, time) for table in tables for time in _TIMES if time in table]
+    firsts = (table[time].min() for table, time in columns)
     first = min((int(time) for time in firsts if pd.notna(time)), default=0)
     origin = first // _SECOND_NS * _SECOND_NS
-    for table in tables.values():
-        for time in _TIMES:
-            if time in table:
-                table[time] = table[time] - origin
+    for table, time in columns:
+        table[time] = table[time] - origin
     return replace(data, origin_ns=origin)

@@ -23,7 +23,7 @@ _is_compiled_region = re.compile(r"Torch-Compiled Region|CompiledFunction$").mat
 def attribute(
     capture: Capture, operators: Operators, journal: AlignedJournal | None, include: tuple[str, ...]
 ) -> tuple[dict[str, object], dict[str, str]]:
-    """Return columns for `ops`, and each module's parent."""
+    """Return the columns phase, module, file, line and stack of `ops`, and each module's parent."""
     if journal:
         sites = live_sites(journal, operators)
     else:
@@ -48,10 +48,11 @@ def with_lines(ops: pd.DataFrame, include: tuple[str, ...]) -> pd.DataFrame:
 
 
 def _credited_ops(sites: Sites, autograd: Autograd) -> tuple[Integers, Integers]:
-    """Whose module and whose site each operator takes: its own, or its forward operator's.
+    """For each operator, return the operator whose module it takes, and whose site it takes.
 
-    Checkpointing runs code again during backward. That has a module of its own if it enters one,
-    and a line of its own if it enters the user's code; otherwise the line is that of `backward()`.
+    A backward operator takes those of its forward operator. But checkpointing runs code again
+    during backward. Such work keeps its own module if it enters one, and its own line if it enters
+    the user's code.
     """
     own, in_backward = np.arange(len(autograd.node)), autograd.node >= 0
     lines: dict[tuple[str | None, int | None], int] = {}

@@ -19,11 +19,13 @@ _REDUCER = ("torch.distributed.ddp.reducer::", "torch::distributed::reducer::")
 
 
 class Autograd(NamedTuple):
+    """Each field has an entry for each operator."""
+
     phase: pd.Categorical
-    # The closest enclosing step of the backward pass, and that step's forward operator, or -1.
+    # The closest enclosing autograd node, and the forward operator that made that node, or -1.
     node: Integers
     forward: Integers
-    # Inside a step of the backward pass, yet making nodes itself, as checkpointing does.
+    # Whether it runs inside a node and yet makes nodes itself, as a recomputed checkpoint does.
     is_recomputed: np.ndarray
 
 
@@ -55,11 +57,12 @@ def autograd_links(operators: Operators, sites: Sites) -> Autograd:
     engine_threads = np.setdiff1d(operators.thread[is_backward], operators.thread[is_main])
     if len(engine_threads) < len(np.unique(operators.thread)):
         is_backward = is_backward | np.isin(operators.thread, engine_threads)
+    # These are positions in PHASES, and -1 is no phase.
     phase = np.where(is_backward, 1, np.where(is_optimizer, 2, 0))
     is_aside = (phase == 0) & (nearest(parent, named(LOADER_RANGE, GC_RANGE)) >= 0)
-    is_open = (phase == 0) & ~is_step & ~is_aside
+    is_undecided = (phase == 0) & ~is_step & ~is_aside
     runs_model = (sites.module >= 0) | np.isin(np.arange(len(phase)), cause)
-    phase[parameter_updates(operators, is_open, runs_model, is_backward, sites)] = 2
+    phase[parameter_updates(operators, is_undecided, runs_model, is_backward, sites)] = 2
     spans_phases = (phase == 0) & (subtree_sums(parent, phase) > 0)
     phase[is_step | spans_phases | is_aside] = -1
     phases = pd.Categorical.from_codes(phase, PHASES)
@@ -69,10 +72,11 @@ def autograd_links(operators: Operators, sites: Sites) -> Autograd:
 def _forward_ops(
     thread: Integers, sequence: Integers, origin: Integers, is_node: np.ndarray
 ) -> Integers:
-    """A forward operator notes the next node's number, so the last to note it made that node.
+    """For each autograd node, return the forward operator that made it. All others get -1.
 
-    Numbers count per thread, and a node names its forward thread by an id that the trace does not
-    list: it is the thread that noted the most of those nodes' numbers.
+    A forward operator records the next node's sequence number, so the last to record a number made
+    that node. Numbers count per thread, and a node names its forward thread by an id that the trace
+    does not list. That thread is taken to be the one that recorded most of those nodes' numbers.
     """
     cause = np.full(len(thread), -1)
     noted = np.flatnonzero((sequence >= 0) & ~is_node)

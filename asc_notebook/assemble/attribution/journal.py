@@ -1,4 +1,4 @@
-"""Lines and modules of a live recording, from its journal set against the trace."""
+"""Finds lines and modules by aligning a live recording's journal with the trace."""
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from asc_notebook.assemble.operators import Operators
 from asc_notebook.tables.recording_notes import Place, RecordingNotes, Whereabouts
 from asc_notebook.tables.schema import EVENTS, Category
 
+# Marks that lie this close together are one reading of the two clocks.
 _SAME_READING_NS = 5_000_000
 
 
@@ -31,7 +32,7 @@ class AlignedJournal:
         return np.searchsorted(self.times, python_time, "right") - 1
 
     def on_python_clock(self, time: Integers) -> Integers:
-        """Each mark was read by both clocks; between the narrowest of them, interpolate."""
+        """Convert times of the trace. Both clocks read each mark, and the narrowest are trusted."""
         start, end = bounds(self._marks)
         middle = start + (end - start) // 2
         offset = np.array([self._clock[name] for name in self._marks.name]) - middle
@@ -44,7 +45,7 @@ class AlignedJournal:
 
 
 def aligned_journal(notes: RecordingNotes, marks: pd.DataFrame) -> AlignedJournal | None:
-    """None if there is none, or if it cannot be trusted."""
+    """Return None if the notes hold no journal, or a damaged one."""
     whereabouts = notes.whereabouts
     if whereabouts is None or not _is_sound(whereabouts):
         return None
@@ -62,7 +63,8 @@ def _is_sound(whereabouts: Whereabouts) -> bool:
     )
 
 
-# An operator is looked up this far in, clear of the line before it and of any Python inside it.
+# An operator's line is looked up this long after its start: late enough to be clear of the line
+# before, and early enough to be clear of any Python code that the operator calls.
 _PROBE_NS = 1200
 _DEEPEST_STACK = 100
 
@@ -84,6 +86,7 @@ def live_sites(journal: AlignedJournal, operators: Operators) -> Sites:
 
 
 def _used(positions: Integers) -> tuple[Integers, list[int]]:
+    """Return each position as an index into the distinct ones, keeping -1, and those."""
     used = np.unique(positions[positions >= 0])
     return np.where(positions >= 0, np.searchsorted(used, positions), -1), used.tolist()
 
@@ -99,12 +102,16 @@ def _site(places: list[Place], position: int) -> Site:
     return Site("\n".join(frames), innermost.file, innermost.line)
 
 
-# Shorter pauses are the cost of calling operators, and of tracing.
+# A pause is time without an operator, and a stay is the part of it spent on one line. Shorter ones
+# are only the cost of calling operators, and of tracing.
 _PAUSE_NS, _STAY_NS = 500_000, 200_000
 
 
 def line_events(journal: AlignedJournal, spans: pd.DataFrame, steps: pd.DataFrame) -> pd.DataFrame:
-    """Events named `file:line`. A run of short stays, as in a loop, goes to its costliest line."""
+    """Return an event named `file:line` for each long stay in Python between operators.
+
+    A run of short stays, as in a loop, becomes one event for its costliest line.
+    """
     start, end = _pauses(spans, steps, journal.mark.thread_id)
     stays = _stays(journal, start, end) if len(start) else pd.DataFrame()
     if stays.empty:
@@ -125,7 +132,7 @@ def line_events(journal: AlignedJournal, spans: pd.DataFrame, steps: pd.DataFram
 
 
 def _pauses(spans: pd.DataFrame, steps: pd.DataFrame, thread: int) -> tuple[Integers, Integers]:
-    """They end at the edges of steps and ranges, so that they nest."""
+    """The starts and ends of the thread's pauses, cut at steps and ranges so that they nest."""
     is_own = spans.thread_id == thread
     # While the autograd thread works, this one only waits in `backward()`.
     is_busy = (spans.category == Category.OP) | (

@@ -1,4 +1,4 @@
-"""Sites from the stacks and Python spans that a profiler recorded."""
+"""Finds lines and modules in the stacks and Python spans that a profiler recorded."""
 
 import re
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
-from asc_notebook.algorithms.forest import Integers, depths, follow, nearest
+from asc_notebook.algorithms.forest import Integers, follow, levels, nearest
 from asc_notebook.algorithms.intervals import bounds
 from asc_notebook.algorithms.nesting import Nesting
 from asc_notebook.assemble.attribution.sites import Site, Sites
@@ -20,7 +20,8 @@ from asc_notebook.tables.schema import STEP_RANGE, Category
 
 _FRAME = re.compile(r"^(.+)\((\d{1,9})\): ?\S*$", re.MULTILINE)
 _MODULE = "nn.Module: "
-# Hundreds of frames. Whole stacks of a deep recursion would cost the square of its depth.
+# Limits in characters, which allow hundreds of frames. Keeping the whole stacks of a deep recursion
+# would cost the square of its depth.
 _LONGEST_STACK, _LONGEST_FRAME = 50_000, 1000
 
 
@@ -50,6 +51,8 @@ def recorded_sites(capture: Capture, operators: Operators, include: tuple[str, .
 
 
 def site_reader(include: tuple[str, ...]) -> Callable[[str], Site]:
+    """Return a function that finds the user's innermost line in a stack."""
+
     @cache
     def own(file: str) -> bool:
         return is_own(file, include)
@@ -78,12 +81,13 @@ def _add_modules(sites: Sites, spans: pd.DataFrame, operators: Operators) -> Non
 
 
 def _stacks_from_spans(spans: pd.DataFrame, operators: Operators) -> pd.Series:
+    """Build each operator's stack from the spans of the Python calls around it."""
     parent, innermost = _around(spans, operators)
     name, names = pd.factorize(spans.name)
-    # Spans with the same callers share a chain, found a level at a time.
-    chain, depth = np.full(len(spans), -1), depths(parent)
+    # Spans with the same name and callers share a chain. A link is an outer chain and a name.
+    chain = np.full(len(spans), -1)
     links: list[tuple[int, int]] = []
-    for level in pd.Series(depth).groupby(depth).indices.values():
+    for level in levels(parent):
         codes, keys = pd.factorize((follow(chain, parent[level]) + 1) * len(names) + name[level])
         chain[level] = codes + len(links)
         links += [(key // len(names) - 1, key % len(names)) for key in keys.tolist()]

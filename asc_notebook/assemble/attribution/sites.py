@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-
 from asc_notebook.algorithms.forest import Integers
 
 
 class Site(NamedTuple):
+    """A call stack, innermost frame first, and the innermost line of the user's own code in it."""
+
     stack: str | None = None
     file: str | None = None
     line: int | None = None
@@ -24,7 +24,3 @@ class Sites:
     modules: list[str] = field(default_factory=list)
     # The module that each one was first called from.
     module_parents: dict[str, str] = field(default_factory=dict)
-
-    @classmethod
-    def unknown(cls, op_count: int) -> "Sites":
-        return cls(np.full(op_count, -1), np.full(op_count, -1))

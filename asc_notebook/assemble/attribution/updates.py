@@ -35,10 +35,11 @@ def parameter_updates(
     is_backward: np.ndarray,
     sites: Sites,
 ) -> np.ndarray:
-    """Which of the open operators, those that would otherwise be `forward`, do such work.
+    """Which operators update parameters, among the open ones: those that would be `forward`.
 
-    The model's forward and backward work cuts the run into stretches. In each, the work lasts from
-    the first sign of it to the last, and from the backward pass on if the optimizer then steps.
+    The model's forward and backward work cuts the run into stretches. In each stretch, the update
+    lasts from its first telltale operator to its last. If a stretch leads from a backward pass to
+    an optimizer's step, the update begins right after that pass.
     """
     names = operators.frame.name
     by_stack = np.array([bool(_has_updating_frame(site.stack or "")) for site in sites.sites])
@@ -52,10 +53,13 @@ def parameter_updates(
     is_step = categoricals.where(names, lambda name: name.startswith("Optimizer.step#"))
     is_sign = categoricals.where(names, _is_for_gradients) | (
         follows_backward
-        & (categoricals.where(names, _is_for_lists) | _sweeps(operators, is_open, stretch))
+        & (
+            categoricals.where(names, _is_for_lists)
+            | _in_parameter_loops(operators, is_open, stretch)
+        )
     )
     is_sign &= is_open
-    # Gradients may be zeroed after the next batch was made, so that joins nothing to it.
+    # Gradients may be zeroed after the next batch was made, so zeroing does not extend the update.
     is_zeroing = categoricals.where(names, _is_zeroing)
     signs = np.flatnonzero((is_sign & ~is_zeroing) | is_step)
     begin = np.where(is_step & follows_backward, follow(operators.start[cuts], stretch), 2**62)
@@ -72,13 +76,13 @@ def _is_operator(names: pd.Series) -> np.ndarray:
     return categoricals.where(names, lambda name: "::" in name)
 
 
-def _sweeps(operators: Operators, is_open: np.ndarray, stretch: Integers) -> np.ndarray:
-    """The calls of an operator that runs once for each parameter, as in a loop over them."""
+def _in_parameter_loops(operators: Operators, is_open: np.ndarray, stretch: Integers) -> np.ndarray:
+    """Which operators run once for each parameter, as in a hand-written loop over them."""
     frame = operators.frame
-    is_sweep = np.zeros(len(frame), bool)
+    is_looped = np.zeros(len(frame), bool)
     gathers = np.flatnonzero(frame.name == "torch::autograd::AccumulateGrad")
     if not len(gathers):
-        return is_sweep
+        return is_looped
     # A backward pass gathers each parameter's gradient once.
     passes = np.cumsum(is_open)[gathers]
     parameter_count = float(np.median(np.unique(passes, return_counts=True)[1]))
@@ -90,8 +94,8 @@ def _sweeps(operators: Operators, is_open: np.ndarray, stretch: Integers) -> np.
     is_inner = follow(nearest(operators.parent, _is_operator(frame.name)), operators.parent) >= 0
     rows = np.flatnonzero(is_open & ~is_inner & fits & categoricals.where(frame.name, _is_in_place))
     calls = pd.Series(rows).groupby([stretch[rows], frame.name.cat.codes.to_numpy()[rows]])
-    is_sweep[rows] = calls.transform("size") >= parameter_count
-    return is_sweep
+    is_looped[rows] = calls.transform("size") >= parameter_count
+    return is_looped
 
 
 def _first_shape(shapes: str) -> str:

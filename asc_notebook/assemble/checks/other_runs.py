@@ -1,16 +1,17 @@
-"""Tables that are sound in themselves, but describe another rank or run than the kernels."""
+"""Finds tables that are sound in themselves, but describe another rank or run than the kernels."""
 
 import pandas as pd
 
 from asc_notebook.algorithms.intervals import bounds
 from asc_notebook.assemble.kernels import are_helpers, match_tasks
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted, format_ns
 from asc_notebook.tables.capture import Capture
 from asc_notebook.tables.schema import TENSOR_COMPONENTS
 
-_LEAST_SILENCE = 10**9
-# A list of collectives rounds its durations, but by less than another rank's differ.
+# A table that lies closer than this to the recording may well belong to it.
+_LEAST_DISTANCE_NS = 10**9
+# A list of collectives rounds its durations, but by less than those of two ranks differ.
 _ROUNDING_NS = 1000
 _REMEDY = tr(
     "A file was taken from another run or rank; keep each one's files in their own folder."
@@ -23,29 +24,29 @@ def check_same_run(capture: Capture, kernels: pd.DataFrame) -> None:
     calls, samples = capture.collectives, capture.memory
     if _are_other_collectives(calls, kernels) or _distance_ns(calls.start_ns, capture, kernels):
         capture.collectives = calls[:0]
-        capture.problems.warning(
-            tr(
-                "The profiler's list of {collectives} does not match the kernels, and was left out "
-                "with its sizes and transfer times. {remedy}"
-            ).format(collectives=counted(len(calls), "collective", "collectives"), remedy=_REMEDY)
+        message = tr(
+            "The profiler's list of {collectives} does not match the kernels, and was left out "
+            "with its sizes and transfer times."
         )
+        collectives = counted(len(calls), "collective", "collectives")
+        capture.problems.warning(prose(message.format(collectives=collectives), _REMEDY))
     # The process's own samples come from the driver, which may have another clock.
     tensor_times = samples.time_ns[samples.component.isin(TENSOR_COMPONENTS)]
-    for noun, times in (("samples", tensor_times), ("blocks", capture.allocations.start_ns)):
-        if distance_ns := _distance_ns(times, capture, kernels):
-            far = format_ns(distance_ns) if distance_ns < 86_400 * 10**9 else tr("more than a day")
-            capture.doubt(
-                "memory",
-                tr("The memory {noun} lie {far} from the kernels.").format(noun=noun, far=far),
-                _REMEDY,
-            )
-            break
+    if distance_ns := _distance_ns(tensor_times, capture, kernels):
+        message = tr("The memory samples lie {distance} from the kernels.")
+    elif distance_ns := _distance_ns(capture.allocations.start_ns, capture, kernels):
+        message = tr("The memory blocks lie {distance} from the kernels.")
+    else:
+        return
+    distance = format_ns(distance_ns) if distance_ns < 86_400 * 10**9 else tr("more than a day")
+    capture.doubt("memory", message.format(distance=distance), _REMEDY)
 
 
 def _are_other_collectives(calls: pd.DataFrame, kernels: pd.DataFrame) -> bool:
-    """Ranks share the names of their collectives, so only the times tell them apart.
+    """Whether the list of collectives is another rank's or another run's.
 
-    Either table may have been cut, so the shorter one says how many should match.
+    Ranks share the names of their collectives, so only the times tell them apart. Either table
+    may have been cut, so the shorter one says how many should match.
     """
     own = kernels[kernels.is_communication & ~are_helpers(kernels)].dropna(subset="duration_ns")
     calls = calls.dropna(subset="duration_ns")
@@ -58,7 +59,7 @@ def _are_other_collectives(calls: pd.DataFrame, kernels: pd.DataFrame) -> bool:
 
 
 def _distance_ns(times: pd.Series, capture: Capture, kernels: pd.DataFrame) -> int:
-    """How far all the times lie from the recording; 0 within its own length, or if unknown."""
+    """The gap between the times and the recording. 0 if unknown or shorter than the recording."""
     times, placed = times.dropna(), kernels[["start_ns", "duration_ns"]].dropna(subset="start_ns")
     if times.empty or placed.empty:
         return 0
@@ -66,4 +67,4 @@ def _distance_ns(times: pd.Series, capture: Capture, kernels: pd.DataFrame) -> i
     first = min(int(start.min()) for start, _ in extents)
     last = max(int(end.max()) for _, end in extents)
     distance = max(first - int(times.max()), int(times.min()) - last)
-    return distance if distance > max(_LEAST_SILENCE, last - first) else 0
+    return distance if distance > max(_LEAST_DISTANCE_NS, last - first) else 0

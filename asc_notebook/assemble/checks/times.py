@@ -1,4 +1,4 @@
-"""Times that cannot be true. Those rows are set aside, or else the capture is in doubt."""
+"""Finds times that cannot be true, and sets their rows aside or puts the capture in doubt."""
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.forest import Integers
 from asc_notebook.algorithms.intervals import Coverage, bounds, timed
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr, tr_count
 from asc_notebook.common.units import counted, format_ns, format_share, listed
 from asc_notebook.tables.capture import Capture
 from asc_notebook.tables.schema import STEP_RANGE, Category
@@ -22,12 +22,16 @@ _UNSEEN_PAUSE = 1800 * _SECOND
 _LAST_WAIT = 60 * _SECOND
 # The clocks of host and device drift apart by a share of a step, within these bounds.
 _LEAST_DRIFT, _MOST_DRIFT = _MS // 2, 10 * _MS
-_DRIFT_SHARE, _MOST_GLITCHES = 0.1, 20
-# Neighbours on a stream can overlap, but not this many, nor by more than a spreadsheet rounds off.
+_DRIFT_SHARE = 0.1
+# More stray kernels than this are real work, and no fault of the profiler's.
+_MOST_GLITCHES = 20
+# A kernel may overlap its neighbour on a stream, but not the third one after it. A spreadsheet
+# rounds starts by up to so many nanoseconds.
 _STREAM_DEPTH, _ROUNDING = 3, 10_000
-# Less than this share of the steps moves no verdict.
+# An error below this share of the steps' time changes no verdict.
 NEGLIGIBLE = 0.02
 _RECORD_AGAIN = tr("The profiler's clock or its export failed; record the capture again.")
+_OPEN_ORIGINALS = tr("Open the profiler's original files.")
 
 
 def set_aside_distant_events(capture: Capture) -> None:
@@ -38,7 +42,8 @@ def set_aside_distant_events(capture: Capture) -> None:
     times = pd.concat([blocks.start_ns, blocks.end_ns]).dropna()
     if (far := _are_distant(times.to_numpy("int64"))).any():
         capture.allocations = blocks.drop(times.index[far].unique())
-        _report_distant(capture, len(blocks) - len(capture.allocations), "memory block")
+        count = len(blocks) - len(capture.allocations)
+        _report_distant(capture, counted(count, "memory block", "memory blocks"))
     times = calls.start_ns.dropna()
     if (far := _are_distant(times.to_numpy("int64"))).any():
         calls["start_ns"] = calls.start_ns.astype("Int64").mask(calls.start_ns.isin(times[far]))
@@ -48,14 +53,14 @@ def set_aside_distant_events(capture: Capture) -> None:
 
 
 def _without_distant(capture: Capture, samples: pd.DataFrame, series: str) -> pd.DataFrame:
-    """Each series is judged alone, since each may have a clock of its own."""
+    """Drop the distant samples. Each series is judged alone, since it may have its own clock."""
     if not _are_distant(samples.time_ns.dropna().to_numpy("int64")).any():
         return samples
     known = samples.time_ns.dropna().astype("int64")
     by_series = known.groupby(samples[series], observed=True, dropna=False)
     far = by_series.transform(lambda times: _are_distant(times.to_numpy())).astype(bool)
     if far.any():
-        _report_distant(capture, int(far.sum()), "sample")
+        _report_distant(capture, counted(int(far.sum()), "sample", "samples"))
     return samples.drop(known.index[far])
 
 
@@ -74,50 +79,50 @@ def _set_aside_distant_spans(capture: Capture, start: Integers, end: Integers) -
     ]
     if own_clock:
         far &= ~spans.category.isin(own_clock).to_numpy()
-        capture.problems.warning(
-            tr(
-                "The events of category {own_clock} lie days from the rest of the capture, on "
-                "another clock. Their durations hold, but not their places."
-            ).format(own_clock=listed(own_clock))
+        message = tr(
+            "The events of category {categories} lie days from the rest of the capture, on another "
+            "clock. Their durations hold, but not their places."
         )
-    if endless.any():
+        capture.problems.warning(message.format(categories=listed(own_clock)))
+    if count := int(endless.sum()):
         spans["duration_ns"] = spans.duration_ns.astype("Int64").mask(endless)
-        capture.problems.warning(
-            tr(
-                "The duration of {events} reaches days past the end of the capture. It cannot be "
-                "true, and is NA."
-            ).format(events=counted(int(endless.sum()), "event", "events"))
+        message = tr(
+            "The duration of {events} reaches days past the end of the capture. It cannot be true, "
+            "and is NA."
         )
+        capture.problems.warning(message.format(events=counted(count, "event", "events")))
     is_operator = spans.category.isin(Category.OPERATORS).to_numpy()
     is_lost = (far | endless) & is_operator
     is_step = categoricals.where(spans.name, lambda name: name.startswith(STEP_RANGE))
     if (is_lost & is_step).any() or is_lost.sum() > NEGLIGIBLE * is_operator.sum():
-        reason = tr(
-            "The times of {is_lost:,} of the host's steps and operators cannot be true."
-        ).format(is_lost=is_lost.sum())
-        capture.doubt("time", reason, _RECORD_AGAIN)
+        reason = tr("The times of {count:,} of the host's steps and operators cannot be true.")
+        capture.doubt("time", reason.format(count=is_lost.sum()), _RECORD_AGAIN)
     if far.any():
-        _report_distant(capture, int(far.sum()), "event")
+        _report_distant(capture, counted(int(far.sum()), "event", "events"))
         capture.keep_spans(~far)
 
 
-def _report_distant(capture: Capture, count: int, noun: str) -> None:
-    capture.problems.warning(
-        tr(
-            "Left out {counted} whose time cannot be true: it is zero, or days from the rest of "
-            "the capture."
-        ).format(counted=counted(count, noun, noun + "s"))
+def _report_distant(capture: Capture, rows: str) -> None:
+    message = tr(
+        "Left out {rows} whose time cannot be true: it is zero, or days from the rest of the "
+        "capture."
     )
+    capture.problems.warning(message.format(rows=rows))
 
 
 def _are_distant(times: Integers, trusted: Mask | None = None) -> Mask:
+    """Which times lie more than a day from the bulk of the `trusted` ones, or of all."""
     if not len(times) or int(times.max()) - int(times.min()) <= _DAY:
         return np.zeros(len(times), dtype=bool)
     return _are_apart(times, times, _DAY, times if trusted is None else times[trusted])
 
 
 def _are_apart(start: Integers, end: Integers, silence: int, anchors: Integers) -> Mask:
-    """Which spans such a silence parts from the stretch that has the most distinct anchors."""
+    """Which spans lie outside the main stretch.
+
+    Gaps longer than `silence` cut the spans into stretches. The main one holds the most distinct
+    `anchors`.
+    """
     stretches = Coverage(start, np.maximum(start, end) + silence).start
     votes = np.bincount(np.searchsorted(stretches, np.unique(anchors), side="right"))
     # In a tie the later one wins, since a lost time reads as zero.
@@ -128,7 +133,7 @@ def _are_apart(start: Integers, end: Integers, silence: int, anchors: Integers) 
 def without_impossible_times(
     capture: Capture, kernels: pd.DataFrame, ranges: pd.DataFrame
 ) -> pd.DataFrame:
-    """The kernels in order of start, with NA for each start or duration that cannot be true."""
+    """Return the kernels by start, with NA for each start or duration that cannot be true."""
     placed = kernels.loc[
         kernels.start_ns.notna(),
         ["start_ns", "duration_ns", "stream", "is_communication", "launch_ns"],
@@ -138,7 +143,7 @@ def without_impossible_times(
     host = _host_extent(capture, ranges)
     misplaced, shares_clock = _are_misplaced(capture, placed, host, ranges)
     start, end = bounds(placed)
-    # A record that was never filled in has a zero for both.
+    # A record that was never filled in has a start and a duration of zero.
     unmeasured = (end == start) & (misplaced | (2 * (end == start).sum() > len(placed)))
     unmeasured |= end - start > _DAY
     if _overlap_on_their_streams(rest := placed[~misplaced]):
@@ -146,7 +151,7 @@ def without_impossible_times(
             "Most kernels last beyond the start of several later ones on their own stream, so "
             "their starts and durations cannot both be in microseconds."
         )
-        capture.doubt("time", reason, tr("Open the profiler's original files."))
+        capture.doubt("time", reason, _OPEN_ORIGINALS)
     elif len(rest):
         unmeasured[~misplaced] |= _are_endless(rest, host if shares_clock else None)
     if not (misplaced | unmeasured).any():
@@ -162,7 +167,7 @@ def without_impossible_times(
 
 
 def with_times_of_kernels(events: pd.DataFrame, kernels: pd.DataFrame) -> pd.DataFrame:
-    """A span loses the duration that its kernel lost, and goes if its kernel has no start."""
+    """Clear the durations that kernels have lost, and drop the events of those without a start."""
     if (unmeasured := kernels.span[kernels.duration_ns.isna() & (kernels.span >= 0)]).size:
         events["duration_ns"] = events.duration_ns.astype("Int64")
         events.loc[unmeasured, "duration_ns"] = pd.NA
@@ -171,7 +176,10 @@ def with_times_of_kernels(events: pd.DataFrame, kernels: pd.DataFrame) -> pd.Dat
 
 
 def _host_extent(capture: Capture, ranges: pd.DataFrame) -> tuple[int, int] | None:
-    """None unless the framework was recorded whole, since runtime calls alone leave long gaps."""
+    """When the host's events begin and end.
+
+    None unless the operators were recorded in full, since runtime calls alone leave long gaps.
+    """
     spans = capture.spans
     is_framework = (spans.category == Category.OP).to_numpy()
     if not is_framework.any() or "trace" in capture.cut_short:
@@ -186,12 +194,12 @@ def _host_extent(capture: Capture, ranges: pd.DataFrame) -> tuple[int, int] | No
 def _are_misplaced(
     capture: Capture, kernels: pd.DataFrame, host: tuple[int, int] | None, ranges: pd.DataFrame
 ) -> tuple[Mask, bool]:
-    """Also say whether the rest are on the host's clock."""
+    """Return which kernels have an impossible start, and whether the rest use the host's clock."""
     start, end = bounds(kernels)
     launch = kernels.launch_ns.to_numpy()
     stray = _are_strays(start, end, host)
     if not stray.all() and len(np.unique(start[stray & (launch < 0)])) > _MOST_GLITCHES:
-        # So many are the work of a thread that was not recorded.
+        # That many strays without a launch are the work of a thread that was not recorded.
         stray = _are_strays(start, end, None)
     step_ns = (ranges.end_ns - ranges.start_ns).median() if len(ranges) else np.inf
     lead = np.where(launch >= 0, launch - start, 0)
@@ -205,7 +213,10 @@ def _are_misplaced(
 
 
 def _are_strays(start: Integers, end: Integers, host: tuple[int, int] | None) -> Mask:
-    """A device works off its queue without a pause, however long after the host."""
+    """Which kernels a long silence separates from the host's events, or else from most kernels.
+
+    A device may run far behind the host, but it works off its queue without a pause.
+    """
     end = np.where(end - start > _UNSEEN_PAUSE, start, end)
     if host is None:
         return _are_apart(start, end, _UNSEEN_PAUSE, start)
@@ -218,22 +229,26 @@ def _doubt_device_clock(
     capture: Capture, start: Integers, lead: Integers, host: tuple[int, int] | None
 ) -> None:
     if len(lead):
-        fault = tr("{kernels} start about {time} before their own launch").format(
-            kernels=counted(len(lead), "kernel", "kernels"), time=format_ns(np.median(lead))
-        )
+        reason = tr_count(
+            "The device's clock disagrees with the host's: {count:,} kernel starts about {time} "
+            "before its own launch.",
+            "The device's clock disagrees with the host's: {count:,} kernels start about {time} "
+            "before their own launch.",
+            len(lead),
+        ).format(count=len(lead), time=format_ns(np.median(lead)))
     else:
-        distance = np.abs(start[:, None] - np.array(host)).min()
-        fault = tr("its kernels lie {time} from the host's events").format(time=format_ns(distance))
-    reason = tr("The device's clock disagrees with the host's: {fault}.").format(fault=fault)
-    capture.doubt(
-        "time",
-        reason,
-        tr("Durations and rankings hold. {record_again}").format(record_again=_RECORD_AGAIN),
-    )
+        reason = tr(
+            "The device's clock disagrees with the host's: its kernels lie {time} from the host's "
+            "events."
+        ).format(time=format_ns(np.abs(start[:, None] - np.array(host)).min()))
+    capture.doubt("time", reason, prose(tr("Durations and rankings hold."), _RECORD_AGAIN))
 
 
 def _overlap_on_their_streams(kernels: pd.DataFrame) -> bool:
-    """A table without streams counts as one, where compute overlaps about as little."""
+    """Whether most compute kernels outlast the start of several later ones on their stream.
+
+    A table without streams counts as one stream, since compute overlaps little across streams too.
+    """
     kernels = kernels[~kernels.is_communication]
     start, end = bounds(kernels)
     stream = kernels.stream.fillna(-1).to_numpy("int64")
@@ -242,7 +257,7 @@ def _overlap_on_their_streams(kernels: pd.DataFrame) -> bool:
 
 
 def _are_endless(kernels: pd.DataFrame, host: tuple[int, int] | None) -> Mask:
-    """These would outlast everything else by more than the capture's own length."""
+    """Which kernels would outlast everything else by more than the capture's own length."""
     start, end = bounds(kernels)
     last = max(int(start.max()), host[1] if host else 0)
     length = last - min(int(start.min()), host[0] if host else last)
@@ -254,28 +269,26 @@ def _are_endless(kernels: pd.DataFrame, host: tuple[int, int] | None) -> Mask:
 
 
 def report_untimed(capture: Capture, kernels: pd.DataFrame, steps: pd.DataFrame) -> None:
-    """The time of a kernel that cannot be placed would pass for idle time."""
+    """Report kernels without a start or a duration, whose time would pass for idle time."""
     untimed = kernels.start_ns.isna() | kernels.duration_ns.isna()
     if not untimed.any():
         return
     count = int(untimed.sum())
-    outcome = tr("the time split leaves them out")
+    outcome = tr("The time split leaves them out.")
     if untimed.all() and steps.device_span_ns.notna().any():
-        outcome = tr("the time split comes from the profiler's step table")
-    reason = tr(
-        "{kernels} {value} no time: the start or duration of {count:,} among {count2:,} is unknown "
-        "or cannot be true, so {outcome}."
-    ).format(
-        kernels=counted(count, "kernel", "kernels"),
-        value="has" if count == 1 else "have",
-        count=count,
-        count2=len(kernels),
-        outcome=outcome,
+        outcome = tr("The time split comes from the profiler's step table.")
+    message = tr_count(
+        "{count:,} kernel has no time: the start or duration of {count:,} among {total:,} is "
+        "unknown or cannot be true.",
+        "{count:,} kernels have no time: the start or duration of {count:,} among {total:,} is "
+        "unknown or cannot be true.",
+        count,
     )
+    reason = prose(message.format(count=count, total=len(kernels)), outcome)
     duration = kernels.duration_ns.astype("float64")
     likely = duration.fillna(duration.groupby(kernels.name).transform("mean"))
     missing_ns = likely.fillna(duration.max())[untimed].sum(skipna=False)
-    # Where no kernel has a start, none makes a split, and their durations can still be ranked.
+    # If no kernel has a start, no split is made from them, and their durations can still be ranked.
     only_ranked = kernels.start_ns.isna().all() and duration.notna().all()
     if only_ranked or missing_ns <= NEGLIGIBLE * steps.device_span_ns.sum():
         capture.problems.warning(reason)
@@ -285,7 +298,7 @@ def report_untimed(capture: Capture, kernels: pd.DataFrame, steps: pd.DataFrame)
 
 
 def doubt_repeats(capture: Capture, kernels: pd.DataFrame) -> None:
-    """No kernel runs twice at one moment, as it seems to in a file that was joined to itself."""
+    """Doubt a capture whose kernels appear twice, as they do in a file joined to itself."""
     rows = timed(kernels[["name", "stream", "start_ns", "duration_ns"]])
     rows = rows[rows.start_ns.duplicated(keep=False)]
     repeats = rows.duration_ns[rows.duplicated()]
@@ -297,17 +310,16 @@ def doubt_repeats(capture: Capture, kernels: pd.DataFrame) -> None:
             kernels=counted(len(repeats), "kernel", "kernels"),
             share=format_share(repeats.sum() / total_ns),
         )
-        capture.doubt("time", reason, tr("Open the profiler's original files."))
+        capture.doubt("time", reason, _OPEN_ORIGINALS)
 
 
 def doubt_step_ranges(capture: Capture, ranges: pd.DataFrame) -> None:
-    """Steps take turns, so none outlasts the whole of the next."""
+    """Doubt a capture in which a step lasts long past the end of the next."""
     following = ranges.shift(-1)
     overhang = ranges.end_ns - following.end_ns
     too_long = ranges[overhang > np.maximum(following.end_ns - following.start_ns, _MS)]
     if len(too_long):
         step, start_ns, end_ns = too_long[["step", "start_ns", "end_ns"]].iloc[0]
-        reason = tr("Step {step} lasts {time}, long past the end of the next.").format(
-            step=step, time=format_ns(end_ns - start_ns)
-        )
+        reason = tr("Step {step} lasts {time}, long past the end of the next.")
+        reason = reason.format(step=step, time=format_ns(end_ns - start_ns))
         capture.doubt("time", reason, _RECORD_AGAIN)
