@@ -15,27 +15,41 @@ CONDA_CREATE := micromamba create --yes --quiet --override-channels --channel co
 HOST_2_7 := .cache/hosts/torch-2.7.1
 HOST_2_5 := .cache/hosts/torch-2.5.1
 HOST_3_9 := .cache/hosts/python-3.9
+ACTIONLINT := .cache/actionlint
 # Between them they run every magic.
 MAGIC_TESTS := tests/magics tests/probe tests/record tests/hardware/test_npuinfo.py
 OLDEST_VENV ?= .venv-oldest
 OLDEST_READY := $(OLDEST_VENV)/.ready
-# Between them they draw every kind of panel, from a kernel, and Bokeh's own plots.
-OLDEST_BROWSER_TESTS := tests/browser/test_comparing.py \
+# Between them they use IPython, Dask and transformers, and draw every kind of panel from a kernel.
+OLDEST_SLOW_TESTS := tests/magics/test_cells.py tests/browser/test_comparing.py \
 	tests/browser/test_tabs.py::test_lines_graph_and_flame_graph_of_a_live_recording
 NODE_READY := labextension/node_modules/.package-lock.json
+WORKERS ?= auto
+# The workers fill the cores already. Threads of torch on top of them would only spin.
+pytest = OMP_NUM_THREADS=1 $(1) -m pytest --numprocesses $(WORKERS) --maxprocesses 8 \
+	--dist loadgroup --no-loadscope-reorder
+# Tests start hundreds of Python processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-npu test-npu-2.7 test-torch-2.5 test-oldest test-install bench lab notebooks lint extension
+.PHONY: demo quick test test-extension test-npu test-npu-2.7 test-torch-2.5 test-oldest \
+	test-install bench lab notebooks lint lint-workflows extension environments
 
 demo: $(READY)
 	$(BIN)/python notebooks/run.py notebooks/quickstart.ipynb
 
+quick: $(READY)
+	$(call pytest,$(BIN)/python) -m 'not (captures or kernel or browser or slow)' $(ARGS)
+
 test: $(READY)
-	$(BIN)/python -m pytest $(ARGS)
+	$(call pytest,$(BIN)/python) $(ARGS)
+
+test-extension: $(NODE_READY)
+	cd labextension && npm test
 
 # The real torch-npu wheel over stub CANN libraries. Needs Linux, a C compiler and micromamba.
 test-npu: $(NPU_READY) $(NPU_WHEELS) $(HOST_3_9)/.ready
 	$(NPU_VENV)/bin/python -m tests.npu.cann.build .cache/cann
-	$(NPU_VENV)/bin/python -m tests.npu.cann.run .cache/cann -m pytest tests/npu $(ARGS)
+	$(call pytest,$(NPU_VENV)/bin/python -m tests.npu.cann.run .cache/cann) tests/npu $(ARGS)
 
 # pip's pyarrow would load the system's C++ library, which can be too old for conda-forge's torch.
 on_host = LD_PRELOAD=$(abspath $(1))/lib/libstdc++.so.6 $(1)/bin/python
@@ -43,21 +57,21 @@ on_host = LD_PRELOAD=$(abspath $(1))/lib/libstdc++.so.6 $(1)/bin/python
 # test-npu on an older host, with CANN 8 and NumPy 1.26.
 test-npu-2.7: $(HOST_2_7)/.ready $(NPU_WHEELS) $(HOST_3_9)/.ready
 	$(HOST_2_7)/bin/python -m tests.npu.cann.build $(HOST_2_7)/cann 8.3.RC1
-	$(call on_host,$(HOST_2_7)) -m tests.npu.cann.run $(HOST_2_7)/cann -m pytest tests/npu \
+	$(call pytest,$(call on_host,$(HOST_2_7)) -m tests.npu.cann.run $(HOST_2_7)/cann) tests/npu \
 		--ignore tests/npu/test_older_wheels.py $(ARGS)
 
 test-torch-2.5: $(HOST_2_5)/.ready
-	$(call on_host,$(HOST_2_5)) -m pytest $(MAGIC_TESTS) $(ARGS)
+	$(call pytest,$(call on_host,$(HOST_2_5))) $(MAGIC_TESTS) $(ARGS)
 
 # On the lower bound of each dependency. Those releases have wheels for Python 3.10 and 3.11 only.
 test-oldest: $(OLDEST_READY)
-	$(OLDEST_VENV)/bin/python -m pytest --ignore tests/browser --ignore tests/notebooks $(ARGS)
-	$(OLDEST_VENV)/bin/python -m pytest $(OLDEST_BROWSER_TESTS)
+	$(call pytest,$(OLDEST_VENV)/bin/python) -m 'not (kernel or browser or slow)' $(ARGS)
+	$(call pytest,$(OLDEST_VENV)/bin/python) $(OLDEST_SLOW_TESTS)
 
 # The wheel, a git URL, an Ascend host and Binder, each in a new environment without Node.
 test-install: $(READY)
 	ASC_NOTEBOOK_TORCH='$(TORCH) $(TORCH_CPU_INDEX)' ASC_NOTEBOOK_TORCH_NPU=$(TORCH_NPU) \
-		$(BIN)/python -m pytest tests/release/install $(ARGS)
+		$(call pytest,$(BIN)/python) tests/release/install $(ARGS)
 
 bench: $(READY)
 	$(BIN)/python -m tests.benchmarks $(ARGS)
@@ -75,12 +89,20 @@ lint: $(READY) $(NODE_READY)
 	$(BIN)/lint-imports
 	cd labextension && npm run check
 
+lint-workflows: $(ACTIONLINT)/.ready
+	PATH="$(abspath $(ACTIONLINT))/bin:$$PATH" actionlint .github/workflows/*.yml
+
+# Everything that the checks install, so that `make --jobs` can do it side by side.
+environments: $(READY) $(NODE_READY) $(NPU_READY) $(NPU_WHEELS) $(OLDEST_READY) \
+	$(addsuffix /.ready,$(HOST_2_7) $(HOST_2_5) $(HOST_3_9) $(ACTIONLINT))
+
 extension: $(READY) $(NODE_READY)
 	cd labextension && PATH="$(abspath $(BIN)):$$PATH" npm run build
 
 # Installing copies the built extension, so a new build is installed again.
 $(READY): pyproject.toml labextension/prebuilt/sources.sha256
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet $(TORCH) $(TORCH_CPU_INDEX)
 	$(BIN)/pip install --quiet $(TORCH) --editable '.[test,lint]'
 	touch $@
 
@@ -95,6 +117,7 @@ $(NPU_READY): pyproject.toml
 $(OLDEST_READY): pyproject.toml labextension/prebuilt/sources.sha256 | $(READY)
 	test -x $(OLDEST_VENV)/bin/pip || $(PYTHON) -m venv $(OLDEST_VENV)
 	$(BIN)/python -m tests.release.oldest > $(OLDEST_VENV)/pins.txt
+	$(OLDEST_VENV)/bin/pip install --quiet $(TORCH) $(TORCH_CPU_INDEX)
 	$(OLDEST_VENV)/bin/pip install --quiet $(TORCH) --requirement $(OLDEST_VENV)/pins.txt \
 		--editable '.[test]'
 	touch $@
@@ -114,13 +137,13 @@ endef
 
 $(HOST_2_7)/.ready: pyproject.toml tests/npu/cann/without_distributed.py
 	$(CONDA_CREATE) --prefix $(abspath $(@D)) python=3.10 'pytorch=2.7.1=cpu_generic*' numpy=1.26 pip
-	$(@D)/bin/python -m pip install --quiet 'numpy<2' pytest --editable .
+	$(@D)/bin/python -m pip install --quiet 'numpy<2' pytest pytest-xdist --editable .
 	$(call install_torch_npu_2_7,3.10)
 	touch $@
 
 $(HOST_2_5)/.ready: pyproject.toml
 	$(CONDA_CREATE) --prefix $(abspath $(@D)) python=3.11 'pytorch=2.5.1=cpu_generic*' numpy=1.26 pip
-	$(@D)/bin/python -m pip install --quiet 'numpy<2' pytest coverage --editable .
+	$(@D)/bin/python -m pip install --quiet 'numpy<2' pytest pytest-xdist coverage --editable .
 	touch $@
 
 # It records without this package, and its `python3` is of another minor version than any of ours.
@@ -128,6 +151,10 @@ $(HOST_3_9)/.ready: tests/npu/cann/without_distributed.py
 	$(CONDA_CREATE) --prefix $(abspath $(@D)) python=3.9 'pytorch=2.7.1=cpu_generic*' numpy=1.26 pip \
 		importlib-metadata
 	$(call install_torch_npu_2_7,3.9)
+	touch $@
+
+$(ACTIONLINT)/.ready:
+	$(CONDA_CREATE) --prefix $(abspath $(@D)) actionlint shellcheck
 	touch $@
 
 $(NODE_READY): labextension/package-lock.json

@@ -5,7 +5,7 @@ import pytest
 import asc_notebook as an
 from tests.support.captures import ALEXNET, writable_copy
 from tests.support.kernel import running_kernel
-from tests.support.requirements import SHARED
+from tests.support.requirements import CAPTURES
 
 SET_UP = """
 %load_ext asc_notebook
@@ -40,7 +40,10 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def captures():
-    return SHARED / "captures"
+    if CAPTURES is None:
+        pytest.skip("needs the real captures, in the folder that ASC_NOTEBOOK_CAPTURES names")
+    assert CAPTURES.is_dir(), f"ASC_NOTEBOOK_CAPTURES names {CAPTURES}, which is not a folder."
+    return CAPTURES
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ from playwright.sync_api import sync_playwright
 from tests.support.lab import TIMEOUT_MS, LabPage, chromium, running_lab
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     """Playwright keeps an event loop running, which other tests must not inherit."""
     with sync_playwright() as playwright:
@@ -13,23 +13,23 @@ def browser():
         running.close()
 
 
-@pytest.fixture(scope="session")
-def server(tmp_path_factory):
+@pytest.fixture(scope="package")
+def shared_lab(browser, tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab")
-    with running_lab(folder) as (address, token):
-        yield folder, address, token
+    with running_lab(folder) as server:
+        page = browser.new_page()
+        yield LabPage(page, folder, *server)
+        page.close()
 
 
 @pytest.fixture
-def lab(browser, server):
+def lab(shared_lab):
     """A page of JupyterLab. Any outside request or console error fails the test."""
-    context = browser.new_context(viewport={"width": 1280, "height": 1200})
-    page = LabPage(context.new_page(), *server)
-    yield page
-    faults = [*page.outside_requests, *page.errors]
-    page.shut_down_kernels()
-    context.close()
-    assert not faults
+    shared_lab.page.set_viewport_size({"width": 1280, "height": 1200})
+    shared_lab.outside_requests.clear()
+    shared_lab.errors.clear()
+    yield shared_lab
+    assert not [*shared_lab.outside_requests, *shared_lab.errors]
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ WORK = "import torch\nruns = globals().get('runs', 0) + 1\ntorch.ones(8).cumsum(
 
 
 def test_the_toolbar_button_profiles_the_active_cell_once(lab):
-    lab.new_notebook("button.ipynb", WORK, "print('ran', runs)", "%%time\n1")
+    lab.new_notebook("button.ipynb", WORK, "print('ran', runs)", "%%time\n1", own_kernel=True)
     button = lab.page.locator(".jp-NotebookPanel-toolbar").get_by_title("Profile this cell").first
     button.click()
     card = Card(lab.page)

@@ -32,7 +32,7 @@ def test_every_result_draws_and_names_stay_text(lab, captures):
         "%%npumem\nbig = torch.ones(2**24)\ntorch.empty(2**50)": "Out of memory in aten::empty",
     }
     lab.page.set_viewport_size({"width": 1280, "height": 6000})
-    lab.new_notebook("debugging.ipynb", SET_UP, *verdicts)
+    lab.new_notebook("debugging.ipynb", SET_UP, *verdicts, own_kernel=True)
     lab.command("notebook:run-all-cells")
     lab.page.locator(".asc-plot[data-drawn]").nth(4).wait_for()
     cards = lab.page.locator(".asc-card")

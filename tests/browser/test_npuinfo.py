@@ -14,6 +14,7 @@ def test_live_plots_follow_the_chips_while_another_cell_runs(lab, tmp_path):
         "%npuinfo",
         "%npuinfo --live",
         f"print('busy', flush=True)\nwhile not os.path.exists({str(release)!r}): time.sleep(0.1)",
+        own_kernel=True,
     )
     page.evaluate("void window.jupyterapp.commands.execute('notebook:run-all-cells')")
     plots, stop = page.locator(".asc-npuwatch"), page.get_by_role("button", name="Stop", exact=True)

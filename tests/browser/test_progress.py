@@ -2,7 +2,7 @@ import nbformat
 from playwright.sync_api import expect
 
 WORK = """import os, time
-from asc_notebook.tables.progress import progress_bar
+from asc_notebook.common.progress import progress_bar
 with progress_bar("Reading it", 100) as bar:
     bar.update(40)
     while not os.path.exists({release!r}):

@@ -30,7 +30,8 @@ def works(card, source):
 
 
 def test_a_card_outlives_reloads_other_cells_and_its_kernel(lab, tmp_path):
-    show(lab, "lasting", three_launches(tmp_path), "prof.select(start_ns=0)").drawn()
+    capture = three_launches(tmp_path)
+    show(lab, "lasting", capture, "prof.select(start_ns=0)", own_kernel=True).drawn()
     lab.run_cell(1)
     lab.select_cell(0)
     lab.command("notebook:delete-cell")

@@ -18,11 +18,11 @@ SELECTED = "print(sorted(set(prof.explore().selection.name)), len(prof.explore()
 REPORT = """
 from IPython.display import display
 import msgspec
-from asc_notebook.views import figures
-from asc_notebook.views.card import card_bundle
-from asc_notebook.views.overview import Finding, Notice, TextTable, overview
-from asc_notebook.views.report import report_bundle
-from asc_notebook.views.view import View
+from asc_notebook.views.core import figures
+from asc_notebook.views.core.overview import Notice, ShownFinding, TextTable, overview
+from asc_notebook.views.core.report import report_bundle
+from asc_notebook.views.core.view import View
+from asc_notebook.views.profile.card import card_bundle
 
 def bars():
     plot = figures.new_figure(y_unit="ns", x_range=["a", "b"])
@@ -30,7 +30,7 @@ def bars():
     figures.style_legend(plot)
     return plot
 
-findings = [Finding("Fuse it", "saves 1 ms", "Seen twice", "Use addmm", 400_000, 700_000)]
+findings = [ShownFinding("Fuse it", "saves 1 ms", "Seen twice", "Use addmm", 400_000, 700_000)]
 content = msgspec.structs.replace(overview(prof._data), findings=findings)
 display(card_bundle(prof._indexes(), content), raw=True)
 parts = [TextTable(["Name", "Time"], [["<b>x</b>", "1 ms"]]), View("Bars", "Two", bars)]

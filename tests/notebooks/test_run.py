@@ -10,13 +10,13 @@ from tests.support.requirements import ROOT
 
 SLOW_LOAD = """
 import time
-from asc_notebook.tables import progress
+from asc_notebook.common import progress
 with progress.progress_bar("Reading") as bar:
     time.sleep(progress.DELAY_S + 0.2)
     bar.update()
 """
 RESULT = """
-from asc_notebook.views.view import View
+from asc_notebook.views.core.view import View
 View("Timeline", "Nothing was recorded.")
 """
 UNSHOWABLE = """

@@ -88,13 +88,16 @@ def lab(tmp_path_factory):
     with sync_playwright() as playwright:
         page = chromium(playwright).new_page()
         with running_lab(folder) as server:
-            yield LabPage(page, folder, *server)
+            lab = LabPage(page, folder, *server)
+            lab.open_launcher()
+            yield lab
 
 
 @each_notebook
 def test_jupyterlab_shows_every_picture_while_it_is_untrusted(lab, path):
     shutil.copy(path, lab.folder)
-    lab.open(path.name, with_kernel=False)
+    lab.close_documents()
+    lab.command("docmanager:open", path=path.name, kernelPreference={"shouldStart": False})
     pictures = lab.page.locator(".jp-OutputArea .jp-RenderedImage img")
     expect(pictures).to_have_count(len(results(path)), timeout=TIMEOUT_MS)
     assert all(pictures.evaluate_all(WIDTHS))

@@ -13,10 +13,10 @@ from tests.support.lab import TIMEOUT_MS
 ROW_PX = 16
 
 
-def show(lab, name, path, *more_cells):
+def show(lab, name, path, *more_cells, **options):
     """Load a capture as `prof` in a new notebook, and return its card."""
     cell = f"import asc_notebook as an\nprof = an.load({str(path)!r})\nprof"
-    lab.new_notebook(f"{name}.ipynb", cell, *more_cells)
+    lab.new_notebook(f"{name}.ipynb", cell, *more_cells, **options)
     lab.run_cell(0)
     return Card(lab.page)
 

@@ -24,8 +24,7 @@ _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "notebook-extension/tracker": {"windowingMode": "none"},
 }
-
-
+_SESSION = "window.jupyterapp?.shell.currentWidget?.sessionContext"
 _OFFLINE = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),
@@ -105,6 +104,7 @@ class LabPage:
     def __init__(self, page, folder, address, token):
         self.page, self.folder, self._address, self._token = page, folder, address, token
         self.outside_requests, self.errors = [], []
+        self._shared_kernel = None
         page.set_default_timeout(TIMEOUT_MS)
         page.route(lambda url: not url.startswith(f"{address}/"), self._block)
         page.on("pageerror", lambda error: self.errors.append(error.stack or str(error)))
@@ -114,17 +114,38 @@ class LabPage:
         self.outside_requests.append(route.request.url)
         route.abort()
 
-    def new_notebook(self, name, *cells):
+    def new_notebook(self, name, *cells, own_kernel=False):
+        """Open a new notebook in place of the last one.
+
+        Loading JupyterLab and starting a kernel take most of a test's time, so the page is kept,
+        and notebooks share one kernel unless they ask for their own.
+        """
         kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
         cells = [nbformat.v4.new_code_cell(cell) for cell in cells]
         nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), self.folder / name)
-        self.open(name)
+        if self.page.url.startswith(f"{self._address}/doc"):
+            self.close_documents()
+            shared = {"id": self._shared_kernel} if self._shared_kernel and not own_kernel else {}
+            self.command("docmanager:open", path=name, kernelPreference=shared)
+            self._wait_for_kernel()
+        else:
+            self.open(name)
+        if not own_kernel:
+            self._shared_kernel = self.page.evaluate(f"{_SESSION}.session.kernel.id")
+
+    def close_documents(self):
+        self.page.evaluate(
+            "[...window.jupyterapp?.shell.widgets('main') ?? []].forEach(w => w.dispose())"
+        )
+
+    def _wait_for_kernel(self):
+        self.page.wait_for_function(f"{_SESSION}?.kernelDisplayStatus == 'idle'")
 
     def open(self, name, with_kernel=True):
+        """Load JupyterLab anew, with this notebook."""
         if with_kernel:
             self.page.goto(f"{self._address}/doc/tree/{name}?token={self._token}&reset")
-            session = "window.jupyterapp?.shell.currentWidget?.sessionContext"
-            self.page.wait_for_function(f"{session}?.kernelDisplayStatus == 'idle'")
+            self._wait_for_kernel()
         else:
             self.open_launcher()
             self.command("docmanager:open", path=name, kernelPreference={"shouldStart": False})
@@ -158,6 +179,7 @@ class LabPage:
         )
 
     def shut_down_kernels(self):
+        self._shared_kernel = None
         self.page.evaluate(
             "async () => { await window.jupyterapp?.serviceManager.sessions.shutdownAll(); }"
         )

@@ -1,0 +1,1 @@
+"""The card in real JupyterLab, and reports in Chromium. The tests share one browser."""
