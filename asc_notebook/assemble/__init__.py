@@ -19,11 +19,13 @@ from asc_notebook.assemble.linked_tables import allocations_table, collectives_t
 from asc_notebook.assemble.marks import apply_notes
 from asc_notebook.assemble.missing_data import report_missing_data
 from asc_notebook.assemble.operators import Operators
-from asc_notebook.assemble.time_origin import rebased
 from asc_notebook.assemble.unknown_tasks import adopt_unfamiliar_tasks
 from asc_notebook.tables import schema
 from asc_notebook.tables.capture import Capture
 from asc_notebook.tables.profile_data import TYPE_TOTALS, ProfileData
+
+_TIMES = ("start_ns", "end_ns", "time_ns", "device_start_ns")
+_SECOND_NS = 10**9
 
 
 def assemble(capture: Capture, include: tuple[str, ...] = ()) -> ProfileData:
@@ -98,7 +100,7 @@ def assemble(capture: Capture, include: tuple[str, ...] = ()) -> ProfileData:
         times.doubt_step_ranges(capture, ranges)
         check_totals(capture, kernels, ranges)
     report_missing_data(data, capture, steps.are_backlog(kernels))
-    return rebased(replace(data, problems=capture.problems.table()))
+    return _rebased(replace(data, problems=capture.problems.table()))
 
 
 def _only_step(kernels: pd.DataFrame) -> object:
@@ -116,3 +118,15 @@ def _by_span(span: Integers, values: Integers, span_count: int) -> Integers:
 
 def _in_time_order(samples: pd.DataFrame) -> pd.DataFrame:
     return samples.sort_values("time_ns", kind="stable", ignore_index=True)
+
+
+def _rebased(data: ProfileData) -> ProfileData:
+    """Count times from a whole second, so that different exports of one run share their times."""
+    tables = [getattr(data, table.name) for table in schema.TABLES]
+    columns = [(table, time) for table in tables for time in _TIMES if time in table]
+    firsts = (table[time].min() for table, time in columns)
+    first = min((int(time) for time in firsts if pd.notna(time)), default=0)
+    origin = first // _SECOND_NS * _SECOND_NS
+    for table, time in columns:
+        table[time] = table[time] - origin
+    return replace(data, origin_ns=origin)

@@ -20,7 +20,7 @@ from asc_notebook.common.units import counted
 from asc_notebook.record.ascend.backend import AscendBackend
 from asc_notebook.record.backend import is_profiling
 from asc_notebook.record.kineto import KinetoBackend
-from asc_notebook.record.lines.recording import LineRecording
+from asc_notebook.record.lines.journal import Journal
 from asc_notebook.record.lines.sources import encodable
 from asc_notebook.record.machine_speed import MachineSpeed
 from asc_notebook.record.marks import Marks
@@ -30,6 +30,7 @@ from asc_notebook.record.patches.budget import Budget, can_count
 from asc_notebook.record.patches.compile_guard import keep_uncompiled
 from asc_notebook.record.patches.execution_trace import observing_tensors
 from asc_notebook.record.patches.gc_ranges import collections_as_ranges
+from asc_notebook.record.patches.line_tracer import Tracer
 from asc_notebook.record.patches.other_threads import reporting_unseen_work
 from asc_notebook.record.patches.output_capture import use_up_old_block_warning
 from asc_notebook.record.patches.record_function import watching_ranges
@@ -81,7 +82,7 @@ class Recorder:
         self._running = self._has_run = False
         # What a tiny addition took meanwhile, from which the recording's own cost is estimated.
         self.addition_ns = 0.0
-        self._lines: LineRecording | None = None
+        self._tracer: Tracer | None = None
         self._outermost: FrameType | None = None
         keep_uncompiled(Recorder.end_step, Guard.__call__)
         try:
@@ -142,7 +143,7 @@ class Recorder:
 
     @property
     def tracing(self) -> Tracing:
-        return self._lines.tracing if self._lines else Tracing()
+        return self._tracer.tracing if self._tracer else Tracing()
 
     @property
     def held_bytes(self) -> int:
@@ -154,8 +155,8 @@ class Recorder:
         options = self.options.described(self.target.backend)
         self.notes.info["options"] = {**options, "steps_from": self.stepper.source}
         self.notes.aliases = {alias: encodable(name) for name, alias in self._aliases.items()}
-        if self._lines:
-            self._lines.add_to(self.notes, self.problems, was_interrupted)
+        if self._tracer:
+            self._tracer.add_to(self.notes, self.problems, was_interrupted)
         self.notes.problems = list(self.problems)
         if capture:
             if (dataflow := self.folder / DATAFLOW_FILE).exists():
@@ -168,14 +169,15 @@ class Recorder:
 
     def start(self) -> None:
         self._synchronize()
-        options, patches, lines = self.options, self._until_stop, None
+        options, patches, tracer = self.options, self._until_stop, None
         try:
             if self._code_started:
                 self._backend.check()
             budget = Budget(self.target, options.max_ops, self._cut)
             # Naming the modules takes a while, so it is done before anything is measured.
             if options.lines:
-                lines = LineRecording(options, self._marks, self._running_frames(), budget.check)
+                journal = Journal(self._marks, budget.check)
+                tracer = Tracer(journal, options.include, self._running_frames())
             if options.memory:
                 use_up_old_block_warning()
             self._backend.start()
@@ -185,7 +187,7 @@ class Recorder:
             # The user's loop is under way, and must not fail on our account.
             self.problems.error(prose(tr("Nothing was recorded."), str(error)))
             return
-        self._running, self._lines = True, lines
+        self._running, self._tracer = True, tracer
         if can_count():
             patches.enter_context(budget.watched())
         else:
@@ -198,9 +200,9 @@ class Recorder:
             patches.enter_context(observing_tensors(self.folder / DATAFLOW_FILE, self.problems))
         self._speed.start()
         patches.callback(self._speed.stop)
-        if lines:
-            lines.start(self._running_frames())
-            patches.callback(lines.stop)
+        if tracer:
+            tracer.start(self._running_frames())
+            patches.callback(tracer.stop)
 
     def mark(self) -> str | None:
         return self._marks.put() if self._running else None

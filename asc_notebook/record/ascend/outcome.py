@@ -11,7 +11,7 @@ from asc_notebook.common.errors import RecordingError
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import listed
 from asc_notebook.hardware.visible_devices import host_number
-from asc_notebook.record.ascend import parsing
+from asc_notebook.record.ascend import parser_process
 from asc_notebook.record.ascend.vendor_errors import errors_in, profiler_said, quoted
 from asc_notebook.record.target import Target
 from asc_notebook.tables.problems import Problems
@@ -41,15 +41,15 @@ def parse_recording(capture: Path, keep_in: Path | None, problems: Problems) -> 
     move it to `keep_in`.
     """
     complaints = Complaints.read(capture)
-    said = profiler_said(complaints.printed + parsing.parse_with_torch_npu(capture))
-    if not (capture / parsing.TRACE).is_file():
+    said = profiler_said(complaints.printed + parser_process.parse_with_torch_npu(capture))
+    if not (capture / parser_process.TRACE).is_file():
         raise RecordingError(prose(tr("torch_npu could not parse the capture."), said))
     if not (capture / "FRAMEWORK" / "torch.op_range").exists():
         failure = tr(
             "torch_npu recorded no operator. That happens once after a profiler of your own was "
             "stopped during its warm-up steps, so run the code again."
         )
-    elif (capture / parsing.OUTPUT / "kernel_details.csv").is_file():
+    elif (capture / parser_process.OUTPUT / "kernel_details.csv").is_file():
         if said:
             problems.warning(prose(tr("Part of the capture may be missing."), said))
         return capture
@@ -94,12 +94,15 @@ def measured_device(capture: Path, target: Target, problems: Problems) -> int | 
 
 
 def _was_exported(capture: Path) -> bool:
-    return any(any(run.glob(f"{parsing.CANN_OUTPUT}/*")) for run in parsing.cann_runs(capture))
+    return any(
+        any(run.glob(f"{parser_process.CANN_OUTPUT}/*"))
+        for run in parser_process.cann_runs(capture)
+    )
 
 
 def _launched_work(capture: Path) -> bool:
     """Whether the trace holds a call of a CANN operator. Each is a host range named after it."""
-    trace = capture / parsing.TRACE
+    trace = capture / parser_process.TRACE
     if not trace.stat().st_size:
         return False
     with trace.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:

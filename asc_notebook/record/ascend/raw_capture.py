@@ -9,7 +9,7 @@ from pathlib import Path
 
 from asc_notebook.common.messages import tr
 from asc_notebook.hardware.installation import find_msprof
-from asc_notebook.record.ascend import parsing
+from asc_notebook.record.ascend import parser_process
 from asc_notebook.record.ascend.vendor_errors import errors_in, quoted
 from asc_notebook.record.torch_import import is_installed
 
@@ -17,7 +17,7 @@ from asc_notebook.record.torch_import import is_installed
 def can_parse(folder: Path) -> bool:
     """Whether torch_npu or msprof is installed, whichever this raw capture needs."""
     is_cann_run = not (folder / "FRAMEWORK").is_dir()
-    has_cann_data = is_cann_run or bool(parsing.cann_runs(folder))
+    has_cann_data = is_cann_run or bool(parser_process.cann_runs(folder))
     return _suits_torch_npu(folder) or (has_cann_data and find_msprof() is not None)
 
 
@@ -26,17 +26,17 @@ def parsed_copy(folder: Path) -> Iterator[tuple[Path, str]]:
     """Yield the copy, however far parsing got, and what the tools said of any failure."""
     with tempfile.TemporaryDirectory(prefix="asc_notebook_") as temporary:
         # The tools accept few characters in a path, and know a run by its name.
-        is_cann_run = not (parsing.cann_runs(folder) or (folder / "FRAMEWORK").is_dir())
+        is_cann_run = not (parser_process.cann_runs(folder) or (folder / "FRAMEWORK").is_dir())
         name = "PROF_000001_0_copy" if is_cann_run else "copy_ascend_pt"
         copy = Path(temporary).resolve() / name
         shutil.copytree(folder, copy, copy_function=_copy_file, ignore=_unwanted)
         printed = []
         if _suits_torch_npu(folder):
             _ask_for_all_tables(copy)
-            printed += parsing.parse_with_torch_npu(copy)
-        if not (copy / parsing.TRACE).is_file() and find_msprof():
-            for run in [copy] if is_cann_run else parsing.cann_runs(copy):
-                printed += parsing.parse_with_msprof(run)
+            printed += parser_process.parse_with_torch_npu(copy)
+        if not (copy / parser_process.TRACE).is_file() and find_msprof():
+            for run in [copy] if is_cann_run else parser_process.cann_runs(copy):
+                printed += parser_process.parse_with_msprof(run)
         said = quoted(tr("The parser said: {quotes}"), errors_in(printed))
         yield copy, said.replace(str(copy), str(folder))
 
@@ -54,7 +54,9 @@ def _copy_file(source: str, target: str) -> None:
 def _unwanted(folder: str, names: list[str]) -> list[str]:
     """The names not to copy: earlier output, and links to folders, which may lead anywhere."""
     paths = [Path(folder, name) for name in names]
-    return [p.name for p in paths if p.name == parsing.OUTPUT or (p.is_symlink() and p.is_dir())]
+    return [
+        p.name for p in paths if p.name == parser_process.OUTPUT or (p.is_symlink() and p.is_dir())
+    ]
 
 
 def _ask_for_all_tables(copy: Path) -> None:

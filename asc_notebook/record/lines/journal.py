@@ -5,17 +5,21 @@ from collections.abc import Callable
 from time import perf_counter_ns
 from types import CodeType
 
+from asc_notebook.common.messages import tr
 from asc_notebook.record.lines.module_names import ModuleName, labels
 from asc_notebook.record.lines.sources import Sources
 from asc_notebook.record.lines.waits import Waits
-from asc_notebook.tables.recording_notes import Place, Whereabouts
+from asc_notebook.record.marks import Marks
+from asc_notebook.tables.problems import Problems
+from asc_notebook.tables.recording_notes import Place, RecordingNotes, Whereabouts
+from asc_notebook.tables.source_text import report_outdated
 
 NOWHERE = 0
 # No recorded operator is this quick, so a shorter stay holds none and need not be kept.
 _SHORTEST_STAY_NS = 600
 # The clocks of the trace and of Python drift apart, so they are compared this often.
 _ALIGN_EVERY_NS = 50_000_000
-MOST_MOVES = 4_000_000
+_MOST_MOVES = 4_000_000
 _MOST_PLACES = 200_000
 
 # The outer place, the key of a code object, and a line number.
@@ -25,17 +29,16 @@ Line = tuple[int, int, int]
 class Journal:
     """A place is a line or a module inside an outer place. `move` runs for every traced line."""
 
-    def __init__(self, align_clocks: Callable[[], None]) -> None:
-        self._align_clocks = align_clocks
+    def __init__(self, marks: Marks, on_tick: Callable[[], None]) -> None:
+        """`on_tick` is called several times a second while the user's lines run."""
+        self.marks, self._on_tick = marks, on_tick
         self._places: dict[Line | tuple[int, ModuleName] | None, int] = {None: NOWHERE}
         self._times, self._visited = array("q", [0]), array("q", [NOWHERE])
         self._codes: dict[int, CodeType] = {}
-        # The files that were edited after their code was compiled. `written_out` finds them.
-        self.outdated: list[str] = []
         self._next_alignment = 0
-        self.waits, self._next_reading = Waits(), 0
+        self._waits, self._next_reading = Waits(), 0
         self.here = NOWHERE
-        self.is_full = False
+        self._is_full = False
 
     def code_key(self, code: CodeType) -> int:
         """Return a key for the code, which is kept alive. Hashing a code object itself is slow."""
@@ -59,15 +62,16 @@ class Journal:
         self.here = place
         now = perf_counter_ns()
         if now > self._next_reading:
-            self._next_reading = now + self.waits.leave(self._visited[-1], now - self._times[-1])
+            self._next_reading = now + self._waits.leave(self._visited[-1], now - self._times[-1])
         if now > self._next_alignment:
             self._next_alignment = now + _ALIGN_EVERY_NS
-            self._align_clocks()
-            if len(self._times) > MOST_MOVES and not self.is_full:
+            self.marks.align_clocks()
+            self._on_tick()
+            if len(self._times) > _MOST_MOVES and not self._is_full:
                 self._times.append(now)
                 self._visited.append(NOWHERE)
-                self.is_full = True
-        if self.is_full:
+                self._is_full = True
+        if self._is_full:
             return
         if now - self._times[-1] < _SHORTEST_STAY_NS:
             self._visited[-1] = place
@@ -82,12 +86,11 @@ class Journal:
         del self._times[len(self._visited) :]
         self._visited[-1] = self.here = NOWHERE
 
-    def written_out(self) -> tuple[Whereabouts, dict[str, str]]:
-        """Return the journal as plain data, and each file's text by the name that places use."""
+    def add_to(self, notes: RecordingNotes, problems: Problems) -> None:
+        """Put the journal into the notes as plain data, with the text of each file in it."""
         keys = [key for key in self._places if key is not None]
         modules = labels({key[1] for key in keys if len(key) == 2})
         sources = Sources(self._codes.values())
-        self.outdated = sources.outdated
         places = [Place(NOWHERE)]
         for key in keys:
             if len(key) == 2:
@@ -95,5 +98,12 @@ class Journal:
             else:
                 outer, code, line = key[0], self._codes[key[1]], key[2]
                 places.append(Place(outer, *sources.place(code, line), code.co_name))
-        whereabouts = Whereabouts(places, self._times.tolist(), self._visited.tolist())
-        return whereabouts, sources.texts
+        times, visited = self._times.tolist(), self._visited.tolist()
+        notes.whereabouts = Whereabouts(places, times, visited, self.marks.clock)
+        notes.sources = sources.texts
+        if waits := self._waits.by_line(places):
+            notes.info["waits"] = waits
+        report_outdated(sources.outdated, problems)
+        if self._is_full:
+            message = tr("Only the first {count:,} lines that ran were followed.")
+            problems.warning(message.format(count=_MOST_MOVES))

@@ -5,18 +5,22 @@ change what `torch.compile` builds and turn off some of torch's fast paths.
 """
 
 import sys
+import time
 from collections.abc import Callable
 from itertools import islice
 from traceback import walk_stack
 from types import FrameType
 from typing import Any
 
+from asc_notebook.common.messages import tr
 from asc_notebook.record.lines.frames import release_snapshot, variables_of
 from asc_notebook.record.lines.journal import NOWHERE, Journal
 from asc_notebook.record.lines.module_names import HELPER, ModuleName, ModuleNames
 from asc_notebook.record.lines.sources import OwnFiles, running_shell
 from asc_notebook.record.patches.compile_guard import keep_uncompiled
 from asc_notebook.record.torch_import import import_torch
+from asc_notebook.tables.problems import Problems
+from asc_notebook.tables.recording_notes import RecordingNotes, Tracing
 
 Trace = Callable[[FrameType, str, Any], Any]
 # How many callers of an unknown module are searched for the model that holds it.
@@ -35,12 +39,13 @@ class Tracer:
         self._module_call = module_class._call_impl.__code__
         self._modules = ModuleNames(module_class)
         self._learn_models(frames)
-        self._active = False
-        self.was_displaced = False
-        self.line_count = self.call_count = 0
+        self._active = self._was_displaced = False
+        self._line_count = self._call_count = 0
         keep_uncompiled(Tracer._call_tracer, Tracer._enter, Tracer._beside, Journal.move)
 
-    def install(self, frames: list[FrameType]) -> None:
+    def start(self, frames: list[FrameType]) -> None:
+        self._journal.marks.align_clocks()
+        self._began_ns = time.perf_counter_ns()
         self._earlier: Any = sys.gettrace()
         self._active = True
         for frame in reversed(frames):
@@ -49,13 +54,13 @@ class Tracer:
         self._installed = self._call_tracer()
         sys.settrace(self._installed)
 
-    def remove(self) -> None:
+    def stop(self) -> None:
         self._active = False
-        self.was_displaced = sys.gettrace() is not self._installed
-        if self.was_displaced:
+        self._was_displaced = sys.gettrace() is not self._installed
+        if self._was_displaced:
             self._journal.forget_last_move()
         # A debugger that was started meanwhile keeps its place.
-        if not self.was_displaced or sys.gettrace() is None:
+        if not self._was_displaced or sys.gettrace() is None:
             sys.settrace(self._earlier)
         for frame, _ in walk_stack(sys._getframe()):
             if hasattr(frame.f_trace, "theirs"):
@@ -63,13 +68,27 @@ class Tracer:
                 release_snapshot(frame)
         self._journal.move(NOWHERE)
         del self._installed
+        elapsed_ns = time.perf_counter_ns() - self._began_ns
+        self.tracing = Tracing(self._line_count, self._call_count, elapsed_ns)
+        self._journal.marks.align_clocks()
+
+    def add_to(self, notes: RecordingNotes, problems: Problems, was_interrupted: bool) -> None:
+        """Put the journal into the notes, and report what it lacks."""
+        self._journal.add_to(notes, problems)
+        # Python drops a tracer that an interrupt lands in. That loses nothing if the code ended.
+        if self._was_displaced and not was_interrupted:
+            message = tr(
+                "A debugger or another tracer took over, or the code caught an interrupt, so later "
+                "work has no lines."
+            )
+            problems.warning(message)
 
     def _call_tracer(self) -> Trace:
         """Return the global trace function, which Python calls at the start of every call."""
         is_own, module_call, earlier = self._is_own, self._module_call, self._earlier
 
         def alone(frame: FrameType, event: str, argument: Any) -> Trace | None:
-            self.call_count += 1
+            self._call_count += 1
             code = frame.f_code
             return self._enter(frame) if is_own[code.co_filename] or code is module_call else None
 
@@ -102,7 +121,7 @@ class Tracer:
         def follow(frame: FrameType, event: str, argument: Any) -> None:
             if not self._active:
                 return
-            self.line_count += 1
+            self._line_count += 1
             if event == "line" and has_lines:
                 journal.move(journal.place((outer, key, frame.f_lineno)))
             elif event == "return":
@@ -133,7 +152,7 @@ class Tracer:
         self._modules.learn(namespaces)
 
     def _beside(self, ours: Trace, theirs: Trace | None) -> Trace:
-        """Return a trace function that calls both. `remove` finds the earlier one as `.theirs`."""
+        """Return a trace function that calls both. `stop` finds the earlier one as `.theirs`."""
 
         def both(frame: FrameType, event: str, argument: Any) -> Trace:
             if both.theirs:  # type: ignore[attr-defined]
