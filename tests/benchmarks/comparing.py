@@ -4,13 +4,13 @@ import os
 from collections import Counter
 
 import asc_notebook as an
-from tests.benchmarks.measuring import report
+from tests.benchmarks.measuring import Measure
 
 ROUNDS, PLANTED_ROUNDS, STEPS, SKIPPED = 20, 5, 20, 3
 LAYERS, SLOWDOWN, PLANTED = 48, 0.2, "aten::cumsum"
 
 
-def main():
+def measures():
     import torch
 
     torch.set_num_threads(1)
@@ -34,7 +34,7 @@ def main():
     verdicts = Counter(an.compare(record(), record()).verdict for _ in range(ROUNDS))
     print(f"  with itself: {dict(verdicts)}")
     alarms = verdicts["slower"] + verdicts["faster"]
-    report(f"slower or faster, of {ROUNDS} comparisons with itself", alarms, 1, "")
+    yield Measure(f"slower or faster, of {ROUNDS} comparisons with itself", alarms, 1, "")
 
     missed, calls = 0, 100
     for _ in range(PLANTED_ROUNDS):
@@ -47,7 +47,7 @@ def main():
         missed += (result.verdict, leader) != ("slower", PLANTED)
         size = planted_size(current)
         print(f"  planted {size:.1%}: {result.verdict}, {result.change:+.1%}, led by {leader}")
-    report(f"planted {SLOWDOWN:.0%} slowdowns missed, of {PLANTED_ROUNDS}", missed, 0, "")
+    yield Measure(f"planted {SLOWDOWN:.0%} slowdowns missed, of {PLANTED_ROUNDS}", missed, 0, "")
 
 
 def planted_size(profile):

@@ -16,7 +16,7 @@ from asc_notebook.live import requests
 from asc_notebook.views.core import columns
 from asc_notebook.views.timeline.panel import open_rows
 from tests.benchmarks.inputs import tiled
-from tests.benchmarks.measuring import report
+from tests.benchmarks.measuring import Measure
 from tests.support.card import show
 from tests.support.lab import LabPage, chromium, running_lab
 
@@ -79,8 +79,8 @@ def graphs():
     return blocks, nx.DiGraph(wide)
 
 
-def main():
-    report(
+def measures():
+    yield Measure(
         "Laying out 2,000 nodes, the slower of two shapes",
         max(timed_ms(layered, g) for g in graphs()) / 1000,
         1,
@@ -91,14 +91,14 @@ def main():
     output = nbformat.v4.new_output("display_data", profile._repr_mimebundle_())
     print(f"  The card of {len(profile.events):,} spans took {time.perf_counter() - began:.1f} s")
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(outputs=[output])])
-    report("Its saved output", len(nbformat.writes(notebook).encode()) / 1000, 500, "kB")
+    yield Measure("Its saved output", len(nbformat.writes(notebook).encode()) / 1000, 500, "kB")
     times = kernel_zooms(profile)
-    report(
+    yield Measure(
         f"Kernel, slowest of {len(times)} zooms (median {median(times):.0f})", max(times), 100, "ms"
     )
     with tempfile.TemporaryDirectory() as name:
         times = browser_zooms(profile.save(Path(name) / "tiled.npuprof"), Path(name))
-    report(
+    yield Measure(
         f"Browser, slowest of {len(times)} zooms (median {median(times):.0f})",
         max(times),
         300,

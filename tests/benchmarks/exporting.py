@@ -4,13 +4,13 @@ import tempfile
 from pathlib import Path
 
 from tests.benchmarks.inputs import tiled
-from tests.benchmarks.measuring import report, side_by_side
+from tests.benchmarks.measuring import Measure, side_by_side
 
 
-def main():
+def measures():
     load = f"p = an.load({str(tiled(100))!r})"
     # Both sides start with every module imported.
-    imports = "import asc_notebook as an, asc_notebook.api.profile_export"
+    imports = "import asc_notebook as an, asc_notebook.export.formats"
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "report.html"
         loading, writing = side_by_side(
@@ -18,5 +18,5 @@ def main():
         )
         size = file.stat().st_size
     print(f"  loading {loading}; writing {writing}")
-    report("report of 100 copies: size", size / 1e6, 10, "MB")
-    report("writing it against loading: time", writing.seconds / loading.seconds, 1)
+    yield Measure("report of 100 copies: size", size / 1e6, 10, "MB")
+    yield Measure("writing it against loading: time", writing.seconds / loading.seconds, 1)

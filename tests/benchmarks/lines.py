@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 import asc_notebook as an
-from tests.benchmarks.measuring import report
+from tests.benchmarks.measuring import Measure
 
 ROUNDS, STEPS = 9, 4
 
@@ -62,7 +62,7 @@ def step_seconds(recording, model, inputs, optimizer):
     return median(times)
 
 
-def main():
+def measures():
     torch.set_num_threads(1)
     for name, build in (("ResNet-50", resnet50), ("small transformer", transformer)):
         model, inputs = build()
@@ -78,4 +78,4 @@ def main():
         ]
         plain_ms = median(plain for plain, _ in pairs) * 1000
         ratio = median(ours / plain for plain, ours in pairs)
-        report(f"{name} step of {plain_ms:.0f} ms, with lines: time", ratio, 1.15)
+        yield Measure(f"{name} step of {plain_ms:.0f} ms, with lines: time", ratio, 1.15)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import asc_notebook as an
 from tests.benchmarks.inputs import tiled
-from tests.benchmarks.measuring import report, side_by_side
+from tests.benchmarks.measuring import Measure, side_by_side
 from tests.support.captures import OUTPUT
 
 
@@ -13,7 +13,7 @@ def loading(path):
     return "import asc_notebook as an", f"p = an.load({str(path)!r}); p.summary(); p.top(by='op')"
 
 
-def main():
+def measures():
     capture = tiled(100)
     trace = str(capture / OUTPUT / "trace_view.json")
     with tempfile.TemporaryDirectory() as folder:
@@ -29,9 +29,9 @@ def main():
         saved_bytes = saved.stat().st_size
     capture_bytes = sum(file.stat().st_size for file in capture.rglob("*") if file.is_file())
     print(f"  baseline {baseline}; 100 copies {ours}; 1,000 copies {large}; reopening {reopened}")
-    report("load, summary and top: time", ours.seconds / baseline.seconds, 0.5)
-    report("load, summary and top: peak memory", ours.peak_bytes / baseline.peak_bytes, 0.5)
-    report("1,000 copies against 100: time", large.seconds / ours.seconds, 12)
-    report("1,000 copies: peak memory", large.peak_bytes / 1e9, 3, "GB")
-    report("reopening the .npuprof: time", reopened.seconds / baseline.seconds, 0.1)
-    report("the .npuprof against the capture: size", saved_bytes / capture_bytes, 0.1)
+    yield Measure("load, summary and top: time", ours.seconds / baseline.seconds, 0.5)
+    yield Measure("load, summary and top: peak memory", ours.peak_bytes / baseline.peak_bytes, 0.5)
+    yield Measure("1,000 copies against 100: time", large.seconds / ours.seconds, 12)
+    yield Measure("1,000 copies: peak memory", large.peak_bytes / 1e9, 3, "GB")
+    yield Measure("reopening the .npuprof: time", reopened.seconds / baseline.seconds, 0.1)
+    yield Measure("the .npuprof against the capture: size", saved_bytes / capture_bytes, 0.1)

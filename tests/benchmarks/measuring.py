@@ -1,4 +1,4 @@
-"""Times code in a fresh process, and reports a figure against its target."""
+"""Times code in a fresh process, and holds a figure with its target."""
 
 import json
 import subprocess
@@ -16,6 +16,22 @@ _seconds = time.perf_counter() - _began
 _peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
 print(json.dumps([_seconds, _peak]))
 """
+
+
+class Measure(NamedTuple):
+    name: str
+    figure: float
+    # The target: the figure may be at most this.
+    most: float
+    unit: str = "×"
+
+    @property
+    def is_met(self):
+        return self.figure <= self.most
+
+    def __str__(self):
+        figures = f"{self.figure:>7.3f} {self.unit:<2}  at most {self.most:<4}"
+        return f"{self.name:<52} {figures} {'met' if self.is_met else 'MISSED'}"
 
 
 class Cost(NamedTuple):
@@ -39,8 +55,3 @@ def side_by_side(programs, rounds=3):
     """Median costs. Taking turns spreads any other load over all of them."""
     costs = [[fresh(*program) for program in programs] for _ in range(rounds)]
     return [Cost(*map(median, zip(*runs, strict=True))) for runs in zip(*costs, strict=True)]
-
-
-def report(measure, figure, most, unit="×"):
-    outcome = "met" if figure <= most else "MISSED"
-    print(f"  {measure:<52} {figure:>7.3f} {unit:<2}  at most {most:<4} {outcome}", flush=True)

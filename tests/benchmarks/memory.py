@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from tests.benchmarks.measuring import report
+from tests.benchmarks.measuring import Measure
 from tests.support.kernel import running_kernel
 
 ROUNDS = 5
@@ -41,7 +41,7 @@ def seconds(kernel, code):
     return kernel.value("times")
 
 
-def main():
+def measures():
     with tempfile.TemporaryDirectory() as folder, running_kernel(Path(folder)) as kernel:
         kernel.ok(f"import sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r})")
         kernel.ok(SET_UP)
@@ -50,8 +50,8 @@ def main():
             times = seconds(kernel, "%npumem")
             assert kernel.value("int(_npumem.holders.storages.sum())") >= 10_000
             if at == 0:
-                report("%npumem, first use, with its imports", times[0], 1, "s")
-            report(f"%npumem, 10,000 tensors {name}", median(times), 1, "s")
+                yield Measure("%npumem, first use, with its imports", times[0], 1, "s")
+            yield Measure(f"%npumem, 10,000 tensors {name}", median(times), 1, "s")
         kernel.ok("gc.enable()\nfor n in range(10_000): del globals()[f't{n}']")
         kernel.ok(
             "model, inputs = resnet50(); optimizer = torch.optim.SGD(model.parameters(), 1e-4)"

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import asc_notebook as an
-from tests.benchmarks.measuring import report
+from tests.benchmarks.measuring import Measure
 
 ROUNDS = 9
 
@@ -56,7 +56,7 @@ def factors(work):
     return min(recorded / plain, 5), float(said[1]) if said else 1
 
 
-def main():
+def measures():
     torch.set_num_threads(1)
     workloads = {
         "5,000 small additions": additions,
@@ -70,4 +70,4 @@ def main():
     for name, work in workloads.items():
         true, stated = map(median, zip(*(factors(work) for _ in range(ROUNDS)), strict=True))
         error = max(true / stated, stated / true)
-        report(f"{name}: {true:.1f} ×, stated as {stated:.1f} ×", error, 1.5)
+        yield Measure(f"{name}: {true:.1f} ×, stated as {stated:.1f} ×", error, 1.5)

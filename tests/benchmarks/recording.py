@@ -1,6 +1,6 @@
 """`%%npuprof` from start to its drawn card, against torch.profiler plus `key_averages()`."""
 
-from tests.benchmarks.measuring import report, side_by_side
+from tests.benchmarks.measuring import Measure, side_by_side
 
 # Neither operator calls another, so these are 100,000 calls.
 CELL = "for _ in range(50_000):\n    y = x * x\n    y = y + x\n"
@@ -21,8 +21,10 @@ assert len(p.ops) == 100_000 and p._repr_mimebundle_()
 """
 
 
-def main():
+def measures():
     loaded = SET_UP + "shell.run_line_magic('load_ext', 'asc_notebook')"
     theirs, ours = side_by_side([(SET_UP, THEIRS), (loaded, OURS)])
     print(f"  torch.profiler {theirs}; %%npuprof, with lines as well, {ours}")
-    report("100,000 operator calls, start to result: time", ours.seconds / theirs.seconds, 0.5)
+    yield Measure(
+        "100,000 operator calls, start to result: time", ours.seconds / theirs.seconds, 0.5
+    )
