@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import tr, tr_count
 from asc_notebook.common.units import listed
 from asc_notebook.tables import schema
 from asc_notebook.tables.profile_data import device_label
@@ -32,7 +32,7 @@ COLLECTIVES = Table(
         Column("lead_ns", OPTIONAL, "How much longer this rank was in it than that one"),
     ),
 )
-# As one rank recorded them: both ends are numbered within the group.
+# These are the links as one rank recorded them, with both ends numbered within the group.
 RECORDED_LINKS = Table(
     "links",
     "a link's traffic for one group",
@@ -69,7 +69,7 @@ PROBLEMS = Table(
 
 @dataclass(frozen=True, eq=False)
 class RankData:
-    """Small enough to send between machines, whatever the size of the trace."""
+    """One rank's tables, small enough to send between machines whatever the size of its trace."""
 
     info: dict[str, Any]
     origin_ns: int
@@ -78,22 +78,23 @@ class RankData:
     links: pd.DataFrame
     kernel_totals: pd.DataFrame
     problems: pd.DataFrame
-    # Its times cannot be trusted, and were left out.
+    # Whether the rank's times cannot be trusted, and so were left out.
     is_doubted: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class ClusterData:
     backend: str
-    # Each kind once, in the order of the ranks.
+    # Each kind of chip is named once, in the order of the ranks.
     chips: list[str]
     ranks: list[int]
-    # Those that the job had, and that were not loaded.
+    # The ranks that the job had, but that were not loaded.
     missing: list[int]
-    # Where the stages come from, and the sizes of the job's parallel dimensions.
+    # Whether the pipeline stages were guessed from each rank's calls, and not recorded.
     stages_inferred: bool
+    # The size of each recorded parallel dimension, such as `tensor` or `pipeline`.
     parallel_sizes: dict[str, int]
-    # Those that were loaded, but whose times are in doubt and so are left out.
+    # The ranks that were loaded, but whose times are in doubt and so are left out.
     doubted: list[int] = field(default_factory=list)
     origin_ns: int = 0
     steps: pd.DataFrame = field(default_factory=STEPS.empty)
@@ -109,8 +110,13 @@ class ClusterData:
         return device_label({"backend": self.backend, "device": None, "chip": chip})
 
 
-def rank_ranges(ranks: list[int], most: int = 12) -> str:
-    """`ranks 0, 2–7`."""
+def rank_ranges(ranks: list[int]) -> str:
+    """Name ranks for use in a sentence, as in `ranks 0, 2–7`."""
+    return tr_count("rank {numbers}", "ranks {numbers}", len(ranks)).format(numbers=as_runs(ranks))
+
+
+def as_runs(ranks: list[int], most: int = 12) -> str:
+    """Write numbers as at most so many runs, as in `0, 2–7`."""
     runs: list[list[int]] = []
     for rank in sorted(ranks):
         if runs and runs[-1][-1] == rank - 1:
@@ -118,6 +124,5 @@ def rank_ranges(ranks: list[int], most: int = 12) -> str:
         else:
             runs.append([rank])
     parts = [f"{run[0]}–{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs]
-    rest = sum(map(len, runs[most:]))
-    text = ", ".join(parts[:most]) + (tr(" and {rest:,} more").format(rest=rest) if rest else "")
-    return f"rank {text}" if len(ranks) == 1 else f"ranks {text}"
+    text, rest = ", ".join(parts[:most]), sum(map(len, runs[most:]))
+    return tr("{text} and {count:,} more").format(text=text, count=rest) if rest else text

@@ -1,7 +1,7 @@
 """Advice: what a rule reports, and the table that ranks it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import TypeVar
 
 import pandas as pd
@@ -33,14 +33,16 @@ CLUSTER_FINDINGS = Table(
 )
 # Findings that can save less than this share of a step are folded away in displays.
 MINOR_SHARE = 0.01
-RULE_FAILED = tr("A fault in asc_notebook stopped this rule")
+RULE_FAILED = tr("A fault in asc_notebook stopped this rule.")
 Subject = TypeVar("Subject")
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One piece of advice. The columns above say what most of its fields hold."""
+
     title: str
-    # Over all measured steps together.
+    # The saving is that of all measured steps together.
     saving_ns: float
     evidence: str
     fix: str
@@ -49,7 +51,7 @@ class Finding:
     start_ns: int | None = None
     end_ns: int | None = None
     ranks: Sequence[int] = ()
-    # What goes on meanwhile, for a verdict that says "mostly while".
+    # A sentence for the verdict, in case this finding explains most of the idle time.
     cause: str = ""
 
 
@@ -57,7 +59,7 @@ class UncheckedError(Exception):
     """A rule lacks its data. The message says how to get it."""
 
 
-# A rule's findings, or why it has none.
+# A rule's findings, or the reason why it could not be checked.
 Outcome = list[Finding] | str
 
 
@@ -68,24 +70,16 @@ def outcome_of(check: Callable[[Subject], Iterable[Finding]], subject: Subject) 
         return str(reason)
     except Exception as error:
         # Advice is on every card, and one rule's fault must not cost the whole result.
-        return f"{RULE_FAILED} ({type(error).__name__}: {str(error)[:200]})."
-
-
-def run_rules(
-    table: Table,
-    rules: Mapping[str, Callable[[Subject], Iterable[Finding]]],
-    subject: Subject,
-    step_count: int,
-    step_ns: float,
-) -> pd.DataFrame:
-    outcomes = {rule: outcome_of(check, subject) for rule, check in rules.items()}
-    return ranked(table, outcomes, step_count, step_ns)
+        return f"{RULE_FAILED} ({type(error).__name__}: {str(error)[:200]})"
 
 
 def ranked(
     table: Table, outcomes: Mapping[str, Outcome], step_count: int, step_ns: float
 ) -> pd.DataFrame:
-    """`step_ns` is the longer of a step's host and device spans, which no saving exceeds."""
+    """Return a row per finding, largest saving first, and the unchecked rules in `attrs`.
+
+    `step_ns` is the longer of a step's host and device spans, which no saving exceeds.
+    """
     rows, unchecked = [], {}
     for rule, outcome in outcomes.items():
         if isinstance(outcome, str):
@@ -100,10 +94,6 @@ def ranked(
 
 def _row(rule: str, finding: Finding, step_count: int, step_ns: float) -> dict[str, object]:
     saving_ns = min(finding.saving_ns / step_count, step_ns)
-    return {
-        **asdict(finding),
-        **{name: list(getattr(finding, name)) for name in ("operators", "lines", "ranks")},
-        "rule": rule,
-        "saving_us": saving_ns / 1000,
-        "share": saving_ns / step_ns if step_ns > 0 else 0,
-    }
+    lists = {name: list(getattr(finding, name)) for name in ("operators", "lines", "ranks")}
+    share = saving_ns / step_ns if step_ns > 0 else 0
+    return vars(finding) | lists | {"rule": rule, "saving_us": saving_ns / 1000, "share": share}

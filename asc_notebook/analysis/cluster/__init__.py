@@ -4,19 +4,19 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from asc_notebook.analysis.cluster.layout import RankLayout
+from asc_notebook.analysis.cluster.layout import RankLayout, by_rank
 from asc_notebook.analysis.cluster.matching import matched
 from asc_notebook.common.messages import tr
 from asc_notebook.common.units import listed
-from asc_notebook.tables import cluster, schema
+from asc_notebook.tables import cluster
 from asc_notebook.tables.cluster import ClusterData, RankData, rank_ranges
 
-# Severity, file, message and rank.
+# A row of a cluster's `problems`: its severity, file, message and rank.
 Doubt = tuple[str, str | None, str, int | None]
 
 
 def combine(ranks: dict[int, RankData], doubts: Iterable[Doubt]) -> ClusterData:
-    """`doubts` are those from finding and reading the ranks, such as a rank that was unusable."""
+    """Join the ranks' tables. `doubts` are the problems met in finding and reading them."""
     ranks, doubts = dict(sorted(ranks.items())), list(doubts)
     layout = RankLayout(ranks)
     broken = {rank for *_, rank in doubts if rank is not None} - ranks.keys()
@@ -25,41 +25,33 @@ def combine(ranks: dict[int, RankData], doubts: Iterable[Doubt]) -> ClusterData:
     doubted = [number for number, rank in ranks.items() if rank.is_doubted]
     if doubted:
         message = tr(
-            "The times of {rank_ranges} are in doubt, and are left out of every figure and "
-            "finding. A slow rank may be among them."
-        ).format(rank_ranges=rank_ranges(doubted))
-        doubts.append(("warning", None, message, None))
-    if absent:
-        doubts.append(
-            (
-                "warning",
-                None,
-                tr(
-                    "Missing: {rank_ranges} of at least {world_size}. A slow rank may be among "
-                    "them; copy every rank's capture into one folder."
-                ).format(rank_ranges=rank_ranges(absent), world_size=layout.world_size),
-                absent[0] if len(absent) == 1 else None,
-            )
+            "The times of {ranks} are in doubt, and are left out of every figure and finding. A "
+            "slow rank may be among them."
         )
+        doubts.append(("warning", None, message.format(ranks=rank_ranges(doubted)), None))
+    if absent:
+        message = tr(
+            "Missing: {ranks} of at least {total}. A slow rank may be among them; copy every "
+            "rank's capture into one folder."
+        )
+        message = message.format(ranks=rank_ranges(absent), total=layout.world_size)
+        doubts.append(("warning", None, message, absent[0] if len(absent) == 1 else None))
     origin_ns = min((rank.origin_ns for rank in ranks.values() if rank.origin_ns), default=0)
+    shift_ns = {number: max(rank.origin_ns - origin_ns, 0) for number, rank in ranks.items()}
 
     def stacked(name: str) -> pd.DataFrame:
-        parts = {number: getattr(rank, name) for number, rank in ranks.items()}
-        parts = {number: part for number, part in parts.items() if len(part)} or parts
-        table = pd.concat(parts, names=["rank", None]).reset_index("rank").reset_index(drop=True)
-        shift = table["rank"].map(
-            {n: max(rank.origin_ns - origin_ns, 0) for n, rank in ranks.items()}
-        )
+        """One table of all ranks, with its times counted from the job's origin."""
+        table = by_rank({number: getattr(rank, name) for number, rank in ranks.items()})
+        shift = table["rank"].map(shift_ns)
         starts = [column for column in table if column.endswith("start_ns")]
         return table.assign(**{column: table[column] + shift for column in starts})
 
     steps = stacked("steps")
     steps = cluster.STEPS.conform(steps.assign(stage=steps["rank"].map(layout.stages)))
     doubts += _step_doubts(steps, sorted(ranks.keys() - doubted), layout)
-    own = stacked("problems")[[*schema.PROBLEMS.column_names, "rank"]]
-    problems = pd.DataFrame(
-        [*doubts, *own.itertuples(index=False)], columns=list(own), dtype=object
-    )
+    own = stacked("problems")[cluster.PROBLEMS.column_names]
+    rows = [*doubts, *own.itertuples(index=False)]
+    problems = pd.DataFrame(rows, columns=list(own), dtype=object)
     gravity = problems.severity.map({"error": 0, "warning": 1, "info": 2})
     problems = problems.iloc[gravity.argsort(kind="stable")].reset_index(drop=True)
     return ClusterData(
@@ -90,29 +82,21 @@ def _step_doubts(steps: pd.DataFrame, ranks: list[int], layout: RankLayout) -> l
     measured, compared = steps[steps.device_span_ns.notna()], compared_steps(steps)
     messages = []
     if unmeasured := sorted(set(ranks) - set(measured["rank"])):
-        messages.append(
-            tr("No device data for {rank_ranges}, which count as neither idle nor fast.").format(
-                rank_ranges=rank_ranges(unmeasured)
-            )
-        )
+        message = tr("No device data for {ranks}, which count as neither idle nor fast.")
+        messages.append(message.format(ranks=rank_ranges(unmeasured)))
     if left_out := sorted(set(measured.step) - set(compared.step)):
-        messages.append(
-            tr("Not every rank has step {left_out}; only shared steps are compared.").format(
-                left_out=listed(left_out)
-            )
-        )
+        message = tr("Not every rank has step {steps}; only shared steps are compared.")
+        messages.append(message.format(steps=listed(left_out)))
     elif (compared.groupby("step").size() < compared["rank"].nunique()).any():
-        messages.append(
-            tr("The ranks have no step in common, so each one's own steps are compared.")
-        )
+        message = tr("The ranks have no step in common, so each one's own steps are compared.")
+        messages.append(message)
     if layout.unplaced and len(ranks) > 1:
-        messages.append(
-            tr(
-                "The parallel layout is unknown for {rank_ranges}: it was not recorded, and there "
-                "are no collective calls to infer it from. The ranks may be different pipeline "
-                "stages. Copy each rank's whole capture folder."
-            ).format(rank_ranges=rank_ranges(layout.unplaced))
+        message = tr(
+            "The parallel layout is unknown for {ranks}: it was not recorded, and there are no "
+            "collective calls to infer it from. The ranks may be different pipeline stages. Copy "
+            "each rank's whole capture folder."
         )
+        messages.append(message.format(ranks=rank_ranges(layout.unplaced)))
     doubts: list[Doubt] = [("warning", None, message, None) for message in messages]
     if layout.stages_inferred:
         message = tr(
@@ -127,21 +111,13 @@ def _step_doubts(steps: pd.DataFrame, ranks: list[int], layout: RankLayout) -> l
 def rank_means(data: ClusterData) -> pd.DataFrame:
     """A row per rank, in microseconds per step; NA for a rank without device data."""
     steps = compared_steps(data.steps)
-    columns = {
-        "duration_ns": "step_us",
-        "device_span_ns": "device_span_us",
-        "compute_ns": "compute_us",
-        "exposed_communication_ns": "exposed_communication_us",
-        "idle_ns": "idle_us",
-    }
-    means = steps[list(columns)].astype("float64").groupby(steps["rank"]).mean() / 1000
+    parts = ["duration_ns", "device_span_ns", "compute_ns", "exposed_communication_ns", "idle_ns"]
+    means = steps[parts].astype("float64").groupby(steps["rank"]).mean()
     counts = steps.groupby("rank").size()
     calls = data.collectives[data.collectives.step.isin(steps.step) | data.collectives.step.isna()]
     sums = calls[["waiting_ns", "transfer_ns"]].astype("float64").groupby(calls["rank"])
-    sums = sums.sum(min_count=1).div(counts, axis=0) / 1000
+    times = means.join(sums.sum(min_count=1).div(counts, axis=0)) / 1000
+    times = times.rename(columns={"duration_ns": "step_ns"}).rename(columns=lambda n: f"{n[:-2]}us")
     table = pd.DataFrame({"stage": data.steps.groupby("rank").stage.first(), "steps": counts})
-    table = table.join(means.rename(columns=columns)).join(
-        sums.rename(columns=lambda n: f"{n[:-2]}us")
-    )
-    table = table.reindex(pd.Index(data.ranks, name="rank"))
+    table = table.join(times).reindex(pd.Index(data.ranks, name="rank"))
     return table.assign(steps=table.steps.fillna(0).astype("int64"))

@@ -27,6 +27,12 @@ def group_id(name: str) -> str:
     return str(high << 32 | low)
 
 
+def by_rank(tables: dict[int, pd.DataFrame]) -> pd.DataFrame:
+    """Stack the ranks' tables, with a column for the rank."""
+    tables = {rank: table for rank, table in tables.items() if len(table)} or tables
+    return pd.concat(tables, names=["rank", None]).reset_index("rank").reset_index(drop=True)
+
+
 def _section(rank: RankData, name: str) -> dict[str, Any]:
     section = rank.info["metadata"].get(name)
     return section if isinstance(section, dict) else {}
@@ -47,11 +53,13 @@ def _groups(number: int, rank: RankData) -> list[tuple[str, object, list[int]]]:
 
 
 def _hides_its_calls(rank: RankData) -> bool:
-    """A step table alone shows that a rank communicates, but not how."""
+    """Whether the step table shows that the rank communicates, while no call was recorded."""
     return rank.collectives.empty and bool((rank.steps.exposed_communication_ns > 0).any())
 
 
 class RankLayout:
+    """`sizes` has the parallel dimensions, and `stages` the pipeline stage of each known rank."""
+
     def __init__(self, ranks: dict[int, RankData]) -> None:
         self._ranks = ranks
         arguments = {
@@ -75,7 +83,7 @@ class RankLayout:
         self.stages = self._recorded_stages() or self._inferred_stages()
 
     def group_size(self, group: str) -> int | None:
-        return len(self._members[group]) if group in self._members else self._linked.get(group)
+        return len(self._members.get(group, [])) or self._linked_sizes.get(group)
 
     def _recorded_stages(self) -> dict[int, int] | None:
         stages, depth = {}, self.sizes.get("pipeline")
@@ -111,16 +119,17 @@ class RankLayout:
         return stages
 
     def _global_links(self) -> pd.DataFrame:
-        """Each rank numbers the ends of a link within the group that used it."""
-        parts = {number: rank.links for number, rank in self._ranks.items() if len(rank.links)}
-        self._linked: dict[str, int] = {}
-        if not parts:
+        """Sum the links between global ranks. A capture numbers their ends within a group."""
+        links = by_rank({number: rank.links for number, rank in self._ranks.items()})
+        # Where a group's members were not recorded, the ends of its links tell its size.
+        self._linked_sizes: dict[str, int] = {}
+        if links.empty:
             return LINKS.empty()
-        links = pd.concat(parts, names=["rank", None]).reset_index("rank").reset_index(drop=True)
         ends = links[["source", "target"]].max(axis=1)
-        self._linked = (ends.groupby(links.group).max() + 1).to_dict()
+        self._linked_sizes = (ends.groupby(links.group).max() + 1).to_dict()
         seen = links[["group", "source", "rank"]].drop_duplicates()
         known = {(group, source): rank for group, source, rank in seen.itertuples(index=False)}
+        # A group numbers ranks as the job does if each recording rank has its own number in it.
         is_global = (seen.source == seen["rank"]).groupby(seen.group).all().to_dict()
 
         def peer(group: str, rank: int, source: int, target: int) -> int | None:

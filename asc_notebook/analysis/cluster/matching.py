@@ -17,28 +17,20 @@ _direction = re.compile(r"^hcom_(send|receive)", re.IGNORECASE)
 
 
 def matched(calls: pd.DataFrame, layout: RankLayout, all_loaded: bool) -> pd.DataFrame:
-    """`calls` are the collectives of all ranks, each rank's in order of start."""
+    """Return the cluster's `collectives`. `calls` are all ranks', each rank's in order of start."""
     if calls.empty:
         return COLLECTIVES.empty()
     # One rank's send is the other's receive. HCCL's names also count the calls of each group.
-    keys = pd.DataFrame(
-        {
-            "step": calls.step.fillna(-1),
-            "group": calls.group.fillna(""),
-            "name": categoricals.rewrite(
-                calls["name"].fillna(""), lambda n: _direction.sub("hcom_p2p", n)
-            ),
-        }
-    )
+    names = categoricals.rewrite(calls["name"].fillna(""), lambda n: _direction.sub("hcom_p2p", n))
+    keys = calls[["step", "group"]].fillna({"step": -1, "group": ""}).assign(name=names)
     sizes = {group: layout.group_size(group) for group in keys.group.unique()}
     size = keys.group.map(sizes).astype("float64")
     # In a larger group, nothing says which two ranks a send was between.
     members = calls["rank"].groupby([keys.group, keys["name"]], observed=True).transform("nunique")
     unpaired = is_point_to_point(calls["name"]) & (np.fmax(size, members) > 2)
     keys["alone"] = calls["rank"].where(unpaired, -1)
-    keys["turn"] = (
-        keys.assign(rank=calls["rank"]).groupby([*keys, "rank"], observed=True).cumcount()
-    )
+    # Calls that are otherwise alike are matched in the order in which each rank made them.
+    keys["turn"] = keys.join(calls["rank"]).groupby([*keys, "rank"], observed=True).cumcount()
     collective = keys.groupby(list(keys), observed=True, sort=False).ngroup()
 
     parts = calls.duration_ns.groupby(collective)
@@ -48,16 +40,14 @@ def matched(calls: pd.DataFrame, layout: RankLayout, all_loaded: bool) -> pd.Dat
     elapsed = calls.duration_ns.astype("Float64")
     recorded = calls.transfer_ns.astype("Float64").clip(upper=elapsed).astype("Int64")
     transfer = recorded.fillna(shortest.astype("Int64").where(complete))
-    last = calls["rank"][parts.idxmin()].to_numpy()[collective]
+    last = pd.Series(calls["rank"][parts.idxmin()].to_numpy()[collective], calls.index, "Int64")
     table = calls.assign(
         collective=collective,
         transfer_ns=transfer,
         waiting_ns=calls.duration_ns - transfer,
         ranks_seen=seen,
         complete=complete,
-        last_rank=pd.Series(last, calls.index, dtype="Int64").where(
-            parts.transform("max") > shortest
-        ),
+        last_rank=last.where(parts.transform("max") > shortest),
         lead_ns=(calls.duration_ns - shortest).astype("Int64").where(seen > 1),
     )
     return COLLECTIVES.conform(table.sort_values(["collective", "rank"], ignore_index=True))

@@ -16,22 +16,21 @@ _KERNEL_TYPES = 50
 def reduced(data: ProfileData, links: pd.DataFrame) -> RankData:
     work = Workload(data)
     totals = work.tasks.duration_ns.groupby(work.tasks.type).sum().nlargest(_KERNEL_TYPES)
+    step_ns = totals.to_numpy() / max(len(work.steps), 1)
     rank = RankData(
         info=data.info,
         origin_ns=data.origin_ns,
         steps=_split_on_cpu(work) if data.on_cpu else data.steps,
         collectives=schema.COLLECTIVES.conform(work.collectives).drop(columns="kernel"),
         links=links,
-        kernel_totals=pd.DataFrame(
-            {"name": totals.index, "step_ns": totals.to_numpy() / max(len(work.steps), 1)}
-        ),
+        kernel_totals=pd.DataFrame({"name": totals.index, "step_ns": step_ns}),
         problems=data.problems[data.problems.severity != "info"],
     )
     return _without_figures(rank) if data.doubt("time") else rank
 
 
 def _without_figures(rank: RankData) -> RankData:
-    """A rank whose times are in doubt would shift the blame among the others too."""
+    """Drop a rank's doubtful times, which would shift the blame among the other ranks too."""
     return replace(
         rank,
         steps=schema.STEPS.conform(rank.steps[["step", "start_ns"]]),
@@ -42,7 +41,7 @@ def _without_figures(rank: RankData) -> RankData:
 
 
 def _split_on_cpu(work: Workload) -> pd.DataFrame:
-    """Operators stand for kernels, and Gloo's calls for collectives."""
+    """Split steps as on a device, with operators for kernels and Gloo's calls for collectives."""
     times = ["start_ns", "duration_ns"]
     parts = [work.tasks[times], work.collectives[times]]
     spans = pd.concat([part.astype("Int64") for part in parts], keys=[False, True])

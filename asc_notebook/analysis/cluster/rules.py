@@ -6,10 +6,16 @@ import pandas as pd
 
 from asc_notebook.analysis.cluster import compared_steps, rank_means
 from asc_notebook.analysis.rules.evidence import short
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr, tr_count
 from asc_notebook.common.units import format_ns, format_share
 from asc_notebook.tables.cluster import ClusterData, rank_ranges
-from asc_notebook.tables.findings import CLUSTER_FINDINGS, Finding, UncheckedError, run_rules
+from asc_notebook.tables.findings import (
+    CLUSTER_FINDINGS,
+    Finding,
+    UncheckedError,
+    outcome_of,
+    ranked,
+)
 
 # Ranks that do the same work differ by less than this.
 _SPREAD = 0.05
@@ -19,7 +25,7 @@ _UNKNOWN_STAGE = -1
 
 
 class Job:
-    """Times are nanoseconds per step."""
+    """What every rule is given. `ranks` has those with device data, in nanoseconds per step."""
 
     def __init__(self, data: ClusterData) -> None:
         self.data = data
@@ -30,23 +36,28 @@ class Job:
         steps = compared_steps(data.steps)
         calls = data.collectives[data.collectives.step.isin(steps.step)]
         self.calls = calls.assign(steps=calls["rank"].map(means.steps))
+        left_out = [
+            (tr("Not loaded, and so not compared: {ranks}."), data.missing),
+            (tr("In doubt, and so not compared: {ranks}."), data.doubted),
+        ]
+        self.caveat = prose(*(text.format(ranks=rank_ranges(r)) for text, r in left_out if r))
 
-    @property
-    def caveat(self) -> str:
-        causes = {"Not loaded": self.data.missing, "In doubt": self.data.doubted}
-        return "".join(
-            tr(" {cause}, and so not compared: {rank_ranges}.").format(
-                cause=cause, rank_ranges=rank_ranges(ranks)
-            )
-            for cause, ranks in causes.items()
-            if ranks
-        )
+    def unchecked(self, reason: str) -> UncheckedError:
+        return UncheckedError(prose(reason, self.caveat))
+
+    def need_sound_times(self, consequence: str) -> None:
+        """Leave the rule unchecked if a rank's times are in doubt, and say what follows."""
+        if doubted := self.data.doubted:
+            doubt = tr("The times of {ranks} are in doubt.").format(ranks=rank_ranges(doubted))
+            fix = tr("Copy or record those captures again.")
+            raise UncheckedError(prose(doubt, consequence, fix))
 
     def typical(self, values: pd.Series) -> pd.Series:
         """For each rank, its stage's lower median, which one slow rank of two does not move."""
         return values.groupby(self.ranks.stage).transform("quantile", 0.5, interpolation="lower")
 
     def costlier_kernels(self, ranks: Iterable[int], others: Iterable[int]) -> pd.Series:
+        """The few kernel types on which `ranks` spend most beyond `others`, with that excess."""
         totals = self.data.kernel_totals
         own, usual = (
             totals[totals["rank"].isin(chosen)].pivot_table("step_ns", "name", "rank")
@@ -60,154 +71,161 @@ class Job:
 
 def _kernels_text(excess: pd.Series) -> str:
     parts = [f"{short(name)} +{format_ns(time)}" for name, time in excess.items()]
-    return tr(" Most of the difference: {parts}.").format(parts=", ".join(parts)) if parts else ""
-
-
-def _require_all_sound(job: Job, consequence: str) -> None:
-    if doubted := job.data.doubted:
-        raise UncheckedError(
-            tr(
-                "The times of {rank_ranges} are in doubt, {consequence}. Copy or record those "
-                "captures again."
-            ).format(rank_ranges=rank_ranges(doubted), consequence=consequence)
-        )
+    return (
+        tr("Most of the difference: {kernels}.").format(kernels=", ".join(parts)) if parts else ""
+    )
 
 
 def slow_rank(job: Job) -> Iterator[Finding]:
     ranks = job.ranks
     if not ranks.stage.duplicated().any():
-        raise UncheckedError(
-            tr(
-                "No two loaded ranks with device data do the same work: record every rank of a "
-                "stage.{caveat}"
-            ).format(caveat=job.caveat)
+        reason = tr(
+            "No two loaded ranks with device data do the same work: record every rank of a stage."
         )
+        raise job.unchecked(reason)
     usual_compute = job.typical(ranks.compute)
     extra_compute = ranks.compute - usual_compute
     # Fast ranks spend the difference in collectives, so all steps are equally long.
     own = ranks[["step", "device_span"]].max(axis=1) - ranks.exposed_communication
     idle = own - ranks.compute
+    usual_idle = job.typical(idle)
     extra_own = own - job.typical(own)
     computes_longer = extra_compute > _SPREAD * usual_compute
     is_slow = computes_longer | (extra_own > _SPREAD * job.step_ns)
     if not is_slow.any():
-        _require_all_sound(job, tr("and a slow one may be among them"))
+        job.need_sound_times(tr("A slow rank may be among them."))
     for rank in ranks.index[is_slow]:
         peers = ranks.index[(ranks.stage == ranks.stage[rank]) & (ranks.index != rank)]
-        kernels = pd.Series(dtype="float64")
+        is_placed = ranks.stage[rank] != _UNKNOWN_STAGE
         if computes_longer[rank] and 2 * extra_compute[rank] >= extra_own[rank]:
-            kernels = job.costlier_kernels([rank], peers)
-            title = tr("Rank {rank} computes for longer than {outdone}").format(
-                rank=rank, outdone=_outdone(extra_compute, rank, peers)
+            kernels, times, usual = (
+                job.costlier_kernels([rank], peers),
+                ranks.compute,
+                usual_compute,
             )
-            times = ranks.compute[rank], usual_compute[rank]
-            evidence = tr("computes for {} per step, against {}.")
-            fix = tr(
-                "See cluster[{rank}].advice(). If all kernels are slower, check the clock, "
-                "temperature and other processes; if a few are, balance the data, such as sequence "
-                "lengths or tokens per expert."
-            ).format(rank=rank)
+            title, evidence, fix = _for_slow_device(is_placed)
         else:
-            others = _outdone(idle - job.typical(idle), rank, peers)
-            title = tr("Rank {rank}'s host is slower than {others}").format(
-                rank=rank, others=others
-            )
-            times = idle[rank], job.typical(idle)[rank]
-            evidence = tr("leaves its device idle for {} per step, against {}.")
-            fix = tr(
-                "See cluster[{rank}].advice() for what its host does meanwhile. Look for logging "
-                "or saving on that rank alone, a slow disk, and CPU cores shared with others."
-            ).format(rank=rank)
-        evidence = f"Rank {rank} {evidence.format(*map(format_ns, times))}"
-        if ranks.stage[rank] == _UNKNOWN_STAGE:
-            title += tr(", but may be another pipeline stage")
-            evidence += tr(" The parallel layout is unknown, so its peers may do other work.")
-            fix = tr(
-                "First copy each rank's whole capture folder, which tells the stages apart. If "
-                "these ranks are one stage: {fix}"
-            ).format(fix=fix)
-        yield Finding(
-            title=title,
-            saving_ns=max(extra_compute[rank], extra_own[rank]),
-            evidence=evidence + _kernels_text(kernels) + _lateness(job, rank) + job.caveat,
-            fix=fix,
-            operators=list(kernels.index),
-            ranks=[int(rank)],
+            kernels, times, usual = pd.Series(dtype="float64"), idle, usual_idle
+            title, evidence, fix = _for_slow_host(is_placed)
+        title = title.format(rank=rank, peers=_outdone(times - usual, rank, peers))
+        evidence = evidence.format(
+            rank=rank, time=format_ns(times[rank]), usual=format_ns(usual[rank])
         )
+        fix = fix.format(rank=rank)
+        if not is_placed:
+            doubt = tr("The parallel layout is unknown, so its peers may do other work.")
+            first = tr(
+                "First copy each rank's whole capture folder, which tells the stages apart. The "
+                "rest holds if these ranks are one stage."
+            )
+            evidence, fix = prose(evidence, doubt), prose(first, fix)
+        evidence = prose(evidence, _kernels_text(kernels), _lateness(job, rank), job.caveat)
+        saving_ns = max(extra_compute[rank], extra_own[rank])
+        yield Finding(title, saving_ns, evidence, fix, list(kernels.index), ranks=[int(rank)])
+
+
+def _for_slow_device(is_placed: bool) -> tuple[str, str, str]:
+    """The title, evidence and fix, still to be filled in."""
+    title = tr("Rank {rank} computes for longer than {peers}")
+    if not is_placed:
+        title = tr(
+            "Rank {rank} computes for longer than {peers}, but may be another pipeline stage"
+        )
+    fix = tr(
+        "See cluster[{rank}].advice(). If all kernels are slower, check the clock, temperature and "
+        "other processes; if a few are, balance the data, such as sequence lengths or tokens per "
+        "expert."
+    )
+    return title, tr("Rank {rank} computes for {time} per step, against {usual}."), fix
+
+
+def _for_slow_host(is_placed: bool) -> tuple[str, str, str]:
+    """The title, evidence and fix, still to be filled in."""
+    title = tr("Rank {rank}'s host is slower than {peers}")
+    if not is_placed:
+        title = tr("Rank {rank}'s host is slower than {peers}, but may be another pipeline stage")
+    fix = tr(
+        "See cluster[{rank}].advice() for what its host does meanwhile. Look for logging or saving "
+        "on that rank alone, a slow disk, and CPU cores shared with others."
+    )
+    return (
+        title,
+        tr("Rank {rank} leaves its device idle for {time} per step, against {usual}."),
+        fix,
+    )
 
 
 def _outdone(excess: pd.Series, rank: int, peers: pd.Index) -> str:
-    """Leaves out the peers that are nearer to this rank than to the typical one."""
-    count = int((2 * excess[peers] < excess[rank]).sum())
-    whole = "its peer" if len(peers) == 1 else tr("its {count:,} peers").format(count=len(peers))
-    return f"{count:,} of {whole}" if 0 < count < len(peers) else whole
+    """Count the peers that are nearer to the typical rank than to this one: `6 of its 7 peers`."""
+    count, total = int((2 * excess[peers] < excess[rank]).sum()), len(peers)
+    if 0 < count < total:
+        return tr("{count:,} of its {total:,} peers").format(count=count, total=total)
+    return tr_count("its peer", "its {total:,} peers", total).format(total=total)
 
 
 def _lateness(job: Job, rank: int) -> str:
+    """Say how often and for how long the rank keeps the others waiting, if it does."""
     held_up = job.calls[job.calls.last_rank.isin([rank]) & (job.calls.lead_ns > 0).fillna(False)]
     if held_up.empty:
         return ""
     waited = (held_up.lead_ns / held_up.steps).groupby(held_up["rank"]).sum().max()
-    count = held_up.collective.nunique()
-    return tr(
-        " It arrives last at {count:,} of its {value:,} collectives, where others wait up to "
-        "{time} per step for it."
-    ).format(count=count, value=(job.calls["rank"] == rank).sum(), time=format_ns(waited))
+    count, total = held_up.collective.nunique(), (job.calls["rank"] == rank).sum()
+    sentence = tr(
+        "It arrives last at {count:,} of its {total:,} collectives, where others wait up to {time} "
+        "per step for it."
+    )
+    return sentence.format(count=count, total=total, time=format_ns(waited))
 
 
 def stage_imbalance(job: Job) -> Iterator[Finding]:
     ranks = job.ranks
     unplaced = ranks.index[ranks.stage == _UNKNOWN_STAGE].tolist()
     if unplaced and len(ranks) > 1:
-        raise UncheckedError(
-            tr(
-                "The pipeline stage of {rank_ranges} is unknown: copy each rank's whole capture "
-                "folder.{caveat}"
-            ).format(rank_ranges=rank_ranges(unplaced), caveat=job.caveat)
+        reason = tr(
+            "The pipeline stage of {ranks} is unknown: copy each rank's whole capture folder."
         )
+        raise job.unchecked(reason.format(ranks=rank_ranges(unplaced)))
     compute = job.typical(ranks.compute).groupby(ranks.stage).first()
     depth = job.data.parallel_sizes.get("pipeline", 1)
     if len(compute) < 2:
         if depth > 1:
-            raise UncheckedError(
-                tr(
-                    "Only one of {depth} pipeline stages has device data: record a rank of each "
-                    "stage.{caveat}"
-                ).format(depth=depth, caveat=job.caveat)
+            reason = tr(
+                "Only one of {depth} pipeline stages has device data: record a rank of each stage."
             )
+            raise job.unchecked(reason.format(depth=depth))
         return
     if job.data.stages_inferred or len(compute) < job.data.steps.stage.nunique():
-        _require_all_sound(job, tr("so a whole stage may be unmeasured"))
+        job.need_sound_times(tr("A whole stage may be unmeasured."))
     heavy, light = compute.idxmax(), compute.idxmin()
     if compute[heavy] - compute[light] <= _SPREAD * compute[heavy]:
         return
     heavy_ranks, light_ranks = (ranks.index[ranks.stage == at].tolist() for at in (heavy, light))
     kernels = job.costlier_kernels(heavy_ranks, light_ranks)
-    option = " (--num-layer-list in MindSpeed)" if job.data.backend == "npu" else ""
-    yield Finding(
-        title=tr("Pipeline stage {heavy} has more work than the others").format(heavy=heavy),
-        saving_ns=compute[heavy] - compute.mean(),
-        evidence=tr(
-            "Stage {heavy} ({rank_ranges}) computes for {time} per step, and stage {light} "
-            "({rank_ranges2}) for {time2}; an even split is {time3}."
-        ).format(
-            heavy=heavy,
-            rank_ranges=rank_ranges(heavy_ranks),
-            time=format_ns(compute[heavy]),
-            light=light,
-            rank_ranges2=rank_ranges(light_ranks),
-            time2=format_ns(compute[light]),
-            time3=format_ns(compute.mean()),
-        )
-        + _kernels_text(kernels)
-        + job.caveat,
-        fix=tr(
-            "Move layers from stage {heavy} to stage {light}{option}. The first stage also holds "
-            "the embedding, and the last the output layer and the loss."
-        ).format(heavy=heavy, light=light, option=option),
-        operators=list(kernels.index),
-        ranks=heavy_ranks,
+    title = tr("Pipeline stage {heavy} has more work than the others").format(heavy=heavy)
+    split = tr(
+        "Stage {heavy} ({heavy_ranks}) computes for {heavy_time} per step, and stage {light} "
+        "({light_ranks}) for {light_time}; an even split is {mean}."
+    ).format(
+        heavy=heavy,
+        heavy_ranks=rank_ranges(heavy_ranks),
+        heavy_time=format_ns(compute[heavy]),
+        light=light,
+        light_ranks=rank_ranges(light_ranks),
+        light_time=format_ns(compute[light]),
+        mean=format_ns(compute.mean()),
     )
+    evidence = prose(split, _kernels_text(kernels), job.caveat)
+    move = tr("Move layers from stage {heavy} to stage {light}.")
+    if job.data.backend == "npu":
+        move = tr(
+            "Move layers from stage {heavy} to stage {light} (--num-layer-list in MindSpeed)."
+        )
+    ends = tr(
+        "The first stage also holds the embedding, and the last the output layer and the loss."
+    )
+    fix = prose(move.format(heavy=heavy, light=light), ends)
+    saving_ns = compute[heavy] - compute.mean()
+    yield Finding(title, saving_ns, evidence, fix, list(kernels.index), ranks=heavy_ranks)
 
 
 def waiting_for_missing_ranks(job: Job) -> Iterator[Finding]:
@@ -215,7 +233,7 @@ def waiting_for_missing_ranks(job: Job) -> Iterator[Finding]:
     calls = job.calls[~job.calls.complete & job.calls.waiting_ns.notna()]
     if not job.data.missing or calls.empty:
         return
-    _require_all_sound(job, tr("and the late one may be among them"))
+    job.need_sound_times(tr("The late rank may be among them."))
     unexplained = calls.waiting_ns.groupby(calls.collective).transform("min") / calls.steps
     by_rank = unexplained.groupby(calls["rank"]).sum().reindex(job.ranks.index, fill_value=0)
     # Waiting that compute hides costs nothing.
@@ -223,22 +241,18 @@ def waiting_for_missing_ranks(job: Job) -> Iterator[Finding]:
     if not saving_ns > _SPREAD * job.step_ns:
         return
     worst = calls.loc[unexplained.idxmax()]
-    yield Finding(
-        title=tr("The loaded ranks all wait for one that is missing"),
-        saving_ns=saving_ns,
-        evidence=tr(
-            "Each waits for at least {share} of the step. In {name}, even the last of them to "
-            "arrive waits for {time}, so the late rank is among {rank_ranges}."
-        ).format(
-            share=format_share(saving_ns / job.step_ns),
-            name=short(worst["name"]),
-            time=format_ns(unexplained.max() * worst.steps),
-            rank_ranges=rank_ranges(job.data.missing),
-        ),
-        fix=tr("Record those ranks too, and copy all captures into one folder."),
-        operators=[worst["name"]],
-        ranks=job.data.missing,
+    title = tr("The loaded ranks all wait for one that is missing")
+    evidence = tr(
+        "Each waits for at least {share} of the step. In {name}, even the last of them to arrive "
+        "waits for {time}, so the late rank is among {ranks}."
+    ).format(
+        share=format_share(saving_ns / job.step_ns),
+        name=short(worst["name"]),
+        time=format_ns(unexplained.max() * worst.steps),
+        ranks=rank_ranges(job.data.missing),
     )
+    fix = tr("Record those ranks too, and copy all captures into one folder.")
+    yield Finding(title, saving_ns, evidence, fix, [worst["name"]], ranks=job.data.missing)
 
 
 RULES: dict[str, Callable[[Job], Iterable[Finding]]] = {
@@ -250,4 +264,5 @@ RULES: dict[str, Callable[[Job], Iterable[Finding]]] = {
 
 def advise_cluster(data: ClusterData) -> pd.DataFrame:
     job = Job(data)
-    return run_rules(CLUSTER_FINDINGS, RULES, job, 1, job.step_ns)
+    outcomes = {rule: outcome_of(check, job) for rule, check in RULES.items()}
+    return ranked(CLUSTER_FINDINGS, outcomes, 1, job.step_ns)

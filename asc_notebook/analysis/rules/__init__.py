@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -22,44 +23,43 @@ from asc_notebook.common.messages import tr
 from asc_notebook.tables.findings import FINDINGS, Finding, Outcome, outcome_of, ranked
 from asc_notebook.tables.profile_data import ProfileData
 
-Rules = dict[str, Callable[[Case], Iterable[Finding]]]
+_NPU, _DEVICES, _ALL = {"npu"}, {"npu", "cuda"}, {"npu", "cuda", "cpu"}
+
+
+class Rule(NamedTuple):
+    # Yields the findings, or raises UncheckedError if the capture lacks the data.
+    check: Callable[[Case], Iterable[Finding]]
+    # The rule is passed over in silence on any other backend.
+    backends: set[str]
+    # The part of the step that no saving may exceed. A rule without one looks for a cause of idle
+    # time, takes its saving from `case.idle`, and may be named in the verdict.
+    limit: Bound | None = None
+
 
 # Each rule takes idle time from what those before it left, so the most specific come first.
-_CAUSES: Rules = {
-    "garbage-collection": pauses.garbage_collection,
-    "compilation": compiling.compilation,
-    "allocation": pauses.allocation,
-    "data-loader": pauses.data_loader,
-    "cpu-fallback": cpu_fallback.cpu_fallback,
-    "environment": environment.environment,
-    "host-device-copies": synchronization.host_device_copies,
-    "synchronization": synchronization.synchronization,
-    "fusion": fusion.fusion,
-    "python-code": python_lines.python_code,
-}
-_ON_LAUNCHES: Rules = {
-    "small-kernels": launching.small_kernels,
-    "host-bound": launching.host_bound,
-}
-_ON_COMMUNICATION: Rules = {
-    "exposed-communication": communication.exposed_communication,
-    "small-packets": communication.small_packets,
-}
-_ON_KERNELS: Rules = {
-    "ai-cpu": kernel_choice.ai_cpu,
-    "layout-conversion": kernel_choice.layout_conversion,
-    "precision": kernel_choice.precision,
-    "slow-kernel": efficiency.slow_kernel,
-    "memory-bound": efficiency.memory_bound,
-    "low-cache-hit": efficiency.low_cache_hit,
-    "block-count": efficiency.block_count,
-    "throttling": efficiency.throttling,
-}
-RULES = _CAUSES | _ON_LAUNCHES | _ON_COMMUNICATION | _ON_KERNELS
-# The other rules are held to the idle time as they take it.
-_LIMITS = {
-    **dict.fromkeys(_ON_COMMUNICATION, Bound.COMMUNICATION),
-    **dict.fromkeys(_ON_KERNELS, Bound.COMPUTE),
+RULES = {
+    "garbage-collection": Rule(pauses.garbage_collection, _ALL),
+    "compilation": Rule(compiling.compilation, _ALL),
+    "allocation": Rule(pauses.allocation, _DEVICES),
+    "data-loader": Rule(pauses.data_loader, _ALL),
+    "cpu-fallback": Rule(cpu_fallback.cpu_fallback, _NPU),
+    "environment": Rule(environment.environment, _NPU),
+    "host-device-copies": Rule(synchronization.host_device_copies, _DEVICES),
+    "synchronization": Rule(synchronization.synchronization, _DEVICES),
+    "fusion": Rule(fusion.fusion, _ALL),
+    "python-code": Rule(python_lines.python_code, _ALL),
+    "small-kernels": Rule(launching.small_kernels, _ALL, Bound.HOST),
+    "host-bound": Rule(launching.host_bound, _DEVICES, Bound.HOST),
+    "exposed-communication": Rule(communication.exposed_communication, _ALL, Bound.COMMUNICATION),
+    "small-packets": Rule(communication.small_packets, _DEVICES, Bound.COMMUNICATION),
+    "ai-cpu": Rule(kernel_choice.ai_cpu, _NPU, Bound.COMPUTE),
+    "layout-conversion": Rule(kernel_choice.layout_conversion, _ALL, Bound.COMPUTE),
+    "precision": Rule(kernel_choice.precision, _DEVICES, Bound.COMPUTE),
+    "slow-kernel": Rule(efficiency.slow_kernel, _ALL, Bound.COMPUTE),
+    "memory-bound": Rule(efficiency.memory_bound, _ALL, Bound.COMPUTE),
+    "low-cache-hit": Rule(efficiency.low_cache_hit, _NPU, Bound.COMPUTE),
+    "block-count": Rule(efficiency.block_count, _NPU, Bound.COMPUTE),
+    "throttling": Rule(efficiency.throttling, _NPU, Bound.COMPUTE),
 }
 
 
@@ -69,6 +69,7 @@ class Diagnosis:
     def __init__(self, data: ProfileData, peaks: Peaks | None = None) -> None:
         self.case = Case(data, peaks or peaks_of(data.info, None, None))
         self._outcomes: dict[str, Outcome] = {}
+        # The idle time that was still unexplained after each rule.
         self._idle_left_ns: dict[str, int] = {}
 
     def advice(self) -> pd.DataFrame:
@@ -76,9 +77,9 @@ class Diagnosis:
         return ranked(FINDINGS, outcomes, self.case.step_count, self.case.step_ns)
 
     def main_cause(self) -> str | None:
-        """What goes on during most of the device's idle time, or on the CPU most of the step."""
+        """A sentence on what fills most of the device's idle time, or on the CPU of the step."""
         before_ns = total_ns = self.case.idle.total_ns
-        for rule in _CAUSES:
+        for rule in (name for name in RULES if RULES[name].limit is None):
             outcome, left_ns = self._outcome(rule), self._idle_left_ns[rule]
             if 2 * (before_ns - left_ns) > total_ns and not isinstance(outcome, str):
                 causes = [finding for finding in outcome if finding.cause]
@@ -87,17 +88,18 @@ class Diagnosis:
                 break
             before_ns = left_ns
         if self.case.data.on_cpu and 2 * communication.exposed_ns(self.case) > total_ns:
-            return tr("collectives exchange data between ranks")
+            return tr("Most of the delay comes while collectives exchange data between ranks.")
         return None
 
     def _outcome(self, rule: str) -> Outcome:
-        """Callers ask in the order of RULES."""
+        """Callers must ask in the order of RULES, since rules take idle time as they run."""
         if reason := self.case.data.doubt("time"):
             return reason
         if rule not in self._outcomes:
-            outcome = outcome_of(RULES[rule], self.case)
-            if rule in _LIMITS and not isinstance(outcome, str):
-                most_ns = self.case.time_use.limit_ns(_LIMITS[rule])
+            check, backends, limit = RULES[rule]
+            outcome = outcome_of(check, self.case) if self.case.backend in backends else []
+            if limit and not isinstance(outcome, str):
+                most_ns = self.case.time_use.limit_ns(limit)
                 outcome = [replace(f, saving_ns=min(f.saving_ns, most_ns)) for f in outcome]
             self._outcomes[rule], self._idle_left_ns[rule] = outcome, self.case.idle.left_ns
         return self._outcomes[rule]

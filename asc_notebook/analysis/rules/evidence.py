@@ -5,72 +5,80 @@ import re
 import pandas as pd
 
 from asc_notebook.analysis.rules.case import Case
+from asc_notebook.common.messages import clipped, prose, tr, tr_count
 from asc_notebook.common.units import format_ns
 from asc_notebook.tables.findings import Finding
 from asc_notebook.tables.source_text import without_folder
 
-_NAMED, _KEPT, _LONGEST_NAME = 3, 8, 70
+# The evidence names a few labels and lines, and the finding's lists keep some more.
+_NAMED, _KEPT = 3, 8
+_LONGEST_NAME = 70
 _SHAPED = re.compile(r"([^\[]+) \[([-\d,; ()\[\]]*)\]")
 
 
 def short(name: str) -> str:
-    """Shapes are cut between tensors, since part of one would read as another shape."""
-    if len(name) <= _LONGEST_NAME:
-        return name
-    if shaped := _SHAPED.fullmatch(name):
+    """Shorten a name. Shapes are cut between tensors, since part of one would read as another."""
+    if len(name) > _LONGEST_NAME and (shaped := _SHAPED.fullmatch(name)):
         kind, shapes = shaped.groups()
         kept = shapes[: max(_LONGEST_NAME - len(kind) - 4, 0)].rpartition(";")[0]
         return f"{short(kind)} [{kept and kept + ';'}…]"
-    return f"{name[: _LONGEST_NAME - 1]}…"
+    return clipped(name, _LONGEST_NAME)
 
 
 def with_shapes(rows: pd.DataFrame) -> pd.Series:
+    """Label each kernel as in `MatMul [64,32;32,8]`."""
     shapes = rows.input_shapes.str.replace(r";+$", "", regex=True).replace("", None)
     return (rows.type + " [" + shapes.astype(rows.type.dtype) + "]").fillna(rows.type)
+
+
+def time_taken(case: Case, rows: pd.DataFrame, counted: str = "") -> str:
+    """Say `57 calls per step take 3 ms.` Give `case.counted(...)` to name the rows otherwise."""
+    count = len(rows)
+    counted = counted or case.counted(count, "call", "calls")
+    sentence = tr_count(
+        "{counted} per step takes {time}.", "{counted} per step take {time}.", case.plural(count)
+    )
+    return sentence.format(counted=counted, time=case.per_step(rows.duration_ns.sum()))
 
 
 def blame(
     case: Case,
     rows: pd.DataFrame,
     cost_ns: object,
-    *,
     title: str,
-    lead: str,
+    evidence: str,
     fix: str,
+    *,
     saving_ns: float | None = None,
     labels: pd.Series | None = None,
     lines: pd.Series | None = None,
     cause: str = "",
 ) -> Finding:
-    """`rows` have `name`, `op`, `start_ns` and `duration_ns`; `cost_ns` is each one's part.
+    """Make a finding that points at the costliest row, and lists the costliest labels and lines.
 
-    `lead` opens the evidence, and the costliest labels and lines follow it.
+    `rows` have `name`, `op`, `start_ns` and `duration_ns`, and `cost_ns` has a value for each. By
+    default the saving is the sum of the costs, a row's label is its name, and its line is its
+    operator's.
     """
     cost = pd.Series(cost_ns, index=rows.index).astype("float64").fillna(0)
     by_label = _largest(cost, rows["name"] if labels is None else labels)
     by_line = _largest(cost, case.lines(rows.op) if lines is None else lines)
-    sentences = [lead]
-    for heading, totals, brief in (("Cost", by_label, short), ("Lines", by_line, without_folder)):
-        parts = [f"{brief(name)} {case.per_step(ns)}" for name, ns in totals.iloc[:_NAMED].items()]
-        if parts:
-            sentences.append(f"{heading}: {', '.join(parts)}.")
-    placed = cost[rows.start_ns.notna() & rows.duration_ns.notna()]
+    lists = [
+        (tr("Cost: {costs}."), by_label, short),
+        (tr("Lines: {costs}."), by_line, without_folder),
+    ]
+    for sentence, totals, brief in lists:
+        if costs := [f"{brief(name)} {case.per_step(ns)}" for name, ns in totals.items()]:
+            evidence = prose(evidence, sentence.format(costs=", ".join(costs[:_NAMED])))
+    timed_cost = cost[rows.start_ns.notna() & rows.duration_ns.notna()]
     start = end = None
-    if len(placed):
-        worst = placed.idxmax()
+    if len(timed_cost):
+        worst = timed_cost.idxmax()
         start = int(rows.start_ns[worst])
         end = start + int(rows.duration_ns[worst])
-    return Finding(
-        title=title,
-        saving_ns=float(cost.sum()) if saving_ns is None else saving_ns,
-        evidence=" ".join(sentences),
-        fix=fix,
-        operators=list(by_label.index),
-        lines=list(by_line.index),
-        start_ns=start,
-        end_ns=end,
-        cause=cause,
-    )
+    saving_ns = float(cost.sum()) if saving_ns is None else saving_ns
+    names, places = list(by_label.index), list(by_line.index)
+    return Finding(title, saving_ns, evidence, fix, names, places, start, end, cause=cause)
 
 
 def longest(rows: pd.DataFrame) -> str:

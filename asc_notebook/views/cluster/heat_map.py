@@ -1,5 +1,6 @@
 """A cluster in a cell: its advice, and each rank's split of a step as a heat map."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ from bokeh.models import FixedTicker, HoverTool, UIElement
 
 from asc_notebook.analysis.cluster import rank_means
 from asc_notebook.analysis.cluster.rules import advise_cluster
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import format_share, format_us
 from asc_notebook.tables.cluster import ClusterData
 from asc_notebook.views.cluster import text
@@ -33,17 +34,13 @@ def cluster_bundle(data: ClusterData) -> dict[str, Any]:
     notices += [Notice("info", note) for note in advice_text.unchecked_notes(advice)]
     findings = advice_text.findings(advice)[:_MOST_FINDINGS]
     if findings:
-        # It is the verdict.
+        # The first finding's title is already shown as the verdict.
         findings[0].title = ""
     if more := len(advice) - len(findings):
-        findings.append(
-            ShownFinding("", "", tr("{more:,} more in `advice()`.").format(more=more), "")
-        )
-    parts: list[TextTable | View] = [
-        heat_map_view(data),
-        text.collectives_table(data),
-        text.links_table(data),
-    ]
+        note = tr("{count:,} more in `advice()`.").format(count=more)
+        findings.append(ShownFinding("", "", note, ""))
+    parts: list[TextTable | View] = [heat_map_view(data)]
+    parts += [text.collectives_table(data), text.links_table(data)]
     heading, verdict = text.heading(data), text.verdict(data, advice)
     return report_bundle(heading, verdict, notices, parts, findings)
 
@@ -54,15 +51,16 @@ def heat_map_view(data: ClusterData) -> View:
     if parts.empty:
         return View(tr("Step by rank"), tr("No rank has device data."))
     step_us = means[["step_us", "device_span_us"]].mean().max()
+    # Missing ranks get grey columns. A damaged capture can claim a million of them.
     parts = parts.reindex(sorted([*data.ranks, *data.missing][: 64 * _MOST_COLUMNS]))
     note = tr("Mean per step. The hotter a cell, the further it is above the lowest of its row.")
     if {"waiting_us", "transfer_us"} & set(parts):
-        note += tr(" Waiting and transfer include what compute hides.")
+        note = prose(note, tr("Waiting and transfer include what compute hides."))
     if parts.isna().any(axis=None):
-        note += tr(" Grey is missing.")
-    merged = -(-len(parts) // _MOST_COLUMNS)
+        note = prose(note, tr("Grey is missing."))
+    merged = math.ceil(len(parts) / _MOST_COLUMNS)
     if merged > 1:
-        note += tr(" Each column is the highest of {merged} ranks.").format(merged=merged)
+        note = prose(note, tr("Each column is the highest of {count} ranks.").format(count=merged))
         first_rank = parts.index[np.arange(len(parts)) // merged * merged]
         parts = parts.groupby(first_rank).max()
     build = partial(_figure, parts, step_us)
@@ -88,27 +86,22 @@ def _figure(parts: pd.DataFrame, step_us: float) -> UIElement:
         len(titles) * _ROW_PIXELS + 60,
         x_range=(-0.5, len(ranks) - 0.5),
         y_range=titles[::-1],
-        x_axis_label="Rank",
+        x_axis_label=tr("Rank"),
         tools="xpan,xbox_zoom,reset",
     )
     plot.grid.visible = False
     is_labelled = len(ranks) <= _MOST_LABELLED
+    width = 0.98 if is_labelled else 1
     boxes = plot.rect(
-        "x",
-        "y",
-        0.98 if is_labelled else 1,
-        0.94,
-        source=cells,
-        color="color",
-        line_color=None,
-        dilate=True,
+        "x", "y", width, 0.94, source=cells, color="color", line_color=None, dilate=True
     )
     if is_labelled:
         style = {"text_align": "center", "text_baseline": "middle", "text_font_size": "12px"}
         plot.text("x", "y", "time", source=boxes.data_source, text_color=palette.ON_BARS, **style)
+    # The axis has at most 16 ticks, a power of two apart.
     every = 2 ** max(int(np.ceil(np.log2(len(ranks) / 16))), 0)
     plot.xaxis.ticker = FixedTicker(ticks=list(range(0, len(ranks), every)))
     plot.xaxis.major_label_overrides = {at: str(ranks[at]) for at in range(0, len(ranks), every)}
-    tooltips = [("Rank", "@rank{0}"), ("Part", "@y"), ("Per step", "@time (@share)")]
+    tooltips = [(tr("Rank"), "@rank{0}"), (tr("Part"), "@y"), (tr("Per step"), "@time (@share)")]
     plot.add_tools(HoverTool(renderers=[boxes], tooltips=tooltips))
     return plot

@@ -3,19 +3,20 @@
 import pandas as pd
 
 from asc_notebook.analysis.cluster import rank_means
-from asc_notebook.analysis.profile.verdict import OUTSIDE
-from asc_notebook.common.messages import tr
+from asc_notebook.analysis.profile.time_use import Use
+from asc_notebook.common.messages import prose, tr, tr_count
 from asc_notebook.common.units import UNKNOWN, counted, format_bytes, format_ns, format_us
-from asc_notebook.tables.cluster import ClusterData, rank_ranges
+from asc_notebook.tables.cluster import ClusterData, as_runs, rank_ranges
 from asc_notebook.tables.findings import MINOR_SHARE
 from asc_notebook.views.core.overview import Notice, TextTable
 
+# The columns of `rank_means` that split a step, with their titles.
 PARTS = {
-    "compute_us": "Compute",
-    "exposed_communication_us": "Exposed communication",
-    "idle_us": "Idle",
-    "waiting_us": "Waiting",
-    "transfer_us": "Transfer",
+    "compute_us": Use.COMPUTE.label,
+    "exposed_communication_us": Use.COMMUNICATION.label,
+    "idle_us": Use.IDLE.label,
+    "waiting_us": tr("Waiting"),
+    "transfer_us": tr("Transfer"),
 }
 _ROWS, _MOST_RANKS = 5, 32
 # The time of smaller transfers is latency, and says nothing of the link's bandwidth.
@@ -30,34 +31,30 @@ def heading(data: ClusterData) -> str:
 
 
 def verdict(data: ClusterData, advice: pd.DataFrame) -> str:
+    doubted = rank_ranges(data.doubted)
     if (advice.share >= MINOR_SHARE).any():
-        left_out = (
-            tr(", leaving aside {rank_ranges}").format(rank_ranges=rank_ranges(data.doubted))
-            if data.doubted
-            else ""
-        )
-        return f"{advice.title.iloc[0]}{left_out}."
+        aside = tr("That leaves aside {ranks}.").format(ranks=doubted) if data.doubted else None
+        return prose(tr("{title}.").format(title=advice.title.iloc[0]), aside)
     if data.doubted:
-        return tr("No verdict: the times of {rank_ranges} are in doubt.").format(
-            rank_ranges=rank_ranges(data.doubted)
-        )
+        return tr("No verdict: the times of {ranks} are in doubt.").format(ranks=doubted)
     if "slow-rank" in advice.attrs["unchecked"]:
         return tr("There are no two ranks to compare.")
     return tr("No loaded rank holds the others up.")
 
 
 def notices(data: ClusterData) -> list[Notice]:
-    """A warning that many ranks share is shown once."""
+    """Show each problem once, after the ranks and the file that it concerns."""
     shown = []
     groups = data.problems.groupby(["severity", "message"], sort=False)
     for (severity, message), rows in groups:
         ranks = sorted(set(rows["rank"].dropna()))
-        file = rows.file.iloc[0]
-        where = [rank_ranges(ranks).capitalize()] if ranks else []
-        where += [file] if rows.file.nunique() == 1 and file not in message else []
-        names_itself = message.startswith(("Rank ", "Missing"))
-        text = message if names_itself or not where else f"{', '.join(where)}: {message}"
-        shown.append(Notice(severity, text))
+        files = rows.file.dropna().unique()
+        label = tr_count("Rank {numbers}", "Ranks {numbers}", len(ranks))
+        where = [label.format(numbers=as_runs(ranks))] if ranks else []
+        where += [files[0]] if len(files) == 1 and files[0] not in message else []
+        # The message about a rank that was not loaded names that rank itself.
+        is_complete = not where or (ranks and set(ranks) <= set(data.missing))
+        shown.append(Notice(severity, message if is_complete else f"{', '.join(where)}: {message}"))
     return shown
 
 
@@ -65,24 +62,23 @@ def ranks_table(data: ClusterData) -> TextTable:
     means = rank_means(data)
     note = ""
     if len(means) > _MOST_RANKS:
-        note = tr(
-            "The {most_ranks} of {count:,} ranks that communicate least, and so are waited for."
-        ).format(most_ranks=_MOST_RANKS, count=len(means))
+        note = tr("The {shown} of {total:,} ranks that communicate least, and so are waited for.")
+        note = note.format(shown=_MOST_RANKS, total=len(means))
         means = means.sort_values("exposed_communication_us").iloc[:_MOST_RANKS].sort_index()
-    titles = {"step_us": "Step", **PARTS}
-    # Without it, the parts would not add up to the step.
+    titles = {"step_us": tr("Step"), "host_us": Use.HOST_ONLY.label, **PARTS}
+    # Without the time outside the device's span, the parts would not add up to the step.
     means = means.assign(host_us=(means.step_us - means.device_span_us).clip(lower=0))
-    if (means.host_us > MINOR_SHARE * means.step_us).any():
-        titles = {"step_us": "Step", "host_us": OUTSIDE, **PARTS}
+    if not (means.host_us > MINOR_SHARE * means.step_us).any():
+        del titles["host_us"]
     rows = [
-        [
-            str(rank),
-            UNKNOWN if pd.isna(row.stage) else str(int(row.stage)),
-            *map(format_us, row[list(titles)]),
-        ]
+        [str(rank), _number(row.stage), *map(format_us, row[list(titles)])]
         for rank, row in means.astype("float64").iterrows()
     ]
-    return TextTable(["Rank", "Stage", *titles.values()], rows, note, "Mean step")
+    return TextTable([tr("Rank"), tr("Stage"), *titles.values()], rows, note, tr("Mean step"))
+
+
+def _number(value: float) -> str:
+    return UNKNOWN if pd.isna(value) else str(int(value))
 
 
 def collectives_table(data: ClusterData) -> TextTable:
@@ -91,27 +87,21 @@ def collectives_table(data: ClusterData) -> TextTable:
     rows = [
         [
             row.name,
-            UNKNOWN if pd.isna(row.step) else str(row.step),
+            _number(row.step),
             str(row.rank),
             *map(format_ns, (row.duration_ns, row.waiting_ns, row.transfer_ns)),
-            str(row.last_rank) if row.complete and pd.notna(row.last_rank) else UNKNOWN,
+            _number(row.last_rank) if row.complete else UNKNOWN,
         ]
         for row in worst.iloc[:_ROWS].itertuples()
     ]
-    columns = [
-        "Collective",
-        "Step",
-        "On rank",
-        "Elapsed",
-        "Waiting",
-        "Transfer",
-        tr("Last to arrive"),
-    ]
+    columns = [tr("Collective"), tr("Step"), tr("On rank"), tr("Elapsed")]
+    columns += [PARTS["waiting_us"], PARTS["transfer_us"], tr("Last to arrive")]
     note = "" if rows else tr("No collectives were recorded.")
-    return TextTable(columns, rows, note, "Longest collectives")
+    return TextTable(columns, rows, note, tr("Longest collectives"))
 
 
 def links_table(data: ClusterData) -> TextTable:
+    """List the links that are slowest against the median of their kind of transport."""
     links = data.links[data.links.transit_bytes >= _LEAST_LINK_BYTES].dropna(subset="gb_per_s")
     typical = links.gb_per_s.groupby(links.transport).median()
     links = links.assign(relative=links.gb_per_s / links.transport.map(typical).astype("float64"))
@@ -125,11 +115,11 @@ def links_table(data: ClusterData) -> TextTable:
         for row in links.nsmallest(_ROWS, "relative").itertuples()
     ]
     medians = ", ".join(f"{name} {rate:.1f} GB/s" for name, rate in typical.items())
-    note = tr("Median of {links}: {medians}.").format(
-        links=counted(len(links), "link", "links"), medians=medians
-    )
-    if links.empty:
+    count = counted(len(links), "link", "links")
+    note = tr("Median of {links}: {medians}.").format(links=count, medians=medians)
+    if data.links.empty:
+        note = tr("Link bandwidth is recorded on NPUs, with profiler_level=Level1.")
+    elif links.empty:
         note = tr("No link is known to have carried 1 MB.")
-        if data.links.empty:
-            note = tr("Link bandwidth is recorded on NPUs, with profiler_level=Level1.")
-    return TextTable(["Link", "Transport", "Carried", "Bandwidth"], rows, note, "Slowest links")
+    columns = [tr("Link"), tr("Transport"), tr("Carried"), tr("Bandwidth")]
+    return TextTable(columns, rows, note, tr("Slowest links"))

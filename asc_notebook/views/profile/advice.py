@@ -12,7 +12,7 @@ from asc_notebook.views.core.overview import Overview, ShownFinding, overview
 from asc_notebook.views.core.report import report_bundle
 from asc_notebook.views.profile import advice_text
 
-WAY_TO_ALL = tr("The table has them all, as in pd.DataFrame(advice)")
+WAY_TO_ALL = tr("The table has them all, as in pd.DataFrame(advice).")
 
 
 def advised_overview(data: ProfileData) -> Overview:
@@ -23,9 +23,9 @@ def advised_overview(data: ProfileData) -> Overview:
 
 def advice_bundle(advice: pd.DataFrame, heading: str) -> dict[str, Any]:
     verdict, findings = advice_text.verdict(advice), advice_text.findings(advice)
-    # As a notice this would stand above the findings, and the costliest finding comes first.
+    # The note is shown as a last finding, since a notice would stand above the costliest one.
     if folded := advice_text.folded_note(advice, WAY_TO_ALL):
-        findings.append(ShownFinding("Folded away", "", folded, ""))
+        findings.append(ShownFinding(tr("Folded away"), "", folded, ""))
     unchecked = advice_text.unchecked_table(advice)
     parts = [unchecked] if unchecked.rows else []
     text = f"{heading}\n\n{advice_text.advice_text(advice, WAY_TO_ALL)}"

@@ -6,7 +6,7 @@ from collections import defaultdict
 import pandas as pd
 
 from asc_notebook.analysis.rules import RULES
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted, format_share, format_us
 from asc_notebook.tables.findings import MINOR_SHARE
 from asc_notebook.views.core.overview import ShownFinding, TextTable
@@ -16,34 +16,33 @@ _WIDTH = 100
 
 
 def findings(advice: pd.DataFrame, fold: bool = True) -> list[ShownFinding]:
-    """Those worth showing."""
+    """Word the findings, and with `fold` leave out those that can save little."""
     rows = advice[advice.share >= MINOR_SHARE] if fold else advice
-    times = rows.reindex(columns=["start_ns", "end_ns"]).itertuples(index=False)
-    return [
-        ShownFinding(
-            row.title,
-            tr("{rule} · up to {saving} per step, {share}").format(
-                rule=row.rule, saving=format_us(row.saving_us), share=format_share(row.share)
-            ),
-            row.evidence,
-            row.fix,
-            *(None if pd.isna(time) else int(time) for time in span),
-        )
-        for row, span in zip(rows.itertuples(), times, strict=True)
-    ]
+    # A cluster's advice has no times.
+    spans = rows.reindex(columns=["start_ns", "end_ns"]).itertuples(index=False)
+    label, shown = tr("{rule} · up to {time} per step, {share}"), []
+    for row, span in zip(rows.itertuples(), spans, strict=True):
+        time, share = format_us(row.saving_us), format_share(row.share)
+        saving = label.format(rule=row.rule, time=time, share=share)
+        start_ns, end_ns = (None if pd.isna(moment) else int(moment) for moment in span)
+        shown.append(ShownFinding(row.title, saving, row.evidence, row.fix, start_ns, end_ns))
+    return shown
 
 
 def verdict(advice: pd.DataFrame) -> str:
+    """Say why no finding is shown, or nothing if one is."""
     if (advice.share >= MINOR_SHARE).any():
         return ""
     if advice.attrs.get("unchecked", {}).keys() >= RULES.keys():
         return tr("There is no advice, since no rule could be checked.")
-    return tr(
-        "No rule that could be checked finds a saving of {minor_share:.0%} of the step or more."
-    ).format(minor_share=MINOR_SHARE)
+    sentence = tr(
+        "No rule that could be checked finds a saving of {share:.0%} of the step or more."
+    )
+    return sentence.format(share=MINOR_SHARE)
 
 
 def folded_note(advice: pd.DataFrame, way_to_all: str) -> str:
+    """Name the findings that are folded away. `way_to_all` is a sentence on how to see them."""
     minor = advice[advice.share < MINOR_SHARE]
     if minor.empty:
         return ""
@@ -53,12 +52,9 @@ def folded_note(advice: pd.DataFrame, way_to_all: str) -> str:
         else row.rule
         for row in minor.itertuples()
     )
-    return tr("{findings} under {minor_share:.0%} of the step: {named}. {way_to_all}.").format(
-        findings=counted(len(minor), "finding", "findings"),
-        minor_share=MINOR_SHARE,
-        named=", ".join(named),
-        way_to_all=way_to_all,
-    )
+    count = counted(len(minor), "finding", "findings")
+    note = tr("{findings} under {share:.0%} of the step: {rules}.")
+    return prose(note.format(findings=count, share=MINOR_SHARE, rules=", ".join(named)), way_to_all)
 
 
 def unchecked_table(advice: pd.DataFrame) -> TextTable:
@@ -66,21 +62,19 @@ def unchecked_table(advice: pd.DataFrame) -> TextTable:
     for rule, reason in advice.attrs.get("unchecked", {}).items():
         by_reason[reason].append(rule)
     rows = [[", ".join(rules), reason] for reason, rules in by_reason.items()]
-    return TextTable(["Not checked", "Why"], rows)
+    return TextTable([tr("Not checked"), tr("Why")], rows)
 
 
 def unchecked_notes(advice: pd.DataFrame) -> list[str]:
-    return [
-        tr("Not checked: {rules}: {reason}").format(rules=rules, reason=reason)
-        for rules, reason in unchecked_table(advice).rows
-    ]
+    note = tr("Not checked: {rules}: {reason}")
+    return [note.format(rules=rules, reason=why) for rules, why in unchecked_table(advice).rows]
 
 
 def advice_text(advice: pd.DataFrame, way_to_all: str | None) -> str:
-    """Small findings are folded away, unless there is no other way to see them."""
+    """Write advice as plain text. Small findings are folded away if there is a `way_to_all`."""
     blocks = [verdict(advice)]
     for number, finding in enumerate(findings(advice, fold=bool(way_to_all)), start=1):
-        lines = (finding.saving, finding.evidence, f"Fix: {finding.fix}")
+        lines = (finding.saving, finding.evidence, tr("Fix: {fix}").format(fix=finding.fix))
         title = printable(f"{number}. {finding.title}")
         blocks.append("\n".join([title, *(_wrapped(line, "   ") for line in lines)]))
     notes = [folded_note(advice, way_to_all) if way_to_all else "", *unchecked_notes(advice)]

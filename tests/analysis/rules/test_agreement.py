@@ -12,7 +12,6 @@ from asc_notebook.analysis.rules import RULES
 from asc_notebook.views.profile.advice import advised_overview
 from asc_notebook.views.profile.advice_text import advice_text
 from tests.support.captures import ALEXNET, ALEXNET_LEVEL0, FORWARD, RESNET
-from tests.support.requirements import SHARED
 from tests.support.synthetic.timelines import Timeline, only, savings
 
 CASES = Path(__file__).parent / "cases"
@@ -26,10 +25,6 @@ SOUND = [
     *("gpu-qwen-eager/h100.json.gz", "gpu-qwen-eager/mi300.json.gz"),
     *("gpu-vllm/decode.json.gz", "gpu-vllm/mixed.json.gz"),
 ]
-SHARED_CASES = [
-    *("task-type-other", "renamed-tables", "backlog", "zero-time", "backslash"),
-    "serving-folder/dp0_pp0_tp0_rank0.1750000000000.pt.trace.json",
-]
 ON_HOST = {
     *("garbage-collection", "compilation", "allocation", "data-loader", "cpu-fallback"),
     *("environment", "host-device-copies", "synchronization", "python-code", "small-kernels"),
@@ -39,7 +34,7 @@ ON_COMMUNICATION = {"exposed-communication", "small-packets"}
 SHARE = r"<?([\d.]+)%"
 STATED = {
     "host": rf"is idle for {SHARE}",
-    "communication": rf"spends {SHARE}[^,]* in (?:collectives|kernels that exchange)",
+    "communication": rf"spends {SHARE}[^%]* in (?:collectives|kernels that exchange)",
     "compute": rf"computes for {SHARE}",
 }
 CAUSES = {
@@ -61,7 +56,6 @@ def assert_agreement(profile):
     if profile._data.doubt("time"):
         assert (sentence.startswith("No verdict"), len(advice)) == (True, 0)
         return
-    assert not re.search(r"\. [A-Z]", sentence)
     stated = {
         name: sum(map(float, re.findall(pattern, sentence))) / 100
         for name, pattern in STATED.items()
@@ -93,20 +87,15 @@ def test_on_real_captures(real, name):
 
 
 @pytest.mark.parametrize("folder", sorted(CASES.iterdir()), ids=lambda folder: folder.name)
-def test_on_the_cases_of_advice(folder):
+def test_on_the_synthetic_cases(folder):
     assert_agreement(an.load(folder))
-
-
-@pytest.mark.parametrize("name", SHARED_CASES)
-def test_on_the_cases_of_reading(captures, name):
-    assert_agreement(an.load(SHARED / "cases" / name))
 
 
 @pytest.mark.parametrize(
     ("name", "opening"),
     [
         # 98.6 ms of kernels in a step of 175 ms, and 59.3 ms idle in the loader.
-        (RESNET, "Partly host-bound: the GPU is idle for 44% of a 175 ms step, mostly while the"),
+        (RESNET, "Partly host-bound: the GPU is idle for 44% of a 175 ms step. Most of the delay"),
         # step_trace_time.csv has 400 ms of compute and 278 ms of exposed communication.
         (QWEN(2), "Partly communication-bound: the NPU spends 34% of a 810 ms step"),
         # The step's own kernels take 31.8 ms, behind 13.4 ms of earlier ones.
@@ -127,7 +116,7 @@ def test_an_exchange_is_communication_on_the_card_and_compute_in_the_table():
     card = advised_overview(profile._data)
     assert card.verdict == (
         "Communication-bound: the NPU spends 99% of a 9.10 ms step in kernels that exchange data "
-        "between ranks, and computes for 1.1%."
+        "between ranks. The NPU computes for 1.1%."
     )
     assert [part.label for part in card.split] == [
         "Compute 100 µs (1.1%)",

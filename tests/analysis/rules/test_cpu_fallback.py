@@ -38,9 +38,9 @@ def test_the_case_has_one_finding_and_a_verdict_that_agrees():
     assert finding.operators == ["toylib::pick_boxes"]
     assert finding.title == "toylib::pick_boxes falls back to the CPU"
     # It fetches for 1,100 µs and returns its result in 150.
-    assert "takes 9.50 ms, of which 1.25 ms is copying" in finding.evidence
+    assert "takes 9.50 ms. Of that, 1.25 ms is copying" in finding.evidence
     assert "PrivateUse1" in finding.fix
-    assert "mostly while toylib::pick_boxes falls back to the CPU" in verdict(profile._data)
+    assert "comes while toylib::pick_boxes falls back to the CPU" in verdict(profile._data)
 
 
 def test_level0_has_no_cann_calls_and_the_same_answer(tmp_path):
@@ -86,7 +86,7 @@ def test_a_functional_operator_and_its_out_form_are_one_call(gap):
     gap.op("aten::igamma", 280, 130, line=5)
     fall_back(gap, "aten::igamma")
     finding = only(gap.advice(), "cpu-fallback")
-    assert finding.evidence.startswith("1 call per step takes 130 µs, of which 30.0 µs")
+    assert finding.evidence.startswith("1 call per step takes 130 µs. Of that, 30.0 µs")
 
 
 @pytest.mark.parametrize("outer", ["aten::igamma_", "aten::linalg_solve"])

@@ -68,13 +68,13 @@ QUEUE, AFFINITY, GRAPH, TORCHAIR, SCRIPT = HOST_FIXES
 def test_a_host_bound_run_of_which_all_is_known(gap, known, expected):
     text = fix(gap, "host-bound", **UNSET | known)
     assert named(text, *HOST_FIXES) == expected
-    assert not named(text, "(needs", "unless", "(not")
+    assert not named(text, "It needs", "already", "does not work")
 
 
 def test_what_is_unknown_becomes_a_condition(gap):
     text = fix(gap, "host-bound", chip=None, release=None)
-    assert "memory (needs torch_npu for CANN 8.0 or later; unless it is set already)." in text
-    assert "(needs an A2, A3 or 950 chip and torch_npu for CANN 8.1 or later)" in text
+    assert "memory. (It needs torch_npu for CANN 8.0 or later. It may be set already." in text
+    assert "(It needs chip series A2, A3 or 950 and torch_npu for CANN 8.1 or later.)" in text
     assert "needs torch 2.7.1 or 2.9.0, the triton-ascend package" in text
 
 
@@ -92,7 +92,11 @@ def test_a_run_that_replays_a_graph_gets_neither_that_nor_the_queue_that_refuses
     ("release", "triton", "expected"),
     [
         ("2.7.1.post4", True, "Compile the model with torch.compile."),
-        ("2.9.0", False, "Compile the model with torch.compile (needs the triton-ascend package)."),
+        (
+            "2.9.0",
+            False,
+            "Compile the model with torch.compile. (It needs the triton-ascend package.)",
+        ),
         ("2.5.1", True, None),
         ("2.8.0", False, None),
     ],
@@ -113,10 +117,10 @@ def test_a_compiled_run_is_not_told_to_compile(gap):
 @pytest.mark.parametrize(
     ("release", "expected"),
     [
-        ("2.5.1", 'DataLoader, with pin_memory_device="npu" (unless'),
-        ("2.6.0.post5", 'DataLoader, with pin_memory_device="npu" (unless'),
-        ("2.7.1", "pin_memory=True on the DataLoader (unless"),
-        (None, 'with pin_memory_device="npu" before torch 2.7 (unless'),
+        ("2.5.1", 'DataLoader, with pin_memory_device="npu". (It may be set'),
+        ("2.6.0.post5", 'DataLoader, with pin_memory_device="npu". (It may be set'),
+        ("2.7.1", "pin_memory=True on the DataLoader. (It may be set"),
+        (None, 'with pin_memory_device="npu" before torch 2.7. (It may be set'),
     ],
 )
 def test_pinning_needs_the_device_before_torch_2_7(gap, release, expected):
@@ -150,14 +154,14 @@ def test_expandable_segments(gap, value, expected):
     [
         ({"jit_compile": True, "allow_internal_format": False}, ["jit_compile"]),
         ({"jit_compile": False, "allow_internal_format": True}, ["internal_format"]),
-        ({}, ["jit_compile", "internal_format", "unless"]),
+        ({}, ["jit_compile", "internal_format", "may be"]),
         ({"chip": "Ascend950PR_9599"}, []),
     ],
 )
 def test_compilation(gap, known, expected):
     gap.api("aclopCompileAndExecute", 300, 100)
     text = fix(gap, "compilation", **known)
-    assert named(text, "jit_compile", "internal_format", "unless") == expected
+    assert named(text, "jit_compile", "internal_format", "may be") == expected
 
 
 @pytest.mark.parametrize(
@@ -184,13 +188,13 @@ def test_internal_formats_are_off_by_default_on_an_a2_or_a3(gap, known, expected
         ({"chip": "Ascend910B", "live": True}, ["torch.float16"]),
         ({"chip": "Ascend910B"}, ["torch.bfloat16", "allow_hf32"]),
         ({"matmul_allow_hf32": True}, ["torch.bfloat16"]),
-        ({"chip": None}, ["torch.bfloat16", "torch.float16", "allow_hf32", "(needs"]),
+        ({"chip": None}, ["torch.bfloat16", "torch.float16", "allow_hf32", "(It needs"]),
     ],
 )
 def test_types_that_the_chip_has(gap, known, expected):
     gap.kernel("MatMulV2", 200, 100, **FLOATS)
     text = fix(gap, "precision", **known)
-    assert named(text, "torch.bfloat16", "torch.float16", "allow_hf32", "(needs") == expected
+    assert named(text, "torch.bfloat16", "torch.float16", "allow_hf32", "(It needs") == expected
 
 
 @pytest.mark.parametrize(("hf32", "saving_us"), [("YES", 50), ("NO", 75)])
@@ -240,8 +244,8 @@ def test_fused_operators_that_the_chip_has(tmp_path, calls, chip, expected):
 @pytest.mark.parametrize(
     ("optimizer", "call", "known", "expected"),
     [
-        ("AdamW", "mul_", {}, ["fused=True", "never with a GradScaler"]),
-        ("Adam", "mul_", {}, ["fused=True", "never with a GradScaler", "weight_decay=0"]),
+        ("AdamW", "mul_", {}, ["fused=True", "Never do so with a GradScaler"]),
+        ("Adam", "mul_", {}, ["fused=True", "Never do so with a GradScaler", "weight_decay=0"]),
         ("AdamW", "mul_", {"release": "2.4.0"}, ["foreach"]),
         ("AdamW", "mul_", {"chip": "Ascend910A"}, []),
         ("SGD", "mul_", {}, ["foreach"]),
@@ -251,7 +255,7 @@ def test_fused_operators_that_the_chip_has(tmp_path, calls, chip, expected):
 )
 def test_optimizers(tmp_path, optimizer, call, known, expected):
     timeline = in_a_row(tmp_path, [call] * 4, f"Optimizer.step#{optimizer}.step")
-    words = ("fused=True", "never with a GradScaler", "weight_decay=0", "foreach", "NpuFused")
+    words = ("fused=True", "Never do so with a GradScaler", "weight_decay=0", "foreach", "NpuFused")
     assert named(fix(timeline, "fusion", **known), *words) == expected
 
 
@@ -320,7 +324,7 @@ def test_only_the_table_recommends_what_depends_on_the_host():
         # Patterns that match the names of operators recommend nothing.
         if "|" not in node.value and dependent.search(node.value)
     }
-    assert files == {"fixes.py"}
+    assert files == {"catalog.py"}
 
 
 def test_no_fix_is_one_of_the_optimizers_that_step_on_stale_gradients():

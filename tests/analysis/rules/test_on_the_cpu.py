@@ -56,7 +56,7 @@ def test_collections_are_recorded_on_request():
     longest_ns = run.profile.ops.query("name == 'Python GC'").duration_ns.max()
     assert only(run.profile.advice(), "garbage-collection").saving_us >= longest_ns // 1000 > 0
     unchecked = recorded(lambda: torch.ones(2)).advice().attrs["unchecked"]
-    assert unchecked["garbage-collection"].endswith("record with --gc.")
+    assert unchecked["garbage-collection"].endswith("Record with --gc.")
 
 
 def test_a_loop_of_tiny_operators():

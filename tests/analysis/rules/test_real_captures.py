@@ -143,7 +143,7 @@ def test_the_table_is_an_ordinary_data_frame(real):
 
 
 def test_a_faulty_rule_is_reported_and_costs_only_itself(real, monkeypatch):
-    monkeypatch.setitem(RULES, "precision", lambda case: 1 / 0)
+    monkeypatch.setitem(RULES, "precision", RULES["precision"]._replace(check=lambda case: 1 / 0))
     advice = real(ALEXNET).advice()
     assert advice.rule[0] == "exposed-communication"
     assert "ZeroDivisionError" in advice.attrs["unchecked"]["precision"]

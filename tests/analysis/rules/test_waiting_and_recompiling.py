@@ -50,7 +50,7 @@ def test_a_line_that_waits_is_told_from_one_that_computes(tmp_path, work, fix, c
     for copy in (profile, an.load(profile.save(tmp_path / "a.npuprof"))):
         offered = only(copy.advice(), "python-code").fix
         assert (fix in offered, "DataLoader" in offered) == (True, False)
-        assert f"mostly while {cause}" in verdict(copy._data)
+        assert f"Most of the delay comes while {cause}" in verdict(copy._data)
 
 
 def test_the_python_of_backward_and_of_an_optimizer_is_not_the_users(monkeypatch):

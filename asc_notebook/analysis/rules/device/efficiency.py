@@ -13,11 +13,12 @@ from asc_notebook.analysis.roofline.calls import busiest_pipe, pipe_ratios, reco
 from asc_notebook.analysis.roofline.peaks import HOW_TO_GIVE
 from asc_notebook.analysis.roofline.tensors import element_type, parse_tensors
 from asc_notebook.analysis.rules.case import Case
-from asc_notebook.analysis.rules.evidence import blame, with_shapes
-from asc_notebook.common.messages import tr
+from asc_notebook.analysis.rules.evidence import blame, time_taken, with_shapes
+from asc_notebook.common.messages import prose, tr, tr_count
 from asc_notebook.common.units import format_ns, format_share
 from asc_notebook.tables.findings import Finding, UncheckedError
 
+# A call's peers are the calls with the same type, shapes, module and line.
 _FEWEST_PEERS = 5
 # The host's scheduler alone can double an operator's time.
 _PEER_FACTOR, _PEER_FACTOR_ON_CPU = 2, 4
@@ -25,13 +26,18 @@ _FAR_FROM_ROOF = 0.3
 # A longer call has enough work to fill the device.
 _BRIEF_NS = 1_000_000
 _LOW_HIT_RATIO = 0.5
+_HIT_COUNTER = r"read_(?:cache|local_l2)_hit$"
+_MISS_COUNTER = r"read_(?:cache_miss_allocate|local_l2_miss)$"
 _LEAST_WASTED_CORES = 0.1
+# A mean clock below this share of the rated one counts as throttled.
 _THROTTLED = 0.95
 _CLOCK = "AI Core Freq"
+_NO_SHAPES = tr("No shapes were recorded.")
+_BUSY_SCALAR = tr("The worst keeps its scalar pipe {scalar} busy, and no other above {other}.")
 
 
 def _sizeable(rows: pd.DataFrame) -> pd.DataFrame:
-    """Conversions and exchanges have rules of their own."""
+    """Leave out short kernels, conversions and exchanges, which have rules of their own."""
     return rows[(rows.duration_ns >= SHORT_NS) & ~rows.operation.isin({*LAYOUT_CHANGES, EXCHANGE})]
 
 
@@ -40,21 +46,22 @@ def slow_kernel(case: Case) -> Iterator[Finding]:
     on_scalar = list(_on_the_scalar_unit(case))
     has_shapes = tasks.input_shapes.notna().any() or case.ops.input_shapes.notna().any()
     if len(tasks) and not (has_shapes or on_scalar):
-        raise case.lacks("shapes", case.choose("types", "shapes"))
+        raise case.lacks(_NO_SHAPES, "shapes")
     yield from on_scalar
     yield from _slower_than_peers(case)
     yield from _far_from_roof(case)
 
 
-def _ratios(calls: pd.DataFrame, *, scalar: bool) -> pd.DataFrame:
+def _busiest(calls: pd.DataFrame, *, scalar: bool) -> pd.Series:
+    """For each call, the highest ratio among its scalar pipes, or among its other pipes."""
     pipes = [pipe for pipe in recorded_pipes(calls) if ("scalar" in pipe) == scalar]
-    return calls[pipes].astype("float64").clip(upper=1)
+    return calls[pipes].astype("float64").clip(upper=1).max(axis=1)
 
 
 def _is_scalar_bound(calls: pd.DataFrame) -> pd.Series:
-    """A cube core that waits for busy vector cores also shows as scalar, so both must be idle."""
-    scalar = _ratios(calls, scalar=True).max(axis=1)
-    others = _ratios(calls, scalar=False).max(axis=1).fillna(0)
+    """A cube that waits for busy vector cores shows as scalar too, so neither may be busy."""
+    scalar = _busiest(calls, scalar=True)
+    others = _busiest(calls, scalar=False).fillna(0)
     computing = pipe_ratios(calls).compute_ratio.fillna(0)
     return (scalar >= SATURATED) & (scalar >= others) & (computing < UNDERUSED)
 
@@ -64,33 +71,21 @@ def _on_the_scalar_unit(case: Case) -> Iterator[Finding]:
     rows = calls[_is_scalar_bound(calls)]
     if rows.empty:
         return
-    others = _ratios(rows, scalar=False).max(axis=1).fillna(0)
+    others = _busiest(rows, scalar=False).fillna(0)
     waste = rows.duration_ns * (1 - others)
     worst = waste.idxmax()
-    scalar = _ratios(rows, scalar=True).loc[worst].max()
+    scalar = _busiest(rows, scalar=True)[worst]
     first = tr("Use static, aligned shapes and contiguous inputs.")
     if rows.operation[worst] in PRODUCTS:
         first = tr("Give it a type and a layout that the cube has, such as contiguous float16.")
-    yield blame(
-        case,
-        rows,
-        waste,
-        labels=with_shapes(rows),
-        title=tr("Kernels are bound by the scalar unit"),
-        lead=tr(
-            "{calls} {time}; the worst keeps its scalar pipe {share} busy, and no other above "
-            "{share2}."
-        ).format(
-            calls=case.times(len(rows), "call", "take"),
-            time=case.per_step(rows.duration_ns.sum()),
-            share=format_share(scalar),
-            share2=format_share(others[worst]),
-        ),
-        fix=tr(
-            "{first}{padding} In your own kernel, use larger tiles, and vector instructions in "
-            "place of loops over single elements."
-        ).format(first=first, padding=_padding(case, rows)),
+    last = tr(
+        "In your own kernel, use larger tiles, and vector instructions in place of loops over "
+        "single elements."
     )
+    title = tr("Kernels are bound by the scalar unit")
+    use = _BUSY_SCALAR.format(scalar=format_share(scalar), other=format_share(others[worst]))
+    evidence, fix = prose(time_taken(case, rows), use), prose(first, _padding(case, rows), last)
+    yield blame(case, rows, waste, title, evidence, fix, labels=with_shapes(rows))
 
 
 def _slower_than_peers(case: Case) -> Iterator[Finding]:
@@ -98,12 +93,10 @@ def _slower_than_peers(case: Case) -> Iterator[Finding]:
     keys = tasks[["type", "input_shapes", "input_types", "input_formats", "output_shapes"]]
     if keys.input_shapes.isna().all():
         # An operator may launch one kernel several times, on parts of different sizes.
-        keys = keys.assign(
-            **{
-                name: case.of_op(name, tasks.op) for name in ("name", "input_shapes", "input_types")
-            },
-            turn=tasks.groupby(["op", "type"]).cumcount(),
-        )
+        of_op = {
+            name: case.of_op(name, tasks.op) for name in ("name", "input_shapes", "input_types")
+        }
+        keys = keys.assign(**of_op, turn=tasks.groupby(["op", "type"]).cumcount())
     # One line's calls share strides and other arguments that shapes do not show.
     keys = keys.assign(**{name: case.of_op(name, tasks.op) for name in ("module", "line")})
     has_shapes = keys.input_shapes.str.contains(r"\d", na=False).astype(bool)
@@ -117,27 +110,19 @@ def _slower_than_peers(case: Case) -> Iterator[Finding]:
     if not case.matters(excess.sum()):
         return
     worst = excess.idxmax()
-    yield blame(
-        case,
-        rows,
-        excess,
-        labels=with_shapes(rows.assign(input_shapes=keys.input_shapes)),
-        title=tr("Some calls are far slower than others with the same shapes"),
-        lead=tr(
-            "{count:,} of {count2:,} calls take at least {factor} times their usual time; the "
-            "worst takes {time} against {time2}."
-        ).format(
-            count=len(rows),
-            count2=len(tasks),
-            factor=factor,
-            time=format_ns(rows.duration_ns[worst]),
-            time2=format_ns(usual[worst]),
-        ),
-        fix=tr(
-            "If it is a first call, warm up. Otherwise look on the timeline for what runs beside "
-            "it: a collective, a copy or another process competes for cores and bandwidth."
-        ),
+    title = tr("Some calls are far slower than others with the same shapes")
+    sentence = tr(
+        "{slow:,} of {total:,} calls take at least {factor} times their usual time; the worst "
+        "takes {time} against {usual}."
     )
+    times = {"time": format_ns(rows.duration_ns[worst]), "usual": format_ns(usual[worst])}
+    evidence = sentence.format(slow=len(rows), total=len(tasks), factor=factor, **times)
+    fix = tr(
+        "If it is a first call, warm up. Otherwise look on the timeline for what runs beside it: a "
+        "collective, a copy or another process competes for cores and bandwidth."
+    )
+    labels = with_shapes(rows.assign(input_shapes=keys.input_shapes))
+    yield blame(case, rows, excess, title, evidence, fix, labels=labels)
 
 
 def _far_from_roof(case: Case) -> Iterator[Finding]:
@@ -146,7 +131,7 @@ def _far_from_roof(case: Case) -> Iterator[Finding]:
     duration_ns = calls.duration_ns.astype("float64")
     arithmetic_ns, data_ns = roof_ns(calls, case.peaks)
     of_roof = np.fmax(arithmetic_ns, data_ns) / duration_ns
-    scalar = _ratios(calls, scalar=True).max(axis=1)
+    scalar = _busiest(calls, scalar=True)
     busiest = calls[["compute_ratio", "memory_ratio"]].max(axis=1)
     busiest = busiest.mask(busiest.isna() & (scalar > 0), 0)
     # A call that waits for memory is at its own roof, and the cube's peak is not for float32.
@@ -163,54 +148,34 @@ def _far_from_roof(case: Case) -> Iterator[Finding]:
     worst = waste.idxmax()
     share = format_share(used[worst])
     if below_roof[worst]:
-        measure = tr("reaches {share} of its roofline").format(share=share)
+        use = tr("The worst reaches {share} of its roofline.").format(share=share)
     elif scalar[worst] > used[worst]:
-        measure = tr("keeps its scalar pipe {share} busy, and no other above ").format(
-            share=format_share(scalar[worst])
-        )
-        measure += share
+        use = _BUSY_SCALAR.format(scalar=format_share(scalar[worst]), other=share)
     else:
-        measure = tr("keeps its busiest pipe {share} busy").format(share=share)
-    is_brief = rows.duration_ns[worst] < _BRIEF_NS
-    first = (
-        tr("Batch small calls into one, and make") if is_brief else tr("Try other shapes, and make")
-    )
-    yield blame(
-        case,
-        rows,
-        waste,
-        labels=with_shapes(rows),
-        title=tr("Kernels leave most of the hardware unused"),
-        lead=tr("{calls} {time}; the worst {measure}.").format(
-            calls=case.times(len(rows), "call", "take"),
-            time=case.per_step(rows.duration_ns.sum()),
-            measure=measure,
-        )
-        + _peaks_used(case, below_roof),
-        fix=tr("{first} inputs contiguous.{padding}").format(
-            first=first, padding=_padding(case, rows)
-        ),
-    )
+        use = tr("The worst keeps its busiest pipe {share} busy.").format(share=share)
+    title = tr("Kernels leave most of the hardware unused")
+    peaks = case.peaks.described if below_roof.any() else None
+    first = tr("Try other shapes, and make inputs contiguous.")
+    if rows.duration_ns[worst] < _BRIEF_NS:
+        first = tr("Batch small calls into one, and make inputs contiguous.")
+    evidence, fix = prose(time_taken(case, rows), use, peaks), prose(first, _padding(case, rows))
+    yield blame(case, rows, waste, title, evidence, fix, labels=with_shapes(rows))
 
 
-def _peaks_used(case: Case, by_peaks: pd.Series) -> str:
-    return f" {case.peaks.described}" if by_peaks.any() else ""
-
-
-def _padding(case: Case, rows: pd.DataFrame) -> str:
-    """Advice to pad, for the products whose inner dimensions are not round already."""
+def _padding(case: Case, rows: pd.DataFrame) -> str | None:
+    """Advise padding, if some product's inner dimensions are not round already."""
     multiples = {"matmul": 256, "attention": 128} if case.backend == "npu" else {"matmul": 64}
+    sentence = tr("Pad the inner dimensions of {kind} inputs to multiples of {multiple}.")
     for kind, multiple in multiples.items():
         for shapes in rows.input_shapes[rows.operation.isin([kind])].dropna().unique():
             matrices = [tensor.shape for tensor in parse_tensors(shapes) if len(tensor.shape) > 1]
             if any(shape[-1] % multiple for shape in matrices[:2]):
-                return tr(
-                    " Pad the inner dimensions of {kind} inputs to multiples of {multiple}."
-                ).format(kind=kind, multiple=multiple)
-    return ""
+                return sentence.format(kind=kind, multiple=multiple)
+    return None
 
 
 def _is_mostly_wide(rows: pd.DataFrame, dtypes: pd.Series) -> bool:
+    """Whether most of the time goes to calls on 32-bit or 64-bit floats."""
     wide_ns = rows.duration_ns[dtypes.isin(("float32", "float64"))].sum()
     return bool(2 * wide_ns > rows.duration_ns.sum())
 
@@ -222,13 +187,11 @@ def memory_bound(case: Case) -> Iterator[Finding]:
     bound = bounds_of(case.costed, case.peaks)
     if bound.isna().all():
         if case.backend == "npu":
-            raise case.lacks("pipe counters", "counters")
+            raise case.lacks(tr("No pipe counters were recorded."), "counters")
         if case.ops.input_shapes.isna().all():
-            raise case.lacks("shapes", "shapes")
+            raise case.lacks(_NO_SHAPES, "shapes")
         if len(calls):
-            raise UncheckedError(
-                tr("The device's peaks are unknown: {how_to_give}.").format(how_to_give=HOW_TO_GIVE)
-            )
+            raise UncheckedError(prose(tr("The device's peaks are unknown."), HOW_TO_GIVE))
     arithmetic_ns, data_ns = roof_ns(calls, case.peaks)
     memory = calls.memory_ratio.fillna(data_ns / calls.duration_ns.astype("float64"))
     # No kernel reaches the bandwidth on the data sheet, while a pipe can be always busy.
@@ -237,131 +200,105 @@ def memory_bound(case: Case) -> Iterator[Finding]:
     rows = rows[~busiest_pipe(rows).str.endswith("scalar", na=False).astype(bool)]
     if rows.empty:
         return
-    narrower = tr("use 16-bit types, and ") if _is_mostly_wide(rows, rows["dtype"]) else ""
-    batch = tr(
-        " For the matrix products, raise the batch size so that each weight serves more rows."
-    )
-    batch = batch if rows.operation.isin(PRODUCTS).any() else ""
     needed = (rows.compute_ratio * rows.duration_ns).fillna(arithmetic_ns[rows.index])
-    yield blame(
-        case,
-        rows,
-        rows.duration_ns - needed,
-        labels=with_shapes(rows),
-        title=tr("Kernels wait for memory, not for arithmetic"),
-        lead=tr("{calls} {time}, of which their arithmetic needs {time2}.").format(
-            calls=case.times(len(rows), "call", "take"),
-            time=case.per_step(rows.duration_ns.sum()),
-            time2=case.per_step(needed.sum()),
+    title = tr("Kernels wait for memory, not for arithmetic")
+    evidence = prose(
+        time_taken(case, rows),
+        tr("The arithmetic needs {time} of that.").format(time=case.per_step(needed.sum())),
+        case.peaks.described if rows.memory_ratio.isna().any() else None,
+    )
+    fix = tr("Move fewer bytes: fuse elementwise operators with their neighbours.")
+    if _is_mostly_wide(rows, rows["dtype"]):
+        fix = tr(
+            "Move fewer bytes: use 16-bit types, and fuse elementwise operators with their "
+            "neighbours."
         )
-        + _peaks_used(case, rows.memory_ratio.isna()),
-        fix=tr(
-            "Move fewer bytes: {narrower}fuse elementwise operators with their neighbours.{batch}"
-        ).format(narrower=narrower, batch=batch),
+    batch = tr(
+        "For the matrix products, raise the batch size so that each weight serves more rows."
+    )
+    fix = prose(fix, batch if rows.operation.isin(PRODUCTS).any() else None)
+    yield blame(
+        case, rows, rows.duration_ns - needed, title, evidence, fix, labels=with_shapes(rows)
     )
 
 
 def low_cache_hit(case: Case) -> Iterator[Finding]:
-    if case.backend != "npu":
-        return
     tasks = case.need_tasks()
     hits, misses = (
         tasks.filter(regex=pattern).astype("float64").sum(axis=1, min_count=1)
-        for pattern in (
-            r"read_(?:cache|local_l2)_hit$",
-            r"read_(?:cache_miss_allocate|local_l2_miss)$",
-        )
+        for pattern in (_HIT_COUNTER, _MISS_COUNTER)
     )
     ratio = hits / (hits + misses)
     ratio = ratio.fillna(tasks.l2_hit_ratio) if "l2_hit_ratio" in tasks else ratio
     if len(tasks) and ratio.isna().all():
         option = "--metrics L2Cache" if case.data.info["live"] else "aic_metrics=L2Cache"
-        raise UncheckedError(
-            tr("No L2 hit rates were recorded: record at level 1 with {option}.").format(
-                option=option
-            )
-        )
+        reason = tr("No L2 hit rates were recorded: record at level 1 with {option}.")
+        raise UncheckedError(reason.format(option=option))
     rows = _sizeable(tasks[ratio < _LOW_HIT_RATIO])
     if rows.empty:
         return
-    loading = pipe_ratios(rows).memory_ratio.fillna(1)
+    waste = rows.duration_ns * pipe_ratios(rows).memory_ratio.fillna(1) * (1 - ratio[rows.index])
+    mean = format_share(np.average(ratio[rows.index], weights=rows.duration_ns))
+    title = tr("Kernels miss the L2 cache")
+    taken = time_taken(case, rows, case.counted(len(rows), "kernel", "kernels"))
+    evidence = prose(taken, tr("The mean hit rate is {share}.").format(share=mean))
     first_types = rows.input_types.str.replace(r";.*", "", regex=True)
     is_wide = _is_mostly_wide(rows, categoricals.rewrite(first_types, element_type))
-    narrower = tr(", or use 16-bit types") if is_wide else ""
-    mean = np.average(ratio[rows.index], weights=rows.duration_ns)
-    yield blame(
-        case,
-        rows,
-        rows.duration_ns * loading * (1 - ratio[rows.index]),
-        labels=with_shapes(rows),
-        title=tr("Kernels miss the L2 cache"),
-        lead=tr("{kernels} {time} with a mean hit rate of {share}.").format(
-            kernels=case.times(len(rows), "kernel", "take"),
-            time=case.per_step(rows.duration_ns.sum()),
-            share=format_share(mean),
-        ),
-        fix=tr(
-            "Split large tensors into chunks that fit the cache and run consecutive operators "
-            "chunk by chunk{narrower}. Data that is read only once always misses."
-        ).format(narrower=narrower),
+    split = tr(
+        "Split large tensors into chunks that fit the cache and run consecutive operators chunk by "
+        "chunk."
     )
+    narrow = tr("Or use 16-bit types.") if is_wide else None
+    fix = prose(split, narrow, tr("Data that is read only once always misses."))
+    yield blame(case, rows, waste, title, evidence, fix, labels=with_shapes(rows))
 
 
 def block_count(case: Case) -> Iterator[Finding]:
-    if case.backend != "npu":
-        return
     tasks, hardware = case.need_tasks(), case.data.info.get("hardware", {})
     if len(tasks) and tasks.block_count.isna().all():
-        raise case.lacks("block counts", "types")
+        raise case.lacks(tr("No block counts were recorded."), "types")
     if not hardware.keys() & {"cube_cores", "vector_cores"}:
-        raise UncheckedError(
-            tr(
-                "The number of cores is unknown: keep the capture's PROF_* folder, whose "
-                "device_N/info.json.N holds it."
-            )
+        reason = tr(
+            "The number of cores is unknown: keep the capture's PROF_* folder, whose "
+            "device_N/info.json.N holds it."
         )
+        raise UncheckedError(reason)
     cube, vector = hardware.get("cube_cores"), hardware.get("vector_cores")
     units = {"AI_CORE": cube, "MIX_AIC": cube, "AI_VECTOR_CORE": vector, "MIX_AIV": vector}
     calls = tasks[(tasks.duration_ns >= SHORT_NS) & ~tasks.operation.isin([EXCHANGE])]
     cores = calls.core.astype(object).map(units).astype("float64")
     blocks = calls.block_count.astype("float64")
+    # Blocks run in rounds of one for each core, and the last round may leave cores unused.
     unused = 1 - blocks / (np.ceil(blocks / cores) * cores)
     rows = calls[unused >= _LEAST_WASTED_CORES]
     if rows.empty:
         return
     waste = rows.duration_ns * unused[rows.index]
     worst = waste.idxmax()
-    yield blame(
-        case,
-        rows,
-        waste,
-        labels=with_shapes(rows),
-        title=tr("Kernels do not spread over all cores"),
-        lead=tr(
-            "{kernels} a block count that is not a multiple of the cores; the worst runs "
-            "{blocks:.0f} blocks on {cores:.0f} cores."
-        ).format(
-            kernels=case.times(len(rows), "kernel", "use"), blocks=blocks[worst], cores=cores[worst]
-        ),
-        fix=tr(
-            "Choose a batch size or outer dimension that divides evenly among the cores. In your "
-            "own kernel, set the block count to the number of cores."
-        ),
+    title = tr("Kernels do not spread over all cores")
+    uneven = tr_count(
+        "{kernels} per step uses a block count that is not a multiple of the cores.",
+        "{kernels} per step use a block count that is not a multiple of the cores.",
+        case.plural(len(rows)),
+    ).format(kernels=case.counted(len(rows), "kernel", "kernels"))
+    sentence = tr("The worst runs {blocks:.0f} blocks on {cores:.0f} cores.")
+    evidence = prose(uneven, sentence.format(blocks=blocks[worst], cores=cores[worst]))
+    fix = tr(
+        "Choose a batch size or outer dimension that divides evenly among the cores. In your own "
+        "kernel, set the block count to the number of cores."
     )
+    yield blame(case, rows, waste, title, evidence, fix, labels=with_shapes(rows))
 
 
 def throttling(case: Case) -> Iterator[Finding]:
-    if case.backend != "npu":
-        return
     tasks, counters = timed(case.need_tasks()), case.data.counters
     samples = counters[(counters["name"] == _CLOCK) & (counters.value > 0)].dropna(subset="time_ns")
     if samples.empty:
-        raise UncheckedError(
-            tr(
-                "The clock was not recorded: record with the NPU activity on an Atlas A2 or later, "
-                "and keep trace_view.json or the database."
-            )
+        reason = tr(
+            "The clock was not recorded: record with the NPU activity on an Atlas A2 or later, and "
+            "keep trace_view.json or the database."
         )
+        raise UncheckedError(reason)
     time, mhz = samples.time_ns.to_numpy("int64"), samples.value.to_numpy()
     rated = max(mhz.max(), case.data.info.get("hardware", {}).get("clock_mhz", 0))
     # An idle chip slows its clock harmlessly, so only the time under a kernel counts.
@@ -376,18 +313,12 @@ def throttling(case: Case) -> Iterator[Finding]:
     speed = 1 - lost.sum() / max(tasks.duration_ns.sum(), 1)
     if speed > _THROTTLED:
         return
-    yield blame(
-        case,
-        tasks,
-        lost,
-        labels=tasks.type,
-        title=tr("The NPU lowers its clock under load"),
-        lead=tr("Kernels run at a mean of {speed:,.0f} MHz, against {rated:,.0f} MHz.").format(
-            speed=speed * rated, rated=rated
-        ),
-        fix=tr(
-            "Check temperature and power with `npu-smi info`, then the fans, the air inlet and the "
-            "power limit. If only this card does it, have it serviced."
-        ),
-        saving_ns=case.covered_ns(tasks) * (1 - speed),
+    title = tr("The NPU lowers its clock under load")
+    sentence = tr("Kernels run at a mean of {mean:,.0f} MHz, against {rated:,.0f} MHz.")
+    evidence = sentence.format(mean=speed * rated, rated=rated)
+    fix = tr(
+        "Check temperature and power with `npu-smi info`, then the fans, the air inlet and the "
+        "power limit. If only this card does it, have it serviced."
     )
+    saving_ns = case.covered_ns(tasks) * (1 - speed)
+    yield blame(case, tasks, lost, title, evidence, fix, labels=tasks.type, saving_ns=saving_ns)

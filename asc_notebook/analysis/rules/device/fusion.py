@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,33 +11,22 @@ from asc_notebook.algorithms.time_sets import TimeSet
 from asc_notebook.analysis.profile.operation_names import ELEMENTWISE, operation
 from asc_notebook.analysis.profile.workload import LOADER
 from asc_notebook.analysis.rules.case import Case
-from asc_notebook.analysis.rules.evidence import blame
+from asc_notebook.analysis.rules.evidence import blame, time_taken
 from asc_notebook.analysis.rules.fixes.catalog import FIXES
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.tables.findings import Finding
 
-
-class Pattern(NamedTuple):
-    name: str
-    # A regular expression over the words of `operation`.
-    sequence: str
-    # Its key in the table of fixes.
-    purpose: str
-
-
-# Earlier patterns have the first claim on an operator.
+# Each pattern has a name, a regular expression over the words of `operation`, and the purpose of
+# its fix. Earlier patterns have the first claim on an operator.
+_ATTENTION = "matmul (mul|div|add|maskedfill|cast|eq){0,4} softmax (cast|dropout|copy){0,3} matmul"
 _PATTERNS = (
-    Pattern(
-        "Attention",
-        tr("matmul (mul|div|add|maskedfill|cast|eq){0,4} softmax (cast|dropout|copy){0,3} matmul"),
-        "attention",
-    ),
-    Pattern("RMSNorm", tr("cast? (pow|mul) mean add (rsqrt mul|sqrt div) cast? mul?"), "rms norm"),
-    Pattern("Rotary embedding", tr("mul neg cat mul add"), "rotary"),
-    Pattern("GELU", tr("mul? pow mul add mul tanh add mul{1,2}"), "gelu"),
-    Pattern("SwiGLU", tr("silu matmul? mul"), "swiglu"),
-    Pattern("Conv+BN+ReLU", tr("conv add? batchnorm+ relu"), tr("fold the norm")),
-    Pattern("Conv+BN", tr("conv add? batchnorm+"), tr("fold the norm")),
+    (tr("Attention"), _ATTENTION, "attention"),
+    ("RMSNorm", "cast? (pow|mul) mean add (rsqrt mul|sqrt div) cast? mul?", "rms-norm"),
+    (tr("Rotary embedding"), "mul neg cat mul add", "rotary"),
+    ("GELU", "mul? pow mul add mul tanh add mul{1,2}", "gelu"),
+    ("SwiGLU", "silu matmul? mul", "swiglu"),
+    ("Conv+BN+ReLU", "conv add? batchnorm+ relu", "fold-norm"),
+    ("Conv+BN", "conv add? batchnorm+", "fold-norm"),
 )
 _NOT_READY_MADE = tr(
     "No ready-made fusion is known for this chip, framework and release. It would take a kernel of "
@@ -57,33 +45,28 @@ def fusion(case: Case) -> Iterator[Finding]:
     case.need_tasks()
     yield from _optimizer(case)
     items = _items(case)
-    # One character per operator, so that a regular expression finds the runs.
+    # Each operator is spelled as one character, so that a regular expression can find the runs.
     letters = {word: chr(0x4E00 + code) for code, word in enumerate(items.word.cat.categories)}
     codes = items.word.cat.codes.to_numpy("uint32") + 0x4E00
     free = np.ones(len(items), dtype=bool)
 
     def runs(expression: str) -> pd.DataFrame:
+        """Claim the free items that match, and return them with the number of their `run`."""
         spelled = re.sub(r"[a-z]+", lambda word: letters.get(word[0], "#"), expression)
         text = np.where(free, codes, ord(" ")).astype("<u4").tobytes().decode("utf-32-le")
         spans = [found.span() for found in re.finditer(spelled.replace(" ", ""), text)]
         first, last = np.array(spans, dtype="int64").reshape(-1, 2).T
-        run = np.repeat(np.arange(len(first)), last - first)
-        members = np.arange(len(run)) + (last - np.cumsum(last - first))[run]
+        run, members = forest.spread(first, last - first)
         free[members] = False
         return items.iloc[members].assign(run=run)
 
-    for pattern in _PATTERNS:
-        if len(members := runs(pattern.sequence)):
-            fix = case.fix(pattern.purpose) or _NOT_READY_MADE
-            yield _finding(
-                case,
-                members,
-                tr("{name} runs as separate operators").format(name=pattern.name),
-                fix,
-            )
+    for name, sequence, purpose in _PATTERNS:
+        if len(members := runs(sequence)):
+            title = tr("{name} runs as separate operators").format(name=name)
+            yield _finding(case, members, title, case.fix(purpose) or _NOT_READY_MADE)
     chain = "|".join(sorted((ELEMENTWISE | {"cast"}) & letters.keys())) or "#"
     members = runs(f"({chain}){{2,{_LONGEST_RUN}}}")
-    members = members[_labels(members).map(_run_counts(members)) >= _FEWEST_REPEATS]
+    members = members[members.run.groupby(_labels(members)).transform("nunique") >= _FEWEST_REPEATS]
     if len(members):
         first = tr("Use operators that do several steps at once, such as addcmul or lerp.")
         fix = case.fix("compile", first=first)
@@ -95,9 +78,8 @@ def _items(case: Case) -> pd.DataFrame:
     tasks = case.tasks
     op = forest.follow(case.tensor_op, tasks.op.to_numpy("int64"))
     if (op >= 0).any():
-        apart = case.owner(case.named(r"Optimizer\.") | case.named(LOADER))
         linked = tasks.assign(op=op, end_ns=tasks.start_ns + tasks.duration_ns)
-        linked = linked[(op >= 0) & (forest.follow(apart, op) < 0)]
+        linked = linked[(op >= 0) & ~case.inside(rf"Optimizer\.|{LOADER}", linked.op)]
         items = linked.groupby("op", as_index=False).agg(
             start_ns=("start_ns", "min"), end_ns=("end_ns", "max"), time_ns=("duration_ns", "sum")
         )
@@ -119,10 +101,6 @@ def _labels(members: pd.DataFrame) -> pd.Series:
     return pd.Series(np.repeat(labels, [len(run) for run in runs]), index=members.index)
 
 
-def _run_counts(members: pd.DataFrame) -> pd.Series:
-    return members.run.groupby(_labels(members)).nunique()
-
-
 def _finding(case: Case, members: pd.DataFrame, title: str, fix: str) -> Finding:
     """A fused operator still does the run's products, or else its longest member's work."""
     products = members.time_ns.where(members.word.isin(["matmul", "conv"]), 0)
@@ -138,8 +116,9 @@ def _finding(case: Case, members: pd.DataFrame, title: str, fix: str) -> Finding
     )
     runs["duration_ns"] = runs.end_ns - runs.start_ns
     kept = runs.products.where(runs.products > 0, runs.longest)
-    lead = f"{case.times(len(runs), 'run', 'take')} {case.per_step(runs.time_ns.sum())}."
-    return blame(case, runs, runs.time_ns - kept, title=title, lead=lead, fix=fix)
+    counted = case.counted(len(runs), "run", "runs")
+    evidence = time_taken(case, runs.assign(duration_ns=runs.time_ns), counted)
+    return blame(case, runs, runs.time_ns - kept, title, evidence, fix)
 
 
 def _optimizer(case: Case) -> Iterator[Finding]:
@@ -154,39 +133,31 @@ def _optimizer(case: Case) -> Iterator[Finding]:
         return
     kind = steps["name"].iloc[0].partition("#")[2].removesuffix(".step")
     uses_foreach = bool(steps.op.isin(owner[case.named("aten::_foreach_")]).any())
-    cost, lead = case.idle.left.during(steps), ""
+    cost = case.idle.left.during(steps)
     saving_ns = case.idle.take(TimeSet.of(steps))
-    if not case.data.on_cpu:
+    if case.data.on_cpu:
+        evidence = time_taken(case, tasks, case.counted(len(tasks), "operator", "operators"))
+    else:
+        evidence = time_taken(case, tasks, case.counted(len(tasks), "kernel", "kernels"))
         if saving_ns:
-            lead = tr(", and the {device} idles for {saving} between them").format(
-                device=case.device, saving=case.per_step(saving_ns)
+            idles = tr("The {device} idles for {time} between them.")
+            evidence = prose(
+                evidence, idles.format(device=case.device, time=case.per_step(saving_ns))
             )
         cost = cost + steps.op.map(tasks.duration_ns.groupby(tasks.op).sum()).fillna(0)
         saving_ns += case.covered_ns(tasks)
-    noun = "operator" if case.data.on_cpu else "kernel"
-    yield blame(
-        case,
-        steps,
-        cost,
-        title=tr("The {kind} optimizer is not fused").format(kind=kind),
-        lead=tr("Its {times} {time}{lead}.").format(
-            times=case.times(len(tasks), noun, "take"),
-            time=case.per_step(tasks.duration_ns.sum()),
-            lead=lead,
-        ),
-        fix=_optimizer_fix(case, kind, uses_foreach),
-        saving_ns=saving_ns,
-        cause=tr("the {kind} optimizer steps").format(kind=kind),
-    )
+    title = tr("The {kind} optimizer is not fused").format(kind=kind)
+    fix = _optimizer_fix(case, kind, uses_foreach)
+    cause = tr("Most of the delay comes while the {kind} optimizer steps.").format(kind=kind)
+    yield blame(case, steps, cost, title, evidence, fix, saving_ns=saving_ns, cause=cause)
 
 
 def _optimizer_fix(case: Case, kind: str, uses_foreach: bool) -> str:
-    fix = case.fix(f"fused {kind}") if f"fused {kind}" in FIXES else ""
+    fix = case.fix(f"fused-{kind}") if f"fused-{kind}" in FIXES else ""
     if not fix and not uses_foreach and re.fullmatch(_HAS_FOREACH, kind):
         fix = case.fix("foreach")
-    return fix or (
-        tr(
-            "No fused {kind} is known to work for this run. Spread its cost over more samples, "
-            "with a larger batch or by accumulating gradients."
-        ).format(kind=kind)
+    spread = tr(
+        "No fused {kind} is known to work for this run. Spread its cost over more samples, with a "
+        "larger batch or by accumulating gradients."
     )
+    return fix or spread.format(kind=kind)

@@ -5,10 +5,10 @@ Rules name no API of torch_npu themselves. They ask for a purpose, and get what 
 
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import NamedTuple
 
 from asc_notebook.analysis.rules.fixes.conditions import (
     Condition,
+    Need,
     Proviso,
     allocator_lacks,
     chip,
@@ -22,7 +22,7 @@ from asc_notebook.analysis.rules.fixes.conditions import (
     wheel_for_cann,
 )
 from asc_notebook.analysis.rules.fixes.setup import Setup
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.hardware.chips import WITH_BFLOAT16, WITH_HF32
 
 NPU, CUDA, CPU = ("npu",), ("cuda",), ("cpu",)
@@ -31,11 +31,11 @@ TORCH = NPU + CUDA + CPU
 _MOST_CHOICES = 2
 
 
-class Fix(NamedTuple):
-    platforms: tuple[str, ...]
-    # A sentence, without its capital and its full stop.
-    text: str
-    conditions: tuple[Condition, ...] = ()
+class Fix:
+    """Whole sentences on what to change, for these platforms and where all conditions may hold."""
+
+    def __init__(self, platforms: tuple[str, ...], text: str, *conditions: Condition) -> None:
+        self.platforms, self.text, self.conditions = platforms, text, conditions
 
     def provisos(self, setup: Setup) -> list[Proviso] | None:
         """What the user has to check, or None if the fix does not apply."""
@@ -45,352 +45,321 @@ class Fix(NamedTuple):
         return None if False in outcomes else [o for o in outcomes if isinstance(o, Proviso)]
 
 
-def _fix(platforms: tuple[str, ...], text: str, *conditions: Condition) -> Fix:
-    return Fix(platforms, text, conditions)
-
-
-_ALREADY = tr("unless it is set already")
+_ALREADY = tr("It may be set already.")
 _A2_OR_LATER = chip("A2", "A3", "950")
-_RECENT_GPU = fact("gpu_is_recent", True, tr("not on NVIDIA GPUs before Ampere"))
-_NO_GRAPH = fact("replays_graph", False, tr("unless the run replays a graph already"))
+_HAS_NPU_OPERATORS = chip("310P", "910A", "A2", "A3")
+_RECENT_GPU = fact("gpu_is_recent", True, tr("It does not work on NVIDIA GPUs before Ampere."))
+_NO_GRAPH = fact("replays_graph", False, tr("The run may replay a graph already."))
 _UNPINNED = fact("pins_memory", False, _ALREADY)
-_PIN, _PIN_DEVICE = tr("set pin_memory=True on the DataLoader"), 'pin_memory_device="npu"'
+_PIN = tr("Set pin_memory=True on the DataLoader.")
 _PINS_BY_ITSELF = torch_since(2, 7)
-_PINS_ONLY_IF_TOLD = torch_version(lambda torch: torch < (2, 7), tr("torch 2.6 or earlier"))
 _EXPANDABLE = allocator_lacks(r"expandable_segments: *True", _ALREADY)
-_NO_SPLIT_LIMIT = "max_split_size_mb|garbage_collection_threshold"
-_SDPA = "torch.nn.functional.scaled_dot_product_attention"
-_FLOAT16 = "torch.float16)"
-_SCALED_FLOAT16 = tr("{float16}, with a GradScaler in training").format(float16=_FLOAT16)
-_FORWARD_ONLY = fact("trains", False)
-_DATA_PARALLEL = fact("data_parallel", True, tr("only in data-parallel training"))
-_BFLOAT16 = "torch.bfloat16)"
+_DATA_PARALLEL = fact("data_parallel", True, tr("This is only for data-parallel training."))
 _FUSED_ON_NPU = (_A2_OR_LATER, wheel_for_cann("8.0"), fact("scales_gradients", False))
-# The kernel is handed the scale and the overflow flag, and ignores both.
-_NO_SCALER = tr("but never with a GradScaler, whose scale it ignores on the NPU")
-_NO_INTERNAL_FORMAT = _fix(
+# The NPU's fused kernel is handed the scale and the overflow flag, and ignores both.
+_NO_SCALER = tr("Never do so with a GradScaler, whose scale it ignores on the NPU.")
+_PASS_FUSED = tr("Pass fused=True to torch.optim.{optimizer}.")
+_PASS_FOREACH = tr("Pass foreach=True to the optimizer.")
+_NO_INTERNAL_FORMAT = Fix(
     NPU,
-    tr("set torch_npu.npu.config.allow_internal_format = False before building the model"),
+    tr("Set torch_npu.npu.config.allow_internal_format = False before building the model."),
     chip("A2", "A3"),
-    fact("internal_format", True, tr("unless it is off already, which is now the default")),
+    fact("internal_format", True, tr("It may be off already, which is now the default.")),
+)
+_STOP_RECOMPILING = tr(
+    "Find out why it recompiles with TORCH_LOGS=recompiles, then pad the shapes, pass "
+    "dynamic=True, or make the Python values that change into tensors."
+)
+_RUNS_EAGERLY = tr("Compiled code is running eagerly, as it does past the limit on recompiles.")
+# Compiled code that keeps recompiling has to be mended before anything else is tried.
+_IF_RECOMPILING = (
+    Fix(TORCH, prose(_RUNS_EAGERLY, _STOP_RECOMPILING), fact("misses_compiled", True)),
+    Fix(TORCH, prose(tr("The model is compiled."), _STOP_RECOMPILING), fact("recompiles", True)),
 )
 
 
-_WHY_IT_RECOMPILES = tr(
-    "find out why it recompiles with TORCH_LOGS=recompiles, then pad the shapes, pass "
-    "dynamic=True, or make the Python values that change into tensors"
-)
-_UNSTABLE = (
-    _fix(
-        TORCH,
-        tr("compiled code is running eagerly, as it does past the limit on recompiles: ")
-        + _WHY_IT_RECOMPILES,
-        fact("misses_compiled", True),
-    ),
-    _fix(
-        TORCH,
-        tr("the model is compiled: {why_it_recompiles}").format(
-            why_it_recompiles=_WHY_IT_RECOMPILES
-        ),
-        fact("recompiles", True),
-    ),
-)
-
-
-def _compile(what: str) -> tuple[Fix, ...]:
+def _compile(with_triton: str, with_torchair: str) -> tuple[Fix, ...]:
+    breaks = tr(
+        "The run is compiled already, so look for graph breaks with TORCH_LOGS=graph_breaks."
+    )
+    runs_triton = torch_version(lambda v: v in {(2, 7, 1), (2, 9, 0)}, tr("torch 2.7.1 or 2.9.0"))
     return (
-        *_UNSTABLE,
-        _fix(
-            TORCH,
-            tr(
-                "the run is compiled already, so look for graph breaks with TORCH_LOGS=graph_breaks"
-            ),
-            fact("compiles", True),
-        ),
-        _fix(
-            CUDA + CPU,
-            tr("compile {what} with torch.compile").format(what=what),
-            lambda setup: not setup.gpu_is_old,
-        ),
-        _fix(
-            NPU,
-            tr("compile {what} with torch.compile").format(what=what),
-            torch_version(lambda torch: torch in {(2, 7, 1), (2, 9, 0)}, "torch 2.7.1 or 2.9.0"),
-            triton,
-            _A2_OR_LATER,
-        ),
-        _fix(
-            NPU,
-            tr(
-                'for inference, compile {what} through torchair, with torch.compile(backend="npu")'
-            ).format(what=what),
-            chip("310P", "A2", "A3"),
-            may_be_inference,
-        ),
+        *_IF_RECOMPILING,
+        Fix(TORCH, breaks, fact("compiles", True)),
+        Fix(CUDA + CPU, with_triton, fact("gpu_is_old", False)),
+        Fix(NPU, with_triton, runs_triton, triton, _A2_OR_LATER),
+        Fix(NPU, with_torchair, chip("310P", "A2", "A3"), may_be_inference),
     )
 
 
-def _autocast(device: str, dtype: str, *conditions: Condition) -> Fix:
-    text = tr('run the forward pass under torch.autocast("{device}", dtype={dtype}').format(
-        device=device, dtype=dtype
-    )
-    return _fix((device,), text, *conditions)
+_COMPILE_CODE = _compile(
+    tr("Compile that code with torch.compile."),
+    tr('For inference, compile that code through torchair, with torch.compile(backend="npu").'),
+)
+_COMPILE_MODEL = _compile(
+    tr("Compile the model with torch.compile."),
+    tr('For inference, compile the model through torchair, with torch.compile(backend="npu").'),
+)
 
 
-def _fused(optimizer: str, on_cuda: tuple[int, int] | None = None) -> tuple[Fix, ...]:
-    text = tr("pass fused=True to torch.optim.{optimizer}").format(optimizer=optimizer)
+def _autocast(device: str, has_bfloat16: Condition) -> tuple[Fix, ...]:
+    bfloat16 = f'torch.autocast("{device}", dtype=torch.bfloat16)'
+    float16 = f'torch.autocast("{device}", dtype=torch.float16)'
+    plain = tr("Run the forward pass under {autocast}.")
+    scaled = tr("Run the forward pass under {autocast}, with a GradScaler in training.")
     return (
-        _fix(CUDA, text, *([torch_since(*on_cuda)] if on_cuda else [])),
-        _fix(CPU, text, torch_since(2, 4)),
+        Fix((device,), plain.format(autocast=bfloat16), has_bfloat16),
+        Fix((device,), plain.format(autocast=float16), fact("trains", False)),
+        Fix((device,), scaled.format(autocast=float16)),
     )
 
 
-# For each purpose, the best fix comes first. Later ones are offered until one is sure to apply.
+def _fused(optimizer: str, *on_cuda: Condition) -> tuple[Fix, ...]:
+    text = _PASS_FUSED.format(optimizer=optimizer)
+    return Fix(CUDA, text, *on_cuda), Fix(CPU, text, torch_since(2, 4))
+
+
+# The keys are ids of purposes. For each, the best fix comes first, and later ones are offered until
+# one is sure to apply.
 FIXES: dict[str, tuple[Fix, ...]] = {
-    "compile": _compile("that code"),
-    "stop recompiling": (_fix(TORCH, _WHY_IT_RECOMPILES),),
+    "compile": _COMPILE_CODE,
+    "stop-recompiling": (Fix(TORCH, _STOP_RECOMPILING),),
     "replay": (
-        *_UNSTABLE,
-        _fix(
+        *_IF_RECOMPILING,
+        Fix(
             NPU,
             tr(
-                "for inference with fixed shapes, replay with torch.npu.NPUGraph, which refuses "
-                "TASK_QUEUE_ENABLE=2"
+                "For inference with fixed shapes, replay with torch.npu.NPUGraph, which refuses "
+                "TASK_QUEUE_ENABLE=2."
             ),
-            *(_A2_OR_LATER, wheel_for_cann("8.1"), may_be_inference, _NO_GRAPH),
+            _A2_OR_LATER,
+            wheel_for_cann("8.1"),
+            may_be_inference,
+            _NO_GRAPH,
         ),
-        _fix(CUDA, tr("replay a step of fixed shapes with torch.cuda.CUDAGraph"), _NO_GRAPH),
-        *_compile("the model"),
+        Fix(CUDA, tr("Replay a step of fixed shapes with torch.cuda.CUDAGraph."), _NO_GRAPH),
+        *_COMPILE_MODEL,
     ),
-    "leave the notebook": (
-        _fix(
+    "leave-notebook": (
+        Fix(
             NPU,
-            tr("run it as a script, since torch_npu turns its task queue off in notebooks"),
+            tr("Run it as a script, since torch_npu turns its task queue off in notebooks."),
             fact("in_notebook", True),
         ),
     ),
-    "task queue": (
-        _fix(
+    "task-queue": (
+        Fix(
             NPU,
-            tr("start the script with TASK_QUEUE_ENABLE=2, which can raise peak memory"),
+            tr("Start the script with TASK_QUEUE_ENABLE=2, which can raise peak memory."),
             wheel_for_cann("8.0"),
             fact("queue_at_level_2", False, _ALREADY),
-            fact("replays_graph", False, tr("not if the run captures a graph")),
+            fact("replays_graph", False, tr("It does not work if the run captures a graph.")),
         ),
     ),
-    "bind cores": (
-        _fix(
+    "bind-cores": (
+        Fix(
             NPU,
-            tr("try starting with CPU_AFFINITY_CONF=2, which binds threads to cores"),
+            tr("Try starting with CPU_AFFINITY_CONF=2, which binds threads to cores."),
             chip("910A", "A2", "A3", "950"),
             wheel_for_cann("8.0"),
             fact("binds_cores", False, _ALREADY),
         ),
     ),
-    "pin memory": (
-        _fix(CUDA, _PIN, _UNPINNED),
-        _fix(NPU, _PIN, known(_PINS_BY_ITSELF), _UNPINNED),
-        _fix(NPU, f"{_PIN}, with {_PIN_DEVICE}", known(_PINS_ONLY_IF_TOLD), _UNPINNED),
-        _fix(
+    "pin-memory": (
+        Fix(CUDA, _PIN, _UNPINNED),
+        Fix(NPU, _PIN, known(_PINS_BY_ITSELF), _UNPINNED),
+        Fix(
             NPU,
-            tr("{pin}, with {pin_device} before torch 2.7").format(
-                pin=_PIN, pin_device=_PIN_DEVICE
+            tr('Set pin_memory=True on the DataLoader, with pin_memory_device="npu".'),
+            lambda setup: _PINS_BY_ITSELF(setup) is False,
+            _UNPINNED,
+        ),
+        Fix(
+            NPU,
+            tr(
+                'Set pin_memory=True on the DataLoader, with pin_memory_device="npu" before torch '
+                "2.7."
             ),
-            lambda setup: isinstance(_PINS_BY_ITSELF(setup), Proviso),
+            lambda setup: isinstance(_PINS_BY_ITSELF(setup), Need),
             _UNPINNED,
         ),
     ),
-    "expandable segments": (
-        _fix(CUDA, "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True", _EXPANDABLE),
-        _fix(
+    "expandable-segments": (
+        Fix(CUDA, tr("Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."), _EXPANDABLE),
+        Fix(
             NPU,
-            "set PYTORCH_NPU_ALLOC_CONF=expandable_segments:True",
+            tr("Set PYTORCH_NPU_ALLOC_CONF=expandable_segments:True."),
             _EXPANDABLE,
-            allocator_lacks(_NO_SPLIT_LIMIT),
+            allocator_lacks("max_split_size_mb|garbage_collection_threshold"),
         ),
-        _fix(
+        Fix(
             NPU,
             tr(
-                "set PYTORCH_NPU_ALLOC_CONF=expandable_segments:True in place of max_split_size_mb "
-                "and garbage_collection_threshold, which torch_npu refuses beside it"
+                "Set PYTORCH_NPU_ALLOC_CONF=expandable_segments:True in place of max_split_size_mb "
+                "and garbage_collection_threshold, which torch_npu refuses beside it."
             ),
-            _EXPANDABLE,
-            lambda setup: setup.allocator is not None,
+            known(_EXPANDABLE),
         ),
     ),
-    "prebuilt kernels": (
-        _fix(
+    "prebuilt-kernels": (
+        Fix(
             NPU,
-            tr("use the prebuilt kernels, with torch_npu.npu.set_compile_mode(jit_compile=False)"),
+            tr("Use the prebuilt kernels, with torch_npu.npu.set_compile_mode(jit_compile=False)."),
             fact("jit_compile", True, _ALREADY),
         ),
-        _fix(CUDA, tr("load kernels at start-up, with CUDA_MODULE_LOADING=EAGER")),
+        Fix(CUDA, tr("Load kernels at start-up, with CUDA_MODULE_LOADING=EAGER.")),
     ),
-    "public layouts": (_NO_INTERNAL_FORMAT,),
-    "one layout": (
+    "public-layouts": (_NO_INTERNAL_FORMAT,),
+    "one-layout": (
         _NO_INTERNAL_FORMAT,
-        _fix(
+        Fix(
             NPU,
-            tr("convert weights to the private layout once, with torch_npu.npu_format_cast"),
+            tr("Convert weights to the private layout once, with torch_npu.npu_format_cast."),
             chip("310P", "910A"),
         ),
     ),
-    "channels last": (_fix(CUDA + CPU, tr("for convolutions, try torch.channels_last")),),
-    "16-bit types": (
-        _autocast("npu", _BFLOAT16, chip(*WITH_BFLOAT16)),
-        _autocast("npu", _FLOAT16, _FORWARD_ONLY),
-        _autocast("npu", _SCALED_FLOAT16),
-        _autocast("cuda", _BFLOAT16, _RECENT_GPU),
-        _autocast("cuda", _FLOAT16, _FORWARD_ONLY),
-        _autocast("cuda", _SCALED_FLOAT16),
-    ),
-    "shorter float32": (
-        _fix(
+    "channels-last": (Fix(CUDA + CPU, tr("For convolutions, try torch.channels_last.")),),
+    "16-bit-types": _autocast("npu", chip(*WITH_BFLOAT16)) + _autocast("cuda", _RECENT_GPU),
+    "shorter-float32": (
+        Fix(
             NPU,
             tr(
-                "to stay in float32, set torch_npu.npu.matmul.allow_hf32 = True, which rounds the "
-                "inputs of matmuls"
+                "To stay in float32, set torch_npu.npu.matmul.allow_hf32 = True, which rounds the "
+                "inputs of matmuls."
             ),
             chip(*WITH_HF32),
             lambda setup: not setup.matmul_hf32,
         ),
-        _fix(
+        Fix(
             CUDA,
             tr(
-                "to stay in float32, set torch.backends.cuda.matmul.allow_tf32 = True, which "
-                "rounds the inputs of matmuls"
+                "To stay in float32, set torch.backends.cuda.matmul.allow_tf32 = True, which "
+                "rounds the inputs of matmuls."
             ),
             _RECENT_GPU,
         ),
     ),
     "attention": (
-        _fix(
+        Fix(
             NPU,
-            tr("use {sdpa}, or torch_npu.npu_fusion_attention").format(sdpa=_SDPA),
+            tr(
+                "Use torch.nn.functional.scaled_dot_product_attention, or "
+                "torch_npu.npu_fusion_attention."
+            ),
             _A2_OR_LATER,
         ),
-        _fix(
+        Fix(
             NPU,
-            tr("for inference, use torch_npu.npu_prompt_flash_attention"),
+            tr("For inference, use torch_npu.npu_prompt_flash_attention."),
             chip("310P"),
             may_be_inference,
         ),
-        _fix(CUDA + CPU, f"use {_SDPA}"),
+        Fix(CUDA + CPU, tr("Use torch.nn.functional.scaled_dot_product_attention.")),
     ),
-    "rms norm": (
-        _fix(
-            NPU,
-            tr("use torch_npu.npu_rms_norm(x, weight, epsilon)[0]"),
-            chip("310P", "910A", "A2", "A3"),
-        ),
-        _fix(CUDA + CPU, "use torch.nn.functional.rms_norm", torch_since(2, 4)),
-        *_compile("that code"),
+    "rms-norm": (
+        Fix(NPU, tr("Use torch_npu.npu_rms_norm(x, weight, epsilon)[0]."), _HAS_NPU_OPERATORS),
+        Fix(CUDA + CPU, tr("Use torch.nn.functional.rms_norm."), torch_since(2, 4)),
+        *_COMPILE_CODE,
     ),
     "rotary": (
-        _fix(
-            NPU, tr("use torch_npu.npu_rotary_mul(x, cos, sin)"), chip("310P", "910A", "A2", "A3")
-        ),
-        *_compile("that code"),
+        Fix(NPU, tr("Use torch_npu.npu_rotary_mul(x, cos, sin)."), _HAS_NPU_OPERATORS),
+        *_COMPILE_CODE,
     ),
-    "gelu": (_fix(TORCH, tr('use torch.nn.functional.gelu(x, approximate="tanh")')),),
+    "gelu": (Fix(TORCH, tr('Use torch.nn.functional.gelu(x, approximate="tanh").')),),
     "swiglu": (
-        _fix(
+        Fix(
             NPU,
             tr(
-                "compute the gate and up projections with one Linear, and pass its output to "
-                "torch_npu.npu_swiglu"
+                "Compute the gate and up projections with one Linear, and pass its output to "
+                "torch_npu.npu_swiglu."
             ),
             chip("A2", "A3"),
         ),
-        *_compile("that code"),
+        *_COMPILE_CODE,
     ),
-    "fold the norm": (
-        _fix(
+    "fold-norm": (
+        Fix(
             TORCH,
             tr(
-                "for inference, fold the norm into the weights with "
-                "torch.nn.utils.fuse_conv_bn_eval"
+                "For inference, fold the norm into the weights with "
+                "torch.nn.utils.fuse_conv_bn_eval."
             ),
             may_be_inference,
         ),
-        *_compile("the model"),
+        *_COMPILE_MODEL,
     ),
-    "fused AdamW": (
-        _fix(
-            NPU,
-            tr("pass fused=True to torch.optim.AdamW, {no_scaler}").format(no_scaler=_NO_SCALER),
-            *_FUSED_ON_NPU,
-        ),
+    "fused-AdamW": (
+        Fix(NPU, prose(_PASS_FUSED.format(optimizer="AdamW"), _NO_SCALER), *_FUSED_ON_NPU),
         *_fused("AdamW"),
     ),
-    "fused Adam": (
-        _fix(
+    "fused-Adam": (
+        Fix(
             NPU,
-            tr("without weight decay, use torch.optim.AdamW(weight_decay=0, fused=True), ")
-            + _NO_SCALER,
+            prose(
+                tr("Without weight decay, use torch.optim.AdamW(weight_decay=0, fused=True)."),
+                _NO_SCALER,
+            ),
             *_FUSED_ON_NPU,
         ),
         *_fused("Adam"),
     ),
-    "fused SGD": _fused("SGD", on_cuda=(2, 3)),
-    "foreach": (
-        _fix(NPU, tr("pass foreach=True to the optimizer"), _A2_OR_LATER),
-        _fix(CUDA, tr("pass foreach=True to the optimizer")),
-    ),
-    "fewer gradients": (
-        _fix(
+    "fused-SGD": _fused("SGD", torch_since(2, 3)),
+    "foreach": (Fix(NPU, _PASS_FOREACH, _A2_OR_LATER), Fix(CUDA, _PASS_FOREACH)),
+    "fewer-gradients": (
+        Fix(
             TORCH,
             tr(
-                "for gradients, use smaller DDP buckets that start earlier, send 16-bit values, or "
-                "accumulate under no_sync()"
+                "For gradients, use smaller DDP buckets that start earlier, send 16-bit values, or "
+                "accumulate under no_sync()."
             ),
             _DATA_PARALLEL,
         ),
     ),
-    "larger buckets": (
-        _fix(
+    "larger-buckets": (
+        Fix(
             TORCH,
-            tr("raise bucket_cap_mb in DDP, wrap larger units in FSDP, and avoid SyncBatchNorm"),
+            tr("Raise bucket_cap_mb in DDP, wrap larger units in FSDP, and avoid SyncBatchNorm."),
             _DATA_PARALLEL,
         ),
     ),
-    "read less often": (
-        _fix(
+    "read-less-often": (
+        Fix(
             TORCH,
-            tr("accumulate loss.detach() and read it every few hundred steps"),
+            tr("Accumulate loss.detach() and read it every few hundred steps."),
             fact("trains", True),
         ),
     ),
-    "pin tensors": (
-        _fix(
+    "pin-tensors": (
+        Fix(
             NPU + CUDA,
-            tr("pin the tensors on the host with .pin_memory()"),
-            fact("pins_memory", False, tr("unless they are pinned already")),
+            tr("Pin the tensors on the host with .pin_memory()."),
+            fact("pins_memory", False, tr("They may be pinned already.")),
         ),
     ),
 }
 
 
 def offered(setup: Setup, *purposes: str) -> str:
-    """Sentences for each purpose in turn. Empty if nothing applies."""
-    choices = (islice(_sentences(setup, purpose), _MOST_CHOICES) for purpose in purposes)
-    return " ".join(chain.from_iterable(choices))
+    """Return the fixes for each purpose in turn, or an empty string if none applies."""
+    choices = (islice(_choices(setup, purpose), _MOST_CHOICES) for purpose in purposes)
+    return prose(*chain.from_iterable(choices))
 
 
-def _sentences(setup: Setup, purpose: str) -> Iterator[str]:
-    opening = ""
+def _choices(setup: Setup, purpose: str) -> Iterator[str]:
+    is_first = True
     for fix in FIXES[purpose]:
         if (provisos := fix.provisos(setup)) is None:
             continue
-        text = opening + fix.text
-        yield f"{text[0].upper()}{text[1:]}{_in_brackets(provisos)}."
+        text = fix.text if is_first else tr("Alternatively: {fix}").format(fix=fix.text)
+        yield f"{text} ({_spelled_out(provisos)})" if provisos else text
         if not provisos:
             return
-        opening = "or "
+        is_first = False
 
 
-def _in_brackets(provisos: list[Proviso]) -> str:
-    needs = [proviso.words for proviso in provisos if proviso.is_need]
-    clauses = [f"needs {joined(needs, 'and')}"] if needs else []
-    clauses += [proviso.words for proviso in provisos if not proviso.is_need]
-    return f" ({'; '.join(clauses)})" if clauses else ""
+def _spelled_out(provisos: list[Proviso]) -> str:
+    """One sentence lists all that is needed, and the other provisos follow it."""
+    sentences = [proviso for proviso in provisos if isinstance(proviso, str)]
+    if needs := [proviso.name for proviso in provisos if isinstance(proviso, Need)]:
+        sentences.insert(0, tr("It needs {needs}.").format(needs=joined(needs)))
+    return prose(*sentences)

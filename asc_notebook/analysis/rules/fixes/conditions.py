@@ -9,13 +9,15 @@ from asc_notebook.common.messages import tr
 from asc_notebook.hardware.chips import SERIES
 
 
-class Proviso(NamedTuple):
-    words: str
-    # Whether the words are a thing, which goes into the list after "needs".
-    is_need: bool = False
+class Need(NamedTuple):
+    """Something that a fix needs, and that the capture does not show to be there."""
+
+    name: str
 
 
-# True if it holds, False if it does not, and otherwise what the user has to check.
+# What the user has to check before trying a fix: a need, or a whole sentence.
+Proviso = Need | str
+# A condition gives True if it holds, False if it does not, and a proviso if that is unknown.
 Condition = Callable[[Setup], bool | Proviso]
 
 _VERSION = re.compile(r"(\d+)\.(\d+)(?:\.(\d+))?(\.?(?:a|b|rc|dev))?(?:\.post(\d+))?")
@@ -41,68 +43,69 @@ def _parsed(text: object) -> _Version | None:
     return _Version((major, minor, patch), post, bool(found[4]))
 
 
-def joined(words: list[str], last: str) -> str:
-    return f" {last} ".join(filter(None, (", ".join(words[:-1]), words[-1])))
+def joined(names: list[str], *, either: bool = False) -> str:
+    """List names as in `a, b and c`, or as in `a, b or c`."""
+    *others, last = names
+    pair = tr("{others} or {last}") if either else tr("{others} and {last}")
+    return pair.format(others=", ".join(others), last=last) if others else last
 
 
 def _any_of(series: frozenset[str]) -> str:
-    names = joined([name for name in SERIES if name in series], "or")
-    return f"an {names}" if names.startswith("A") else f"a {names}"
+    return joined([name for name in SERIES if name in series], either=True)
 
 
 def chip(*series: str) -> Condition:
+    """The chip is of one of these series. The proviso names the shorter list."""
+
     def check(setup: Setup) -> bool | Proviso:
         able, unable = setup.series & set(series), setup.series - set(series)
         if not able or not unable:
             return bool(able)
         if len(unable) < len(able):
-            return Proviso(tr("not on {any_of} chip").format(any_of=_any_of(unable)))
-        return Proviso(f"{_any_of(able)} chip", is_need=True)
+            return tr("It does not work on chip series {series}.").format(series=_any_of(unable))
+        return Need(tr("chip series {series}").format(series=_any_of(able)))
 
     return check
 
 
 def wheel_for_cann(release: Literal["8.0", "8.1"]) -> Condition:
-    """The torch_npu that was released for this CANN, or a later one."""
+    """torch_npu is the one that was released for this CANN, or a later one."""
 
     def check(setup: Setup) -> bool | Proviso:
         version = _parsed(setup.torch_npu)
         if version is None or (version.is_preview and version.torch == _LATER_TORCH):
-            return Proviso(
-                tr("torch_npu for CANN {release} or later").format(release=release), is_need=True
-            )
+            return Need(tr("torch_npu for CANN {release} or later").format(release=release))
         first = _FIRST_WHEELS[release].get(version.torch)
         return version.torch >= _LATER_TORCH if first is None else version.post >= first
 
     return check
 
 
-def torch_version(accepts: Callable[[tuple[int, int, int]], bool], words: str) -> Condition:
+def torch_version(accepts: Callable[[tuple[int, int, int]], bool], need: str) -> Condition:
     def check(setup: Setup) -> bool | Proviso:
         version = _parsed(setup.torch)
-        return Proviso(words, is_need=True) if version is None else accepts(version.torch)
+        return Need(need) if version is None else accepts(version.torch)
 
     return check
 
 
 def torch_since(major: int, minor: int) -> Condition:
-    return torch_version(
-        lambda torch: torch >= (major, minor),
-        tr("torch {major}.{minor} or later").format(major=major, minor=minor),
-    )
+    need = tr("torch {major}.{minor} or later").format(major=major, minor=minor)
+    return torch_version(lambda torch: torch >= (major, minor), need)
 
 
 def fact(name: str, wanted: bool, proviso: str | None = None) -> Condition:
-    """A field of Setup has this value. Without a proviso, it must be known to."""
+    """A field of Setup has this value. Without a proviso, an unknown value rules the fix out."""
 
     def check(setup: Setup) -> bool | Proviso:
         value = getattr(setup, name)
-        return Proviso(proviso) if value is None and proviso else value == wanted
+        return proviso if value is None and proviso else value == wanted
 
     return check
 
 
 def known(condition: Condition) -> Condition:
+    """The condition is known to hold."""
     return lambda setup: condition(setup) is True
 
 
@@ -113,13 +116,15 @@ def may_be_inference(setup: Setup) -> bool:
 
 def triton(setup: Setup) -> bool | Proviso:
     """A package can be installed, so its absence rules nothing out."""
-    return setup.has_triton or Proviso("the triton-ascend package", is_need=True)
+    return bool(setup.has_triton) or Need(tr("the triton-ascend package"))
 
 
 def allocator_lacks(pattern: str, proviso: str | None = None) -> Condition:
+    """PYTORCH_NPU_ALLOC_CONF has no setting that matches."""
+
     def check(setup: Setup) -> bool | Proviso:
         if setup.allocator is None:
-            return Proviso(proviso) if proviso else True
+            return proviso or True
         return not re.search(pattern, setup.allocator)
 
     return check

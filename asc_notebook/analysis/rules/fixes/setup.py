@@ -24,14 +24,15 @@ _BACKWARD_KERNEL = r"Grad|Backward|Backprop"
 
 @dataclass(frozen=True)
 class Setup:
-    """None stands for unknown."""
+    """The facts that decide which fixes apply. None stands for unknown."""
 
     # `npu`, `cuda` or `cpu` under PyTorch, or `mindspore`.
     platform: str
+    # The series of Ascend chips that the capture may be from.
     series: frozenset[str] = frozenset(chips.SERIES)
     # Whether a GPU has bfloat16 and TF32.
     gpu_is_recent: bool | None = None
-    # Whether it is too old for Triton, and so for torch.compile.
+    # Whether the GPU is too old for Triton, and so for torch.compile.
     gpu_is_old: bool = False
     torch: str | None = None
     torch_npu: str | None = None
@@ -49,8 +50,10 @@ class Setup:
     replays_graph: bool | None = None
     scales_gradients: bool = False
     pins_memory: bool | None = None
+    # Whether TASK_QUEUE_ENABLE is 2, and whether CPU_AFFINITY_CONF binds threads to cores.
     queue_at_level_2: bool | None = None
     binds_cores: bool | None = None
+    # The switches `allow_internal_format`, `jit_compile` and `matmul.allow_hf32` of torch_npu.
     internal_format: bool | None = None
     jit_compile: bool | None = None
     matmul_hf32: bool | None = None
@@ -64,7 +67,7 @@ def setup_of(work: Workload) -> Setup:
     variables = info["metadata"].get("ENV_VARIABLES")
     allocator = variables.get("PYTORCH_NPU_ALLOC_CONF") if isinstance(variables, dict) else None
     series, trains, pipelined = _series(work), _trains(work), _is_pipelined(info)
-    # A live recording of release 0.1.0 has no settings.
+    # Files of release 0.1.0 have no settings. There, a missing task queue shows a notebook.
     has_no_queue = info["live"] and not (work.data.events.category == Category.ENQUEUE).any()
     # The workspace has an allocator of its own only at level 2.
     has_workspace = (work.data.memory.component == "WORKSPACE").any()
@@ -88,8 +91,8 @@ def setup_of(work: Workload) -> Setup:
         replays_graph=_calls(work, _GRAPH_LAUNCH),
         scales_gradients=bool(work.named("aten::_amp_").any()),
         pins_memory=_pins_memory(work),
-        queue_at_level_2=_is_set(settings, "TASK_QUEUE_ENABLE", "2", has_workspace or None),
-        binds_cores=_is_set(settings, "CPU_AFFINITY_CONF", "[12].*", None),
+        queue_at_level_2=_is_set(settings, "TASK_QUEUE_ENABLE", "2", bool(has_workspace) or None),
+        binds_cores=_is_set(settings, "CPU_AFFINITY_CONF", "[12].*"),
         internal_format=_internal_format(work, series, settings.get("allow_internal_format")),
         jit_compile=False if series == {"950"} else settings.get("jit_compile"),
         matmul_hf32=settings.get("matmul_allow_hf32"),
@@ -101,10 +104,9 @@ def _mentions(texts: pd.Series, pattern: str) -> bool:
     return bool(categoricals.where(texts, re.compile(pattern).search).any())
 
 
-def _is_set(settings: dict[str, Any], name: str, pattern: str, guess: object) -> bool | None:
-    if name in settings:
-        return bool(re.fullmatch(pattern, str(settings[name]).strip()))
-    return None if guess is None else bool(guess)
+def _is_set(settings: dict[str, Any], name: str, to: str, guess: bool | None = None) -> bool | None:
+    """Whether a variable's value matches the pattern `to`, or the guess if it was not recorded."""
+    return bool(re.fullmatch(to, str(settings[name]).strip())) if name in settings else guess
 
 
 def _is_mindspore(work: Workload) -> bool:
@@ -135,11 +137,9 @@ def _gpu_is_recent(name: str) -> bool | None:
 
 
 def _trains(work: Workload) -> bool | None:
-    if work.ops.phase.isin(["backward", "optimizer"]).any():
-        return True
-    if work.named(r"autograd::engine|Optimizer\.step").any():
-        return True
-    if _mentions(work.data.kernels["name"], _BACKWARD_KERNEL):
+    has_phase = work.ops.phase.isin(["backward", "optimizer"]).any()
+    has_range = work.named(r"autograd::engine|Optimizer\.step").any()
+    if has_phase or has_range or _mentions(work.data.kernels["name"], _BACKWARD_KERNEL):
         return True
     return False if work.named("aten::").any() else None
 
@@ -151,7 +151,7 @@ def _is_pipelined(info: dict[str, Any]) -> bool | None:
 
 
 def _recompiles(work: Workload) -> bool:
-    """In `0/2`, the second number counts a frame's earlier compilations. Old releases omit both."""
+    """In `compile_id=0/2`, the 2 counts a frame's earlier compilations. Old torch gives no id."""
     ranges = work.outermost(work.named(COMPILING_RANGE))
     if not len(ranges):
         return False
@@ -161,7 +161,7 @@ def _recompiles(work: Workload) -> bool:
 
 
 def _misses_compiled(work: Workload) -> bool:
-    """A look-up is followed by a compiled region, unless compiling yields nothing."""
+    """Whether some look-ups of compiled code led neither to that code nor to the compiler."""
     lookups, regions = (int(work.named(name).sum()) for name in (_LOOKUP, _REGION))
     if work.named("CompiledFunction").any() and not regions:
         return False
@@ -169,7 +169,7 @@ def _misses_compiled(work: Workload) -> bool:
 
 
 def _calls(work: Workload, pattern: str) -> bool | None:
-    """Whether the runtime got such a call."""
+    """Whether CANN or CUDA got a call that matches, or None if no calls were recorded."""
     events, totals = work.data.events, work.data.api_totals
     calls = events["name"][events.category == Category.API]
     if calls.empty and totals.empty:
@@ -191,6 +191,6 @@ def _pins_memory(work: Workload) -> bool | None:
 def _internal_format(work: Workload, series: frozenset[str], recorded: bool | None) -> bool | None:
     if recorded is not None:
         return recorded
-    # It is off by default on these. Switching it on sends convolutions through aclop.
+    # Internal formats are off by default on these chips. With them, convolutions go through aclop.
     is_default = series <= {"A2", "A3", "950"} and not _calls(work, "aclopCompile")
     return False if is_default or series == {"950"} else None

@@ -7,9 +7,9 @@ import pandas as pd
 
 from asc_notebook.algorithms.intervals import timed
 from asc_notebook.analysis.profile.workload import COMPILING_RANGE
-from asc_notebook.analysis.rules.case import Case
+from asc_notebook.analysis.rules.case import NEVER_NS, Case
 from asc_notebook.analysis.rules.host.pauses import pause, runtime_calls
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.tables.findings import Finding
 
 _COMPILING_CALL = (
@@ -27,22 +27,17 @@ def compilation(case: Case) -> Iterator[Finding]:
     calls = runtime_calls(case, _COMPILING_CALL, required=ranges.empty)
     # The task queue's thread makes these calls outside any operator; their kernel comes next.
     kernels = timed(case.tasks)
-    following = np.searchsorted(kernels.start_ns.to_numpy("int64"), calls.start_ns.fillna(2**62))
+    following = np.searchsorted(kernels.start_ns.to_numpy("int64"), calls.start_ns.fillna(NEVER_NS))
     launcher = np.append(kernels.op.to_numpy("int64"), -1)[following]
     calls["op"] = np.where(calls.op >= 0, calls.op, launcher)
-    title, cause = (
-        tr("Operators go through the compiler during the step"),
-        tr("code is being compiled"),
-    )
-    fixes = []
+    title = tr("Operators go through the compiler during the step")
+    cause = tr("Most of the delay comes while code is being compiled.")
+    fix = _WARM_UP if len(ranges) else ""
     if len(ranges) and case.setup.recompiles:
-        title, cause = tr("The model recompiles during the step"), tr("the model recompiles")
-        fixes.append(case.fix("stop recompiling"))
-    elif len(ranges):
-        fixes.append(_WARM_UP)
+        title, fix = tr("The model recompiles during the step"), case.fix("stop-recompiling")
+        cause = tr("Most of the delay comes while the model recompiles.")
     if len(calls):
-        warm_up = tr("Warm up with every shape before measuring.")
-        fixes.append(case.fix("prebuilt kernels", "public layouts", first=warm_up))
+        first = prose(fix, tr("Warm up with every shape before measuring."))
+        fix = case.fix("prebuilt-kernels", "public-layouts", first=first)
     parts = [part for part in (calls, ranges) if len(part)] or [calls]
-    rows = pd.concat(parts, ignore_index=True)
-    yield from pause(case, rows, "call", title, " ".join(fixes), cause)
+    yield from pause(case, pd.concat(parts, ignore_index=True), title, fix, cause)

@@ -6,92 +6,81 @@ import numpy as np
 
 from asc_notebook.algorithms.intervals import timed
 from asc_notebook.algorithms.time_sets import TimeSet
-from asc_notebook.analysis.profile.cpu_fallbacks import copying_ns, costliest, named_falling
+from asc_notebook.analysis.profile.cpu_fallbacks import copying_ns, costliest
 from asc_notebook.analysis.rules.case import Case
-from asc_notebook.analysis.rules.evidence import blame, short
+from asc_notebook.analysis.rules.evidence import blame, short, time_taken
 from asc_notebook.analysis.rules.host import synchronization
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.units import counted
 from asc_notebook.tables.findings import Finding
 
 _NODE = "autograd::engine::evaluate_function: "
 
 
 def cpu_fallback(case: Case) -> Iterator[Finding]:
-    if case.backend != "npu":
-        return
     case.need_operators()
     calls = case.calls(np.flatnonzero(case.fell_back & case.op_is_measured))
     if calls.empty:
         return
-    total_ns = calls.duration_ns.sum()
-    lead = f"{case.times(len(calls), 'call', 'take')} {case.per_step(total_ns)}"
+    evidence = time_taken(case, calls)
     if timed(calls).empty or not case.idle.is_placed:
-        cost = calls.duration_ns
-        saving_ns = case.idle.take_amount(int(total_ns)) if case.idle.on_device else int(total_ns)
-        lead += tr(", copies included.")
+        cost, total_ns = calls.duration_ns, int(calls.duration_ns.sum())
+        saving_ns = case.idle.take_amount(total_ns) if case.idle.on_device else total_ns
+        evidence = prose(evidence, tr("That includes the copies."))
     else:
         calls = timed(calls)
         start, end = synchronization.held_up_by_fallbacks(case, calls)
         cost = case.idle.left.within(start, end)
         saving_ns = case.idle.take(TimeSet(start, end))
-        copies_ns = copying_ns(case, calls.op.to_numpy())
-        lead += tr(", of which {copies} is copying and waiting for the inputs.").format(
-            copies=case.per_step(copies_ns)
-        )
-        if case.idle.on_device:
-            lead += tr(" The NPU idles for {saving} as a result.").format(
-                saving=case.per_step(saving_ns)
-            )
-    worst = calls[calls["name"] == costliest(calls)]
+        copies = tr("Of that, {time} is copying and waiting for the inputs.")
+        copies = copies.format(time=case.per_step(copying_ns(case, calls.op.to_numpy())))
+        idles = tr("The NPU idles for {time} as a result.").format(time=case.per_step(saving_ns))
+        evidence = prose(evidence, copies, idles if case.idle.on_device else None)
+    name = costliest(calls)
+    worst = calls[calls["name"] == name]
     op = int(worst.op[worst.duration_ns.fillna(0).idxmax()])
-    yield blame(
-        case,
-        calls,
-        cost,
-        title=tr("{named_falling} back to the CPU").format(named_falling=named_falling(calls)),
-        lead=lead + _caller(case, op),
-        fix=_fix(case, op),
-        saving_ns=saving_ns,
-        cause=tr("{named_falling} back to the CPU").format(named_falling=named_falling(calls)),
-    )
+    is_backward = bool(case.ops.phase.isin(["backward"])[op])
+    title, cause = _title_and_cause(short(name), others=calls["name"].nunique() - 1)
+    evidence, fix = prose(evidence, _caller(case, op, is_backward)), _fix(name, is_backward)
+    yield blame(case, calls, cost, title, evidence, fix, saving_ns=saving_ns, cause=cause)
 
 
-def _is_backward(case: Case, op: int) -> bool:
-    return bool(case.ops.phase.isin(["backward"])[op])
+def _title_and_cause(name: str, others: int) -> tuple[str, str]:
+    title = tr("{name} falls back to the CPU")
+    cause = tr("Most of the delay comes while {name} falls back to the CPU.")
+    if others:
+        title = tr("{name} and {others} fall back to the CPU")
+        cause = tr("Most of the delay comes while {name} and {others} fall back to the CPU.")
+    names = {"name": name, "others": counted(others, "other operator", "other operators")}
+    return title.format(**names), cause.format(**names)
 
 
-def _caller(case: Case, op: int) -> str:
-    """The operator that falls back is often not one that the user wrote."""
-    name, outer = case.ops["name"][op], case.tensor_op[op]
-    where = []
-    if outer >= 0 and case.ops["name"][outer] != name:
-        where.append(f"inside {short(case.ops['name'][outer])}")
-    if _is_backward(case, op):
-        node = case.owner(case.named(_NODE))[op]
-        of_node = f", for {short(case.ops['name'][node].removeprefix(_NODE))}" if node >= 0 else ""
-        where.append(tr("in the backward pass{of_node}").format(of_node=of_node))
-    return (
-        tr(" {name} runs {where}.").format(name=short(name), where=", ".join(where))
-        if where
-        else ""
-    )
-
-
-def _fix(case: Case, op: int) -> str:
-    operator = case.ops["name"][op]
-    rewrite = (
-        tr("Write the forward operator whose gradient needs it with other operators.")
-        if _is_backward(case, op)
-        else tr(
-            "Write it with other operators or, if it needs no gradient, move it out of the step, "
-            "such as into a DataLoader's workers."
+def _caller(case: Case, op: int, is_backward: bool) -> str:
+    """Say where the operator ran, since it is often not one that the user wrote."""
+    names, outer, sentences = case.ops["name"], case.tensor_op[op], []
+    name = short(names[op])
+    if outer >= 0 and names[outer] != names[op]:
+        sentences.append(
+            tr("{name} runs inside {outer}.").format(name=name, outer=short(names[outer]))
         )
+    if is_backward and (node := case.owner(case.named(_NODE))[op]) >= 0:
+        sentence = tr("{name} runs in the backward pass, for {node}.")
+        sentences.append(sentence.format(name=name, node=short(names[node].removeprefix(_NODE))))
+    elif is_backward:
+        sentences.append(tr("{name} runs in the backward pass.").format(name=name))
+    return prose(*sentences)
+
+
+def _fix(name: str, is_backward: bool) -> str:
+    why = tr("The NPU has no kernel for this call of {name}.").format(name=short(name))
+    rewrite = tr(
+        "Write it with other operators or, if it needs no gradient, move it out of the step, such "
+        "as into a DataLoader's workers."
     )
-    other_way = (
-        tr("A later torch_npu and CANN may have one.")
-        if operator.startswith("aten::")
-        else tr("If the operator is yours, register a kernel for the NPU (PrivateUse1).")
-    )
-    return tr("The NPU has no kernel for this call of {operator}. {rewrite} {other_way}").format(
-        operator=short(operator), rewrite=rewrite, other_way=other_way
+    if is_backward:
+        rewrite = tr("Write the forward operator whose gradient needs it with other operators.")
+    if name.startswith("aten::"):
+        return prose(why, rewrite, tr("A later torch_npu and CANN may have one."))
+    return prose(
+        why, rewrite, tr("If the operator is yours, register a kernel for the NPU (PrivateUse1).")
     )

@@ -6,116 +6,101 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from asc_notebook.algorithms import forest
+from asc_notebook.algorithms import categoricals, forest
 from asc_notebook.algorithms.intervals import bounds, timed
 from asc_notebook.algorithms.nesting import Nesting
 from asc_notebook.algorithms.time_sets import TimeSet
 from asc_notebook.analysis.profile.workload import LOADER
 from asc_notebook.analysis.roofline import SHORT_NS
-from asc_notebook.analysis.rules.case import Case
+from asc_notebook.analysis.rules.case import NEVER_NS, Case
 from asc_notebook.analysis.rules.evidence import blame, short
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import format_ns, format_share
 from asc_notebook.tables.findings import MINOR_SHARE, Finding
 from asc_notebook.tables.remedies import remedy
-from asc_notebook.tables.schema import STEP_RANGE, TEXT, Category
+from asc_notebook.tables.schema import STEP_RANGE, TEXT, Category, as_text
 
 _FEWEST_SMALL, _LEAST_SMALL_SHARE = 30, 0.3
-# About what one launch costs the host. The rest of a longer gap has another cause.
+# One launch costs the host about this much. The rest of a longer gap has another cause.
 _LAUNCH_NS = 20_000
+# A longer pause outside every operator and range may be Python's garbage collector.
 _SUSPECTED_COLLECTION_NS = 200_000_000
 # No launch takes this long.
 _STALL_NS = 20_000_000
-_OUTSIDE = tr("Python between operators")
+_BEFORE = tr("before {kernel}")
 
 
 def small_kernels(case: Case) -> Iterator[Finding]:
     tasks = timed(case.need_tasks())
     if case.data.on_cpu:
-        tasks = tasks[case.owner(case.named(LOADER))[tasks.op] < 0]
+        tasks = tasks[~case.inside(LOADER, tasks.op)]
     small = tasks[tasks.duration_ns < SHORT_NS]
     if len(small) < max(_FEWEST_SMALL * case.step_count, _LEAST_SMALL_SHARE * len(tasks)):
         return
     start, end = bounds(small)
     if not case.data.on_cpu:
-        busy_until = np.append(-(2**62), case.idle.busy.end)
+        # On a device, the cost is the idle time just before each kernel, and not the kernel.
+        busy_until = np.append(-NEVER_NS, case.idle.busy.end)
         previous_end = busy_until[np.searchsorted(case.idle.busy.end, start, side="right")]
         start, end = np.maximum(start - _LAUNCH_NS, previous_end), start
     times = TimeSet(start, end)
     if not case.matters(case.idle.during(times)):
         return
     cost = case.idle.left.within(start, end)
-    noun = "operator" if case.data.on_cpu else "kernel"
-    lead = tr("{times} ({share} of all) run for under {time} each.").format(
-        times=case.times(len(small), noun),
-        share=format_share(len(small) / len(tasks)),
-        time=format_ns(SHORT_NS),
-    )
-    yield blame(
-        case,
-        small,
-        cost,
-        labels=case.of_op("name", small.op).fillna(small.type),
-        title=tr("Many {noun}s are too small to be worth their launch").format(noun=noun),
-        lead=lead
-        if case.data.on_cpu
-        else tr("{lead} The {device} idles just before them.").format(
-            lead=lead, device=case.device
-        ),
-        fix=case.fix(
-            "compile",
-            first=tr("Replace loops over small tensors with one call, or raise the batch size."),
-        ),
-        saving_ns=case.idle.take(times),
-    )
+    if case.data.on_cpu:
+        title = tr("Many operators are too small to be worth their launch")
+        counted, idles = case.counted(len(small), "operator", "operators"), None
+    else:
+        title = tr("Many kernels are too small to be worth their launch")
+        counted = case.counted(len(small), "kernel", "kernels")
+        idles = tr("The {device} idles just before them.").format(device=case.device)
+    sentence = tr("{counted} per step ({share} of all) run for under {time} each.")
+    share = format_share(len(small) / len(tasks))
+    evidence = prose(sentence.format(counted=counted, share=share, time=format_ns(SHORT_NS)), idles)
+    first = tr("Replace loops over small tensors with one call, or raise the batch size.")
+    fix, saving_ns = case.fix("compile", first=first), case.idle.take(times)
+    labels = case.of_op("name", small.op).fillna(small.type)
+    yield blame(case, small, cost, title, evidence, fix, labels=labels, saving_ns=saving_ns)
 
 
 def host_bound(case: Case) -> Iterator[Finding]:
-    """Takes whatever idle time no other rule has."""
-    if case.data.on_cpu:
-        return
+    """Blame whatever idle time no other rule has taken."""
     if not case.idle.on_device:
         case.need_tasks()
         return
     saving_ns, left = case.idle.left_ns, case.idle.left
     if case.share(saving_ns) < MINOR_SHARE:
         return
-    lead = tr("The {device} is idle for {total} per step").format(
-        device=case.device, total=case.per_step(case.idle.total_ns)
-    )
+    sentence = tr("The {device} is idle for {total} per step.")
     if saving_ns < case.idle.total_ns * 0.995:
-        lead += tr(", and other findings explain all but {saving}").format(
-            saving=case.per_step(saving_ns)
+        sentence = tr(
+            "The {device} is idle for {total} per step, and other findings explain all but {rest}."
         )
-    lead += "."
+    total, rest = case.per_step(case.idle.total_ns), case.per_step(saving_ns)
+    evidence = sentence.format(device=case.device, total=total, rest=rest)
     if timed(case.ops).empty:
-        rows = _gaps_before_kernels(case)
-        lead += tr(
-            " The capture has no host operators to blame: record with the CPU activity, and "
+        rows, is_suspect = _gaps_before_kernels(case), False
+        lack = tr(
+            "The capture has no host operators to blame: record with the CPU activity, and keep "
+            "trace_view.json or the database."
         )
-        lead += tr("keep trace_view.json or the database.")
+        evidence = prose(evidence, lack)
     else:
-        rows = _host_activity(case)
-        if case.ops.line.isna().all() and not case.data.info["options"].get("lines"):
-            lead += tr(" For lines, {remedy}.").format(remedy=remedy("lines", case.data.info))
-    finding = blame(
-        case,
-        rows,
-        left.during(rows) * min(saving_ns / max(left.total_ns, 1), 1),
-        title=tr("The {device} waits for the host to launch work").format(device=case.device),
-        lead=lead,
-        fix=_host_fix(case),
-        saving_ns=saving_ns,
-    )
+        rows, info = _host_activity(case), case.data.info
+        is_suspect = (rows.duration_ns[rows["name"].isna()] > _SUSPECTED_COLLECTION_NS).any()
+        rows["name"] = rows["name"].fillna(tr("Python between operators"))
+        if case.ops.line.isna().all() and not info["options"].get("lines"):
+            evidence = prose(evidence, tr("No lines were recorded."), remedy("lines", info))
+    cost = left.during(rows) * min(saving_ns / max(left.total_ns, 1), 1)
+    title = tr("The {device} waits for the host to launch work").format(device=case.device)
+    finding = blame(case, rows, cost, title, evidence, _host_fix(case), saving_ns=saving_ns)
     if len(left.start):
         gap = int(np.argmax(left.end - left.start))
         start, end = int(left.start[gap]), int(left.end[gap])
-        evidence = tr("{evidence} The longest gap is {time}").format(
-            evidence=finding.evidence, time=format_ns(end - start)
+        hint = tr("A pause that long outside operators may be garbage collection.")
+        evidence = prose(
+            finding.evidence, _longest_gap(case, start, end), hint if is_suspect else None
         )
-        evidence += f"{_python_frame(case, start, end)}."
-        if (rows.duration_ns[rows["name"] == _OUTSIDE] > _SUSPECTED_COLLECTION_NS).any():
-            evidence += tr(" A pause that long outside operators may be garbage collection.")
         finding = replace(finding, evidence=evidence, start_ns=start, end_ns=end)
     yield finding
 
@@ -129,30 +114,26 @@ def _host_fix(case: Case) -> str:
             "move what the host does then out of the step. Quicker launches shorten only the rest."
         ).format(time=format_ns(_STALL_NS))
     lines = tr("Recording lines slows the host too; confirm the gain without it.")
-    return case.fix(
-        *(tr("leave the notebook"), "task queue", "bind cores", "replay"),
-        first=first,
-        last=lines if case.data.info["options"].get("lines") else "",
-    )
+    last = lines if case.data.info["options"].get("lines") else ""
+    return case.fix("leave-notebook", "task-queue", "bind-cores", "replay", first=first, last=last)
 
 
 def _gaps_before_kernels(case: Case) -> pd.DataFrame:
+    """A row for each idle stretch, named for the kernel that ends it."""
     left, kernels = case.idle.left, timed(case.data.kernels)
     following = np.searchsorted(kernels.start_ns.to_numpy("int64"), left.end)
     following[following == len(kernels)] = -1
-    names = kernels.type.fillna(kernels["name"]).array.take(following, allow_fill=True)
-    return pd.DataFrame(
-        {
-            "name": "before " + pd.Series(names),
-            "op": -1,
-            "start_ns": left.start,
-            "duration_ns": left.end - left.start,
-        }
-    )
+    names = forest.take(kernels.type.fillna(kernels["name"]), following)
+    gaps = pd.DataFrame({"start_ns": left.start, "duration_ns": left.end - left.start, "op": -1})
+    labels = categoricals.rewrite(names, lambda name: _BEFORE.format(kernel=name))
+    return gaps.assign(name=as_text(labels))
 
 
 def _host_activity(case: Case) -> pd.DataFrame:
-    """Spans that do not overlap: the operators, and the idle time between them."""
+    """Rows that do not overlap: the operators, and the idle time between them.
+
+    Such a gap has the name of the innermost range around it, or NA.
+    """
     working = case.on_working_thread(case.op_thread) & case.ops.start_ns.notna().to_numpy()
     is_operator = case.named(r"(?!autograd::engine)[\w.]+::[\w:]+$") & working
     calls = case.calls(np.flatnonzero(case.owner(is_operator) == np.arange(len(working))))
@@ -167,17 +148,18 @@ def _host_activity(case: Case) -> pd.DataFrame:
     edges = np.unique(np.concatenate([between.start, between.end, opens, closes]))
     is_idle = between.within(edges[:-1], edges[1:]) > 0
     first, last = edges[:-1][is_idle], edges[1:][is_idle]
-    inner = Nesting(np.zeros_like(opens), opens, closes).innermost(
-        np.zeros_like(first), first, last
-    )
+    nesting = Nesting(np.zeros_like(opens), opens, closes)
+    inner = nesting.innermost(np.zeros_like(first), first, last)
     around = forest.follow(ranges, inner)
     # Python code prepares the next call, so that call's line is the nearest one known.
     following = np.searchsorted(start, last)
-    is_beyond = (inner >= 0) & (np.append(start, 2**62)[following] >= forest.follow(closes, inner))
+    ends_range = (inner >= 0) & (
+        np.append(start, NEVER_NS)[following] >= forest.follow(closes, inner)
+    )
     gaps = pd.DataFrame(
         {
-            "name": case.of_op("name", around).fillna(_OUTSIDE).astype(TEXT),
-            "op": np.where(is_beyond, around, np.append(calls.op, -1)[following]),
+            "name": case.of_op("name", around).astype(TEXT),
+            "op": np.where(ends_range, around, np.append(calls.op, -1)[following]),
             "start_ns": first,
             "duration_ns": last - first,
         }
@@ -185,14 +167,14 @@ def _host_activity(case: Case) -> pd.DataFrame:
     return pd.concat([calls[list(gaps)], gaps], ignore_index=True) if len(calls) else gaps
 
 
-def _python_frame(case: Case, start: int, end: int) -> str:
-    """The innermost recorded function that ran for most of a gap."""
-    events = case.data.events
-    frames = timed(
-        events.loc[events.category == Category.PYTHON, ["name", "start_ns", "duration_ns"]]
-    )
+def _longest_gap(case: Case, start: int, end: int) -> str:
+    """Give the gap's length, and the innermost recorded function that ran for most of it."""
+    events, time = case.data.events, format_ns(end - start)
+    is_frame = events.category == Category.PYTHON
+    frames = timed(events.loc[is_frame, ["name", "start_ns", "duration_ns"]])
     first, last = bounds(frames)
     frames = frames[np.minimum(last, end) - np.maximum(first, start) > (end - start) / 2]
     if frames.empty:
-        return ""
-    return tr(", mostly in {name}").format(name=short(frames["name"][frames.duration_ns.idxmin()]))
+        return tr("The longest gap is {time}.").format(time=time)
+    name = short(frames["name"][frames.duration_ns.idxmin()])
+    return tr("The longest gap is {time}, mostly in {name}.").format(time=time, name=name)

@@ -10,11 +10,11 @@ from asc_notebook.algorithms.time_sets import TimeSet
 from asc_notebook.analysis.profile.workload import LOADER
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, longest
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.tables.findings import Finding, UncheckedError
 from asc_notebook.tables.schema import Category
 
-_COLLECTION = tr("(Python )?GC$|<built-in function collect>")
+_COLLECTION = "(Python )?GC$|<built-in function collect>"
 _ALLOCATING_CALL = (
     r"aclrt(Malloc|Free|MapMem|UnmapMem|ReserveMemAddress)"
     r"|(cuda|hip)(Malloc|Free|HostAlloc|HostMalloc|HostFree|HostRegister)"
@@ -27,48 +27,37 @@ def garbage_collection(case: Case) -> Iterator[Finding]:
     wanted = (events.category == Category.GC).to_numpy()
     wanted = wanted | categoricals.where(events.name, re.compile(_COLLECTION).match)
     if not wanted.any() and not case.data.info["options"].get("gc"):
-        option = case.choose(
-            "gc_detect_threshold=1",
-            tr(
-                "torch.profiler, with_stack=True and "
-                "_ExperimentalConfig(record_python_gc_info=True)"
-            ),
-        )
-        option = "--gc" if case.data.info["live"] else option
-        raise UncheckedError(
-            tr("No collections were recorded: record with {option}.").format(option=option)
-        )
-    yield from pause(
-        case,
-        case.placed(events[wanted]),
-        "collection",
-        tr("Python's garbage collector stops the step"),
-        tr(
-            "Call gc.freeze() once the model is built, or gc.disable() and collect by hand every "
-            "few hundred steps, on all ranks at once."
-        ),
-        tr("Python collects garbage"),
+        if case.data.info["live"]:
+            how = tr("Record with --gc.")
+        elif case.backend == "npu":
+            how = tr("Record with gc_detect_threshold=1.")
+        else:
+            how = tr(
+                "Record with torch.profiler, with_stack=True and "
+                "_ExperimentalConfig(record_python_gc_info=True)."
+            )
+        raise UncheckedError(prose(tr("No collections were recorded."), how))
+    rows = case.placed(events[wanted])
+    title = tr("Python's garbage collector stops the step")
+    fix = tr(
+        "Call gc.freeze() once the model is built, or gc.disable() and collect by hand every few "
+        "hundred steps, on all ranks at once."
     )
+    cause = tr("Most of the delay comes while Python collects garbage.")
+    counted = case.counted(len(rows), "collection", "collections")
+    yield from pause(case, rows, title, fix, cause, counted)
 
 
 def allocation(case: Case) -> Iterator[Finding]:
-    if case.data.on_cpu:
-        return
-    yield from pause(
-        case,
-        runtime_calls(case, _ALLOCATING_CALL),
-        "call",
-        tr("Memory is requested from the driver during the step"),
-        case.fix(
-            "expandable segments",
-            first=tr("Warm up first, and remove any empty_cache() from the loop."),
-            last=tr(
-                "If memory is nearly full, the allocator is freeing its cache to retry: use a "
-                "smaller batch."
-            ),
-        ),
-        tr("the driver allocates and frees memory"),
+    title = tr("Memory is requested from the driver during the step")
+    first = tr("Warm up first, and remove any empty_cache() from the loop.")
+    last = tr(
+        "If memory is nearly full, the allocator is freeing its cache to retry: use a smaller "
+        "batch."
     )
+    fix = case.fix("expandable-segments", first=first, last=last)
+    cause = tr("Most of the delay comes while the driver allocates and frees memory.")
+    yield from pause(case, runtime_calls(case, _ALLOCATING_CALL), title, fix, cause)
 
 
 def data_loader(case: Case) -> Iterator[Finding]:
@@ -85,29 +74,37 @@ def data_loader(case: Case) -> Iterator[Finding]:
             "ahead of time or read from a local disk. If only an epoch's first batch is late, set "
             "persistent_workers=True."
         )
-    title = tr("The {waiter} waits for the data loader").format(waiter=case.waiter)
-    fix = case.fix("pin memory", first=fix)
-    yield from pause(case, fetches, "call", title, fix, tr("the data loader fetches a batch"))
+    title = tr("The step waits for the data loader")
+    if case.idle.on_device:
+        title = tr("The {device} waits for the data loader").format(device=case.device)
+    cause = tr("Most of the delay comes while the data loader fetches a batch.")
+    yield from pause(case, fetches, title, case.fix("pin-memory", first=fix), cause)
 
 
 def runtime_calls(case: Case, pattern: str, required: bool = True) -> pd.DataFrame:
-    """Single calls, or for a capture without a trace one untimed row per function."""
+    """The matching calls into CANN or CUDA; without a trace, an untimed row for each function.
+
+    If they are `required`, a capture that records no calls leaves the rule unchecked.
+    """
     totals = case.data.api_totals
-    if case.has_api_calls or case.data.on_cpu or (totals.empty and not required):
+    if len(case.api) or case.data.on_cpu or (totals.empty and not required):
         return case.api_calls(pattern)
     if totals.empty:
         if case.backend == "cuda":
             raise UncheckedError(tr("No CUDA calls were recorded: record with the CUDA activity."))
-        raise case.lacks("CANN calls", "types")
+        raise case.lacks(tr("No CANN calls were recorded."), "types")
     totals = totals[totals["name"].str.match(pattern)]
     rows = totals[["name", "count"]].assign(duration_ns=totals.total_ns, op=-1)
     return rows.assign(start_ns=pd.array([None] * len(rows), dtype="Int64"))
 
 
 def pause(
-    case: Case, rows: pd.DataFrame, noun: str, title: str, fix: str, cause: str
+    case: Case, rows: pd.DataFrame, title: str, fix: str, cause: str, counted: str = ""
 ) -> Iterator[Finding]:
-    """Blame the idle time during these rows. Rows without times may all have been idle time."""
+    """Blame the idle time during these rows. Rows without times may all have been idle time.
+
+    The evidence counts the rows as calls, unless `counted` names them otherwise.
+    """
     times, untimed = TimeSet.of(rows), rows.duration_ns.where(rows.start_ns.isna()).fillna(0)
     possible_ns = min(case.idle.during(times) + untimed.sum(), case.idle.left_ns)
     if not case.matters(possible_ns):
@@ -115,14 +112,20 @@ def pause(
     cost = case.idle.left.during(rows) + untimed
     saving_ns = case.idle.take(times) + case.idle.take_amount(int(untimed.sum()))
     count = int(rows["count"].fillna(1).sum()) if "count" in rows else len(rows)
-    calls = case.times(count, noun)
-    lead = f"{case.per_step(case.covered_ns(rows))} in {calls}"
-    if not untimed.any():
-        lead += tr(", the longest {longest}").format(longest=longest(rows))
-        if case.idle.on_device:
-            lead += tr("; the {device} is idle for {saving} of that").format(
-                device=case.device, saving=case.per_step(saving_ns)
-            )
-    yield blame(
-        case, rows, cost, title=title, lead=f"{lead}.", fix=fix, saving_ns=saving_ns, cause=cause
+    if untimed.any():
+        sentence = tr("{time} in {counted} per step.")
+    elif case.idle.on_device:
+        sentence = tr(
+            "{time} in {counted} per step, the longest {longest}; the {device} is idle for "
+            "{saving} of that."
+        )
+    else:
+        sentence = tr("{time} in {counted} per step, the longest {longest}.")
+    evidence = sentence.format(
+        time=case.per_step(case.covered_ns(rows)),
+        counted=counted or case.counted(count, "call", "calls"),
+        longest=longest(rows),
+        device=case.device,
+        saving=case.per_step(saving_ns),
     )
+    yield blame(case, rows, cost, title, evidence, fix, saving_ns=saving_ns, cause=cause)

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals, forest
+from asc_notebook.algorithms.forest import Integers
 from asc_notebook.algorithms.intervals import bounds, timed
 from asc_notebook.algorithms.time_sets import TimeSet
 from asc_notebook.analysis.profile.workload import Mask
-from asc_notebook.analysis.rules.case import Case
+from asc_notebook.analysis.rules.case import NEVER_NS, Case
 from asc_notebook.analysis.rules.evidence import blame, longest
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.tables.findings import Finding, UncheckedError
 from asc_notebook.tables.schema import STEP_RANGE, Category
 
@@ -26,92 +27,86 @@ _READING_OP = (
 )
 _COPYING_OP = r"aten::(to|_to_copy|copy_)$"
 _crosses_to_host = re.compile(r"HtoD|DtoH").search
+_MOVING_OP = r"aten::to$|aten::_to_copy"
+# Without its calls into CANN, a quicker operator is taken not to have waited.
+_LEAST_WAIT_NS = 50_000
+# The kinds of stall.
 _COPY, _WAIT, _FALLBACK = "copy", "wait", "fallback"
 
 
 def host_device_copies(case: Case) -> Iterator[Finding]:
-    if case.data.on_cpu:
-        return
     stalls = _stalls(case)
     copies = stalls[stalls.kind == _COPY]
     # An asynchronous copy holds up no host thread, but the kernels that need its data.
     transfers = _transfers(case)
-    times = TimeSet(*_reach(case, copies)) | TimeSet.of(transfers)
+    reach = _reach(case, copies)
+    times = TimeSet(*reach) | TimeSet.of(transfers)
     if not case.matters(case.idle.during(times)):
         return
     hidden = transfers[~transfers.op.isin(copies.op)]
     rows = pd.concat([part for part in (copies, hidden) if len(part)], ignore_index=True)
-    cost = _costs(case, copies)
-    cost = np.append(cost, case.idle.left.during(hidden))
-    lead = f"{case.per_step(rows.duration_ns.sum())} in {case.times(len(rows), 'transfer')}"
-    lead += tr(", the longest {longest}.").format(longest=longest(rows))
+    cost = np.append(case.idle.left.within(*reach), case.idle.left.during(hidden))
+    title = tr("Copies between the host and the {device} hold up the step").format(
+        device=case.device
+    )
+    evidence = tr("{time} in {counted} per step, the longest {longest}.").format(
+        time=case.per_step(rows.duration_ns.sum()),
+        counted=case.counted(len(rows), "transfer", "transfers"),
+        longest=longest(rows),
+    )
     if transfers["name"].str.contains("Pageable").any():
-        lead += tr(" The host memory is not pinned.")
+        evidence = prose(evidence, tr("The host memory is not pinned."))
     shapes = case.of_op("input_shapes", rows.op).str.replace(r";.*", "", regex=True)
+    labels = (rows["name"] + " [" + shapes + "]").fillna(rows["name"])
+    fix, saving_ns = _copy_fix(case), case.idle.take(times)
+    cause = tr("Most of the delay comes while the host copies data.")
     yield blame(
-        case,
-        rows,
-        cost,
-        labels=(rows["name"] + " [" + shapes + "]").fillna(rows["name"]),
-        title=tr("Copies between the host and the {device} hold up the step").format(
-            device=case.device
-        ),
-        lead=lead,
-        fix=_copy_fix(case),
-        saving_ns=case.idle.take(times),
-        cause=tr("the host copies data"),
+        case, rows, cost, title, evidence, fix, labels=labels, saving_ns=saving_ns, cause=cause
     )
 
 
 def _copy_fix(case: Case) -> str:
-    first = tr("Copy with .to(device, non_blocking=True), ")
     if case.setup.has_loader:
-        first += tr("fetch the next batch on a second stream, ")
-    first += tr("and create constants on the device once.")
-    return case.fix("pin memory" if case.setup.has_loader else "pin tensors", first=first)
+        first = tr(
+            "Copy with .to(device, non_blocking=True), fetch the next batch on a second stream, "
+            "and create constants on the device once."
+        )
+        return case.fix("pin-memory", first=first)
+    first = tr("Copy with .to(device, non_blocking=True), and create constants on the device once.")
+    return case.fix("pin-tensors", first=first)
 
 
 def synchronization(case: Case) -> Iterator[Finding]:
-    if case.data.on_cpu:
-        return
     stalls = _stalls(case)
     waits = stalls[stalls.kind == _WAIT]
-    times = TimeSet(*_reach(case, waits))
+    reach = _reach(case, waits)
+    times = TimeSet(*reach)
     if not case.matters(case.idle.during(times)):
         return
-    cost = _costs(case, waits)
+    cost = case.idle.left.within(*reach)
     saving_ns = case.idle.take(times)
-    yield blame(
-        case,
-        waits,
-        cost,
-        title=tr("The host stops to wait for the {device}").format(device=case.device),
-        lead=tr(
-            "The host is blocked for {time} in {calls}, and the {device} then idles for {saving} "
-            "that the host could have worked ahead."
-        ).format(
-            time=case.per_step(waits.duration_ns.sum()),
-            calls=case.times(len(waits), "call"),
-            device=case.device,
-            saving=case.per_step(saving_ns),
-        ),
-        fix=case.fix(
-            tr("read less often"),
-            first=tr(
-                "Keep values on the device, without .item(), print(tensor), `if tensor:` or "
-                "synchronize() in the step."
-            ),
-            last=tr("Replace nonzero() and boolean indexing with torch.where."),
-        ),
-        saving_ns=saving_ns,
-        cause=tr("the host catches up after waiting for it"),
+    title = tr("The host stops to wait for the {device}").format(device=case.device)
+    evidence = tr(
+        "The host is blocked for {time} in {calls} per step, and the {device} then idles for "
+        "{saving} that the host could have worked ahead."
+    ).format(
+        time=case.per_step(waits.duration_ns.sum()),
+        calls=case.counted(len(waits), "call", "calls"),
+        device=case.device,
+        saving=case.per_step(saving_ns),
     )
+    first = tr(
+        "Keep values on the device, without .item(), print(tensor), `if tensor:` or synchronize() "
+        "in the step."
+    )
+    last = tr("Replace nonzero() and boolean indexing with torch.where.")
+    fix = case.fix("read-less-often", first=first, last=last)
+    cause = tr("Most of the delay comes while the host catches up after waiting for the device.")
+    yield blame(case, waits, cost, title, evidence, fix, saving_ns=saving_ns, cause=cause)
 
 
-def held_up_by_fallbacks(
-    case: Case, calls: pd.DataFrame
-) -> tuple[forest.Integers, forest.Integers]:
-    """For each call, the stretch whose idle time it causes. A fallback is a stall like others."""
+def held_up_by_fallbacks(case: Case, calls: pd.DataFrame) -> tuple[Integers, Integers]:
+    """The start and end of the stretch in which each fallback is to blame for idle time."""
     if not case.idle.on_device or case.data.kernels.empty:
         return bounds(calls)
     stalls = _stalls(case)
@@ -120,22 +115,24 @@ def held_up_by_fallbacks(
 
 
 def _stalls(case: Case) -> pd.DataFrame:
-    """Each time that a launching thread was blocked, in order, with `kind` and `until_ns`."""
+    """A row for each time that a launching thread was blocked, in order.
+
+    `kind` says why it was blocked, and `until_ns` is when the next stall begins.
+    """
     case.need_tasks()
-    if not case.has_api_calls and timed(case.ops).empty:
-        raise UncheckedError(
-            tr(
-                "The capture has no host timeline: record with the CPU activity, and keep "
-                "trace_view.json or the database."
-            )
+    if case.api.empty and timed(case.ops).empty:
+        reason = tr(
+            "The capture has no host timeline: record with the CPU activity, and keep "
+            "trace_view.json or the database."
         )
+        raise UncheckedError(reason)
     reading, copying = case.named(_READING_OP), case.named(_COPYING_OP)
     blocking = reading | copying | case.fell_back
     owner = case.owner(blocking)
     calls = case.api_calls(_WAITING_CALL)
     calls = calls[case.on_working_thread(calls.thread.to_numpy()) & ~_is_our_own(case, calls)]
     caller = forest.follow(owner, calls.op.to_numpy())
-    if case.has_api_calls:
+    if len(case.api):
         # A copy from pageable memory blocks inside the call that is named asynchronous.
         transfers = _transfers(case)
         op = np.append(caller, transfers.op[transfers["name"].str.contains("Pageable")])
@@ -144,38 +141,43 @@ def _stalls(case: Case) -> pd.DataFrame:
     op = np.unique(np.append(op[op >= 0], np.flatnonzero(case.fell_back)))
     kind = np.select([case.fell_back[op], copying[op]], [_FALLBACK, _COPY], _WAIT)
     named = case.calls(op).assign(kind=kind)
+    # A call such as `synchronize()` blocks outside any of those operators.
     bare = calls[caller < 0]
     bare = bare.assign(kind=np.where(bare["name"].str.contains("Memcpy"), _COPY, _WAIT))
     stalls = timed(pd.concat([named, bare], ignore_index=True) if len(bare) else named)
     stalls = stalls.sort_values("start_ns", ignore_index=True)
     start, end = bounds(stalls)
-    return stalls.assign(until_ns=np.maximum(np.append(start[1:], 2**62)[: len(start)], end))
+    return stalls.assign(until_ns=np.maximum(np.append(start[1:], NEVER_NS)[: len(start)], end))
 
 
 def _is_our_own(case: Case, calls: pd.DataFrame) -> Mask:
-    """A live recording waits for the device after the last operator of each run of the cell."""
+    """Which calls are a live recording's own wait for the device, after a step's last operator."""
     if not case.data.info["live"] or calls.empty:
         return np.zeros(len(calls), dtype=bool)
     starts = np.sort(timed(case.ops[~case.named(STEP_RANGE)]).start_ns.to_numpy("int64"))
-    step_ends = np.sort(np.append(bounds(timed(case.steps))[1], 2**62))
+    step_ends = np.sort(np.append(bounds(timed(case.steps))[1], NEVER_NS))
     start = calls.start_ns.to_numpy("int64")
-    next_op = np.append(starts, 2**62)[np.searchsorted(starts, start)]
+    next_op = np.append(starts, NEVER_NS)[np.searchsorted(starts, start)]
     is_last = next_op >= step_ends[np.searchsorted(step_ends, start)]
     return is_last & calls["name"].str.contains("Device").to_numpy(bool)
 
 
-def _seen_to_wait(case: Case, op: forest.Integers, copying: Mask) -> forest.Integers:
-    """Level0 has no CANN calls. An operator waited if the device fell idle before it returned."""
+def _seen_to_wait(case: Case, op: Integers, copying: Mask) -> Integers:
+    """Keep the operators that blocked, in a capture without CANN calls, as at Level0.
+
+    An operator is taken to have waited if the device fell idle before it returned.
+    """
     op = op[case.ops.start_ns.notna().to_numpy()[op]]
     start, end = bounds(case.ops.iloc[op])
     busy = case.idle.busy
     drained = (busy.within(start, start + 1) > 0) & (busy.within(end - 1, end) == 0)
     # A cast launches a kernel, and an operator on host tensors is over in microseconds.
-    copied = np.isin(op, _copy_events(case).op) & case.named("aten::to$|aten::_to_copy")[op]
-    return op[np.where(copying[op], copied, drained & (end - start > 50_000))]
+    copied = np.isin(op, _copy_events(case).op) & case.named(_MOVING_OP)[op]
+    return op[np.where(copying[op], copied, drained & (end - start > _LEAST_WAIT_NS))]
 
 
 def _copy_events(case: Case) -> pd.DataFrame:
+    """The copies on the device's lanes, each with the blocking `op` that launched it."""
     events = case.data.events
     copies = timed(events[events.category == Category.COPY])
     copies = copies[case.idle.window.during(copies) > 0]
@@ -190,17 +192,16 @@ def _transfers(case: Case) -> pd.DataFrame:
     copies = _copy_events(case)
     op = copies.op.to_numpy()
     # Ascend records no direction, but `.to()` without a kernel can only have changed the device.
-    moved = np.append(case.named("aten::to$|aten::_to_copy"), False)[op] & (case.backend == "npu")
+    moved = np.append(case.named(_MOVING_OP), False)[op] & (case.backend == "npu")
     is_read = np.append(case.named(_READING_OP), False)[op]
     return copies[(categoricals.where(copies["name"], _crosses_to_host) | moved) & ~is_read]
 
 
-def _reach(case: Case, stalls: pd.DataFrame) -> tuple[forest.Integers, forest.Integers]:
-    """Without a stall the host would be ahead by its length, until the next one stops it."""
+def _reach(case: Case, stalls: pd.DataFrame) -> tuple[Integers, Integers]:
+    """The start and end of the stretch in which each stall is to blame for idle time.
+
+    Without a stall the host would be ahead by its length, until the next one stops it.
+    """
     start, end = bounds(stalls)
     reached = case.idle.left.reached(start, end - start)
     return start, np.minimum(reached, stalls.until_ns.to_numpy("int64"))
-
-
-def _costs(case: Case, stalls: pd.DataFrame) -> forest.Integers:
-    return case.idle.left.within(*_reach(case, stalls))
