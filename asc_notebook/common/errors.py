@@ -2,11 +2,19 @@
 
 from pathlib import Path
 
-from asc_notebook.common.messages import printable
+from asc_notebook.common.messages import printable, tr
 
 
 class CaptureError(Exception):
-    """A capture cannot be used. The message names the file, the cause and the next step."""
+    """A capture cannot be used. The message names the file, the cause and the next step.
+
+    Example:
+        >>> try:
+        ...     an.load("nowhere")
+        ... except an.CaptureError as error:
+        ...     print(error)
+        nowhere does not exist...
+    """
 
     def __str__(self) -> str:
         return printable(super().__str__())
@@ -21,7 +29,7 @@ class WrongDeviceError(RefusalError):
 
 
 class RawCaptureError(CaptureError):
-    """The capture holds only the profiler's raw data, which the vendor's tools must parse."""
+    """The capture holds only raw data, in `folder`, which the vendor's tools must parse."""
 
     def __init__(self, message: str, folder: Path | None = None) -> None:
         super().__init__(message)
@@ -29,4 +37,22 @@ class RawCaptureError(CaptureError):
 
 
 class RecordingError(RuntimeError):
-    """The profiler cannot start, or gave no result. The message names the cause and the fix."""
+    """The profiler cannot start, or gave no result. The message names the cause and the fix.
+
+    Example:
+        >>> try:
+        ...     an.profile().profile
+        ... except an.RecordingError as error:
+        ...     print(error)
+        There is no profile until the `with` block has been recorded.
+    """
+
+
+class OptionError(ValueError):
+    """An option has a value that cannot work. The message has no final full stop."""
+
+
+def unreadable(path: Path, error: OSError) -> CaptureError:
+    """Return the error to raise where the system refused to read `path`."""
+    message = tr("{path} cannot be read: {cause}.")
+    return CaptureError(message.format(path=path, cause=error.strerror or error))

@@ -5,19 +5,22 @@ from numbers import Real
 from pathlib import Path
 
 from asc_notebook.common.errors import RefusalError
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 
-# Real captures stay far below this, however large they are.
+# Real captures grow far less than this many times when they are read, however large they are.
 MOST_GROWTH = 1000
+# About what one Python object takes.
 _OBJECT_BYTES = 64
 _FAULTS = {
-    "decompressed_bytes": tr("unpacks to more than {:,} bytes"),
-    "expanded_bytes": tr("would grow over {most_growth:,} times, to more than {{:,}} bytes").format(
-        most_growth=MOST_GROWTH
+    "decompressed_bytes": tr("{file} unpacks to more than {most:,} bytes, which is the limit."),
+    "expanded_bytes": tr(
+        "{file} would grow over {growth:,} times, to more than {most:,} bytes, which is the limit."
     ),
-    "nesting": tr("nests deeper than {:,} levels"),
-    "call_depth": tr("has calls or modules nested deeper than {:,} levels"),
-    "field_bytes": tr("has a field longer than {:,} bytes"),
+    "nesting": tr("{file} nests deeper than {most:,} levels, which is the limit."),
+    "call_depth": tr(
+        "{file} has calls or modules nested deeper than {most:,} levels, which is the limit."
+    ),
+    "field_bytes": tr("{file} has a field longer than {most:,} bytes, which is the limit."),
 }
 
 
@@ -25,11 +28,18 @@ _FAULTS = {
 class Limits:
     """Bounds for `load`, `load_cluster` and `load_snapshot`, each well above any real capture.
 
-    decompressed_bytes: the most that one archive or compressed file may unpack to.
-    expanded_bytes: the most that a file may grow to, where that is over 1,000 times its size.
-    nesting: how deep JSON lists and objects may nest.
-    call_depth: how deep spans, operators and modules may nest.
-    field_bytes: the longest trace event, table cell or stored text.
+    Args:
+        decompressed_bytes: The most that one archive or compressed file may unpack to.
+        nesting: How deep JSON lists and objects may nest.
+        field_bytes: The longest trace event, table cell or stored text.
+        expanded_bytes: The most that a file may grow to, where that is over 1,000 times its size.
+        call_depth: How deep spans, operators and modules may nest.
+
+    Raises:
+        ValueError: A limit is not a positive whole number.
+
+    Example:
+        >>> prof = an.load("capture", limits=an.Limits(nesting=100))
     """
 
     decompressed_bytes: int = 64 * 2**30
@@ -43,14 +53,12 @@ class Limits:
             value = getattr(self, limit.name)
             is_number = isinstance(value, Real) and not isinstance(value, bool)
             if not (is_number and value >= 1 and value % 1 == 0):
-                raise ValueError(
-                    tr("{name} must be a positive whole number, not {value!r}").format(
-                        name=limit.name, value=value
-                    )
-                )
+                message = tr("{name} must be a positive whole number, not {value!r}")
+                raise ValueError(message.format(name=limit.name, value=value))
             object.__setattr__(self, limit.name, int(value))
 
     def check(self, limit: str, found: int, file: Path) -> None:
+        """Refuse the file if `found` is over the limit of that name."""
         if found > getattr(self, limit):
             raise self.exceeded(limit, file)
 
@@ -59,15 +67,20 @@ class Limits:
         if grown_bytes > MOST_GROWTH * stored_bytes:
             self.check("expanded_bytes", grown_bytes, file)
 
+    def check_unpacked(self, size: int, file: Path, stored_bytes: int) -> None:
+        """Refuse a packed file that holds too much, outright or for its size."""
+        self.check("decompressed_bytes", size, file)
+        self.check_growth(size, file, stored_bytes)
+
     def exceeded(self, limit: str, file: Path) -> RefusalError:
-        return RefusalError(
-            tr(
-                "{file} {format}, which is the limit. If the file is sound, raise it with "
-                "limits=Limits({limit}=...) or --limit {limit}=N."
-            ).format(file=file, format=_FAULTS[limit].format(getattr(self, limit)), limit=limit)
+        """Return the error to raise for a file that is over the limit of that name."""
+        fault = _FAULTS[limit].format(file=file, most=getattr(self, limit), growth=MOST_GROWTH)
+        remedy = tr(
+            "If the file is sound, raise it with limits=Limits({limit}=...) or --limit {limit}=N."
         )
+        return RefusalError(prose(fault, remedy.format(limit=limit)))
 
 
 def decoded_bytes(json: bytes) -> int:
-    """About what JSON takes as Python objects."""
+    """Estimate the memory that this JSON takes as Python objects."""
     return len(json) + _OBJECT_BYTES * sum(map(json.count, (b",", b"[", b"{")))

@@ -1,10 +1,10 @@
-"""Files to raw tables."""
+"""Turns a capture's files into raw tables. `formats` lists what can be read."""
 
 from pathlib import Path
 
-from asc_notebook.common.errors import CaptureError, RefusalError, WrongDeviceError
+from asc_notebook.common.errors import CaptureError, RefusalError, WrongDeviceError, unreadable
 from asc_notebook.common.limits import Limits
-from asc_notebook.common.messages import printable, tr
+from asc_notebook.common.messages import printable, prose, tr
 from asc_notebook.common.progress import progress_bar
 from asc_notebook.read.layouts.run import Run
 from asc_notebook.read.locate import choose_run, find_runs, with_older_run
@@ -14,24 +14,17 @@ from asc_notebook.tables.capture import Capture
 
 
 def read_capture(path: Path, *, rank: int | None, device: int | None, limits: Limits) -> Capture:
+    """Read the newest run at `path` that has that rank and device. Raises CaptureError."""
     try:
-        if not (path.is_file() or path.is_dir()):
-            fault = (
-                tr("is not a regular file or a folder") if path.exists() else tr("does not exist")
-            )
-            raise CaptureError(
-                tr("{path} {fault}. Check the path; the current folder is {cwd}.").format(
-                    path=path, fault=fault, cwd=Path.cwd()
-                )
-            )
-        return _read_one_of(find_runs(path), path, rank, device, limits)
+        if path.is_file() or path.is_dir():
+            return _read_one_of(find_runs(path), path, rank, device, limits)
+        fault = tr("{path} does not exist.")
+        if path.exists():
+            fault = tr("{path} is not a regular file or a folder.")
+        remedy = tr("Check the path; the current folder is {folder}.").format(folder=Path.cwd())
+        raise CaptureError(prose(fault.format(path=path), remedy))
     except OSError as error:
-        file = error.filename or path
-        raise CaptureError(
-            tr("{file} cannot be read: {strerror}.").format(
-                file=file, strerror=error.strerror or error
-            )
-        ) from None
+        raise unreadable(error.filename or path, error) from None
 
 
 def _read_one_of(
@@ -40,11 +33,12 @@ def _read_one_of(
     while True:
         run = choose_run(runs, path, rank, device)
         size = sum(file.stat().st_size for file in run.all_files)
+        title = tr("Reading {name}").format(name=printable(run.root.name))
         try:
-            with progress_bar(f"Reading {printable(run.root.name)}", size) as bar:
+            with progress_bar(title, size) as bar:
                 capture = read_run(run, Reading(limits, device, advance=bar.update))
         except WrongDeviceError:
-            # Some runs tell their device only when they are read.
+            # Some runs tell their device only when they are read, so the next one is tried.
             runs = [r for r in runs if r is not run and (r.rank == run.rank or r.fault)]
             if all(other.fault for other in runs):
                 raise

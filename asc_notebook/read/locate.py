@@ -3,25 +3,24 @@
 import re
 from pathlib import Path
 
-from asc_notebook.common.errors import CaptureError, RawCaptureError
-from asc_notebook.common.messages import printable, tr
+from asc_notebook.common.errors import CaptureError, RawCaptureError, unreadable
+from asc_notebook.common.messages import printable, prose, tr
 from asc_notebook.common.units import counted, listed
-from asc_notebook.read.layouts import loose, msprof, strays, torch_npu
-from asc_notebook.read.layouts.run import Role, Run, children
+from asc_notebook.read.ascend import run_info
+from asc_notebook.read.formats import FILE_FORMATS, LAYOUTS
+from asc_notebook.read.layouts import loose, strays, torch_npu
+from asc_notebook.read.layouts.run import Run, children
 
-# The first layout that recognises a folder claims it.
-LAYOUTS = (torch_npu.find, msprof.find)
-# Keeps a mistaken path such as a home folder from being searched for minutes.
+# These two keep a mistaken path, such as a home folder, from being searched for minutes.
 _DEEPEST = 6
 _MOST_FOLDERS = 20_000
 _CAPTURE_FOLDER = re.compile(r"_ascend_(pt|ms)$|^PROF_")
-# msprof-analyze writes tables of all ranks into the first, with the columns of one rank's.
+# msprof-analyze's output holds tables of all ranks, which have the columns of one rank's.
 _NOT_SEARCHED = ("cluster_analysis_output", "lost+found")
-_MAIN_ROLES = (Role.TRACE, Role.DATABASE, Role.KERNELS)
 
 
 def find_runs(path: Path) -> list[Run]:
-    """Those that cannot be read are among them, with a `fault`."""
+    """Return the runs in a file, or in and below a folder. Unreadable ones have a `fault`."""
     if path.is_file():
         return [loose.run_of_file(path)]
     runs: list[Run] = []
@@ -36,63 +35,48 @@ def find_runs(path: Path) -> list[Run]:
         except PermissionError as error:
             if folder == path:
                 raise
-            found, inner = (
-                [
-                    Run(
-                        folder,
-                        {},
-                        fault=tr("{folder} cannot be read: {strerror}.").format(
-                            folder=folder, strerror=error.strerror
-                        ),
-                    )
-                ],
-                [],
-            )
+            found, inner = [Run(folder, {}, fault=str(unreadable(folder, error)))], []
         runs += found
         pending += [(child, depth + 1) for child in inner if depth < _DEEPEST]
     above = {parent for run in runs for parent in run.root.parents}
     for run in runs:
-        if run.root in above and not any(run[role] for role in _MAIN_ROLES):
+        if run.root in above and not run.has_main_file:
             run.is_incidental = True
     holding = above | {run.root for run in runs}
+    fault = tr("{folder} holds no capture. Its recording or copy did not finish.")
     runs += [
-        Run(
-            folder,
-            {},
-            fault=tr("{folder} holds no capture. Its recording or copy did not finish.").format(
-                folder=folder
-            ),
-        )
+        Run(folder, {}, fault=fault.format(folder=folder))
         for folder, _ in pending[1:]
         if _CAPTURE_FOLDER.search(folder.name) and folder not in holding and not folder.is_symlink()
     ]
     if not runs:
-        raise CaptureError(
-            tr(
-                "{path} holds no capture: no *_ascend_pt folder, PROF_* folder, trace or table of "
-                "the profiler. Give the folder that the profiler wrote to, or one of its files."
-            ).format(path=path)
+        message = tr(
+            "{path} holds no capture: no *_ascend_pt folder, PROF_* folder, trace or table of the "
+            "profiler. Give the folder that the profiler wrote to, or one of its files."
         )
+        raise CaptureError(message.format(path=path))
     return runs
 
 
 def _look_into(folder: Path) -> tuple[list[Run], list[Path]]:
-    """The runs that the folder itself holds, and the folders in it that may hold more."""
+    """Return the runs that the folder itself holds, and the folders in it that may hold more."""
     entries = children(folder)
     inner = [child for child in entries if child.is_dir() and child.name not in _NOT_SEARCHED]
-    claimed = next(filter(None, (find(folder) for find in LAYOUTS)), None)
+    claimed = next(filter(None, (layout.find(folder, FILE_FORMATS) for layout in LAYOUTS)), None)
     if not claimed:
         return loose.find(folder), inner
     run = claimed[0]
     is_flat = all(file.parent == folder for file in run.all_files)
-    if not is_flat or run.parse_command or run[Role.INFO] or (folder / torch_npu.OUTPUT).is_dir():
+    is_original = run.parse_command or run[run_info.INFO] or (folder / torch_npu.OUTPUT).is_dir()
+    if is_original or not is_flat:
         return claimed, []
     # A table that was copied here must not hide the captures around it.
-    others = strays.survey(entry for entry in entries if entry not in run.all_files)
+    others = strays.survey((entry for entry in entries if entry not in run.all_files), FILE_FORMATS)
     return claimed + loose.whole_runs(others), inner
 
 
 def choose_run(runs: list[Run], path: Path, rank: int | None, device: int | None) -> Run:
+    """Return the newest sound run of that rank and device. Its `problems` name the others."""
     broken = sorted((run for run in runs if run.fault), key=lambda run: -run.recorded_at)
     sound = [run for run in runs if not run.fault]
     if not sound:
@@ -100,16 +84,13 @@ def choose_run(runs: list[Run], path: Path, rank: int | None, device: int | None
     try:
         run = _newest(sound, path, rank, device)
     except CaptureError as error:
-        raise CaptureError(" ".join([str(error), *(str(r.fault) for r in broken[:3])])) from None
+        raise CaptureError(prose(str(error), *(other.fault for other in broken[:3]))) from None
     for other in broken:
-        name = _within(path, other)
+        name = _name_within(path, other)
         cause = printable(other.fault).replace(printable(other.root), name)
         if other.recorded_at >= run.recorded_at:
-            run.problems.warning(
-                tr("This is an older run, as a newer one cannot be read. {cause}").format(
-                    cause=cause
-                )
-            )
+            message = tr("This is an older run, as a newer one cannot be read.")
+            run.problems.warning(prose(message, cause))
         else:
             run.problems.info(tr("Left out: {cause}").format(cause=cause))
     _require_parsed(run, runs)
@@ -127,43 +108,34 @@ def _newest(runs: list[Run], path: Path, rank: int | None, device: int | None) -
     siblings = [other for other in ordered[1:] if other.root == run.root]
     others = [other for other in ordered if other.root != run.root]
     if siblings:
-        devices: list[object] = [number for other in (run, *siblings) for number in other.devices]
-        run.problems.warning(
-            tr(
-                "The capture holds devices {devices}. This is device {devices2}; pick another with "
-                "device=N."
-            ).format(devices=listed(devices), devices2=devices[0])
+        devices = [number for other in (run, *siblings) for number in other.devices]
+        message = tr(
+            "The capture holds devices {devices}. This is device {device}; pick another with "
+            "device=N."
         )
+        run.problems.warning(message.format(devices=listed(devices), device=devices[0]))
     rivals = [other for other in others if other.is_incidental == run.is_incidental]
     if rivals:
-        which = (
-            tr("the one at its top")
-            if run in own
-            else tr("the newest, {within}").format(within=_within(path, run))
-        )
-        names = listed([_within(path, other) for other in rivals], most=3)
-        run.problems.warning(
-            tr(
-                "{name} holds {runs}. This is {which}; give its own path to open another: {names}."
-            ).format(
-                name=path.name,
-                runs=counted(len(rivals) + 1, "run", "runs"),
-                which=which,
-                names=names,
-            )
-        )
+        runs_held = counted(len(rivals) + 1, "run", "runs")
+        held = tr("{folder} holds {runs}.").format(folder=path.name, runs=runs_held)
+        chosen = tr("This is the newest, {name}; give its own path to open another: {others}.")
+        if run in own:
+            chosen = tr("This is the one at its top; give its own path to open another: {others}.")
+        names = listed([_name_within(path, other) for other in rivals], most=3)
+        chosen = chosen.format(name=_name_within(path, run), others=names)
+        run.problems.warning(prose(held, chosen))
     if unread := [file for other in others if other not in rivals for file in other.all_files]:
         run.problems.info(not_read([file.relative_to(path) for file in unread]))
     return run
 
 
 def not_read(files: list[Path], most: int = 8) -> str:
-    return tr("Not read: {value}. Give the path of such a file to open it.").format(
-        value=listed([*files], most)
-    )
+    """Return the message for files that were passed over, naming at most so many."""
+    message = tr("Not read: {files}. Give the path of such a file to open it.")
+    return message.format(files=listed(files, most))
 
 
-def _within(path: Path, run: Run) -> str:
+def _name_within(path: Path, run: Run) -> str:
     return run.root.name if run.root == path else str(run.root.relative_to(path))
 
 
@@ -171,34 +143,26 @@ def _on_device(runs: list[Run], path: Path, device: int | None) -> list[Run]:
     matching = [run for run in runs if device is None or device in run.devices or not run.devices]
     if not matching:
         devices = sorted({number for run in runs for number in run.devices})
-        raise CaptureError(
-            tr("{path} has nothing for device {device}. It holds: {value}.").format(
-                path=path, device=device, value=listed([*devices])
-            )
-        )
+        message = tr("{path} has nothing for device {device}. It holds: {devices}.")
+        raise CaptureError(message.format(path=path, device=device, devices=listed(devices)))
     return matching
 
 
 def _of_rank(runs: list[Run], path: Path, rank: int | None) -> list[Run]:
-    ranks: list[object] = [*sorted({run.rank for run in runs if run.rank is not None})]
+    ranks = sorted({run.rank for run in runs if run.rank is not None})
     if rank is None and len(ranks) > 1:
-        raise CaptureError(
-            tr(
-                "{path} holds ranks {ranks}. Pick one with rank=N (--rank N on the command line), "
-                "or compare them with load_cluster (asc-notebook cluster)."
-            ).format(path=path, ranks=listed(ranks))
+        message = tr(
+            "{path} holds ranks {ranks}. Pick one with rank=N (--rank N on the command line), or "
+            "compare them with load_cluster (asc-notebook cluster)."
         )
+        raise CaptureError(message.format(path=path, ranks=listed(ranks)))
     if rank is None or (rank == 0 and not ranks):
         return runs
     if rank not in ranks:
-        held = (
-            tr("It holds: {ranks}").format(ranks=listed(ranks))
-            if ranks
-            else tr("It records no rank; leave rank out")
-        )
-        raise CaptureError(
-            tr("{path} has no rank {rank}. {held}.").format(path=path, rank=rank, held=held)
-        )
+        message = tr("{path} has no rank {rank}. It holds: {ranks}.")
+        if not ranks:
+            message = tr("{path} has no rank {rank}. It records no rank; leave rank out.")
+        raise CaptureError(message.format(path=path, rank=rank, ranks=listed(ranks)))
     return [run for run in runs if run.rank == rank]
 
 
@@ -214,15 +178,13 @@ def _require_parsed(run: Run, runs: list[Run]) -> None:
             run.root,
         )
     causes = [problem.message for problem in run.problems if problem.severity != "info"]
-    advice = " ".join(causes) or tr("The recording or the copy did not finish; make it again.")
-    fault = tr("{root} holds no trace, table or raw data that can be used. {advice}").format(
-        root=run.root, advice=advice
-    )
-    raise CaptureError(with_older_run(fault, run, runs))
+    advice = prose(*causes) or tr("The recording or the copy did not finish; make it again.")
+    fault = tr("{path} holds no trace, table or raw data that can be used.").format(path=run.root)
+    raise CaptureError(with_older_run(prose(fault, advice), run, runs))
 
 
 def with_older_run(fault: str, run: Run, runs: list[Run]) -> str:
-    """Adds to the fault of `run` the latest of `runs` that could be opened in its place."""
+    """Return the fault of `run`, naming the latest of `runs` that could be opened in its place."""
     older = [
         other
         for other in runs
@@ -235,6 +197,5 @@ def with_older_run(fault: str, run: Run, runs: list[Run]) -> str:
     if not older:
         return fault
     latest = max(older, key=lambda other: other.recorded_at)
-    return tr("{fault} There is an older run; give its path to open it: {root}").format(
-        fault=fault, root=latest.root
-    )
+    message = tr("There is an older run; give its path to open it: {path}")
+    return prose(fault, message.format(path=latest.root))

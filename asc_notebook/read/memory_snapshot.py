@@ -12,7 +12,7 @@ import pandas as pd
 from asc_notebook.algorithms import categoricals
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.limits import Limits
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.own_code import is_own
 from asc_notebook.read.decode.compression import stored_blocks
 from asc_notebook.read.reading import Reading
@@ -26,9 +26,9 @@ _NEXT_STEP = tr(
 )
 _Size = Annotated[int, msgspec.Meta(ge=0, lt=2**56)]
 _ADDRESS_MASK = 2**64 - 1
-# What a row takes while it is read, and the least that one of its own takes in a pickle.
+# A row takes the first while it is read, and at least the second in a pickle unless it is shared.
 _ROW_BYTES, _PICKLED_ROW_BYTES = 1000, 16
-# What a byte of a pickle takes once it is unpickled.
+# A byte of a pickle takes about this many once it is unpickled.
 _UNPICKLED_BYTES = 8
 
 
@@ -48,9 +48,9 @@ class _Block(msgspec.Struct):
     state: str
     address: int | None = None
     requested_size: _Size | None = None
-    # Left as it is, since thousands of entries share one list.
+    # Frames are not converted here, since thousands of entries share one list of them.
     frames: Any = None
-    # In place of the last two before torch 2.1.
+    # Before torch 2.1, this held the requested size and the frames.
     history: list[_BlockHistory] = []
 
 
@@ -79,7 +79,7 @@ class _Snapshot(msgspec.Struct):
 
 
 class _Growth:
-    """A pickle can name one list or text any number of times, at two bytes each."""
+    """Counts rows and text against the limits. A pickle can repeat either for two bytes a time."""
 
     def __init__(self, file: Path, pickle_bytes: int, limits: Limits) -> None:
         self._file, self._pickle_bytes, self._limits = file, pickle_bytes, limits
@@ -87,9 +87,7 @@ class _Growth:
 
     def add_rows(self, lists: Iterable[Any]) -> list[Any]:
         """Count the entries of these lists before gathering them. Wrong types are refused later."""
-        known = [
-            entries for entries in lists if isinstance(entries, list | tuple | set | frozenset)
-        ]
+        known = [rows for rows in lists if isinstance(rows, list | tuple | set | frozenset)]
         self._rows += sum(map(len, known))
         room = self._pickle_bytes // _PICKLED_ROW_BYTES
         self._limits.check_growth(self._rows * _ROW_BYTES, self._file, room)
@@ -101,13 +99,15 @@ class _Growth:
 
 
 class _Stacks:
+    """Turns stacks into text once each. Entries share their lists and frames, so ids are keys."""
+
     def __init__(self, growth: _Growth) -> None:
         self._growth = growth
         self._by_list: dict[int, tuple[Any, ...]] = {}
         self._frames: dict[int, tuple[_StackFrame, str, int]] = {}
 
     def origin(self, frames: Any) -> tuple[Any, ...]:
-        """The file, the line and the text of a stack."""
+        """Return the file and line of the stack's innermost frame of the user's, and its text."""
         if not frames:
             return None, None, None
         if id(frames) not in self._by_list:
@@ -119,6 +119,7 @@ class _Stacks:
         return self._by_list[id(frames)]
 
     def _frame(self, raw: Any) -> tuple[_StackFrame, str, int]:
+        """Return the frame, its text and a rank: 2 for the user's code, 1 for Python, else 0."""
         if id(raw) not in self._frames:
             frame = msgspec.convert(raw, _StackFrame)
             self._growth.add_text(len(frame.filename) + len(frame.name))
@@ -129,11 +130,12 @@ class _Stacks:
 
 
 def read_snapshot(file: Path, limits: Limits) -> SnapshotData:
+    """Return the tables of a pickled snapshot. Raises CaptureError."""
     data = bytearray()
     for block in stored_blocks(file, Reading(limits)):
         data += block
         limits.check_growth(len(data) * _UNPICKLED_BYTES, file, file.stat().st_size)
-    content, growth = plain_pickle(data, file, _NEXT_STEP), _Growth(file, len(data), limits)
+    content, growth = _unpickled(data, file), _Growth(file, len(data), limits)
     del data
     # `memory_snapshot()` gives the segments alone.
     content = {"segments": content} if isinstance(content, list) else content
@@ -141,14 +143,13 @@ def read_snapshot(file: Path, limits: Limits) -> SnapshotData:
     try:
         return _tables(file, msgspec.convert(content, _Snapshot), growth)
     except (msgspec.ValidationError, OverflowError, UnicodeError) as error:
-        raise CaptureError(
-            tr("{file} is no allocator snapshot: {error}. {next_step}").format(
-                file=file, error=error, next_step=_NEXT_STEP
-            )
-        ) from None
+        fault = tr("{file} is no allocator snapshot: {error}.").format(file=file, error=error)
+        raise CaptureError(prose(fault, _NEXT_STEP)) from None
 
 
 def _count_rows(content: Any, growth: _Growth) -> None:
+    """Refuse a pickle that stands for too many rows, before converting would copy each of them."""
+
     def inside(entries: list[Any], key: str) -> list[Any]:
         return growth.add_rows(entry.get(key) for entry in entries if isinstance(entry, dict))
 
@@ -191,11 +192,13 @@ def _tables(file: Path, snapshot: _Snapshot, growth: _Growth) -> SnapshotData:
         for device, trace in enumerate(snapshot.device_traces)
         for order, event in enumerate(trace)
     ]
-    tables = (
-        _table(table, rows, growth)
-        for table, rows in ((SEGMENTS, segments), (BLOCKS, blocks), (EVENTS, events))
+    return SnapshotData(
+        file,
+        _table(SEGMENTS, segments, growth),
+        _table(BLOCKS, blocks, growth),
+        _table(EVENTS, events, growth),
+        problems.table(),
     )
-    return SnapshotData(file, next(tables), next(tables), next(tables), problems.table())
 
 
 def _table(table: Table, rows: list[Any], growth: _Growth) -> pd.DataFrame:
@@ -212,7 +215,7 @@ def _table(table: Table, rows: list[Any], growth: _Growth) -> pd.DataFrame:
 
 
 def _request(block: _Block) -> tuple[int | None, Any]:
-    """The size asked for, and by which stack. A free block keeps those of its last use."""
+    """Return the size asked for, and the stack that asked. A free block's are stale, so None."""
     if block.state == FREE:
         return None, None
     old = block.history[0] if block.history else _BlockHistory()
@@ -220,17 +223,17 @@ def _request(block: _Block) -> tuple[int | None, Any]:
 
 
 class _NotPlainError(Exception):
-    pass
+    """The pickle names a class or a function. The message is that name."""
 
 
 class _Tuple(tuple[Any, ...]):
-    """Hashing sixty tuples that each hold the last one twice would never end."""
+    """Hashed by identity. Hashing sixty tuples that each hold the last twice would never end."""
 
     __slots__ = ()
     __hash__ = object.__hash__
 
 
-def _then_frozen(load: Callable[[Any], None]) -> Callable[[Any], None]:
+def _making_safe_tuple(load: Callable[[Any], None]) -> Callable[[Any], None]:
     def load_tuple(unpickler: Any) -> None:
         load(unpickler)
         unpickler.stack[-1] = _Tuple(unpickler.stack[-1])
@@ -239,14 +242,14 @@ def _then_frozen(load: Callable[[Any], None]) -> Callable[[Any], None]:
 
 
 class _PlainUnpickler(pickle._Unpickler):
-    """Every way for a pickle to run code starts by naming a class or a function.
+    """Unpickles plain data only. Every way to run code starts by naming a class or a function.
 
     The unpickler written in C takes gigabytes for one damaged index, so this is the one in Python.
     """
 
     dispatch: ClassVar[dict[int, Callable[[Any], None]]] = dict(pickle._Unpickler.dispatch)
     for _code in pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3:
-        dispatch[_code] = _then_frozen(dispatch[_code])
+        dispatch[_code] = _making_safe_tuple(dispatch[_code])
     # A bytearray would be allocated at its stated length before any of it is read.
     dispatch[pickle.BYTEARRAY8[0]] = dispatch[pickle.BINBYTES8[0]]
 
@@ -257,21 +260,17 @@ class _PlainUnpickler(pickle._Unpickler):
         raise _NotPlainError(tr("an object kept outside the file"))
 
 
-def plain_pickle(data: bytes | bytearray, file: Path, next_step: str) -> Any:
+def _unpickled(data: bytearray, file: Path) -> Any:
     try:
         return _PlainUnpickler(io.BytesIO(data)).load()
     except _NotPlainError as error:
-        raise CaptureError(
-            tr(
-                "{file} was refused: it holds {error!r}, which is not plain data and could run "
-                "code. Nothing was run. {next_step}"
-            ).format(file=file, error=str(error), next_step=next_step)
-        ) from None
+        message = tr(
+            "{file} was refused: it holds {name!r}, which is not plain data and could run code. "
+            "Nothing was run."
+        )
+        fault = message.format(file=file, name=str(error))
     # Damaged input makes the unpickler raise almost anything.
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"[:100].rstrip(": ")
-        raise CaptureError(
-            tr("{file} is no pickle, or is cut short ({cause}). {next_step}").format(
-                file=file, cause=cause, next_step=next_step
-            )
-        ) from None
+        fault = tr("{file} is no pickle, or is cut short ({cause}).").format(file=file, cause=cause)
+    raise CaptureError(prose(fault, _NEXT_STEP))

@@ -14,9 +14,19 @@ from asc_notebook.common.messages import printable, tr
 from asc_notebook.common.units import listed
 from asc_notebook.tables.problems import Problems
 
+TableReader = Callable[[Path, "Reading"], pd.DataFrame]
+
 
 @dataclass
 class Reading:
+    """The state that the readers of one run share.
+
+    device: the device asked for, or else the one that the first reader chose.
+    advance: moves the progress bar on by so many bytes.
+    failures: why each file that was left out could not be used.
+    cut_files: the files that visibly break off.
+    """
+
     limits: Limits = field(default_factory=Limits)
     device: int | None = None
     problems: Problems = field(default_factory=Problems)
@@ -37,32 +47,42 @@ class Reading:
             cause = str(error).replace(printable(file), file.name)
             self.problems.warning(tr("Left out: {cause}").format(cause=cause), file)
 
-    def choose_device(self, task_counts: Counter[int], file: Path) -> int | None:
-        """Settle on one device for the whole capture: the one asked for, else the busiest."""
-        devices = sorted(task_counts)
+    def joined(self, files: list[Path], read: TableReader) -> pd.DataFrame | None:
+        """Read the slices of one table, and join the usable ones. Return None if none is."""
+        parts = []
+        for file in files:
+            with self.dispensable(file):
+                parts.append(read(file, self))
+        return pd.concat(parts, ignore_index=True) if len(parts) > 1 else next(iter(parts), None)
+
+    def choose_device(self, task_counts: "pd.Series | Counter[int]", file: Path) -> int | None:
+        """Settle on one device for the whole capture: the one asked for, else the busiest.
+
+        `task_counts` has the number of tasks that `file` holds for each device.
+        """
+        devices = sorted(map(int, task_counts.keys()))
         self._working_devices.update(devices)
         if self.device is None and devices:
             self.device = max(devices, key=task_counts.__getitem__)
             if len(devices) > 1:
-                self.problems.warning(
-                    tr(
-                        "The capture holds devices {value}. This is device {device}, which ran the "
-                        "most tasks; pick another with device=N."
-                    ).format(value=listed([*devices]), device=self.device)
+                message = tr(
+                    "The capture holds devices {devices}. This is device {device}, which ran the "
+                    "most tasks; pick another with device=N."
                 )
+                self.problems.warning(message.format(devices=listed(devices), device=self.device))
         elif devices and self.device not in devices:
+            message = tr("{file} has nothing for device {device}. It holds: {devices}.")
             raise WrongDeviceError(
-                tr("{file} has nothing for device {device}. It holds: {value}.").format(
-                    file=file, device=self.device, value=listed([*devices])
-                )
+                message.format(file=file, device=self.device, devices=listed(devices))
             )
         return self.device
 
     def is_foreign(self, devices: pd.Series, allocators: pd.Series | None = None) -> pd.Series:
-        """Which rows belong to another device. `allocators` tells apart the writers of the rows.
+        """Return which rows belong to another device. `allocators` says who wrote each row.
 
-        An allocator counts among the visible devices, or by rank, while CANN counts them all. Both
-        count upwards, so an allocator that names as many devices as worked means those, in order.
+        An allocator numbers only the visible devices, or goes by rank, while CANN numbers them all.
+        Both count upwards. So if an allocator names as many devices as ran tasks, its first is the
+        first of those, and so on.
         """
         is_foreign = ((devices != self.device) & (devices >= 0)).fillna(False).astype(bool)
         if allocators is None or self.device not in self._working_devices or not is_foreign.any():

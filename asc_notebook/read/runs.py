@@ -2,90 +2,72 @@
 
 from pathlib import Path
 
-import msgspec
-
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.messages import tr
 from asc_notebook.read import database
-from asc_notebook.read.ascend import tables, timeline
-from asc_notebook.read.decode.json_document import read_object
 from asc_notebook.read.decode.trace.columns import read_trace
-from asc_notebook.read.exported import trace as exported_trace
-from asc_notebook.read.kineto import execution_trace
-from asc_notebook.read.kineto import trace as kineto
-from asc_notebook.read.layouts.run import Role, Run
+from asc_notebook.read.format_types import TRACE
+from asc_notebook.read.formats import FILE_FORMATS, TRACE_FORMATS
+from asc_notebook.read.layouts.run import Run
 from asc_notebook.read.reading import Reading
 from asc_notebook.tables.capture import Capture
 from asc_notebook.tables.profile_data import new_info
-from asc_notebook.tables.recording_notes import DATAFLOW_FILE, RecordingNotes
 
 
 def read_run(run: Run, reading: Reading) -> Capture:
+    """Read the run's trace, then whatever its other files add. Raises CaptureError if blank."""
     reading.problems.extend(run.problems)
     capture = Capture(new_info("npu"), reading.problems)
-    if run[Role.TRACE]:
-        with reading.dispensable(run[Role.TRACE][0]):
-            capture = _read_traces(capture, run[Role.TRACE], reading)
-    for file in run[Role.DATABASE] if capture.spans.empty else ():
-        with reading.dispensable(file):
-            capture = database.read(file, reading)
+    if run[TRACE]:
+        with reading.dispensable(run[TRACE][0]):
+            capture = _read_trace(run[TRACE], reading)
+    # The trace of another backend is whole, and tables beside it are not its own.
     if capture.info["backend"] == "npu":
-        tables.fill(capture, run, reading)
+        capture = _with_files(capture, run, reading, is_metadata=False)
         only_device = run.devices[0] if len(run.devices) == 1 else None
         known = (reading.device, only_device, capture.info["device"])
         capture.info["device"] = next((device for device in known if device is not None), None)
-    for file in run[Role.NOTES]:
-        with reading.dispensable(file):
-            capture.notes = _read_notes(file, reading)
-        if (dataflow := file.with_name(DATAFLOW_FILE)).exists():
-            with reading.dispensable(dataflow):
-                capture.tensor_calls = execution_trace.read_calls(dataflow, reading)
-    if _is_blank(capture) and (reading.failures or capture.notes is None):
-        if reading.failures:
-            raise reading.failures[0]
-        raise CaptureError(
-            tr("{root} holds no events and no rows. Record it again.").format(root=run.root)
-        )
-    tables.describe(capture, run, reading)
+    capture = _with_files(capture, run, reading, is_metadata=True)
+    if _is_blank(capture) and reading.failures:
+        raise reading.failures[0]
+    # A recording of our own may well be of code that ran no operator.
+    if _is_blank(capture) and capture.notes is None:
+        message = tr("{path} holds no events and no rows. Record it again.")
+        raise CaptureError(message.format(path=run.root))
+    # An export names the chip even where the trace gave the figures.
+    database.name_chip(capture, run[database.EXPORT] + run[database.CANN_EXPORT], reading)
+    if capture.listed_kernels is not None:
+        capture.listed_kernels = capture.listed_kernels.drop(columns="task", errors="ignore")
     if capture.info["rank"] is None:
         capture.info["rank"] = run.rank
-    capture.cut_short = {
-        role.name.lower() for role, files in run.files.items() if reading.cut_files & {*files}
-    }
+    capture.cut_short = {kind.name for kind in run.files if reading.cut_files & {*run[kind]}}
     return capture
 
 
-def _read_traces(capture: Capture, files: list[Path], reading: Reading) -> Capture:
+def _with_files(capture: Capture, run: Run, reading: Reading, *, is_metadata: bool) -> Capture:
+    for kind in FILE_FORMATS:
+        if kind.read and kind.is_metadata == is_metadata and run[kind]:
+            with reading.dispensable(run[kind][0]):
+                capture = kind.read(capture, run[kind], reading)
+    return capture
+
+
+def _read_trace(files: list[Path], reading: Reading) -> Capture:
     trace = read_trace(files, reading)
-    if exported_trace.recognises(trace):
-        return exported_trace.read(trace, reading)
-    if timeline.recognises(trace):
-        timeline.fill(capture, trace, reading)
-        return capture
-    if kineto.recognises(trace):
-        return kineto.read(trace, reading)
+    for producer in TRACE_FORMATS:
+        if producer.recognises(trace):
+            return producer.read(trace, reading)
     if trace.spans.empty:
-        raise CaptureError(
-            tr(
-                "{files} holds no whole trace event: it is cut short, corrupt or another kind of "
-                "JSON. Export or copy the trace again."
-            ).format(files=files[0])
+        message = tr(
+            "{file} holds no whole trace event: it is cut short, corrupt or another kind of JSON. "
+            "Export or copy the trace again."
         )
-    raise CaptureError(
-        tr(
-            "{files} is a trace, but not one from torch_npu, msprof or torch.profiler. Perfetto "
-            "can open it."
-        ).format(files=files[0])
-    )
-
-
-def _read_notes(file: Path, reading: Reading) -> RecordingNotes:
-    try:
-        return msgspec.convert(read_object(file, reading), RecordingNotes)
-    except msgspec.ValidationError as error:
-        raise CaptureError(
-            tr("{file} is damaged ({error}).").format(file=file, error=error)
-        ) from None
+    else:
+        message = tr(
+            "{file} is a trace, but not one from torch_npu, msprof or torch.profiler. Perfetto can "
+            "open it."
+        )
+    raise CaptureError(message.format(file=files[0]))
 
 
 def _is_blank(capture: Capture) -> bool:

@@ -1,4 +1,4 @@
-"""The tables that Ascend and Kineto traces fill in the same way."""
+"""The tables that the traces of all producers fill in the same way."""
 
 import re
 from collections import Counter
@@ -10,19 +10,22 @@ import pandas as pd
 
 from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.forest import Integers
+from asc_notebook.algorithms.intervals import bounds
+from asc_notebook.read.decode.json_document import decode_value
 from asc_notebook.read.decode.numbers import LOST, optional, whole_number
 from asc_notebook.read.decode.trace.columns import Trace
-from asc_notebook.read.decode.trace.event import decode_value
 from asc_notebook.read.decode.trace.unescaped import with_escaped_paths
 from asc_notebook.read.reading import Reading
-from asc_notebook.tables.capture import OP_DETAILS, SPANS
-from asc_notebook.tables.schema import Category
+from asc_notebook.tables.capture import LAUNCHES, OP_DETAILS, SPANS
+from asc_notebook.tables.schema import KERNELS, Category
 
 _BYTES_BY_TYPE_NAME = {"float": 4, "double": 8, "half": 2, "int": 4, "long": 8, "short": 2}
 _BYTES_BY_TYPE_NAME |= {"byte": 1, "char": 1, "bool": 1}
 
 
 class LaneMeaning(NamedTuple):
+    """What a lane's spans are: their Category, their labels in `events`, and their device."""
+
     category: str
     process: str
     thread: str
@@ -30,6 +33,7 @@ class LaneMeaning(NamedTuple):
 
 
 def spans_table(trace: Trace, meanings: list[LaneMeaning]) -> pd.DataFrame:
+    """Return the trace's spans as SPANS, given the meaning of each of its lanes."""
     lane = trace.spans.lane.to_numpy()
     categories = np.array([Category.ALL.index(m.category) for m in meanings], dtype="int8")
     columns = {
@@ -45,12 +49,27 @@ def spans_table(trace: Trace, meanings: list[LaneMeaning]) -> pd.DataFrame:
 
 
 def thread_ids(trace: Trace) -> Integers:
-    """Each lane's thread as a number, shared by the processes that the tracer splits it into."""
+    """Return each lane's thread as a number, which is the same in all of a tracer's processes."""
     named: dict[str, int] = {}
     numbers = [(lane.tid, whole_number(lane.tid)) for lane in trace.lanes]
     return np.array(
         [named.setdefault(tid, -1 - len(named)) if n is None else n for tid, n in numbers], "int64"
     )
+
+
+def kernels_table(spans: pd.DataFrame, **columns: object) -> pd.DataFrame:
+    """Return these spans as KERNELS, with further columns. Lanes named `Stream N` give streams."""
+    stream = categoricals.rewrite(spans.thread, lambda thread: thread.removeprefix("Stream "))
+    columns["stream"] = pd.to_numeric(stream.astype(object), errors="coerce")
+    return KERNELS.conform(spans[["name", "start_ns", "duration_ns"]].assign(**columns))
+
+
+def launches_table(spans: pd.DataFrame, tasks: pd.Series, callers: pd.Series) -> pd.DataFrame:
+    """Return LAUNCHES, given the positions in `spans` of tasks and of the call behind each."""
+    calls = spans.iloc[callers.to_numpy()]
+    start, end = bounds(calls)
+    columns = {"span": tasks.to_numpy(), "thread_id": calls.thread_id.to_numpy()}
+    return LAUNCHES.conform(pd.DataFrame({**columns, "start_ns": start, "end_ns": end}))
 
 
 def op_details(trace: Trace) -> pd.DataFrame:
@@ -78,7 +97,7 @@ def op_details(trace: Trace) -> pd.DataFrame:
 
 
 def argument_list(recorded: Any) -> str | None:
-    """Shapes or types as `32,64;64`. A list of tensors reads `(2,3)(4)`."""
+    """Return shapes or types as `32,64;64`. A list of tensors reads `(2,3)(4)`."""
 
     def one(item: Any) -> str:
         if not isinstance(item, list):
@@ -93,21 +112,23 @@ def argument_list(recorded: Any) -> str | None:
 
 
 def stack_text(recorded: Any) -> str | None:
+    """Return a stack with a frame to a line, given one with semicolons between its frames."""
     if not isinstance(recorded, str):
         return None
     return "\n".join(filter(None, map(str.strip, recorded.split(";")))) or None
 
 
 def element_bytes(type_name: str | None) -> int | None:
-    """Size of an element of `FP32`, `BFP16`, `Float`, `Float8_e4m3fn` and the like."""
+    """Return the size of an element of `FP32`, `BFP16`, `Float`, `Float8_e4m3fn` and the like."""
     if bits := re.match(r"[a-z]+(8|16|32|64|128)", (type_name or "").lower()):
         return int(bits[1]) // 8
     return _BYTES_BY_TYPE_NAME.get((type_name or "").lower())
 
 
 def payload_bytes(trace: Trace) -> pd.Series:
+    """Return the size of each collective's data, indexed by span."""
     args = trace.task_args[trace.task_args["count"] >= 0]
-    sizes = pd.array([element_bytes(kind[1]) for kind in trace.task_kinds], dtype="Int64")
+    sizes = pd.array([element_bytes(kind.element_type) for kind in trace.task_kinds], "Int64")
     payload = sizes[args.kind.to_numpy()] * args["count"].to_numpy()
     return pd.Series(payload, index=args.span.to_numpy())
 

@@ -19,14 +19,15 @@ def check_writable(path: Path) -> None:
     try:
         tempfile.TemporaryFile(dir=path.parent).close()
     except OSError as error:
-        cause = tr("its folder does not exist") if not path.parent.exists() else error.strerror
-        raise type(error)(
-            tr("{path} cannot be written: {cause}.").format(path=path, cause=cause)
-        ) from None
+        message = tr("{path} cannot be written: {cause}.")
+        if not path.parent.exists():
+            message = tr("{path} cannot be written: its folder does not exist.")
+        raise type(error)(message.format(path=path, cause=error.strerror)) from None
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Yield a draft to write, which takes the place of `path` only if the block succeeds."""
     path = path.resolve() if path.is_symlink() else path
     check_writable(path)
     draft = path.with_name(f".{secrets.token_hex(6)}.part")

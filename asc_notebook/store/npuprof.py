@@ -25,6 +25,7 @@ SUFFIX = ".npuprof"
 FORMAT_VERSION = 1
 _MANIFEST = "npuprof.json"
 _STORED = (*schema.TABLES, schema.API_TOTALS, schema.DATAFLOW, TYPE_TOTALS)
+# This column holds the row labels of a table whose rows are not numbered from 0.
 _LABELS = "_label"
 _CELL_BYTES = 8
 _PANDAS_TYPES = {
@@ -44,7 +45,7 @@ class _Manifest(_Versioned):
     origin_ns: int
     info: dict[str, Any]
     tables: list[str]
-    # Stands for the name of the .npuprof file that this one was made from.
+    # A digest of the name of the .npuprof file that this one was made from.
     copy_of: str | None = None
     sources: dict[str, str] = {}
     module_parents: dict[str, str] = {}
@@ -68,16 +69,15 @@ def save(data: ProfileData, path: Path, copy_of: str | None = None) -> None:
         data.sources,
         data.module_parents,
     )
+    manifest_json = msgspec.json.encode(manifest, enc_hook=str)
     with replacing(checked_path(path)) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(
-            _MANIFEST, msgspec.json.encode(manifest, enc_hook=str), zipfile.ZIP_DEFLATED
-        )
+        archive.writestr(_MANIFEST, manifest_json, zipfile.ZIP_DEFLATED)
         for name in filled:
-            archive.writestr(f"{name}.parquet", encoded(getattr(data, name)))
+            archive.writestr(f"{name}.parquet", _as_parquet(getattr(data, name)))
 
 
 def is_saved_profile(path: Path) -> bool:
-    """By its suffix, or by its first member if it was renamed."""
+    """Tell a `.npuprof` file by its suffix, or by its first member if it was renamed."""
     try:
         if not path.is_file():
             return False
@@ -85,12 +85,13 @@ def is_saved_profile(path: Path) -> bool:
             start = file.read(30 + len(_MANIFEST))
     except OSError:
         return False
-    return path.suffix.lower() == SUFFIX or (
-        start[:2] == b"PK" and start[30:] == _MANIFEST.encode()
-    )
+    # The name of a zip file's first member begins at byte 30.
+    begins_with_manifest = start[:2] == b"PK" and start[30:] == _MANIFEST.encode()
+    return begins_with_manifest or path.suffix.lower() == SUFFIX
 
 
 def open_saved(path: Path, limits: Limits) -> ProfileData:
+    """Return the saved data. Raises CaptureError if the file is damaged, too new or too large."""
     try:
         with zipfile.ZipFile(path) as archive:
             _check_size(sum(member.file_size for member in archive.infolist()), path, limits)
@@ -100,12 +101,12 @@ def open_saved(path: Path, limits: Limits) -> ProfileData:
         *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, pa.ArrowException),
         *(lzma.LZMAError, msgspec.DecodeError, KeyError, TypeError, ValueError),
     ) as error:
-        cause = tr("it is empty") if not path.stat().st_size else error
-        raise CaptureError(
-            tr("{path} is not a whole {suffix} file ({cause}). Copy or save it again.").format(
-                path=path, suffix=SUFFIX, cause=cause
+        message = tr("{path} is not a whole {suffix} file ({error}). Copy or save it again.")
+        if not path.stat().st_size:
+            message = tr(
+                "{path} is not a whole {suffix} file (it is empty). Copy or save it again."
             )
-        ) from None
+        raise CaptureError(message.format(path=path, suffix=SUFFIX, error=error)) from None
     return ProfileData(
         info=new_info(**manifest.info),
         origin_ns=manifest.origin_ns,
@@ -119,12 +120,11 @@ def _read_manifest(data: bytes, path: Path, limits: Limits) -> _Manifest:
     _check_size(decoded_bytes(data), path, limits)
     version = msgspec.json.decode(data, type=_Versioned).format_version
     if version > FORMAT_VERSION:
-        raise CaptureError(
-            tr(
-                "{path} has format version {version}, which is newer than this release reads "
-                "({format_version}). Upgrade asc_notebook to open it."
-            ).format(path=path, version=version, format_version=FORMAT_VERSION)
+        message = tr(
+            "{path} has format version {version}, which is newer than this release reads "
+            "({newest}). Upgrade asc_notebook to open it."
         )
+        raise CaptureError(message.format(path=path, version=version, newest=FORMAT_VERSION))
     manifest = msgspec.json.decode(data, type=_Manifest)
     check_info(manifest.info, path, limits)
     return manifest
@@ -134,7 +134,7 @@ def _read_tables(
     archive: zipfile.ZipFile, names: list[str], path: Path, limits: Limits
 ) -> dict[str, pd.DataFrame]:
     saved = {
-        table.name: SavedTable(archive.read(f"{table.name}.parquet"), table)
+        table.name: _SavedTable(archive.read(f"{table.name}.parquet"), table)
         for table in _STORED
         if table.name in names
     }
@@ -155,7 +155,7 @@ def _check_size(size: int, path: Path, limits: Limits) -> None:
     limits.check("decompressed_bytes", size, path)
 
 
-def encoded(frame: pd.DataFrame) -> memoryview:
+def _as_parquet(frame: pd.DataFrame) -> memoryview:
     if not frame.index.equals(pd.RangeIndex(len(frame))):
         frame = frame.assign(**{_LABELS: frame.index})
     # pandas' own metadata would tie the file to the release that wrote it.
@@ -175,8 +175,11 @@ def encoded(frame: pd.DataFrame) -> memoryview:
     return memoryview(buffer.getvalue())
 
 
-class SavedTable:
-    """Each step allocates only what the step before it has measured. Damage raises ValueError."""
+class _SavedTable:
+    """A table as Parquet, of which a few bytes can stand for gigabytes. Damage raises ValueError.
+
+    The methods are called in their order here. Each allocates only what the one before measured.
+    """
 
     def __init__(self, data: bytes, table: schema.Table) -> None:
         self._data, self._table = data, table
@@ -192,7 +195,7 @@ class SavedTable:
         self._check_types()
 
     def cell_bytes(self) -> int:
-        """What the rows take before their text is repeated. Absent columns are filled with NA."""
+        """Return what the rows will take before their text is repeated, absent columns included."""
         groups = [self._metadata.row_group(at) for at in range(self._metadata.num_row_groups)]
         rows = max(self._metadata.num_rows, sum(max(group.num_rows, 0) for group in groups))
         width = len({*self._table.column_names, *self._types})
@@ -210,7 +213,7 @@ class SavedTable:
         return max((pc.max(some).as_py() or 0 for some in lengths), default=0)
 
     def text_bytes(self) -> int:
-        """With each text counted in every row that has it."""
+        """Return the size of all text, with each counted in every row that has it."""
         return sum(
             pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0
             for name, chunk in self._text_chunks()
@@ -225,23 +228,19 @@ class SavedTable:
             return frame
         index = pd.Index(labels, dtype="int64")
         if not index.is_unique or (index < 0).any():
-            raise ValueError(
-                tr("the row labels of {name} repeat or are negative").format(name=self._table.name)
-            )
+            message = tr("the row labels of {table} repeat or are negative")
+            raise ValueError(message.format(table=self._table.name))
         return frame.set_axis(index)
 
     def _check_types(self) -> None:
         numbers = set(self._table.column_names) - self._text_names
         for name, kind in self._types.items():
-            if not (name not in numbers if _is_text(kind) else _is_small(kind)):
+            if not (name not in numbers if _is_text(kind) else _has_fixed_size(kind)):
                 raise self._mistyped(name)
 
     def _mistyped(self, name: str) -> ValueError:
-        return ValueError(
-            tr("{name}.{name2} has the type {types}").format(
-                name=self._table.name, name2=name, types=self._types[name]
-            )
-        )
+        column, kind = f"{self._table.name}.{name}", self._types[name]
+        return ValueError(tr("{column} has the type {type}").format(column=column, type=kind))
 
     def _text_chunks(self) -> Iterator[tuple[str, pa.DictionaryArray]]:
         for name, column in self._columns.items():
@@ -250,7 +249,7 @@ class SavedTable:
 
     def _values(self, name: str) -> object:
         column = self._columns.pop(name)
-        # A column of text that has none is saved with any type.
+        # A text column that is all NA may have been saved with any type.
         is_empty = column.null_count == len(column)
         if name in self._text_names and not (is_empty or _is_text(column.type)):
             raise self._mistyped(name)
@@ -262,7 +261,7 @@ class SavedTable:
         return column.to_pandas(types_mapper=_PANDAS_TYPES.get)
 
 
-def _is_small(kind: pa.DataType) -> bool:
+def _has_fixed_size(kind: pa.DataType) -> bool:
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     return bool(pa.types.is_primitive(kind) or pa.types.is_null(kind))
 

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from asc_notebook.algorithms.forest import Integers
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose
 from asc_notebook.tables import schema
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.profile_data import TYPE_TOTALS
@@ -18,7 +18,9 @@ from asc_notebook.tables.schema import CODED, INTEGER, OPTIONAL, Column, Table
 
 
 class Tensor(NamedTuple):
-    # From the object's address, so a later tensor can have the same one.
+    """A tensor as the execution trace records it. `storage` is the id of the memory it views."""
+
+    # The identity comes from the object's address, so a later tensor can have the same one.
     identity: int
     storage: int
     offset: int
@@ -34,6 +36,8 @@ class Tensor(NamedTuple):
 
 @dataclass
 class TensorCall:
+    """One operator call, with the tensors that it read, changed in place and returned."""
+
     name: str
     read: list[Tensor] = field(default_factory=list)
     changed: list[Tensor] = field(default_factory=list)
@@ -49,7 +53,7 @@ def _table(name: str, row: str, /, **dtypes: object) -> Table:
 
 SPANS = _table(
     "spans",
-    tr("a span; its index is its position"),
+    "a span; its index is its position",
     name=CODED,
     category=CODED,
     process=CODED,
@@ -60,7 +64,7 @@ SPANS = _table(
 )
 OP_DETAILS = _table(
     "op_details",
-    tr("an operator's arguments, indexed by its span"),
+    "an operator's arguments, indexed by its span",
     input_shapes=CODED,
     input_types=CODED,
     stack=CODED,
@@ -69,7 +73,7 @@ OP_DETAILS = _table(
 )
 LAUNCHES = _table(
     "launches",
-    tr("the moment on a host thread at which a device task was launched"),
+    "the moment on a host thread at which a device task was launched",
     span=INTEGER,
     thread_id=INTEGER,
     start_ns=INTEGER,
@@ -82,6 +86,8 @@ STEP_RANGES = _table(
 
 @dataclass(eq=False)
 class Capture:
+    """The raw tables of one run. A reader fills those that its format has."""
+
     info: dict[str, Any]
     problems: Problems
     spans: pd.DataFrame = field(default_factory=SPANS.empty)
@@ -89,10 +95,11 @@ class Capture:
     launches: pd.DataFrame = field(default_factory=LAUNCHES.empty)
     # Kernels as the trace shows them, indexed by span, and as the profiler's own table lists them.
     traced_kernels: pd.DataFrame = field(default_factory=schema.KERNELS.empty)
+    # While the run is read, the latter may have a `task` column, to which the L2 rates are joined.
     listed_kernels: pd.DataFrame | None = None
     # The recorded type of each device task that may or may not be a kernel, indexed by span.
     unfamiliar_tasks: pd.Series = field(default_factory=lambda: pd.Series(dtype=object))
-    # Where launches are numbered: whether each task's precedes the first recorded, indexed by span.
+    # Whether each task was launched before the capture began, indexed by span. Only CUDA tells.
     launched_earlier: pd.Series = field(default_factory=lambda: pd.Series(dtype=bool))
     # The start of each call that launched a kernel of which there is no record.
     unanswered_launches_ns: Integers = field(default_factory=lambda: np.zeros(0, "int64"))
@@ -115,13 +122,13 @@ class Capture:
     counters: pd.DataFrame = field(default_factory=schema.COUNTERS.empty)
     tensor_calls: list[TensorCall] = field(default_factory=list)
     notes: RecordingNotes | None = None
-    # Which of `trace`, `kernels` and `memory` come from a file that visibly breaks off.
+    # The names of the formats whose file visibly breaks off, such as `trace` or `kernels`.
     cut_short: set[str] = field(default_factory=set)
 
     def doubt(self, subject: Literal["time", "memory"], reason: str, remedy: str) -> None:
         """Warn, and withhold every verdict on that subject. The first reason is the one shown."""
         self.info.setdefault("doubts", {}).setdefault(subject, reason)
-        self.problems.warning(f"{reason} {remedy}")
+        self.problems.warning(prose(reason, remedy))
 
     def keep_spans(self, kept: NDArray[np.bool_]) -> None:
         """Drop the other spans, and renumber whatever refers to those that stay."""

@@ -10,22 +10,22 @@ from asc_notebook.common.limits import Limits
 SUMMARY_FORMAT = "asc_notebook summary"
 TRACE_KEY = "ascNotebook"
 TRACE_VERSION = 1
-# A capture's own JSON, which was within the limit, lies this far inside `info` at most.
+# `info` holds a capture's own JSON at most this many levels down, and they do not count.
 _OWN_LEVELS = 4
 
 
 class TraceNotes(msgspec.Struct):
-    """In an exported trace's header: what the Chrome format has no place for."""
+    """What an exported trace's header holds, since the Chrome format has no place for it."""
 
     format_version: int
     info: dict[str, Any]
-    # By track id, the process, the thread, and a number that the tracks of one thread share.
+    # By track id: its process, its thread, and a number that the tracks of one thread share.
     tracks: dict[str, tuple[str, str, int]]
-    # The columns of `steps`. A trace of a part of a profile does not hold all that they come from.
+    # The columns of `steps`, which could not be computed again from a part of a profile.
     steps: dict[str, list[int | None]]
-    # The kernels' steps in the order of the file, each with the number of kernels in a row.
+    # Pairs of a step and the number of consecutive kernels in it, in the order of the file.
     kernel_steps: list[tuple[int | None, int]]
-    # Stands for the name of the exported trace that this one was made from.
+    # A digest of the name of the exported trace that this one was made from.
     copy_of: str | None = None
 
 
@@ -42,6 +42,8 @@ class _Wait(msgspec.Struct):
 
 
 class _Info(msgspec.Struct):
+    """The shape that `info` must have when it comes from a file."""
+
     backend: Literal["npu", "cuda", "cpu"]
     device: int | None = None
     chip: str | None = None
@@ -56,7 +58,7 @@ class _Info(msgspec.Struct):
 
 
 def check_info(info: dict[str, Any], file: Path, limits: Limits) -> None:
-    """Raises msgspec.ValidationError where a value has the wrong type."""
+    """Refuse a file's `info` if it nests too deeply. A wrong type raises msgspec.ValidationError."""
     msgspec.convert(info, _Info)
     level: list[Any] = [info]
     depth = -_OWN_LEVELS

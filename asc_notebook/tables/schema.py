@@ -5,14 +5,15 @@ from functools import cached_property
 
 import pandas as pd
 
-# pandas 3's `str`. With `string`, an everyday `(ops.step == 1) & (ops.module == name)` raises.
+# TEXT is pandas 3's `str`.
+# With its `string` type, an everyday `(ops.step == 1) & (ops.module == name)` raises.
 try:
     TEXT = pd.StringDtype("pyarrow", na_value=float("nan"))
 except TypeError:
     TEXT = pd.StringDtype("pyarrow_numpy")
-# For text that repeats across millions of rows.
+# CODED is for text that repeats across millions of rows.
 CODED = "category"
-# Always known in a sound capture; it widens to OPTIONAL when a damaged one lost a value.
+# An INTEGER is always known in a sound capture, and widens to OPTIONAL if a value was lost.
 INTEGER = "int64"
 OPTIONAL = "Int64"
 REAL = "float64"
@@ -20,6 +21,8 @@ REAL = "float64"
 
 @dataclass(frozen=True)
 class Column:
+    """A column. Its `meaning` is for the manual, which a test holds to it, and is no message."""
+
     name: str
     dtype: object
     meaning: str
@@ -27,6 +30,8 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
+    """A table. `row` says what one row is. With `has_counters` it may have further columns."""
+
     name: str
     row: str
     columns: tuple[Column, ...]
@@ -53,6 +58,13 @@ class Table:
             columns |= {name: frame[name] for name in frame if name not in columns}
         return pd.DataFrame(columns, index=frame.index, copy=False)
 
+    def joined(self, parts: list[pd.DataFrame], *, ignore_index: bool = True) -> pd.DataFrame:
+        """Conform and concatenate the parts, without the empty ones, of which pandas warns."""
+        filled = [self.conform(part) for part in parts if len(part)]
+        return (
+            self.conform(pd.concat(filled, ignore_index=ignore_index)) if filled else self.empty()
+        )
+
 
 def as_text(values: pd.Series) -> pd.Series:
     if isinstance(values.dtype, pd.CategoricalDtype):
@@ -70,7 +82,7 @@ def _as_type(values: pd.Series | None, dtype: object, index: pd.Index) -> pd.Ser
     if dtype is TEXT:
         return as_text(values)
     if dtype == CODED and isinstance(values.dtype, pd.CategoricalDtype):
-        # One type of categories, whichever library made them.
+        # Categories are always Python objects, whichever library made them.
         texts = values.cat.categories.astype(object)
         return (
             values.cat.rename_categories(texts) if values.cat.categories.dtype != object else values
@@ -228,7 +240,7 @@ PROBLEMS = Table(
     ),
 )
 
-# Not a member of Profile: it lets `top(by="api")` answer for a capture that has no trace.
+# This table is no member of Profile. It lets `top(by="api")` answer for a capture without a trace.
 API_TOTALS = Table(
     "api_totals",
     "all calls of one runtime function",
@@ -241,7 +253,7 @@ API_TOTALS = Table(
     ),
 )
 
-# Behind `graph()`. A row without a source says only that its target is a node.
+# `graph()` is built from this table. A row without a source says only that its target is a node.
 DATAFLOW = Table(
     "dataflow",
     "a tensor passed between two operators",
@@ -256,9 +268,9 @@ DATAFLOW = Table(
 
 TABLES = (EVENTS, OPS, KERNELS, COLLECTIVES, STEPS, MEMORY, ALLOCATIONS, COUNTERS, PROBLEMS)
 
-# The allocators that hold tensors; the other components overlap with them.
+# These allocators hold tensors. The other components overlap with them.
 TENSOR_COMPONENTS = ("PTA", "MINDSPORE", "CUDA", "CPU")
-# How the names of the graph engine's blocks begin.
+# The names of the graph engine's blocks begin with this.
 GRAPH_ENGINE_PREFIX = "cann::"
 STEP_RANGE = "ProfilerStep#"
 LOADER_RANGE = "enumerate(DataLoader)"

@@ -88,7 +88,7 @@ def test_an_interrupted_save_leaves_the_old_file(saved, monkeypatch):
         raise KeyboardInterrupt
 
     before, listing = saved.read_bytes(), set(saved.parent.iterdir())
-    monkeypatch.setattr(npuprof, "encoded", interrupt)
+    monkeypatch.setattr(npuprof, "_as_parquet", interrupt)
     with pytest.raises(KeyboardInterrupt):
         an.load(saved).save(saved)
     assert (saved.read_bytes(), set(saved.parent.iterdir())) == (before, listing)

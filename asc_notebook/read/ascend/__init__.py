@@ -1,1 +1,1 @@
-"""The files that torch_npu and msprof write, a module for each."""
+"""The text files that torch_npu and msprof write."""

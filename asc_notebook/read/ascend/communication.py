@@ -1,6 +1,7 @@
 """`communication.json`: how much of each collective was transfer."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,11 @@ import pyarrow as pa
 
 from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
-from asc_notebook.read.decode.json_document import as_object, read_object
+from asc_notebook.read.decode.json_document import as_object, may_be_json, read_object
 from asc_notebook.read.decode.numbers import optional, scaled_to_integers, to_floats, whole_number
+from asc_notebook.read.format_types import Content, FileFormat
 from asc_notebook.read.reading import Reading
+from asc_notebook.tables.capture import Capture
 from asc_notebook.tables.schema import COLLECTIVES
 
 COLUMNS = ("name", "group", "step", "start_us", "elapsed_ms", "transit_ms", "transit_mb", "link_ms")
@@ -20,7 +23,12 @@ COLUMNS = ("name", "group", "step", "start_us", "elapsed_ms", "transit_ms", "tra
 LINK_KINDS = ("SDMA", "RDMA")
 
 
-def read_collectives(file: Path, reading: Reading) -> pd.DataFrame:
+def _recognise(file: Path, start: bytes) -> Content | None:
+    is_found = may_be_json(file, start) and b'"Communication Time Info"' in start
+    return Content(FORMAT) if is_found else None
+
+
+def _read(file: Path, reading: Reading) -> pd.DataFrame:
     rows = [
         _row(step, label, as_object(detail))
         for step, kinds in read_object(file, reading).items()
@@ -31,18 +39,20 @@ def read_collectives(file: Path, reading: Reading) -> pd.DataFrame:
     return collectives_table(pd.DataFrame(rows, columns=COLUMNS), file, reading)
 
 
+def _with_details(capture: Capture, files: list[Path], reading: Reading) -> Capture:
+    """These rows replace those of a database, which name only each collective's group."""
+    details = reading.joined(files, _read)
+    return capture if details is None or details.empty else replace(capture, collectives=details)
+
+
 def collectives_table(rows: pd.DataFrame, file: Path, reading: Reading) -> pd.DataFrame:
-    """Convert rows of COLUMNS, in the vendor's units."""
+    """Return the table of collectives, given rows of COLUMNS in the vendor's units."""
 
     def scaled(column: str, scale: float) -> pd.arrays.IntegerArray:
         values = pd.to_numeric(rows[column], errors="coerce").to_numpy("float64", na_value=np.nan)
         if count := int((np.isnan(values) & rows[column].notna()).sum()):
-            reading.problems.warning(
-                tr("{values} became NA.").format(
-                    values=counted(count, "unreadable value", "unreadable values")
-                ),
-                file,
-            )
+            lost = counted(count, "unreadable value", "unreadable values")
+            reading.problems.warning(tr("{values} became NA.").format(values=lost), file)
         return optional(scaled_to_integers(values, scale))
 
     elapsed, transfer = scaled("elapsed_ms", 1e6), scaled("transit_ms", 1e6)
@@ -52,13 +62,12 @@ def collectives_table(rows: pd.DataFrame, file: Path, reading: Reading) -> pd.Da
     unstated = ((transfer == 0) & (on_links > 0)).fillna(False).to_numpy(bool)
     if unstated.any():
         transfer[unstated] = on_links[unstated]
-        reading.problems.info(
-            tr(
-                "The transit time of {collectives} is recorded as zero, though data moved. The "
-                "time of their links is used instead."
-            ).format(collectives=counted(int(unstated.sum()), "collective", "collectives")),
-            file,
+        message = tr(
+            "The transit time of {collectives} is recorded as zero, though data moved. The time of "
+            "their links is used instead."
         )
+        calls = counted(int(unstated.sum()), "collective", "collectives")
+        reading.problems.info(message.format(collectives=calls), file)
     steps = [whole_number(str(step).removeprefix("step")) for step in rows.step]
     columns = {
         "name": rows.name,
@@ -74,6 +83,7 @@ def collectives_table(rows: pd.DataFrame, file: Path, reading: Reading) -> pd.Da
 
 
 def _row(step: str, label: str, detail: dict[str, Any]) -> tuple[Any, ...]:
+    """Return one collective as a row of COLUMNS, with its figures as text."""
     name, _, group = label.partition("@")
     time = as_object(detail.get("Communication Time Info"))
     links = as_object(detail.get("Communication Bandwidth Info"))
@@ -84,8 +94,9 @@ def _row(step: str, label: str, detail: dict[str, Any]) -> tuple[Any, ...]:
         known = numbers[~np.isnan(numbers)].tolist()
         return combine(known) if known else None
 
-    figures = (
-        *(time.get(key) for key in ("Start Timestamp(us)", "Elapse Time(ms)", "Transit Time(ms)")),
-        *(of_links("Transit Size(MB)", sum), of_links("Transit Time(ms)", max)),
-    )
+    figures = [time.get(k) for k in ("Start Timestamp(us)", "Elapse Time(ms)", "Transit Time(ms)")]
+    figures += [of_links("Transit Size(MB)", sum), of_links("Transit Time(ms)", max)]
     return name, group or None, step, *(None if f is None else str(f) for f in figures)
+
+
+FORMAT = FileFormat("communication", tr("list of collectives"), _with_details, recognise=_recognise)

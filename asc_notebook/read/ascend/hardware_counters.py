@@ -4,17 +4,15 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-_COUNTER = re.compile(
-    r"(?P<stem>[a-z0-9_/]+?)_*(?:\((?P<unit>[^)]*)\))?$",
-)
-# Whole words only, since `Iteration` and `Duration` hold "ratio".
+_COUNTER = re.compile(r"(?P<stem>[a-z0-9_/]+?)_*(?:\((?P<unit>[^)]*)\))?$")
+# A counter's name has one of these as a whole word; `Iteration` and `Duration` hold "ratio".
 _MEASURE = re.compile(
     r"(?<![a-z])(time|ratio|rate|cycles|bw|fops|hits?|miss|victim|allocate|datas?|utilization"
     r"|bound)(?![a-z])"
 )
 # Chips with one kind of core write no prefix. These pipes belong to the vector core on newer ones.
 _VECTOR_PIPES = ("vec", "mte3", "ub_")
-# These describe or identify the task, whatever other word they hold.
+# Such columns describe or identify the task, whatever other word they hold.
 _OTHER_COLUMN = re.compile(
     r"^(task|wait|start|end|stop|step|iteration|input|output)_|_(id|index|name|types?|formats?)$"
 )
@@ -38,16 +36,17 @@ _UNPREFIXED = ("cube_utilization", "memory_bound")
 
 class HardwareCounter(NamedTuple):
     name: str
+    # The recorded values times this are in the unit that ends the name.
     scale: float
 
 
 def hardware_counter(recorded: str) -> HardwareCounter | None:
-    """`mac_time(us)` and `aic_mac_time(us)` are both `aic_mac_ns`. None for other columns."""
-    parts = _COUNTER.match(
-        re.sub(
-            r"\s+", "_", unicodedata.normalize("NFKC", recorded).strip().lower().replace("μ", "u")
-        )
-    )
+    """Return the counter that a column holds, or None if it is no counter.
+
+    For example, `mac_time(us)` and `aic_mac_time(us)` are both `aic_mac_ns`.
+    """
+    plain = unicodedata.normalize("NFKC", recorded).strip().lower().replace("μ", "u")
+    parts = _COUNTER.match(re.sub(r"\s+", "_", plain))
     if not parts or not _MEASURE.search(parts["stem"]) or _OTHER_COLUMN.search(parts[0]):
         return None
     # The 310B writes `mac_exe_ratio`.

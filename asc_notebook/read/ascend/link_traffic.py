@@ -6,10 +6,12 @@ import pandas as pd
 
 from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
+from asc_notebook.read.ascend import communication
+from asc_notebook.read.database import analysis
 from asc_notebook.read.decode.json_document import as_object, read_object
 from asc_notebook.read.decode.numbers import optional, scaled_to_integers
 from asc_notebook.read.decode.sqlite import open_database
-from asc_notebook.read.layouts.run import Role, Run
+from asc_notebook.read.layouts.run import Run
 from asc_notebook.read.reading import Reading
 from asc_notebook.tables.cluster import RECORDED_LINKS
 
@@ -26,9 +28,10 @@ _FIELDS = ("Transport Type", "Transit Size(MB)", "Transit Time(ms)")
 
 
 def read_links(run: Run, reading: Reading) -> pd.DataFrame:
-    matrices = [file.with_name("communication_matrix.json") for file in run[Role.COMMUNICATION]]
+    """Return the totals of each link, from the first of the run's files that is usable."""
+    matrices = [file.with_name("communication_matrix.json") for file in run[communication.FORMAT]]
     readers = [(file, _json_rows) for file in matrices if file.is_file()]
-    for file, read in (*readers, *((file, _database_rows) for file in run[Role.ANALYSIS_DATABASE])):
+    for file, read in (*readers, *((file, _database_rows) for file in run[analysis.FORMAT])):
         with reading.dispensable(file):
             return _totals(read(file, reading), file, reading)
     return RECORDED_LINKS.empty()
@@ -65,22 +68,17 @@ def _totals(rows: pd.DataFrame, file: Path, reading: Reading) -> pd.DataFrame:
         values = pd.to_numeric(rows[column], errors="coerce").astype("float64")
         return optional(scaled_to_integers(values.where(values >= 0).to_numpy(), scale))
 
-    links = pd.DataFrame(
-        {
-            "group": rows.group_name.fillna(""),
-            "source": whole("src_rank"),
-            "target": whole("dst_rank"),
-            "transport": rows.transport_type,
-            "transit_bytes": whole("transit_size", 1e6),
-            "transfer_ns": whole("transit_time", 1e6),
-        }
-    ).dropna()
+    columns = {
+        "group": rows.group_name.fillna(""),
+        "source": whole("src_rank"),
+        "target": whole("dst_rank"),
+        "transport": rows.transport_type,
+        "transit_bytes": whole("transit_size", 1e6),
+        "transfer_ns": whole("transit_time", 1e6),
+    }
+    links = pd.DataFrame(columns).dropna()
     if lost := len(rows) - len(links):
-        reading.problems.warning(
-            tr("Left out {links} with unreadable values.").format(
-                links=counted(lost, "link", "links")
-            ),
-            file,
-        )
+        message = tr("Left out {links} with unreadable values.")
+        reading.problems.warning(message.format(links=counted(lost, "link", "links")), file)
     keys = ["group", "source", "target", "transport"]
     return RECORDED_LINKS.conform(links.groupby(keys, as_index=False).sum())

@@ -3,10 +3,18 @@
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
+from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.messages import tr
 from asc_notebook.hardware.chips import FAMILIES
 from asc_notebook.read.decode.json_document import as_object, read_object
 from asc_notebook.read.decode.numbers import whole_number
+from asc_notebook.read.format_types import FileFormat
+from asc_notebook.read.kineto import execution_trace
 from asc_notebook.read.reading import Reading
+from asc_notebook.tables.capture import Capture
+from asc_notebook.tables.recording_notes import DATAFLOW_FILE, RecordingNotes
 
 _SWITCHES = {
     "record_shapes": "shapes",
@@ -29,9 +37,22 @@ _METRICS = {
 }
 
 
-def read_profiler_info(file: Path, reading: Reading) -> dict[str, Any]:
-    """Keys for `Profile.info`."""
-    document = read_object(file, reading)
+def _with_notes(capture: Capture, files: list[Path], reading: Reading) -> Capture:
+    """Read the notes that our own recording leaves, and the execution trace beside them."""
+    if (dataflow := files[0].with_name(DATAFLOW_FILE)).exists():
+        with reading.dispensable(dataflow):
+            capture.tensor_calls = execution_trace.read_calls(dataflow, reading)
+    try:
+        capture.notes = msgspec.convert(read_object(files[0], reading), RecordingNotes)
+    except msgspec.ValidationError as error:
+        message = tr("{file} is damaged ({error}).")
+        raise CaptureError(message.format(file=files[0], error=error)) from None
+    return capture
+
+
+def _with_settings(capture: Capture, files: list[Path], reading: Reading) -> Capture:
+    """Take the rank, the recording options and the versions from `profiler_info.json`."""
+    document = read_object(files[0], reading)
     config = as_object(document.get("config"))
     settings = as_object(config.get("common_config")) | as_object(config.get("experimental_config"))
     options: dict[str, Any] = {
@@ -45,18 +66,36 @@ def read_profiler_info(file: Path, reading: Reading) -> dict[str, Any]:
     if isinstance(metrics := settings.get("_aic_metrics"), str):
         options["metrics"] = _METRICS.get(metrics, metrics)
     versions = {name: document.get(f"{name}_version") for name in ("torch_npu", "cann")}
-    return {
+    found = {
         "rank": whole_number(document.get("rank_id")),
         "options": options,
         "versions": {name: str(version) for name, version in versions.items() if version},
     }
+    capture.info |= {key: value for key, value in found.items() if value not in (None, {})}
+    return capture
 
 
-def read_device(file: Path, reading: Reading) -> tuple[str | None, dict[str, int]]:
-    """From `device_N/info.json.N`: the chip's family, and whichever of its figures are there."""
-    document = read_object(file, reading)
-    devices, platform = document.get("DeviceInfo"), whole_number(document.get("platform_version"))
-    device = as_object(devices[0]) if isinstance(devices, list) and devices else {}
-    facts = {name: whole_number(device.get(key)) for key, name in _HARDWARE.items()}
-    family = None if platform is None else FAMILIES.get(platform)
-    return family, {name: value for name, value in facts.items() if value}
+def _with_metadata(capture: Capture, files: list[Path], reading: Reading) -> Capture:
+    capture.info["metadata"] |= read_object(files[0], reading)
+    return capture
+
+
+def _with_hardware(capture: Capture, files: list[Path], reading: Reading) -> Capture:
+    """Take the chip's family, cores and clock from the chosen device's `info.json.N`."""
+    for file in [file for file in files if file.suffix == f".{capture.info['device']}"]:
+        with reading.dispensable(file):
+            document = read_object(file, reading)
+            devices = document.get("DeviceInfo")
+            device = as_object(devices[0]) if isinstance(devices, list) and devices else {}
+            facts = {name: whole_number(device.get(key)) for key, name in _HARDWARE.items()}
+            capture.info["hardware"] = {name: value for name, value in facts.items() if value}
+            if (platform := whole_number(document.get("platform_version"))) is not None:
+                capture.info["chip"] = capture.info["chip"] or FAMILIES.get(platform)
+    return capture
+
+
+NOTES = FileFormat("notes", read=_with_notes, is_metadata=True)
+INFO = FileFormat("info", read=_with_settings, is_metadata=True)
+METADATA = FileFormat("metadata", read=_with_metadata, is_metadata=True)
+DEVICE_INFO = FileFormat("device_info", read=_with_hardware, is_metadata=True)
+FORMATS = (NOTES, INFO, METADATA, DEVICE_INFO)

@@ -7,9 +7,8 @@ import pandas as pd
 
 from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.forest import spread
-from asc_notebook.read.decode.json_document import as_object
+from asc_notebook.read.decode.json_document import as_object, decode_value
 from asc_notebook.read.decode.trace.columns import Trace
-from asc_notebook.read.decode.trace.event import decode_value
 from asc_notebook.tables.schema import COUNTERS
 
 _UNIT = re.compile(r"\((.+)\)$|^(MHz|KB|MB)$")
@@ -17,6 +16,7 @@ _ACCELERATOR = "acc_id"
 
 
 def read_counters(trace: Trace, foreign_pids: set[str]) -> pd.DataFrame:
+    """Return a row for each value of each counter event, except those of the given processes."""
     rows = [
         (code, *series)
         for code, (pid, name, args) in enumerate(trace.samples)
@@ -45,6 +45,7 @@ def read_counters(trace: Trace, foreign_pids: set[str]) -> pd.DataFrame:
 
 
 def _series(name: str, args: dict[str, object]) -> list[tuple[str, float, str | None]]:
+    """Return the name, value and unit of each series that one event samples."""
     if _ACCELERATOR in args:
         name = f"Acc {args.pop(_ACCELERATOR)}/{name}"
     found = []

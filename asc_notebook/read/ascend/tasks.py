@@ -44,19 +44,18 @@ def computes(task_type: str | None) -> bool:
 
 
 def may_compute(name: pd.Series, task_type: pd.Series) -> NDArray[np.bool_]:
-    """Which tasks are not known to be waits, marks, copies or parts of a collective."""
+    """Return which tasks are not known to be waits, marks, copies or parts of a collective."""
 
     def is_auxiliary_name(text: str) -> object:
-        # An operator's name may hold such a word, as `aclnnFlip` does.
+        # An operator's name may hold one of the auxiliary words, as `aclnnFlip` does.
         return _AUXILIARY.search(text) if text.isupper() else _AUXILIARY.match(text)
 
-    return ~categoricals.where(task_type, _AUXILIARY.search) & ~categoricals.where(
-        name, is_auxiliary_name
-    )
+    has_auxiliary_type = categoricals.where(task_type, _AUXILIARY.search)
+    return ~has_auxiliary_type & ~categoricals.where(name, is_auxiliary_name)
 
 
 def unfamiliar(spans: pd.DataFrame, task_type: pd.Series) -> pd.Series:
-    """The types of the device tasks that are not known to be kernels, nor known not to be."""
+    """Return the type of each device task that may or may not be a kernel, indexed by span."""
     is_task = spans.category == Category.DEVICE_TASK
     kinds = task_type[is_task]
     return kinds[may_compute(categoricals.pruned(spans[is_task]).name, kinds)].astype(object)
@@ -68,6 +67,6 @@ def yes_or_no(recorded: pd.Series) -> pd.Series:
 
 
 def collective_type(name: str) -> str | None:
-    """`hcom_allReduce__586_0_1` is an `hcom_allReduce_`."""
+    """Return `hcom_allReduce_` for `hcom_allReduce__586_0_1`, and None for other kernels."""
     found = re.match(r"hcom_[A-Za-z]+_", name)
     return found[0] if found else None

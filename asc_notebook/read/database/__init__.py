@@ -1,5 +1,7 @@
 """The SQLite exports of torch_npu and msprof."""
 
+import re
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -12,30 +14,50 @@ from asc_notebook.read.database.device import Device
 from asc_notebook.read.database.export import Export
 from asc_notebook.read.database.host import Host
 from asc_notebook.read.decode import json_document
-from asc_notebook.read.decode.sqlite import Database, open_database
+from asc_notebook.read.decode.sqlite import Database, open_database, table_names
+from asc_notebook.read.format_types import Content, FileFormat
 from asc_notebook.read.reading import Reading
 from asc_notebook.tables.capture import LAUNCHES, STEP_RANGES, Capture
 from asc_notebook.tables.profile_data import new_info
 from asc_notebook.tables.schema import Category
 
 _MAIN_TABLES = {"TASK", "PYTORCH_API", "CANN_API", "MSTX_EVENTS"}
+_RANK_IN_NAME = re.compile(r"_profiler_(\d{1,9})\.db$", re.IGNORECASE)
 
 
-def read(file: Path, reading: Reading) -> Capture:
-    with open_database(file, reading) as database:
-        if "STRING_IDS" not in database.tables or not database.tables & _MAIN_TABLES:
-            raise CaptureError(
-                tr(
+def _is_export(tables: set[str]) -> bool:
+    return "STRING_IDS" in tables and bool(tables & _MAIN_TABLES)
+
+
+def _recognise(file: Path, start: bytes) -> Content | None:
+    """Any database is tried if the user names it, so that the error can say what it is not."""
+    if (tables := table_names(file, start)) is None:
+        return None
+    rank = _RANK_IN_NAME.search(file.name)
+    return Content(EXPORT, _is_export(tables), int(rank[1]) if rank else None)
+
+
+def _read(capture: Capture, files: list[Path], reading: Reading) -> Capture:
+    """An export repeats the trace, so it is read only where no trace gave spans."""
+    for file in files if capture.spans.empty else ():
+        with reading.dispensable(file), open_database(file, reading) as database:
+            if not _is_export(database.tables):
+                message = tr(
                     "{file} is a SQLite database, but not an export of torch_npu or msprof. Give "
                     "ascend_pytorch_profiler*.db or msprof_*.db."
-                ).format(file=file)
-            )
-        return _capture(Export(database))
+                )
+                raise CaptureError(message.format(file=file))
+            capture = _capture(Export(database))
+    return capture
 
 
-def read_chip(file: Path, reading: Reading, device: int | None) -> object:
-    with open_database(file, reading) as database:
-        return _chip(database, device)
+def name_chip(capture: Capture, files: list[Path], reading: Reading) -> None:
+    """Take the chip's name from these databases, if nothing else has given it."""
+    for file in files:
+        if not capture.info["chip"]:
+            # Other files have given the figures, so a damaged database costs only the name.
+            with suppress(CaptureError), open_database(file, reading) as database:
+                capture.info["chip"] = _chip(database, capture.info["device"])
 
 
 def _chip(database: Database, device: int | None) -> object:
@@ -53,7 +75,7 @@ def _capture(export: Export) -> Capture:
     connections = device.connections.astype("int64").rename("connectionId").rename_axis("task")
     launches = connections.reset_index().merge(host.launches(), on="connectionId")
     launches = launches.assign(span=launches.task + first_task, end_ns=launches.start_ns)
-    steps = export.timed("STEP_TIME", id=int).dropna(subset="id")
+    steps = export.timed("STEP_TIME", "id").dropna(subset="id")
     steps = steps.assign(
         step=steps.id, start_ns=steps.startNs, duration_ns=steps.endNs - steps.startNs
     )
@@ -87,13 +109,14 @@ def _info(export: Export) -> dict[str, object]:
                 metadata[name] = value
     if host := _first(database.read("HOST_INFO", hostName=str).hostName.dropna()):
         metadata["host_name"] = host
-    return new_info(
-        "npu",
-        chip=_chip(database, device),
-        rank=_first(ranks[ranks >= 0]),
-        metadata=metadata,
-    )
+    rank = _first(ranks[ranks >= 0])
+    return new_info("npu", chip=_chip(database, device), rank=rank, metadata=metadata)
 
 
 def _first(values: pd.Series) -> object:
     return next(iter(values.tolist()), None)
+
+
+EXPORT = FileFormat("database", tr("database"), _read, recognise=_recognise, is_main=True)
+# msprof's own export, inside a capture of torch_npu, serves only to name the chip.
+CANN_EXPORT = FileFormat("cann_database", is_metadata=True)

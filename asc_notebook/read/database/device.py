@@ -22,34 +22,37 @@ _OVERLAP_LANES = ("Computing", "Communication", "Communication(Not Overlapped)",
 
 
 class Device:
-    """The row labels of each table here are positions in the joined `spans`."""
+    """What the device ran. The row labels of each table are positions in `spans`, once joined.
+
+    spans: tasks, collectives and the vendor's overlap lanes, a table for each.
+    kernels: the kernels and collectives.
+    unfamiliar: the type of each task that may or may not be a kernel.
+    groups: the communication group of each collective.
+    payload_bytes: the size of each collective's data.
+    connections: the id that links each task to the call that launched it.
+    """
 
     def __init__(self, export: Export) -> None:
         self._export = export
-        export.choose_device(export.database.read("TASK", deviceId=int).deviceId.dropna())
-        rows = export.timed("TASK", connectionId=int, globalTaskId=int, taskType=int, streamId=int)
+        task_counts = export.database.read("TASK", deviceId=int).deviceId.value_counts()
+        export.reading.choose_device(task_counts, export.database.file)
+        rows = export.timed("TASK", "connectionId", "globalTaskId", "taskType", "streamId")
         computing = self._compute_info().reindex(rows.globalTaskId.fillna(-1)).set_axis(rows.index)
         task_spans = self._task_spans(rows, computing)
         kernels = self._kernels(task_spans, computing)
         self.unfamiliar = tasks.unfamiliar(task_spans, export.text(rows.taskType))
 
-        calls = export.timed(
-            "COMMUNICATION_OP",
-            **dict.fromkeys(
-                ("opName", "connectionId", "groupName", "dataType", "count", "opType"), int
-            ),
-        )
+        columns = ("opName", "connectionId", "groupName", "dataType", "count", "opType")
+        calls = export.timed("COMMUNICATION_OP", *columns)
         calls.index += len(rows)
         call_spans = self._collective_spans(calls)
+        type_by_name = categoricals.rewrite(call_spans.name, tasks.collective_type).astype(object)
         collectives = call_spans[["name", "start_ns", "duration_ns"]].assign(
-            type=export.text(calls.opType)
-            .astype(object)
-            .fillna(categoricals.rewrite(call_spans.name, tasks.collective_type).astype(object)),
+            type=export.text(calls.opType).astype(object).fillna(type_by_name),
             core=tasks.COMMUNICATION_CORE,
             is_communication=True,
         )
-        filled = [KERNELS.conform(part) for part in (kernels, collectives) if len(part)]
-        self.kernels = KERNELS.conform(pd.concat(filled)) if filled else KERNELS.empty()
+        self.kernels = KERNELS.joined([kernels, collectives], ignore_index=False)
         self.groups = COLLECTIVES.conform(collectives.assign(group=export.text(calls.groupName)))
         types = export.database.read("ENUM_HCCL_DATA_TYPE", id=int, name=str).dropna()
         sizes = dict(zip(types.id, map(element_bytes, types["name"]), strict=True))
@@ -62,7 +65,7 @@ class Device:
     def _compute_info(self) -> pd.DataFrame:
         columns = ("name", "globalTaskId", "taskType", "opType", "blockNum", "blockDim", "opState")
         wanted = (*columns, "hf32Eligible", *_TENSOR_COLUMNS.values())
-        info = self._export.database.read("COMPUTE_TASK_INFO", **dict.fromkeys(wanted, int))
+        info = self._export.database.read("COMPUTE_TASK_INFO", *wanted)
         info = info.dropna(subset="globalTaskId").drop_duplicates("globalTaskId")
         return info.set_index(info.globalTaskId)
 
@@ -103,16 +106,15 @@ class Device:
         return kernels.join(self._counters().reindex(info.globalTaskId).set_axis(info.index))
 
     def _counters(self) -> pd.DataFrame:
+        """Return the hardware counters, as a row for each task id and a column for each."""
         rows = self._export.database.read("TASK_PMU_INFO", globalTaskId=int, name=int, value=float)
-        rows = rows.dropna(subset=["globalTaskId", "name"]).drop_duplicates(
-            ["globalTaskId", "name"]
-        )
+        keys = ["globalTaskId", "name"]
+        rows = rows.dropna(subset=keys).drop_duplicates(keys)
         wide = rows.pivot(index="globalTaskId", columns="name", values="value")
+        names = self._export.text(pd.Series(wide.columns))
         columns = {}
-        for identity, recorded in zip(
-            wide, self._export.text(pd.Series(wide.columns)), strict=True
-        ):
-            # Names carry no unit here. No bandwidth is a million GB/s, or as little as that in B/s.
+        for identity, recorded in zip(wide, names, strict=True):
+            # The names carry no unit. A bandwidth above a million can only be in B/s.
             rate = "(b/s)" if wide[identity].max() > 1e6 else "(gb/s)"
             unit = {"time": "(ns)", "bw": rate}.get(str(recorded).rpartition("_")[2], "")
             if pd.notna(recorded) and (counter := hardware_counter(recorded + unit)):
@@ -125,10 +127,9 @@ class Device:
         return spans_of(calls, name, Category.KERNEL, tasks.COMMUNICATION_PROCESS, group, lane)
 
     def _overlap_spans(self) -> pd.DataFrame:
-        rows = self._export.timed("OVERLAP_ANALYSIS", type=int)
+        rows = self._export.timed("OVERLAP_ANALYSIS", "type")
         rows = rows[rows["type"].isin(range(len(_OVERLAP_LANES))).astype(bool)]
         lane = rows["type"].to_numpy("int64")
         name = categoricals.from_codes(lane, _OVERLAP_LANES)
-        return spans_of(
-            rows, name, Category.OVERLAP, "Overlap Analysis", lane, _OVERLAP_LANES.__getitem__
-        )
+        lane_name = _OVERLAP_LANES.__getitem__
+        return spans_of(rows, name, Category.OVERLAP, "Overlap Analysis", lane, lane_name)

@@ -1,6 +1,5 @@
 """What every table of an Ascend database shares: its strings, its threads and its device."""
 
-from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -17,41 +16,41 @@ _ALLOCATOR_TABLES = ("MEMORY_RECORD", "OP_MEMORY")
 
 
 class Export:
+    """An open export. Its tables hold ids in place of text, which `text` looks up."""
+
     def __init__(self, database: Database) -> None:
         self.database, self.reading = database, database.reading
         strings = database.read("STRING_IDS", id=int, value=str).dropna().drop_duplicates("id")
         self._strings = dict(zip(strings.id.tolist(), strings.value, strict=True))
 
-    def choose_device(self, ids: pd.Series) -> None:
-        counts = Counter({int(device): count for device, count in ids.value_counts().items()})
-        self.reading.choose_device(counts, self.database.file)
-
-    def read(self, table: str, /, **columns: type) -> pd.DataFrame:
-        """The rows of the chosen device, and those that belong to none."""
-        rows = self.database.read(table, **columns, deviceId=int)
+    def read(self, table: str, /, *integers: str, **typed: type) -> pd.DataFrame:
+        """Return these columns for the rows of the chosen device, and for those of no device."""
+        rows = self.database.read(table, *integers, "deviceId", **typed)
         if self.reading.device is None:
-            self.choose_device(rows.deviceId[rows.deviceId >= 0].dropna())
+            counts = rows.deviceId[rows.deviceId >= 0].value_counts()
+            self.reading.choose_device(counts, self.database.file)
         allocators = rows.get("component") if table in _ALLOCATOR_TABLES else None
         return rows[~self.reading.is_foreign(rows.deviceId, allocators)].reset_index(drop=True)
 
-    def timed(self, table: str, /, **columns: type) -> pd.DataFrame:
-        return self.with_start(self.read(table, startNs=int, endNs=int, **columns), table)
-
-    def with_start(self, rows: pd.DataFrame, table: str) -> pd.DataFrame:
+    def timed(self, table: str, *integers: str) -> pd.DataFrame:
+        """Like `read`, but add `startNs` and `endNs`, and leave out the rows that have no start."""
+        rows = self.read(table, "startNs", "endNs", *integers)
         if lost := int(rows.startNs.isna().sum()):
-            message = tr("Left out {rows} of {table} with no start time.").format(
-                rows=counted(lost, "row", "rows"), table=table
-            )
+            message = tr("Left out {rows} of {table} with no start time.")
+            message = message.format(rows=counted(lost, "row", "rows"), table=table)
             self.reading.problems.warning(message, self.database.file)
         return rows[rows.startNs.notna()].reset_index(drop=True)
 
     def text(self, ids: pd.Series, tidy: Callable[[str], str | None] = str) -> pd.Series:
+        """Return the string of each id, passed through `tidy`. A missing or empty one is NA."""
         codes, used = pd.factorize(ids)
         texts = (self._strings.get(identity) for identity in used.tolist())
         known = (None if text in (None, "", "N/A") else tidy(text) for text in texts)
-        return self.database.counted_text(
-            pd.Series(categoricals.from_codes(codes, known), ids.index)
-        )
+        column = pd.Series(categoricals.from_codes(codes, known), ids.index)
+        # One stored text may stand in millions of rows.
+        lengths = np.array([*map(len, column.cat.categories), 0])
+        self.database.count_text(int(lengths[column.cat.codes.to_numpy()].sum()))
+        return column
 
 
 def thread_of(global_ids: pd.Series) -> np.ndarray:
@@ -67,6 +66,7 @@ def spans_of(
     thread_id: np.ndarray,
     thread_name: Callable[[int], str] = "Thread {}".format,
 ) -> pd.DataFrame:
+    """Return timed rows as SPANS. `name` and `category` are a column, or one value for all."""
     codes, threads = pd.factorize(thread_id)
     duration = rows.endNs - rows.startNs
     columns = {

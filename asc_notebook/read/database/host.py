@@ -13,19 +13,20 @@ from asc_notebook.read.trace_tables import argument_list
 from asc_notebook.tables.capture import OP_DETAILS
 from asc_notebook.tables.schema import Category
 
+# These are values of PYTORCH_API.type. The keys of _LAYERS are those of CANN_API.type.
 _QUEUE, _PYTHON = 50002, 50003
 _has_word = re.compile("[A-Za-z]{3}").search
 _LAYERS = {20000: "AscendCL", 15000: "Model", 10000: "Node", 5500: "HCCL", 5000: "Runtime"}
 
 
 class Host:
+    """What the host ran. `spans` has a table each for PyTorch, CANN, user ranges and the GC."""
+
     def __init__(self, export: Export) -> None:
         self._export = export
-        self._calls = calls = export.timed(
-            "PYTORCH_API",
-            **dict.fromkeys(("globalTid", "connectionId", "name", "type", "callchainId"), int),
-            **dict.fromkeys(("sequenceNumber", "fwdThreadId", "inputDtypes", "inputShapes"), int),
-        )
+        details = ("callchainId", "sequenceNumber", "fwdThreadId", "inputDtypes", "inputShapes")
+        calls = export.timed("PYTORCH_API", "globalTid", "connectionId", "name", "type", *details)
+        self._calls = calls
         name = export.text(calls["name"])
         kind = calls["type"].fillna(0).to_numpy("int64")
         dequeues = categoricals.where(name, lambda text: text.startswith("Dequeue"))
@@ -34,14 +35,12 @@ class Host:
             [Category.DEQUEUE, Category.ENQUEUE, Category.PYTHON],
             Category.OP,
         )
-        self._cann = cann = export.timed(
-            "CANN_API", type=int, globalTid=int, connectionId=int, name=int
-        )
+        self._cann = cann = export.timed("CANN_API", "type", "globalTid", "connectionId", "name")
         layered = cann["type"].map(_LAYERS).astype(object).fillna("CANN") + "@"
         cann_name = layered + export.text(cann["name"]).astype(object).fillna("")
-        ranges = export.timed("MSTX_EVENTS", message=int, globalTid=int)
+        ranges = export.timed("MSTX_EVENTS", "message", "globalTid")
         ranges["endNs"] = ranges.endNs.fillna(ranges.startNs)
-        collections = export.timed("GC_RECORD", globalTid=int)
+        collections = export.timed("GC_RECORD", "globalTid")
         # PyTorch's calls come first, so that their rows here are their positions among all spans.
         self.spans = [
             spans_of(rows, names, category, process, thread_of(rows.globalTid))
@@ -69,7 +68,7 @@ class Host:
         return OP_DETAILS.conform(pd.DataFrame(columns, index=ops.index))
 
     def launches(self) -> pd.DataFrame:
-        """The PyTorch thread and time behind each connection id: `thread_id` and `start_ns`.
+        """Return the PyTorch thread and time behind each connection id: `thread_id` and `start_ns`.
 
         A CANN call made by the task queue is traced back to the call that queued it. torch_npu's
         own links serve only where that fails: they leave out copies, and share their ids with the
@@ -78,40 +77,34 @@ class Host:
         links = self._export.database.read("CONNECTION_IDS", id=int, connectionId=int).dropna()
         calls = self._calls.assign(thread_id=thread_of(self._calls.globalTid), kind=self._category)
         calls = calls.dropna(subset="connectionId").rename(columns={"connectionId": "id"})
-        calls = (
-            calls.drop_duplicates("id")
-            .merge(links, on="id")
-            .rename(columns={"startNs": "start_ns"})
-        )
-        by_kind = {kind: calls[calls.kind == kind] for kind in (Category.OP, Category.DEQUEUE)}
+        calls = calls.drop_duplicates("id").merge(links, on="id")
+        calls = calls.rename(columns={"startNs": "start_ns"})
         queued = calls[calls.kind == Category.ENQUEUE].drop_duplicates("connectionId")
-        queue = by_kind[Category.DEQUEUE].dropna(subset="endNs")
+        queue = calls[calls.kind == Category.DEQUEUE].dropna(subset="endNs")
         queue = queue.merge(queued, on="connectionId", suffixes=("", "_of_caller"))
 
         cann = self._cann.dropna(subset="connectionId")
         thread, time = thread_of(cann.globalTid), cann.startNs.to_numpy("int64")
         runs = Nesting(*(queue[c].to_numpy("int64") for c in ("thread_id", "start_ns", "endNs")))
+        # A CANN call that lies inside a dequeue takes the thread and the time of its enqueue.
         run = runs.innermost(thread, time, time)
-        thread = np.where(
-            run >= 0, follow(queue.thread_id_of_caller.to_numpy("int64"), run), thread
-        )
+        caller = follow(queue.thread_id_of_caller.to_numpy("int64"), run)
+        thread = np.where(run >= 0, caller, thread)
         time = np.where(run >= 0, follow(queue.start_ns_of_caller.to_numpy("int64"), run), time)
-        traced = pd.DataFrame(
-            {"connectionId": cann.connectionId, "thread_id": thread, "start_ns": time}
-        )
-        traced = traced[
-            np.isin(thread, thread_of(self._calls.globalTid[self._category == Category.OP]))
-        ]
-        own = by_kind[Category.OP].drop_duplicates("connectionId", keep=False)[list(traced)]
-        both = pd.concat([part.astype("int64") for part in (traced, own)])
+        columns = {"connectionId": cann.connectionId, "thread_id": thread, "start_ns": time}
+        op_threads = thread_of(self._calls.globalTid[self._category == Category.OP])
+        traced = pd.DataFrame(columns)[np.isin(thread, op_threads)]
+        own = calls[calls.kind == Category.OP].drop_duplicates("connectionId", keep=False)
+        both = pd.concat([part[list(columns)].astype("int64") for part in (traced, own)])
         return both.drop_duplicates("connectionId")
 
     def _stacks(self, chain_ids: pd.Series) -> pd.Categorical:
+        """Return the text of each call chain, with a frame to a line."""
         frames = self._export.database.read("PYTORCH_CALLCHAINS", id=int, stack=int, stackDepth=int)
         frames = frames.dropna().sort_values(["id", "stackDepth"], kind="stable")
         names = self._export.text(frames["stack"]).cat
         ids, first = np.unique(frames.id.to_numpy("int64"), return_index=True)
-        # Equal stacks are stored again for every operator.
+        # Equal stacks are stored again for every operator, so each is joined only once.
         distinct: dict[bytes, int] = {}
         chains = np.split(names.codes.to_numpy("int64"), first)[1:]
         codes = np.array([distinct.setdefault(c.tobytes(), len(distinct)) for c in chains], "int64")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from asc_notebook.common.messages import tr
+from asc_notebook.algorithms import categoricals
 from asc_notebook.read.database.export import Export
 from asc_notebook.tables.schema import ALLOCATIONS, COUNTERS, MEMORY
 
@@ -25,13 +25,14 @@ class _Series(NamedTuple):
     scale: float = 1
 
 
+# By table, these are the columns that give `{unit}` and `{kind}`.
 _KEYS = {"HBM": ("hbmId", "type"), "LLC": ("llcId", "mode"), "NPU_MEM": ("", "type")}
 _KEYS |= {"ACC_PMU": ("accId", "")}
 _SERIES = (
     _Series("AICORE_FREQ", "freq", "AI Core Freq", "MHz"),
     _Series("HBM", "bandwidth", "HBM {unit}/{kind}", "MB/s", _PER_MB),
     _Series("LLC", "throughput", "LLC {unit} {kind}/Throughput", "MB/s", _PER_MB),
-    _Series("LLC", "hitRate", tr("LLC {unit} {kind}/Hit Rate"), "%"),
+    _Series("LLC", "hitRate", "LLC {unit} {kind}/Hit Rate", "%"),
     _Series("DDR", "read", "DDR/Read", "MB/s", _PER_MB),
     _Series("DDR", "write", "DDR/Write", "MB/s", _PER_MB),
     _Series("NPU_MEM", "hbm", "{kind}/HBM", "KB", _PER_KB),
@@ -40,74 +41,52 @@ _SERIES = (
     _Series("ACC_PMU", "writeBwLevel", "Acc {unit}/write_band_width"),
     _Series("ACC_PMU", "readOstLevel", "Acc {unit}/read_ost"),
     _Series("ACC_PMU", "writeOstLevel", "Acc {unit}/write_ost"),
-    _Series("SOC_BANDWIDTH_LEVEL", "l2BufferBwLevel", tr("L2 Buffer Bw Level")),
-    _Series("SOC_BANDWIDTH_LEVEL", "mataBwLevel", tr("Mata Bw Level")),
+    _Series("SOC_BANDWIDTH_LEVEL", "l2BufferBwLevel", "L2 Buffer Bw Level"),
+    _Series("SOC_BANDWIDTH_LEVEL", "mataBwLevel", "Mata Bw Level"),
 )
 
 
 def read_counters(export: Export) -> pd.DataFrame:
     parts = [_samples(export, s) for s in _SERIES if s.table in export.database.tables]
-    return _joined(parts).pipe(COUNTERS.conform)
+    return COUNTERS.joined(parts)
 
 
 def _samples(export: Export, series: _Series) -> pd.DataFrame:
+    # A column that a table lacks is read as all NA.
     unit, kind = (key or "absent" for key in _KEYS.get(series.table, ("", "")))
-    rows = export.read(
-        series.table, timestampNs=int, **{series.column: float, unit: int, kind: int}
-    )
+    rows = export.read(series.table, "timestampNs", unit, kind, **{series.column: float})
     kinds = export.text(rows[kind], lambda text: "APP" if text == "app" else text.capitalize())
     codes, keys = pd.factorize(pd.MultiIndex.from_arrays([rows[unit].fillna(0), kinds]))
-    names = pd.Series([series.name.format(unit=u, kind=k) for u, k in keys], dtype=object)
+    names = categoricals.from_codes(codes, (series.name.format(unit=u, kind=k) for u, k in keys))
     columns = {"time_ns": rows.timestampNs, "value": rows[series.column] * series.scale}
-    return pd.DataFrame(columns).assign(name=names.to_numpy()[codes], unit=series.unit or "")
+    return pd.DataFrame(columns).assign(name=names.astype(object), unit=series.unit)
 
 
 def read_memory(export: Export) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the samples and the blocks."""
     totals = {"totalAllocated": "allocated_bytes", "totalReserved": "reserved_bytes"}
-    samples = export.read(
-        "MEMORY_RECORD", component=int, timestamp=int, **dict.fromkeys(totals, int)
-    )
+    samples = export.read("MEMORY_RECORD", "component", "timestamp", *totals)
     samples = samples.rename(columns={"timestamp": "time_ns", **totals})
-    blocks = export.read(
-        "OP_MEMORY", name=int, size=int, component=int, **dict.fromkeys(_BLOCK, int)
-    )
-    blocks = blocks.rename(columns=_BLOCK)
+    blocks = export.read("OP_MEMORY", "name", "size", "component", *_BLOCK).rename(columns=_BLOCK)
     if samples.empty and blocks.empty:
         samples, blocks = _graph_engine_memory(export)
     process = export.read("NPU_MEM", type=int, hbm=int, ddr=int, timestampNs=int)
     process = process[export.text(process["type"]) == "app"]
-    whole = pd.DataFrame(
-        {"time_ns": process.timestampNs, "reserved_bytes": process.hbm + process.ddr}
-    )
-    parts = [
-        samples.assign(component=export.text(samples.component, str.upper)),
-        whole.assign(component="APP"),
-    ]
+    whole = process.assign(time_ns=process.timestampNs, reserved_bytes=process.hbm + process.ddr)
+    samples = samples.assign(component=export.text(samples.component, str.upper))
     blocks = blocks.assign(name=export.text(blocks["name"]), size_bytes=blocks["size"].abs())
     allocations = ALLOCATIONS.conform(blocks).assign(allocated_bytes=blocks.allocated_bytes)
-    return MEMORY.conform(_joined([MEMORY.conform(part) for part in parts])), allocations
+    return MEMORY.joined([samples, whole.assign(component="APP")]), allocations
 
 
 def _graph_engine_memory(export: Export) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """msprof alone records GE's allocations and releases as separate events."""
+    """Return samples and blocks from a run of msprof alone, which has only GE's single events."""
     names = ("operatorName", "addr", "type", "size", "timestampNs", "component")
-    events = export.read(
-        "NPU_OP_MEM", **dict.fromkeys((*names, "totalAllocate", "totalReserve"), int)
-    )
-    events = events.sort_values("timestampNs", kind="stable").rename(
-        columns={"totalAllocate": "allocated_bytes", "totalReserve": "reserved_bytes"}
-    )
-    events = events.assign(
-        time_ns=events.timestampNs, frees=export.text(events["type"]) == "release"
-    )
+    totals = {"totalAllocate": "allocated_bytes", "totalReserve": "reserved_bytes"}
+    events = export.read("NPU_OP_MEM", *names, *totals).sort_values("timestampNs", kind="stable")
+    events = events.rename(columns={"timestampNs": "time_ns", **totals})
+    events["frees"] = export.text(events["type"]) == "release"
     following = events.groupby("addr")[["time_ns", "frees"]].shift(-1)
     end = following.time_ns.where(following.frees.eq(True))
     blocks = events.assign(name=events.operatorName, start_ns=events.time_ns, end_ns=end)
     return events, blocks[~events.frees]
-
-
-def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
-    filled = [part for part in parts if len(part)]
-    joined = pd.concat(filled, ignore_index=True) if filled else pd.DataFrame()
-    return joined.assign(unit=joined.unit.mask(joined.unit == "")) if "unit" in joined else joined

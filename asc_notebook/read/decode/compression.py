@@ -11,11 +11,11 @@ from io import BufferedIOBase
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from asc_notebook.common.errors import CaptureError
-from asc_notebook.common.messages import tr
+from asc_notebook.common.errors import CaptureError, unreadable
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.read.reading import Reading
 
-# Small enough to stay in the processor's cache together with what it decodes to.
+# A block is small enough to stay in the processor's cache together with what it decodes to.
 BLOCK_BYTES = 2**20
 MAGIC_BYTES = 10
 DAMAGE = (OSError, zlib.error, lzma.LZMAError)
@@ -24,6 +24,7 @@ DAMAGE = (OSError, zlib.error, lzma.LZMAError)
 class Codec(NamedTuple):
     name: str
     suffix: str
+    # A regular expression for the first bytes of such a file.
     magic: bytes
     open: Callable[[Any], BufferedIOBase]
 
@@ -33,18 +34,20 @@ _CODECS = (
     Codec("bzip2", ".bz2", rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", bz2.open),
     Codec("xz", ".xz", rb"\xfd7zXZ\x00", lzma.open),
 )
-# By their first bytes, the formats that the standard library cannot read, and their commands.
+_ARCHIVE = tr("{file} is a {name} archive, which asc_notebook does not open.")
+_COMPRESSED = tr("{file} is compressed with {name}, which asc_notebook does not open.")
+# The standard library cannot read these. By its first bytes, each has a message, name and command.
 _FOREIGN = {
-    rb"7z\xbc\xaf\x27\x1c": ("a 7z archive", "7z x"),
-    rb"Rar!\x1a\x07": ("a RAR archive", "unrar x"),
-    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": (tr("compressed with Zstandard"), "zstd -d"),
-    rb"\x04\x22\x4d\x18": ("compressed with LZ4", "lz4 -d -m"),
+    rb"7z\xbc\xaf\x27\x1c": (_ARCHIVE, "7z", "7z x"),
+    rb"Rar!\x1a\x07": (_ARCHIVE, "RAR", "unrar x"),
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": (_COMPRESSED, "Zstandard", "zstd -d"),
+    rb"\x04\x22\x4d\x18": (_COMPRESSED, "LZ4", "lz4 -d -m"),
 }
 _SUFFIX = re.compile("|".join(rf"\{codec.suffix}$" for codec in _CODECS), re.IGNORECASE)
 
 
 def plain_name(name: str) -> str:
-    """The name that a file had before it was compressed."""
+    """Return the name that a file had before it was compressed."""
     return _SUFFIX.sub("", name)
 
 
@@ -53,41 +56,32 @@ def codec_of(start: bytes) -> Codec | None:
 
 
 def unpacking_hint(file: Path, start: bytes) -> str | None:
-    """What to tell the user, if the file is packed in a way that cannot be read here."""
-    for magic, (kind, command) in _FOREIGN.items():
+    """Return what to tell the user, if the file is packed in a way that cannot be read here."""
+    for magic, (fault, name, command) in _FOREIGN.items():
         if re.match(magic, start):
             if command.startswith("zstd") and file.name.lower().endswith((".tar.zst", ".tzst")):
                 command = "tar --zstd -xf"
-            return tr(
-                "{file} is {kind}, which asc_notebook does not open. Unpack it first: {command} "
-                "{quote}"
-            ).format(file=file, kind=kind, command=command, quote=shlex.quote(str(file)))
+            command += f" {shlex.quote(str(file))}"
+            remedy = tr("Unpack it first: {command}").format(command=command)
+            return prose(fault.format(file=file, name=name), remedy)
     return None
 
 
 def stored_blocks(file: Path, reading: Reading) -> Generator[bytes, None, None]:
-    """What the file holds, in blocks of about BLOCK_BYTES. A cut costs only what follows it."""
+    """Yield what the file holds, in blocks of about BLOCK_BYTES. A cut costs only what follows."""
     try:
         with file.open("rb") as stored:
             start = stored.peek(MAGIC_BYTES)
             if hint := unpacking_hint(file, start):
                 raise CaptureError(hint)
             codec, position = codec_of(start), 0
-            blocks = (
-                _unpacked(codec, stored, file, reading)
-                if codec
-                else iter(lambda: stored.read(BLOCK_BYTES), b"")
-            )
-            for block in blocks:
+            plain = iter(lambda: stored.read(BLOCK_BYTES), b"")
+            for block in _unpacked(codec, stored, file, reading) if codec else plain:
                 reading.advance(stored.tell() - position)
                 position = stored.tell()
                 yield block
     except OSError as error:
-        raise CaptureError(
-            tr("{file} cannot be read: {strerror}.").format(
-                file=file, strerror=error.strerror or error
-            )
-        ) from None
+        raise unreadable(file, error) from None
 
 
 def unpack_to(target: Path, file: Path, reading: Reading) -> None:
@@ -105,26 +99,19 @@ def _unpacked(
         while piece := stream.read1(BLOCK_BYTES):
             block += piece
             total += len(piece)
-            reading.limits.check("decompressed_bytes", total, file)
-            reading.limits.check_growth(total, file, stored_bytes)
+            reading.limits.check_unpacked(total, file, stored_bytes)
             if len(block) >= BLOCK_BYTES:
                 yield bytes(block)
                 block.clear()
     except EOFError:
         if not total:
-            raise CaptureError(
-                tr("{file} is a {name} file that was cut short. Copy it again.").format(
-                    file=file, name=codec.name
-                )
-            ) from None
+            message = tr("{file} is a {name} file that was cut short. Copy it again.")
+            raise CaptureError(message.format(file=file, name=codec.name)) from None
         reading.problems.warning(tr("The compressed file was cut short; its end is lost."), file)
     except DAMAGE as error:
         if isinstance(error, OSError) and error.errno:
             raise
-        raise CaptureError(
-            tr("{file} is a corrupt {name} file ({error}). Copy it again.").format(
-                file=file, name=codec.name, error=error
-            )
-        ) from None
+        message = tr("{file} is a corrupt {name} file ({error}). Copy it again.")
+        raise CaptureError(message.format(file=file, name=codec.name, error=error)) from None
     if block:
         yield bytes(block)

@@ -15,7 +15,7 @@ import pyarrow.csv as arrow_csv
 
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.messages import tr
-from asc_notebook.common.units import counted
+from asc_notebook.common.units import counted, listed
 from asc_notebook.read.decode.blocks import text_blocks
 from asc_notebook.read.reading import Reading
 
@@ -23,22 +23,31 @@ _DELIMITERS = ",;\t|"
 _LINES_SEARCHED = 100
 _CELL_BYTES = 32
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|$)")
+# Such a function gets the keys of a row's cells.
 IsHeader = Callable[[set[str]], bool]
 
 
 class Header(NamedTuple):
     names: list[str]
     delimiter: str
+    # The offset of the first byte after the header row.
     end: int
 
 
 @lru_cache(maxsize=1024)
 def key(column: str) -> str:
-    """A column's name without the differences of case, spacing and character width."""
+    """Return a column's name without the differences of case, spacing and character width."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", column).lower()).replace("μ", "u")
 
 
+def has_columns(*needed: tuple[str, ...]) -> IsHeader:
+    """Return a test for a header row. Each argument lists the names that one column goes by."""
+    keys = [set(map(key, names)) for names in needed]
+    return lambda found: all(found & names for names in keys)
+
+
 def find_header(data: bytes, is_header: IsHeader) -> Header | None:
+    """Return the first row that passes the test, with any delimiter. Titles may stand above it."""
     for line in islice(_LINE.finditer(data, 0, 2**20), _LINES_SEARCHED):
         text = line[0][:65536].decode(errors="replace").strip("\r\n").replace("\0", "")
         for delimiter in filter(text.__contains__, _DELIMITERS):
@@ -49,24 +58,23 @@ def find_header(data: bytes, is_header: IsHeader) -> Header | None:
 
 
 def read_columns(
-    file: Path, reading: Reading, is_header: IsHeader, expected: str
+    file: Path, reading: Reading, *needed: tuple[str, ...]
 ) -> tuple[Header, list[pa.ChunkedArray]]:
+    """Return the header that has the needed columns, and the text of every column under it."""
     data = bytearray()
     for block in text_blocks(file, reading):
         data += block
-    header = find_header(bytes(data[: 2**20]), is_header)
+    header = find_header(bytes(data[: 2**20]), has_columns(*needed))
     if header is None:
-        raise CaptureError(
-            tr("{file} has no header row with {expected}. Export the table again.").format(
-                file=file, expected=expected
-            )
-        )
+        message = tr("{file} has no header row with {columns}. Export the table again.")
+        raise CaptureError(message.format(file=file, columns=listed([repr(n[0]) for n in needed])))
     body = memoryview(data)[header.end :]
     columns = _read_regular(body, header) or _read_irregular(bytes(body), header, file, reading)
     return header, columns
 
 
 def _read_regular(body: memoryview, header: Header) -> list[pa.ChunkedArray] | None:
+    """Read with Arrow, which is fast. Return None unless every row is as long as the header."""
     names = [str(position) for position in range(len(header.names))]
     try:
         return arrow_csv.read_csv(
@@ -82,7 +90,7 @@ def _read_regular(body: memoryview, header: Header) -> list[pa.ChunkedArray] | N
 def _read_irregular(
     body: bytes, header: Header, file: Path, reading: Reading
 ) -> list[pa.ChunkedArray]:
-    """For rows of another length than the header."""
+    """Read with the csv module, which allows rows of another length than the header."""
     rows = _even_rows(body.decode().replace("\0", ""), header, file, reading)
     chunks: list[list[pa.Array]] = [[] for _ in header.names]
     earlier_limit = csv.field_size_limit(min(reading.limits.field_bytes, 2**31 - 1))
@@ -93,15 +101,15 @@ def _read_irregular(
     except csv.Error as error:
         if "field limit" in str(error):
             raise reading.limits.exceeded("field_bytes", file) from None
-        raise CaptureError(
-            tr("{file} is not valid CSV ({error}). Export it again.").format(file=file, error=error)
-        ) from None
+        message = tr("{file} is not valid CSV ({error}). Export it again.")
+        raise CaptureError(message.format(file=file, error=error)) from None
     finally:
         csv.field_size_limit(earlier_limit)
     return [pa.chunked_array(column, pa.string()) for column in chunks]
 
 
 def _even_rows(text: str, header: Header, file: Path, reading: Reading) -> Iterator[list[str]]:
+    """Yield the rows padded to the header's width, and report those that cannot be."""
     width, too_long, comments, padding = len(header.names), 0, 0, 0
     stream = io.StringIO(text, newline="")
     for row in csv.reader(stream, delimiter=header.delimiter, skipinitialspace=True):
@@ -120,16 +128,9 @@ def _even_rows(text: str, header: Header, file: Path, reading: Reading) -> Itera
             reading.limits.check_growth(padding, file, stream.tell())
             yield (row + [""] * width)[:width]
     if comments:
-        reading.problems.info(
-            tr("Left out {comments} starting with #.").format(
-                comments=counted(comments, "comment", "comments")
-            ),
-            file,
-        )
+        message = tr("Left out {comments} starting with #.")
+        message = message.format(comments=counted(comments, "comment", "comments"))
+        reading.problems.info(message, file)
     if too_long:
-        reading.problems.warning(
-            tr("Left out {rows} with more cells than the header has columns.").format(
-                rows=counted(too_long, "row", "rows")
-            ),
-            file,
-        )
+        message = tr("Left out {rows} with more cells than the header has columns.")
+        reading.problems.warning(message.format(rows=counted(too_long, "row", "rows")), file)

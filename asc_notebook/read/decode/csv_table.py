@@ -8,11 +8,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from asc_notebook.algorithms.forest import Integers
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted
 from asc_notebook.read.decode import numbers
-from asc_notebook.read.decode.csv_layout import IsHeader, key, read_columns
+from asc_notebook.read.decode.csv_layout import key, read_columns
 from asc_notebook.read.decode.numbers import LOST
 from asc_notebook.read.reading import Reading
 from asc_notebook.tables.schema import TEXT
@@ -21,48 +20,32 @@ _MISSING = pa.array(["", "N/A", "n/a", "NA", "#N/A", "nan", "NaN", "NULL", "null
 _BINARY_UNITS = {"(b)": 1, "(byte)": 1, "(kb)": 2**10, "(mb)": 2**20, "(gb)": 2**30}
 _BLANKS = " \t\r\n\u00a0\u3000"
 _ROWS_SAMPLED = 2000
-_SUMMARY_LABELS = pa.array(
-    [
-        "total",
-        "totals",
-        "grand total",
-        "subtotal",
-        "sum",
-        "average",
-        "mean",
-        "合计",
-        "总计",
-        "小计",
-        "汇总",
-        "求和",
-        "平均",
-        "平均值",
-    ]
-)
+_ENGLISH_TOTALS = ("total", "totals", "grand total", "subtotal", "sum", "average", "mean")
+_CHINESE_TOTALS = ("合计", "总计", "小计", "汇总", "求和", "平均", "平均值")
+# Spreadsheets and their users label a row of totals with one of these.
+_SUMMARY_LABELS = pa.array([*_ENGLISH_TOTALS, *_CHINESE_TOTALS])
 
 
 def _grouped(separator: str, point: str) -> str:
+    """Return the pattern of a number whose digits are in groups of three, such as 1,234.5."""
     return rf"^-?[1-9]\d{{0,2}}([{separator} '\x{{a0}}\x{{202f}}]\d{{3}})+([{point}]\d*)?$"
 
 
-def has_columns(*needed: tuple[str, ...]) -> IsHeader:
-    """Each argument lists the names that one column goes by."""
-    keys = [set(map(key, names)) for names in needed]
-    return lambda found: all(found & names for names in keys)
-
-
 class CsvTable:
+    """The data rows of a CSV file whose header has the `needed` columns.
+
+    A column is given by all the names that it goes by, and is all NA if the file lacks it.
+    """
+
     def __init__(self, file: Path, reading: Reading, *needed: tuple[str, ...]) -> None:
-        self.file, self._reading = file, reading
-        expected = " and ".join(repr(names[0]) for names in needed)
-        header, columns = read_columns(file, reading, has_columns(*needed), expected)
+        self.file, self.reading = file, reading
+        header, columns = read_columns(file, reading, *needed)
         self.headers, self._delimiter = [name for name in header.names if name], header.delimiter
         self._columns: dict[str, pa.ChunkedArray] = {}
         for name, column in zip(header.names, columns, strict=True):
             if name and key(name) in self._columns:
-                reading.problems.warning(
-                    tr("Column {name!r} repeats; the first was used.").format(name=name), file
-                )
+                message = tr("Column {name!r} repeats; the first was used.")
+                reading.problems.warning(message.format(name=name), file)
             self._columns.setdefault(key(name), column)
             reading.limits.check("field_bytes", pc.max(pc.binary_length(column)).as_py() or 0, file)
         self._row_count = len(columns[0])
@@ -72,9 +55,11 @@ class CsvTable:
         return self._row_count
 
     def find(self, *names: str) -> str | None:
+        """Return the first of the names that the header has, or None."""
         return next((name for name in names if key(name) in self._columns), None)
 
     def keep(self, rows: np.ndarray) -> None:
+        """Drop the rows that are false in this mask."""
         if not rows.all():
             mask = pa.array(rows)
             self._columns = {name: column.filter(mask) for name, column in self._columns.items()}
@@ -90,9 +75,10 @@ class CsvTable:
         return values
 
     def integer(self, *names: str, scale: float = 1) -> pd.Series:
-        return _column(numbers.scaled_to_integers(self.number(*names), scale))
+        return pd.Series(numbers.optional(numbers.scaled_to_integers(self.number(*names), scale)))
 
     def identifier(self, *names: str) -> pd.Series:
+        """Read ids, with NA for the values that the vendor writes for "none"."""
         ids = self.integer(*names)
         return ids.mask(ids.isin([numbers.NO_ID, -1]))
 
@@ -102,13 +88,15 @@ class CsvTable:
         return self.integer(stem + unit, scale=_BINARY_UNITS[unit])
 
     def duration_ns(self, *names: str) -> pd.Series:
+        """Read durations that are written in microseconds. A negative one is NA."""
         cells = self._numerals(names)
         values = numbers.scaled_to_integers(numbers.to_floats(cells), 1000)
         values[values < 0] = LOST
         self._report_unreadable(names, cells, values == LOST)
-        return _column(values)
+        return pd.Series(numbers.optional(values))
 
     def timestamp_ns(self, *names: str, written_in_ns: bool = False) -> pd.Series:
+        """Read times exactly, and warn of those that a spreadsheet has rounded."""
         cells = self._numerals(names)
         microseconds = cells
         if written_in_ns:
@@ -120,26 +108,26 @@ class CsvTable:
         known = values[values != LOST]
         if rounded.any():
             values[rounded] = LOST
-            self._warn_of_rounding(names, cells, rounded, "are lost")
+            message = tr(
+                "{timestamps} in {column!r} are lost: a spreadsheet rounded them, as in {cell}."
+            )
+            self._warn_of_rounding(message, names, cells, rounded)
         elif len(known) > 5 and (known > 10**18).all() and not (known % 10_000).any():
-            self._warn_of_rounding(names, cells, values != LOST, tr("are only good to 10 µs"))
-        return _column(values)
+            message = tr(
+                "{timestamps} in {column!r} are only good to 10 µs: a spreadsheet rounded them, as "
+                "in {cell}."
+            )
+            self._warn_of_rounding(message, names, cells, values != LOST)
+        return pd.Series(numbers.optional(values))
 
     def _warn_of_rounding(
-        self, names: tuple[str, ...], cells: pa.Array, rows: np.ndarray, outcome: str
+        self, message: str, names: tuple[str, ...], cells: pa.Array, rows: np.ndarray
     ) -> None:
-        self._reading.problems.warning(
-            tr(
-                "{timestamps} in {find!r} {outcome}: a spreadsheet rounded them, as in {as_py}. "
-                "Durations still hold. Use the profiler's original file for exact times."
-            ).format(
-                timestamps=counted(int(rows.sum()), "timestamp", "timestamps"),
-                find=self.find(*names),
-                outcome=outcome,
-                as_py=cells[int(rows.argmax())].as_py(),
-            ),
-            self.file,
-        )
+        timestamps = counted(int(rows.sum()), "timestamp", "timestamps")
+        first = cells[int(rows.argmax())].as_py()
+        fault = message.format(timestamps=timestamps, column=self.find(*names), cell=first)
+        remedy = tr("Durations still hold. Use the profiler's original file for exact times.")
+        self.reading.problems.warning(prose(fault, remedy), self.file)
 
     def _cells(self, names: tuple[str, ...], strip: str = "") -> pa.Array:
         name = self.find(*names)
@@ -150,7 +138,7 @@ class CsvTable:
         return pc.if_else(missing, None, cells) if missing.true_count else cells
 
     def _numerals(self, names: tuple[str, ...]) -> pa.Array:
-        """The cells with a decimal point, no digit groups and no guard such as `="12"`."""
+        """Return the cells with a decimal point, no digit groups and no guard such as `="12"`."""
         cells = self._cells(names, strip="'=\"")
         separator, point = (".", ",") if self._has_decimal_commas else (",", ".")
         written = bytes(cells.buffers()[2] or b"")
@@ -164,23 +152,16 @@ class CsvTable:
     @cached_property
     def _has_decimal_commas(self) -> bool:
         """Decide once for the file, since a cell such as 1,234 could be either."""
-        measures = [
-            name for name in self._columns if not name.endswith(("shapes", "stack", "name"))
-        ]
-        sample = pa.chunked_array(
-            [
-                chunk
-                for name in measures
-                for chunk in self._columns[name].slice(0, _ROWS_SAMPLED).chunks
-            ],
-            pa.string(),
-        )
+        # Shapes and names hold commas of their own.
+        measures = [n for n in self._columns if not n.endswith(("shapes", "stack", "name"))]
+        heads = (self._columns[name].slice(0, _ROWS_SAMPLED) for name in measures)
+        sample = pa.chunked_array([chunk for head in heads for chunk in head.chunks], pa.string())
         sample = pc.utf8_trim(sample, _BLANKS)
 
         def votes(point: str) -> int:
-            decimal = _matches(
-                sample, rf"^-?[\d., \x{{a0}}\x{{202f}}]*\d[{point}]\d+([eE][+-]?\d+)?$"
-            )
+            """Count the cells in which this mark can only be a decimal point."""
+            pattern = rf"^-?[\d., \x{{a0}}\x{{202f}}]*\d[{point}]\d+([eE][+-]?\d+)?$"
+            decimal = _matches(sample, pattern)
             could_be_grouped = _matches(sample, rf"^-?[1-9]\d{{0,2}}([{point}]\d{{3}})+$")
             return int((decimal & ~could_be_grouped).sum())
 
@@ -190,7 +171,7 @@ class CsvTable:
         return self._delimiter == ";" and bool(_matches(sample, r"^\d+,\d+$").any())
 
     def _is_data_row(self, needed: tuple[tuple[str, ...], ...]) -> np.ndarray:
-        """Not an empty row, a note or total under the table, or the header again."""
+        """Return which rows are not empty, a note or total under the table, or the header again."""
         filled = np.zeros(len(self), dtype="int64")
         for names in needed:
             filled += self._cells(names).is_valid().to_numpy(zero_copy_only=False)
@@ -202,48 +183,39 @@ class CsvTable:
             cell_counts[rows] = np.sum([_matches(column, ".") for column in cells], axis=0)
         is_note = is_partial & ((cell_counts <= 2) | (filled == 0))
         is_note |= self._is_summary(needed, is_partial, ~is_header & ~is_note)
-        for rows, what in (
-            (is_note & (cell_counts > 0), tr("notes or totals")),
-            (is_header, "headers"),
-        ):
+        notes = tr("Left out {rows} of notes or totals; the first is data row {row}.")
+        headers = tr("Left out {rows} of headers; the first is data row {row}.")
+        for rows, message in ((is_note & (cell_counts > 0), notes), (is_header, headers)):
             if rows.any():
-                self._reading.problems.info(
-                    tr("Left out {rows} of {what}; the first is data row {argmax}.").format(
-                        rows=counted(int(rows.sum()), "row", "rows"),
-                        what=what,
-                        argmax=int(rows.argmax()) + 1,
-                    ),
-                    self.file,
-                )
+                left_out, first = counted(int(rows.sum()), "row", "rows"), int(rows.argmax()) + 1
+                self.reading.problems.info(message.format(rows=left_out, row=first), self.file)
         return ~is_note & ~is_header
 
     def _is_header(self, needed: tuple[tuple[str, ...], ...]) -> np.ndarray:
-        """Every needed cell names its column, whereas an operator called `Name` has numbers."""
+        """Return which rows repeat the header: every needed cell must name its own column."""
         is_header = np.ones(len(self), dtype=bool)
         # The first column holds names, and the last one numbers, which rule out most rows at once.
         for names in reversed(needed):
             if len(rows := np.flatnonzero(is_header)):
                 cells, keys = self._cells(names).take(rows), set(map(key, names))
-                words = pc.unique(
-                    cells.filter(
-                        pc.invert(pc.ascii_is_decimal(pc.utf8_slice_codeunits(cells, 0, 1)))
-                    )
-                )
+                is_number = pc.ascii_is_decimal(pc.utf8_slice_codeunits(cells, 0, 1))
+                words = pc.unique(cells.filter(pc.invert(is_number)))
                 labels = [word for word in words.to_pylist() if key(word) in keys]
-                found = pc.is_in(cells, pa.array(labels, pa.string()))
-                is_header[rows] = found.to_numpy(zero_copy_only=False)
+                is_header[rows] = np.asarray(pc.is_in(cells, pa.array(labels, pa.string())))
         return is_header
 
     def _is_summary(
         self, needed: tuple[tuple[str, ...], ...], is_partial: np.ndarray, is_row: np.ndarray
     ) -> np.ndarray:
-        """A range or kernel may well be called `total`, so the label alone decides nothing."""
+        """Return which rows are totals that a spreadsheet added.
+
+        A range or kernel may well be called `total`, so the label alone decides nothing. The row
+        must also lack cells, have its label in a column of numbers, or be the sum of the others.
+        """
         is_summary, is_suspect = np.zeros(len(self), bool), is_partial & is_row
         for names in dict.fromkeys([needed[0], (self.headers[0],)]):
             cells = self._cells(names, strip=":：")
-            is_label = pc.is_in(pc.utf8_lower(cells), _SUMMARY_LABELS).to_numpy(
-                zero_copy_only=False
-            )
+            is_label = np.asarray(pc.is_in(pc.utf8_lower(cells), _SUMMARY_LABELS))
             if is_label.any():
                 holds_numbers = _matches(cells, r"^-?\d+([.,]\d+)?$")[is_row & ~is_label]
                 is_misplaced = holds_numbers.any() and holds_numbers.all()
@@ -261,26 +233,17 @@ class CsvTable:
         return is_summary
 
     def _report_unreadable(self, names: tuple[str, ...], cells: pa.Array, lost: np.ndarray) -> None:
-        unreadable = lost & cells.is_valid().to_numpy(zero_copy_only=False)
-        if unreadable.any():
-            row = int(unreadable.argmax())
-            self._reading.problems.warning(
-                tr(
-                    "{values} in {find!r} became NA; the first is {as_py!r} in data row {row}."
-                ).format(
-                    values=counted(int(unreadable.sum()), "unreadable value", "unreadable values"),
-                    find=self.find(*names),
-                    as_py=cells[row].as_py()[:40],
-                    row=row + 1,
-                ),
-                self.file,
+        rows = np.flatnonzero(lost & np.asarray(cells.is_valid()))
+        if len(rows):
+            message = tr(
+                "{values} in {column!r} became NA; the first is {cell!r} in data row {row}."
             )
+            values = counted(len(rows), "unreadable value", "unreadable values")
+            row, cell = rows[0] + 1, cells[int(rows[0])].as_py()[:40]
+            message = message.format(values=values, column=self.find(*names), cell=cell, row=row)
+            self.reading.problems.warning(message, self.file)
 
 
 def _matches(cells: pa.Array | pa.ChunkedArray, pattern: str) -> np.ndarray:
     found = pc.match_substring_regex(cells, pattern).fill_null(False)
     return found.to_numpy(zero_copy_only=False).astype(bool)
-
-
-def _column(values: Integers) -> pd.Series:
-    return pd.Series(numbers.optional(values))

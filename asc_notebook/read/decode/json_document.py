@@ -18,7 +18,12 @@ _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"?', re.DOTALL)
 
 
+def may_be_json(file: Path, start: bytes) -> bool:
+    return start.lstrip().startswith((b"[", b"{")) or ".json" in file.name.lower()
+
+
 def read_object(file: Path, reading: Reading) -> dict[str, Any]:
+    """Return the JSON object that the file holds. Raises CaptureError."""
     blocks, size = [], 0
     for block in text_blocks(file, reading):
         blocks.append(block)
@@ -29,24 +34,30 @@ def read_object(file: Path, reading: Reading) -> dict[str, Any]:
     try:
         document = parse(data)
     except (ValueError, RecursionError) as error:
-        raise CaptureError(
-            tr("{file} is not valid JSON ({error}). Copy it again.").format(file=file, error=error)
-        ) from None
+        message = tr("{file} is not valid JSON ({error}). Copy it again.")
+        raise CaptureError(message.format(file=file, error=error)) from None
     if not isinstance(document, dict):
-        raise CaptureError(
-            tr("{file} does not hold the JSON object that the profiler writes.").format(file=file)
-        )
+        message = tr("{file} does not hold the JSON object that the profiler writes.")
+        raise CaptureError(message.format(file=file))
     return document
 
 
 def parse(data: bytes) -> Any:
-    """Also accepts NaN and control characters. Raises ValueError."""
+    """Decode JSON, even with NaN or control characters in it. Raises ValueError."""
     try:
         return msgspec.json.decode(data)
     except (msgspec.DecodeError, UnicodeDecodeError):
         document = json.loads(data.decode(errors="replace"), strict=False)
         # Half a surrogate pair is text that nothing downstream can encode.
         return json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
+
+
+def decode_value(raw: msgspec.Raw | bytes) -> Any:
+    """Return the JSON value, or None if it is invalid."""
+    try:
+        return parse(bytes(raw))
+    except ValueError:
+        return None
 
 
 def as_object(value: Any) -> dict[str, Any]:

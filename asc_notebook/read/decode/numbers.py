@@ -7,16 +7,17 @@ import pyarrow.compute as pc
 
 from asc_notebook.algorithms.forest import Integers
 
+# This stands for an unknown value in an array of integers.
 LOST = np.iinfo("int64").min
-# Leaves room to add a duration to a start without overflow.
+# This bound leaves room to add a duration to a start without overflow.
 LARGEST_NS = 2**62
-# What the vendor writes for "no such id".
+# The vendor writes this for "no such id".
 NO_ID = 2**32 - 1
 _NUMBER = r"^[+-]?(\d{1,20}\.?\d*|\.\d+)([eE][+-]?\d{1,3})?$"
 
 
 def to_floats(texts: pa.Array) -> np.ndarray:
-    """NaN stands for whatever is not a finite number."""
+    """Return the numbers, with NaN for whatever is not a finite one."""
     try:
         values = pc.cast(texts, pa.float64())
     except pa.ArrowInvalid:
@@ -27,7 +28,7 @@ def to_floats(texts: pa.Array) -> np.ndarray:
 
 
 def microseconds_to_ns(texts: pa.Array) -> Integers:
-    """Exact to the nearest nanosecond; LOST stands for whatever is not a time."""
+    """Return times exact to the nearest nanosecond, with LOST for whatever is not a time."""
     try:
         # Nineteen digits always fit the low word, if only as an unsigned number.
         exact = pc.cast(texts, pa.decimal128(19, 3))
@@ -40,6 +41,7 @@ def microseconds_to_ns(texts: pa.Array) -> Integers:
 
 
 def _awkward_microseconds_to_ns(texts: pa.Array) -> Integers:
+    """Take the slow way, for texts with exponents, over three decimals or anything unreadable."""
     approximate = scaled_to_integers(to_floats(texts), 1000)
     parts = pc.extract_regex(texts, r"^(?P<whole>\d{1,16})(?P<fraction>\.\d+)?$")
     plain = parts.is_valid().to_numpy(zero_copy_only=False) & (approximate != LOST)
@@ -51,13 +53,14 @@ def _awkward_microseconds_to_ns(texts: pa.Array) -> Integers:
 
 
 def scaled_to_integers(values: np.ndarray, scale: float = 1) -> Integers:
+    """Return the values times `scale`, rounded, with LOST for NaN and for what would overflow."""
     with np.errstate(over="ignore", invalid="ignore"):
         scaled = np.rint(values * scale)
         return np.where(np.abs(scaled) < LARGEST_NS, scaled.astype("int64"), LOST)
 
 
 def optional(values: Integers) -> pd.arrays.IntegerArray:
-    """A column with NA in place of LOST."""
+    """Return a column with NA in place of LOST."""
     return pd.arrays.IntegerArray(values, values == LOST)
 
 

@@ -23,18 +23,26 @@ from asc_notebook.read.reading import Reading
 
 MAGIC = b"SQLite format 3\0"
 _BATCH_ROWS = 100_000
-# Only to move the progress bar.
+# This rough size of a stored cell only serves to move the progress bar.
 _CELL_BYTES = 5
 _SIZE = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
 _MISSING = (None, "", "N/A")
 
 
+def table_names(file: Path, start: bytes) -> set[str] | None:
+    """Return a database's tables, or None if the file's first bytes are not those of one."""
+    if not start.startswith(MAGIC):
+        return None
+    with open_database(file, Reading()) as database:
+        return database.tables
+
+
 @contextmanager
 def open_database(file: Path, reading: Reading) -> Iterator["Database"]:
+    """Open the file, or a temporary copy if it is compressed or has rows still in its log."""
     if not file.stat().st_size:
-        raise CaptureError(
-            tr("{file} is empty. Its export did not finish; export it again.").format(file=file)
-        )
+        message = tr("{file} is empty. Its export did not finish; export it again.")
+        raise CaptureError(message.format(file=file))
     with ExitStack() as stack:
         # An ordinary open would write beside a database in WAL mode, even to read it.
         address = f"{file.resolve().as_uri()}?immutable=1"
@@ -52,11 +60,8 @@ def open_database(file: Path, reading: Reading) -> Iterator["Database"]:
             connection.text_factory = TextDecoder(file, reading).text
             yield Database(connection, file, reading)
         except (sqlite3.Error, UnicodeDecodeError) as error:
-            raise CaptureError(
-                tr("{file} is corrupt or cut short ({error}). Export or copy it again.").format(
-                    file=file, error=error
-                )
-            ) from None
+            message = tr("{file} is corrupt or cut short ({error}). Export or copy it again.")
+            raise CaptureError(message.format(file=file, error=error)) from None
 
 
 class Database:
@@ -68,18 +73,17 @@ class Database:
         (self._stored_bytes,) = connection.execute(_SIZE).fetchone()
         self._text_bytes = 0
 
-    def counted_text(self, column: pd.Series) -> pd.Series:
-        """Pass a coded column through, unless its rows repeat long texts past the limit."""
-        lengths = np.array([*map(len, column.cat.categories), 0])
-        self._add_text(int(lengths[column.cat.codes.to_numpy()].sum()))
-        return column
-
-    def _add_text(self, size: int) -> None:
+    def count_text(self, size: int) -> None:
+        """Count text that the rows stand for, and refuse the file once it is past the limit."""
         self._text_bytes += size
         self.reading.limits.check_growth(self._text_bytes, self.file, self._stored_bytes)
 
-    def read(self, table: str, /, **columns: type) -> pd.DataFrame:
-        """Each keyword names a column, in any case and with or without `_`, and gives its type."""
+    def read(self, table: str, /, *integers: str, **typed: type) -> pd.DataFrame:
+        """Return the named columns. Each keyword names another, and gives int, float or str.
+
+        A name matches in any case, and with or without `_`.
+        """
+        columns: dict[str, type] = dict.fromkeys(integers, int) | typed
         present = self._columns(table)
         found = [name for name in columns if key(name) in present]
         parts: dict[str, list[Any]] = {name: [] for name in found}
@@ -96,14 +100,15 @@ class Database:
         )
 
     def _columns(self, table: str) -> dict[str, str]:
+        """Return the table's column names by their keys."""
         if table not in self.tables:
             return {}
-        # This leaves out generated columns, which would run code from the file.
+        # `table_info` leaves out generated columns, which would run code from the file.
         described = self._connection.execute(f"PRAGMA table_info({_quoted(table)})").fetchall()
         # A default is stored once, and stands in every row.
         if default_bytes := sum(len(default or "") for _, _, _, _, default, _ in described):
             (rows,) = self._connection.execute(f"SELECT count(*) FROM {_quoted(table)}").fetchone()
-            self._add_text(rows * default_bytes)
+            self.count_text(rows * default_bytes)
         return {key(name): name for _, name, *_ in described}
 
     def _typed(self, cells: tuple[Any, ...], kind: type, label: str) -> np.ndarray:
@@ -120,6 +125,7 @@ class Database:
             return self._cell_by_cell(cells, kind, label)
 
     def _cell_by_cell(self, cells: tuple[Any, ...], kind: type, label: str) -> np.ndarray:
+        """Convert a column of mixed or damaged cells, and report those that are lost."""
         values = to_floats(pa.array([str(cell) for cell in cells]))
         lost = np.isnan(values)
         if kind is int:
@@ -128,10 +134,9 @@ class Database:
             nearest = np.where(lost, LOST, np.rint(np.where(lost, 0, values)).astype("int64"))
             values = np.array([n if e is None else e for e, n in zip(exact, nearest, strict=True)])
         if count := sum(cells[row] not in _MISSING for row in np.flatnonzero(lost)):
-            message = tr("{values} in {label} became NA.").format(
-                values=counted(count, "unreadable value", "unreadable values"), label=label
-            )
-            self.reading.problems.warning(message, self.file)
+            message = tr("{values} in {column} became NA.")
+            damaged = counted(count, "unreadable value", "unreadable values")
+            self.reading.problems.warning(message.format(values=damaged, column=label), self.file)
         return values
 
 

@@ -14,12 +14,12 @@ from asc_notebook.tables.digest import SUMMARY_VERSION, Digest
 from asc_notebook.tables.exported import SUMMARY_FORMAT
 
 _OUR_FORMAT = re.compile(rb'"format"\s*:\s*"asc_notebook \w+"')
-# Far above any summary, so that a large trace is not read twice.
+# No summary is nearly this large. The bound is there so that a large trace is not read twice.
 _LARGEST_BYTES = 32 * 2**20
 
 
 def is_exported_json(path: Path) -> bool:
-    """The mark may stand anywhere, since formatters sort keys."""
+    """Whether we exported the file. Its `format` may stand anywhere, since formatters sort keys."""
     try:
         if not path.is_file() or path.stat().st_size > _LARGEST_BYTES:
             return False
@@ -35,33 +35,26 @@ def is_exported_json(path: Path) -> bool:
 
 
 def read_summary(file: Path) -> Digest:
+    """Return the figures of an exported summary. Raises CaptureError."""
     document = read_object(file, Reading())
-    if (kind := document.get("format")) != SUMMARY_FORMAT:
-        raise CaptureError(
-            tr(
-                "{file} is not the summary of a profile; its format is {kind!r}. Export the "
-                "profile as .json, or give the capture itself."
-            ).format(file=file, kind=kind)
-        )
     version = document.get("format_version")
+    if (kind := document.get("format")) != SUMMARY_FORMAT:
+        message = tr(
+            "{file} is not the summary of a profile; its format is {kind!r}. Export the profile as "
+            ".json, or give the capture itself."
+        )
+        raise CaptureError(message.format(file=file, kind=kind))
     if not isinstance(version, int | float) or not version >= 1:
-        raise CaptureError(
-            tr("{file} has the format_version {version!r}. Export it again.").format(
-                file=file, version=version
-            )
-        )
+        message = tr("{file} has the format_version {version!r}. Export it again.")
+        raise CaptureError(message.format(file=file, version=version))
     if version > SUMMARY_VERSION:
-        raise CaptureError(
-            tr(
-                "{file} is a summary of format version {version}, and this release reads up to "
-                "{summary_version}. Upgrade asc_notebook."
-            ).format(file=file, version=version, summary_version=SUMMARY_VERSION)
+        message = tr(
+            "{file} is a summary of format version {version}, and this release reads up to "
+            "{newest}. Upgrade asc_notebook."
         )
+        raise CaptureError(message.format(file=file, version=version, newest=SUMMARY_VERSION))
     try:
         return msgspec.convert(document, Digest, strict=False)
     except msgspec.ValidationError as error:
-        raise CaptureError(
-            tr("{file} is a damaged summary: {error}. Export it again.").format(
-                file=file, error=error
-            )
-        ) from None
+        message = tr("{file} is a damaged summary: {error}. Export it again.")
+        raise CaptureError(message.format(file=file, error=error)) from None

@@ -5,26 +5,27 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
-from asc_notebook.algorithms.intervals import bounds, timed
+from asc_notebook.algorithms.intervals import timed
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.messages import tr
 from asc_notebook.read import trace_tables
 from asc_notebook.read.ascend.sampled import read_counters
 from asc_notebook.read.decode.trace.columns import Trace
+from asc_notebook.read.format_types import TraceFormat
 from asc_notebook.read.kineto.trace import is_nccl
 from asc_notebook.read.reading import Reading
 from asc_notebook.read.trace_tables import LaneMeaning
-from asc_notebook.tables.capture import LAUNCHES, STEP_RANGES, Capture
+from asc_notebook.tables.capture import STEP_RANGES, Capture
 from asc_notebook.tables.exported import TRACE_KEY, TRACE_VERSION, TraceNotes, check_info
 from asc_notebook.tables.profile_data import new_info
-from asc_notebook.tables.schema import KERNELS, STEPS, Category
+from asc_notebook.tables.schema import STEPS, Category
 
 
-def recognises(trace: Trace) -> bool:
+def _recognises(trace: Trace) -> bool:
     return TRACE_KEY in (trace.header or {})
 
 
-def read(trace: Trace, reading: Reading) -> Capture:
+def _read(trace: Trace, reading: Reading) -> Capture:
     header = trace.header or {}
     notes = _notes(trace, reading)
     tracks = [notes.tracks.get(lane.tid, (lane.pid, lane.tid, -1)) for lane in trace.lanes]
@@ -33,9 +34,8 @@ def read(trace: Trace, reading: Reading) -> Capture:
         for lane, (process, thread, _) in zip(trace.lanes, tracks, strict=True)
     ]
     spans = trace_tables.spans_table(trace, meanings)
-    spans["thread_id"] = np.array([track[2] for track in tracks], "int64")[
-        trace.spans.lane.to_numpy()
-    ]
+    thread_ids = np.array([thread_id for _, _, thread_id in tracks], "int64")
+    spans["thread_id"] = thread_ids[trace.spans.lane.to_numpy()]
     info, kernels = new_info(**notes.info), _kernels(trace, spans)
     try:
         steps = _steps(notes, header.get("baseTimeNanoseconds", 0))
@@ -49,26 +49,24 @@ def read(trace: Trace, reading: Reading) -> Capture:
         ),
         trace.file,
     )
+    # In an export, a task's correlation id is the position of the operator that launched it.
+    launched = trace.task_args[trace.task_args.correlation.between(0, len(spans) - 1)]
     capture = Capture(
         info=info,
         problems=reading.problems,
         spans=spans,
         op_details=trace_tables.op_details(trace),
-        launches=_launches(trace, spans),
+        launches=trace_tables.launches_table(spans, launched.span, launched.correlation),
         traced_kernels=kernels,
-        # Other profiles mark their steps among the operators, or not at all.
+        # Only a live profile needs these. Others mark their steps among the operators, if at all.
         step_ranges=STEP_RANGES.conform(timed(steps if info["live"] else steps[:0])),
         settled_steps=steps,
         counters=read_counters(trace, set()),
     )
     if len(kernels) < (exported := sum(count for _, count in notes.kernel_steps)):
-        capture.doubt(
-            "time",
-            tr("The trace holds {count:,} of the {exported:,} kernels that were exported.").format(
-                count=len(kernels), exported=exported
-            ),
-            tr("Export or copy it again."),
-        )
+        reason = tr("The trace holds {count:,} of the {exported:,} kernels that were exported.")
+        reason = reason.format(count=len(kernels), exported=exported)
+        capture.doubt("time", reason, tr("Export or copy it again."))
     return capture
 
 
@@ -76,11 +74,8 @@ def _notes(trace: Trace, reading: Reading) -> TraceNotes:
     recorded = (trace.header or {})[TRACE_KEY]
     version = recorded.get("format_version") if isinstance(recorded, dict) else None
     if isinstance(version, int) and version > TRACE_VERSION:
-        raise CaptureError(
-            tr("{file} was exported by a newer asc_notebook. Upgrade to open it.").format(
-                file=trace.file
-            )
-        )
+        message = tr("{file} was exported by a newer asc_notebook. Upgrade to open it.")
+        raise CaptureError(message.format(file=trace.file))
     try:
         notes = msgspec.convert(recorded, TraceNotes)
         check_info(notes.info, trace.file, reading.limits)
@@ -90,11 +85,8 @@ def _notes(trace: Trace, reading: Reading) -> TraceNotes:
 
 
 def _damaged(trace: Trace, cause: object) -> CaptureError:
-    return CaptureError(
-        tr("{file} has a damaged header ({cause}). Export it again.").format(
-            file=trace.file, cause=cause
-        )
-    )
+    message = tr("{file} has a damaged header ({cause}). Export it again.")
+    return CaptureError(message.format(file=trace.file, cause=cause))
 
 
 def _steps(notes: TraceNotes, origin_ns: int) -> pd.DataFrame:
@@ -104,34 +96,20 @@ def _steps(notes: TraceNotes, origin_ns: int) -> pd.DataFrame:
 
 
 def _kernel_steps(notes: TraceNotes, kernel_count: int) -> pd.arrays.IntegerArray:
-    """A trace that was cut short has fewer kernels."""
+    """Return each kernel's step. A trace that was cut short has fewer kernels than its notes."""
     ends = np.cumsum([count for _, count in notes.kernel_steps])
     steps = pd.array([*(step for step, _ in notes.kernel_steps), None], "Int64")
     return steps[np.searchsorted(ends, np.arange(kernel_count), "right")]
 
 
-def _launches(trace: Trace, spans: pd.DataFrame) -> pd.DataFrame:
-    args = trace.task_args[trace.task_args.correlation.between(0, len(spans) - 1)]
-    ops = spans.iloc[args.correlation.to_numpy()]
-    start, end = bounds(ops)
-    columns = {"span": args.span.to_numpy(), "thread_id": ops.thread_id.to_numpy()}
-    return LAUNCHES.conform(pd.DataFrame({**columns, "start_ns": start, "end_ns": end}))
-
-
 def _kernels(trace: Trace, spans: pd.DataFrame) -> pd.DataFrame:
     kernels = spans[spans.category == Category.KERNEL]
     args = trace.task_args.set_index("span").loc[kernels.index]
-    stream = categoricals.rewrite(kernels.thread, lambda thread: thread.removeprefix("Stream "))
-    core = categoricals.from_codes(args.kind.to_numpy(), (kind[0] for kind in trace.task_kinds))
-    return KERNELS.conform(
-        kernels[["name", "start_ns", "duration_ns"]].assign(
-            type=categoricals.from_codes(
-                args.op_type.to_numpy(), (name or None for name in trace.names)
-            ),
-            core=core,
-            stream=pd.to_numeric(stream.astype(object), errors="coerce"),
-            is_communication=(core == "COMMUNICATION")
-            | (kernels.process == "Communication")
-            | categoricals.where(kernels.name, is_nccl),
-        )
-    )
+    types = categoricals.from_codes(args.op_type.to_numpy(), (name or None for name in trace.names))
+    core = categoricals.from_codes(args.kind.to_numpy(), (k.task_type for k in trace.task_kinds))
+    collective = (core == "COMMUNICATION") | (kernels.process == "Communication")
+    collective |= categoricals.where(kernels.name, is_nccl)
+    return trace_tables.kernels_table(kernels, type=types, core=core, is_communication=collective)
+
+
+FORMAT = TraceFormat(_recognises, _read)

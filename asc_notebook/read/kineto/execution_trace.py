@@ -23,6 +23,8 @@ _TYPE_NAMES |= {"signed char": "int8", "unsigned char": "uint8"}
 
 
 class _Values(msgspec.Struct):
+    """A node's inputs or its outputs. Each list has an entry for each of them."""
+
     values: list[Any] = []
     shapes: list[Any] = []
     types: list[Any] = []
@@ -40,15 +42,12 @@ class _Node(msgspec.Struct):
 
 
 def read_calls(file: Path, reading: Reading) -> list[TensorCall]:
-    """Every operator call on the profiled threads, in order. Only the outermost list tensors."""
+    """Return the operator calls of the profiled threads in order. Nested ones list no tensors."""
     try:
         nodes = sorted(map(_node, read_object(file, reading)["nodes"]), key=lambda node: node.id)
     except (KeyError, TypeError, msgspec.ValidationError) as error:
-        raise CaptureError(
-            tr("{file} is not an execution trace that we know ({error!r}).").format(
-                file=file, error=error
-            )
-        ) from None
+        message = tr("{file} is not an execution trace that we know ({error!r}).")
+        raise CaptureError(message.format(file=file, error=error)) from None
     # The observer also sees the threads that the profiler does not.
     threads = {node.thread for node in nodes if node.name.startswith((MARK, "autograd::"))}
     inside_operator: set[int] = set()
@@ -64,13 +63,13 @@ def read_calls(file: Path, reading: Reading) -> list[TensorCall]:
 
 
 def _node(recorded: dict[str, Any]) -> _Node:
-    fields = recorded | {
-        attribute["name"]: attribute["value"] for attribute in recorded.get("attrs", [])
-    }
+    """Bring a node of any torch release into one shape."""
+    attributes = {attribute["name"]: attribute["value"] for attribute in recorded.get("attrs", [])}
+    fields = recorded | attributes
     sides = {}
     for side in ("input", "output"):
         values = fields[f"{side}s"]
-        # Before torch 2.3 these were three lists side by side.
+        # Before torch 2.3, values, shapes and types were three lists side by side.
         if isinstance(values, list):
             values = {"values": values} | {k: fields[f"{side}_{k}"] for k in ("shapes", "types")}
         sides[f"{side}s"] = values
@@ -90,7 +89,7 @@ def _call(node: _Node) -> TensorCall:
 
 @cache
 def _changed_arguments(schema: str) -> frozenset[int]:
-    """Positions of the arguments that the schema marks with `!`, as in `Tensor(a!) self`."""
+    """Return the positions of the arguments that are marked with `!`, as in `Tensor(a!) self`."""
     arguments = schema.partition("(")[2].partition(") ->")[0]
     arguments = _NESTED.sub(lambda nested: "!" * ("!" in nested[0]), arguments)
     named = [argument for argument in arguments.split(",") if argument.strip() != "*"]
@@ -98,16 +97,17 @@ def _changed_arguments(schema: str) -> frozenset[int]:
 
 
 def _arguments(side: _Values) -> list[list[Tensor]]:
+    """Return the tensors in each argument or result."""
     strides = side.strides or [None] * len(side.values)
+    arguments = zip(side.values, side.shapes, strides, side.types, strict=False)
     return [
         list(_tensors(value, shape, stride, iter(_ELEMENT_TYPE.findall(str(kind)))))
-        for value, shape, stride, kind in zip(
-            side.values, side.shapes, strides, side.types, strict=False
-        )
+        for value, shape, stride, kind in arguments
     ]
 
 
 def _tensors(value: Any, shape: Any, strides: Any, types: Iterator[str]) -> Iterator[Tensor]:
+    """Yield the tensors in a value. A tensor is five integers and a device, and lists may nest."""
     if not isinstance(value, list) or not isinstance(shape, list):
         return
     if len(value) == 6 and all(isinstance(v, int) for v in value[:5]) and isinstance(value[5], str):

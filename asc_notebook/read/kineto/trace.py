@@ -8,20 +8,20 @@ import pandas as pd
 
 from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.forest import Integers
-from asc_notebook.algorithms.intervals import bounds
 from asc_notebook.common.messages import tr
 from asc_notebook.common.units import listed
 from asc_notebook.read import trace_tables
 from asc_notebook.read.decode.json_document import as_object
 from asc_notebook.read.decode.numbers import LOST, optional, whole_number
 from asc_notebook.read.decode.trace.columns import Trace, TraceLane
+from asc_notebook.read.format_types import TraceFormat
 from asc_notebook.read.reading import Reading
 from asc_notebook.read.trace_tables import LaneMeaning, thread_ids
-from asc_notebook.tables.capture import LAUNCHES, Capture
+from asc_notebook.tables.capture import Capture
 from asc_notebook.tables.profile_data import new_info
-from asc_notebook.tables.schema import ALLOCATIONS, COLLECTIVES, KERNELS, MEMORY, Category
+from asc_notebook.tables.schema import ALLOCATIONS, COLLECTIVES, MEMORY, Category
 
-# Capitalised names are those of 2021.
+# The capitalised categories are those that torch wrote in 2021.
 _HOST_CATEGORIES = {
     "cpu_op": Category.OP,
     "Operator": Category.OP,
@@ -41,6 +41,7 @@ _DEVICE_CATEGORIES = {
     "cuda_sync": Category.DEVICE_TASK,
     "gpu_user_annotation": Category.DEVICE_RANGE,
 }
+_CUDA_CATEGORIES = _HOST_CATEGORIES | _DEVICE_CATEGORIES
 # Other accelerators put their own name before these, as in `xpu_runtime` or `mlu_memcpy`.
 _CATEGORIES_BY_ENDING = {
     "_runtime": Category.API,
@@ -51,7 +52,7 @@ _CATEGORIES_BY_ENDING = {
     "_sync": Category.DEVICE_TASK,
     "_user_annotation": Category.DEVICE_RANGE,
 }
-# The profiler describes itself in these.
+# In these categories the profiler describes its own work.
 _OWN_CATEGORIES = {"Trace", "overhead", "cuda_event", "cuda_profiler_range", "external_correlation"}
 _names_accelerator = re.compile(
     r"(xpu|mtia|mlu|musa|hpu|maca|npu|tpu|privateuse1)(_|$)", re.I
@@ -74,20 +75,21 @@ _DEVICE_NAMES = {
 }
 
 
-def recognises(trace: Trace) -> bool:
-    categories = {lane.cat for lane in trace.lanes}
-    return bool(categories & {*_HOST_CATEGORIES, *_DEVICE_CATEGORIES, "Trace"})
+def _recognises(trace: Trace) -> bool:
+    return any(lane.cat in _CUDA_CATEGORIES or lane.cat == "Trace" for lane in trace.lanes)
 
 
-def read(trace: Trace, reading: Reading) -> Capture:
+def _read(trace: Trace, reading: Reading) -> Capture:
     host_pids = {lane.pid for lane in trace.lanes if lane.cat in _HOST_CATEGORIES}
     meanings = [_meaning(lane, trace, host_pids) for lane in trace.lanes]
-    # The tasks of other devices answer their launches too.
+    # A launch whose task ran on another device is not unanswered, so this comes before the choice.
     answered = _correlations(trace, meanings, Category.DEVICE_WORK).correlation
     trace_tables.keep_one_device(trace, meanings, reading)
     on_cuda = any(m.device is not None or m.category == Category.API for m in meanings)
     spans = trace_tables.spans_table(trace, meanings)
-    kernels = _kernels(spans)
+    kernels = spans[spans.category == Category.KERNEL]
+    is_collective = categoricals.where(kernels.name, is_nccl)
+    kernels = trace_tables.kernels_table(kernels, is_communication=is_collective)
     calls = _correlations(trace, meanings, (Category.API,))
     tasks = _correlations(trace, meanings, (*Category.DEVICE_WORK, Category.DEVICE_TASK))
     capture = Capture(
@@ -98,13 +100,13 @@ def read(trace: Trace, reading: Reading) -> Capture:
         launches=_launches(tasks, calls, spans),
         traced_kernels=kernels,
         unfamiliar_tasks=_unfamiliar_tasks(trace, spans),
-        # Correlation ids count upwards.
+        # Correlation ids count upwards, so a lower one than any call's is from before the capture.
         launched_earlier=tasks.set_index("span").correlation < calls.correlation.min(),
         unanswered_launches_ns=_unanswered(spans, calls, answered),
         payload_bytes=trace_tables.payload_bytes(trace),
         collectives=_groups(trace, kernels),
     )
-    capture.memory, capture.allocations = read_memory(trace, capture.info, reading)
+    capture.memory, capture.allocations = _memory(trace, capture.info, reading)
     _report_other_accelerator(trace, meanings, reading)
     return capture
 
@@ -117,15 +119,14 @@ def _meaning(lane: TraceLane, trace: Trace, host_pids: set[str]) -> LaneMeaning:
         process = "CUDA" if category == Category.API else "Python"
         return LaneMeaning(category, process, f"Thread {lane.tid}")
     device = whole_number(lane.pid) or 0
-    return LaneMeaning(
-        category, f"GPU {device}", f"Stream {lane.tid.removeprefix('stream ')}", device
-    )
+    stream = lane.tid.removeprefix("stream ")
+    return LaneMeaning(category, f"GPU {device}", f"Stream {stream}", device)
 
 
 def _category(lane: TraceLane, trace: Trace, host_pids: set[str]) -> str:
     is_named = _names_accelerator(lane.cat or "")
     known = _known_category(lane)
-    if lane.pid in host_pids and lane.cat not in _HOST_CATEGORIES | _DEVICE_CATEGORIES:
+    if lane.pid in host_pids and lane.cat not in _CUDA_CATEGORIES:
         return Category.API if is_named or known == Category.API else Category.OTHER
     if known:
         return known
@@ -141,7 +142,7 @@ def _known_category(lane: TraceLane) -> str | None:
     if recorded in _OWN_CATEGORIES:
         return Category.OTHER
     by_ending = (kind for end, kind in _CATEGORIES_BY_ENDING.items() if recorded.endswith(end))
-    return (_HOST_CATEGORIES | _DEVICE_CATEGORIES).get(recorded) or next(by_ending, None)
+    return _CUDA_CATEGORIES.get(recorded) or next(by_ending, None)
 
 
 def _unfamiliar_tasks(trace: Trace, spans: pd.DataFrame) -> pd.Series:
@@ -154,16 +155,15 @@ def _report_other_accelerator(trace: Trace, meanings: list[LaneMeaning], reading
     foreign = {
         lane.cat or "none"
         for lane, meaning in zip(trace.lanes, meanings, strict=True)
-        if meaning.category != Category.OTHER
-        and lane.cat not in _HOST_CATEGORIES | _DEVICE_CATEGORIES
+        if meaning.category != Category.OTHER and lane.cat not in _CUDA_CATEGORIES
     }
     if foreign:
         reading.problems.warning(
             tr(
                 "This trace has events of an accelerator that asc_notebook does not know, in the "
-                "categories {value}. They are read as those of a CUDA GPU, so check the figures "
+                "categories {names}. They are read as those of a CUDA GPU, so check the figures "
                 "with its maker's tools; fixes that name CUDA may not apply."
-            ).format(value=listed(sorted(name[:40] for name in foreign))),
+            ).format(names=listed(sorted(name[:40] for name in foreign))),
             trace.file,
         )
 
@@ -187,27 +187,17 @@ def _info(header: dict[str, Any], on_cuda: bool, device: int | None) -> dict[str
     return info
 
 
-def _kernels(spans: pd.DataFrame) -> pd.DataFrame:
-    kernels = spans[spans.category == Category.KERNEL]
-    stream = categoricals.rewrite(kernels.thread, lambda thread: thread.removeprefix("Stream "))
-    return KERNELS.conform(
-        kernels[["name", "start_ns", "duration_ns"]].assign(
-            stream=pd.to_numeric(stream.astype(object), errors="coerce"),
-            is_communication=categoricals.where(kernels.name, is_nccl),
-        )
-    )
-
-
 def _correlations(
     trace: Trace, meanings: list[LaneMeaning], categories: tuple[str, ...]
 ) -> pd.DataFrame:
+    """Return the position and the correlation id of each span in these categories that has one."""
     args = trace.task_args.loc[trace.task_args.correlation != LOST, ["span", "correlation"]]
     is_wanted = np.array([meaning.category in categories for meaning in meanings], dtype=bool)
     return args[is_wanted[trace.spans.lane.to_numpy()[args.span.to_numpy()]]]
 
 
 def _unanswered(spans: pd.DataFrame, calls: pd.DataFrame, answered: pd.Series) -> Integers:
-    """The start of each launch whose kernel is missing."""
+    """Return the start of each launch whose kernel is missing."""
     rows = spans.iloc[calls.span[~calls.correlation.isin(answered)].to_numpy()]
     # While a graph is captured, launches run nothing.
     if categoricals.where(rows.name, re.compile("(Begin|End)Capture").search).any():
@@ -219,28 +209,25 @@ def _launches(tasks: pd.DataFrame, calls: pd.DataFrame, spans: pd.DataFrame) -> 
     """A device task has the correlation id of the runtime call that launched it."""
     calls = calls.drop_duplicates("correlation")
     pairs = tasks.merge(calls, on="correlation", suffixes=("", "_of_call"))
-    call_spans = spans.iloc[pairs.span_of_call.to_numpy()]
-    start, end = bounds(call_spans)
-    thread = call_spans.thread_id.to_numpy()
-    columns = {"span": pairs.span, "thread_id": thread, "start_ns": start, "end_ns": end}
-    return LAUNCHES.conform(pd.DataFrame(columns))
+    return trace_tables.launches_table(spans, pairs.span, pairs.span_of_call)
 
 
 def _groups(trace: Trace, kernels: pd.DataFrame) -> pd.DataFrame:
     collectives = kernels[kernels.is_communication]
     kind = trace.task_args.set_index("span").kind.loc[collectives.index].to_numpy(np.int64)
-    group = categoricals.from_codes(kind, (group for _, _, group in trace.task_kinds))
+    group = categoricals.from_codes(kind, (known.group for known in trace.task_kinds))
     return COLLECTIVES.conform(collectives[["name", "start_ns", "duration_ns"]].assign(group=group))
 
 
-def read_memory(
+def _memory(
     trace: Trace, info: dict[str, Any], reading: Reading
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the `[memory]` events as the allocator's curve, and as the lives of blocks."""
     events = trace.memory
     on_device = (events.device_type > _CPU) & (events.device_type != _META)
     if info["backend"] == "cpu" and on_device.any():
         kind = events.device_type[on_device].iloc[0]
-        name = _DEVICE_NAMES.get(kind, f"type {kind}")
+        name = _DEVICE_NAMES.get(kind, tr("type {number}").format(number=kind))
         reading.problems.warning(
             tr(
                 "Tensors were allocated on an accelerator ({name}), but the trace holds none of "
@@ -283,20 +270,19 @@ def read_memory(
         "reserved_bytes": optional(reserved),
     }
     end = np.where(is_block, np.append(time, LOST)[release], time)
-    blocks = pd.DataFrame(
-        {
-            "size_bytes": np.abs(change),
-            "start_ns": optional(np.where(is_block, time, LOST)),
-            "end_ns": optional(end),
-            "thread_id": thread_ids(trace)[events.lane.to_numpy()],
-        }
-    )[is_block | frees_older_block]
+    lives = {
+        "size_bytes": np.abs(change),
+        "start_ns": optional(np.where(is_block, time, LOST)),
+        "end_ns": optional(end),
+        "thread_id": thread_ids(trace)[events.lane.to_numpy()],
+    }
+    blocks = pd.DataFrame(lives)[is_block | frees_older_block]
     allocations = ALLOCATIONS.conform(blocks).assign(thread_id=blocks.thread_id)
     return MEMORY.conform(pd.DataFrame(curve)), allocations
 
 
 def _releases(events: pd.DataFrame) -> np.ndarray:
-    """For each event that allocates, the position of the one that frees its block, or -1."""
+    """Return for each allocation the position of the event that frees its block, or -1."""
     release = np.full(len(events), -1)
     alive: dict[tuple[int, int], list[int]] = {}
     # Which release pairs with which allocation depends on all those before it.
@@ -307,3 +293,6 @@ def _releases(events: pd.DataFrame) -> np.ndarray:
         elif blocks := alive.get((address, -change)):
             release[blocks.pop()] = position
     return release
+
+
+FORMAT = TraceFormat(_recognises, _read)

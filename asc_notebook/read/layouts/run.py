@@ -1,60 +1,49 @@
-"""One process's capture as a set of files, each with its role."""
+"""One process's capture as a set of files, each with its format."""
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from enum import Enum, auto
 from pathlib import Path
+from typing import NamedTuple
 
+from asc_notebook.read.format_types import FileFormat, FileFormats
 from asc_notebook.tables.problems import Problems
 
-
-class Role(Enum):
-    TRACE = auto()
-    DATABASE = auto()
-    ANALYSIS_DATABASE = auto()
-    # msprof's own, inside a capture of torch_npu. It serves only to name the chip.
-    CANN_DATABASE = auto()
-    KERNELS = auto()
-    TASKS = auto()
-    TYPES = auto()
-    OPS = auto()
-    STEPS = auto()
-    MEMORY = auto()
-    ALLOCATIONS = auto()
-    COMMUNICATION = auto()
-    API = auto()
-    L2 = auto()
-    HBM = auto()
-    INFO = auto()
-    DEVICE_INFO = auto()
-    METADATA = auto()
-    NOTES = auto()
-
-
-# These describe a capture, but alone they are not one.
-_SUPPORTING = {Role.INFO, Role.DEVICE_INFO, Role.METADATA, Role.NOTES, Role.L2, Role.CANN_DATABASE}
+_TIME_IN_NAME = re.compile(r"(?<![A-Za-z\d])\d{10,19}(?![A-Za-z\d])")
 
 
 @dataclass(eq=False)
 class Run:
+    """The files of one capture, as a search found them.
+
+    root: the folder or the single file that a user would name to open it.
+    files: by format. Several files of one format are slices, in order.
+    devices: those that the folders' names tell, if any.
+    parse_command: the command that parses the raw data, if the folder has any.
+    fault: why something that looks like a run cannot be read.
+    is_incidental: its files are of a kind that is often copied out of a capture, so it is opened
+        only where there is no proper one.
+    unclaimed: in a folder's first run, the files there that could belong to any of its runs.
+    """
+
     root: Path
-    # Several files of one role are slices, in order.
-    files: dict[Role, list[Path]]
+    files: dict[FileFormat, list[Path]]
     rank: int | None = None
     devices: tuple[int, ...] = ()
-    # The command that parses the raw data, if the folder has any.
     parse_command: str | None = None
     problems: Problems = field(default_factory=Problems)
-    # Why something that looks like a run cannot be read.
     fault: str | None = None
-    # Such files serve only where there is no proper capture, as they are often copied out of one.
     is_incidental: bool = False
-    # The first run of a folder lists the files there that could belong to any of its runs.
     unclaimed: list[Path] = field(default_factory=list)
 
-    def __getitem__(self, role: Role) -> list[Path]:
-        return self.files.get(role, [])
+    def __getitem__(self, kind: FileFormat) -> list[Path]:
+        return self.files.get(kind, [])
+
+    @property
+    def has_main_file(self) -> bool:
+        return any(files for kind, files in self.files.items() if kind.is_main)
 
     @property
     def all_files(self) -> list[Path]:
@@ -62,27 +51,32 @@ class Run:
 
     @property
     def is_parsed(self) -> bool:
-        return any(files for role, files in self.files.items() if role not in _SUPPORTING)
+        """Whether it has figures to read, and not just raw data or a description."""
+        return any(files for kind, files in self.files.items() if kind.stands_alone)
 
     @property
     def recorded_at(self) -> float:
-        """From the name where it has a time, since copying changes the times of files."""
-        for digits in reversed(
-            re.findall(r"(?<![A-Za-z\d])\d{10,19}(?![A-Za-z\d])", self.root.name)
-        ):
-            try:
-                if digits.startswith("20"):
-                    return datetime.strptime(
-                        digits[:17].ljust(17, "0"), "%Y%m%d%H%M%S%f"
-                    ).timestamp()
+        """Seconds since 1970. A time in the name is preferred, since copying changes a file's."""
+        for digits in reversed(_TIME_IN_NAME.findall(self.root.name)):
+            if not digits.startswith("20"):
                 return float(f"{digits[:10]}.{digits[10:]}0")
-            except ValueError:
-                continue
+            with suppress(ValueError):
+                return datetime.strptime(digits[:17].ljust(17, "0"), "%Y%m%d%H%M%S%f").timestamp()
         return self.root.stat().st_mtime
 
 
+class Layout(NamedTuple):
+    """One way in which a profiler arranges its files, as an entry in the list of formats.
+
+    `find` returns the runs in a folder, or none if the folder is not of this layout. It also gets
+    all file formats, with which `strays` can identify the files that it does not know by name.
+    """
+
+    find: Callable[[Path, FileFormats], list[Run]]
+
+
 def children(folder: Path) -> list[Path]:
-    """A folder's entries, without the hidden ones that archivers and editors add."""
+    """Return a folder's entries, without the hidden ones that archivers and editors add."""
     if not folder.is_dir():
         return []
     return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))

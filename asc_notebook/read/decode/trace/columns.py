@@ -14,23 +14,12 @@ from msgspec import Raw
 
 from asc_notebook.algorithms.forest import Integers
 from asc_notebook.common.gc_pause import collector_paused
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
-from asc_notebook.read.decode.json_document import as_object
-from asc_notebook.read.decode.numbers import (
-    LARGEST_NS,
-    LOST,
-    microseconds_to_ns,
-    scaled_to_integers,
-    whole_number,
-)
-from asc_notebook.read.decode.trace.event import (
-    Event,
-    MemoryArgs,
-    OpArgs,
-    TaskArgs,
-    decode_args,
-    decode_value,
-)
+from asc_notebook.read.decode import numbers
+from asc_notebook.read.decode.json_document import as_object, decode_value
+from asc_notebook.read.decode.numbers import LOST
+from asc_notebook.read.decode.trace.event import Event, MemoryArgs, OpArgs, TaskArgs, decode_args
 from asc_notebook.read.decode.trace.stream import TraceStream
 from asc_notebook.read.decode.trace.unescaped import with_its_backslashes
 from asc_notebook.read.reading import Reading
@@ -39,8 +28,25 @@ OP_CATEGORIES = frozenset({"cpu_op", "user_annotation", "Operator"})
 LAUNCH_FLOWS = frozenset({"async_npu", "HostToDevice", "MsTx"})
 _WITH_OWN_ARGS = OP_CATEGORIES | {"python_function", "enqueue", "dequeue"}
 
+_FAULTS = {
+    "time": tr("Left out {events} whose time is unreadable."),
+    "duration": tr("The duration of {events} is unreadable or negative, and is NA."),
+    "begin": tr("Left out {events} of the begin-and-end kind, which profilers do not write."),
+    "phase": tr("Left out {events} of no stated kind."),
+}
+
+
+class TaskKind(NamedTuple):
+    """The arguments that many device tasks share. The last two are those of a collective."""
+
+    task_type: str | None
+    element_type: str | None
+    group: str | None
+
 
 class TraceLane(NamedTuple):
+    """The events that share a process, a thread and a category."""
+
     pid: str
     tid: str
     cat: str | None
@@ -48,21 +54,25 @@ class TraceLane(NamedTuple):
 
 @dataclass
 class Trace:
-    """Text columns hold codes into the lists here. Unknown integers are LOST."""
+    """A decoded trace. Its tables hold positions in its lists, and LOST for unknown integers.
+
+    header: the keys around the list of events, or None if the file is a bare list.
+    labels: by (metadata event's name, pid, tid). The tid is empty for what describes a process.
+    op_values: the raw JSON of shapes, types and stacks.
+    samples: the pid, name and raw arguments of counter events.
+    """
 
     file: Path
     header: dict[str, Any] | None
-    # Keyed by (event name, pid, tid), with an empty tid for what describes a process.
     labels: dict[tuple[str, str, str], str]
     names: list[str]
     lanes: list[TraceLane]
     op_values: list[bytes]
-    task_kinds: list[tuple[str | None, str | None, str | None]]
+    task_kinds: list[TaskKind]
     samples: list[tuple[int | str | None, str, bytes]]
     spans: pd.DataFrame  # name, lane, start_ns, duration_ns
     op_args: pd.DataFrame  # span, input_shapes, input_types, stack, sequence, forward_thread
-    # span, kind (task type, element type, group), op_type (a name), correlation, count
-    task_args: pd.DataFrame
+    task_args: pd.DataFrame  # span, kind, op_type (in `names`), correlation, count (of elements)
     flows: pd.DataFrame  # lane, is_start, id, time_ns
     counters: pd.DataFrame  # sample, time_ns
     memory: pd.DataFrame  # lane, time_ns, and the fields of MemoryArgs
@@ -91,11 +101,14 @@ def read_trace(files: list[Path], reading: Reading) -> Trace:
     reading.limits.check("field_bytes", longest, files[0])
     for fault, count in builder.faults.items():
         if count:
-            reading.problems.warning(fault.format(counted(count, "event", "events")), files[0])
+            message = _FAULTS[fault].format(events=counted(count, "event", "events"))
+            reading.problems.warning(message, files[0])
     return trace
 
 
 class _Codes(dict[Any, int]):
+    """Numbers each distinct key in the order in which it first comes."""
+
     def __missing__(self, key: Hashable) -> int:
         code = self[key] = len(self)
         return code
@@ -104,21 +117,23 @@ class _Codes(dict[Any, int]):
         return np.fromiter(map(self.__getitem__, keys), dtype="int32", count=len(keys))
 
     def of_rows(self, *columns: list[Any]) -> np.ndarray:
-        """Faster than a list of tuples, since `zip` uses one tuple again for a known row."""
+        """This is faster than a list of tuples, since `zip` reuses its tuple for a known row."""
         codes = map(self.__getitem__, zip(*columns, strict=True))
         return np.fromiter(codes, dtype="int32", count=len(columns[0]))
 
 
 class _Builder:
+    """Gathers batches of events into columns. `faults` counts events by their key in _FAULTS."""
+
     def __init__(self) -> None:
         self.faults: defaultdict[str, int] = defaultdict(int)
         self._labels: dict[tuple[str, str, str], str] = {}
         self._names, self._lanes, self._op_values = _Codes(), _Codes(), _Codes()
         self._task_kinds, self._samples = _Codes(), _Codes()
-        self._parts: defaultdict[str, defaultdict[str, list[Any]]] = defaultdict(
-            lambda: defaultdict(list)
-        )
+        # The pieces of each column, by table and by name.
+        self._parts: defaultdict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
         self._span_count = 0
+        # An empty batch gives every table its columns.
         self.add([])
 
     def add(self, events: list[Event]) -> None:
@@ -130,13 +145,11 @@ class _Builder:
         self._add_flows([e for e in by_phase["s"] + by_phase["f"] if e.cat in LAUNCH_FLOWS])
         self._add_counters(by_phase["C"])
         self._add_memory([e for e in by_phase["i"] if e.name == "[memory]"])
-        self.faults["Left out {} of the begin-and-end kind, which profilers do not write."] += len(
-            by_phase["B"]
-        )
-        self.faults["Left out {} of no stated kind."] += len(by_phase[""])
+        self.faults["begin"] += len(by_phase["B"])
+        self.faults["phase"] += len(by_phase[""])
 
     def finish(self, file: Path, header: dict[str, Any] | None) -> Trace:
-        base_ns = whole_number((header or {}).get("baseTimeNanoseconds")) or 0
+        base_ns = numbers.whole_number((header or {}).get("baseTimeNanoseconds")) or 0
         tables = {name: self._join(name, base_ns) for name in list(self._parts)}
         return Trace(
             file=file,
@@ -145,12 +158,13 @@ class _Builder:
             names=[*map(with_its_backslashes, self._names)],
             lanes=[TraceLane(str(pid), str(tid), cat) for pid, tid, cat in self._lanes],
             op_values=list(self._op_values),
-            task_kinds=list(self._task_kinds),
+            task_kinds=[TaskKind(*kind) for kind in self._task_kinds],
             samples=list(self._samples),
             **tables,
         )
 
     def _join(self, table: str, base_ns: int) -> pd.DataFrame:
+        """Return one table. Each column's pieces are let go at once, to keep the peak low."""
         parts, columns = self._parts.pop(table), {}
         for name in list(parts):
             pieces = parts.pop(name)
@@ -167,11 +181,12 @@ class _Builder:
             self._parts[table][name].append(values)
 
     def _with_times(self, events: list[Event]) -> tuple[list[Event], Integers]:
-        times = microseconds_to_ns(_texts([event.ts for event in events]))
+        """Return the events whose time is readable, and their times."""
+        times = numbers.microseconds_to_ns(_texts([event.ts for event in events]))
         known = times != LOST
         if known.all():
             return events, times
-        self.faults["Left out {} whose time is unreadable."] += int((~known).sum())
+        self.faults["time"] += int((~known).sum())
         return [event for event, keep in zip(events, known, strict=True) if keep], times[known]
 
     def _lanes_of(self, events: list[Event]) -> np.ndarray:
@@ -188,18 +203,15 @@ class _Builder:
 
     def _add_spans(self, events: list[Event]) -> None:
         events, start = self._with_times(events)
-        duration = scaled_to_integers(np.array([e.dur for e in events], dtype="float64"), 1000)
+        duration = numbers.scaled_to_integers(np.array([e.dur for e in events], "float64"), 1000)
         duration[duration < 0] = LOST
-        self.faults["The duration of {} is unreadable or negative, and is NA."] += int(
-            (duration == LOST).sum()
-        )
+        self.faults["duration"] += int((duration == LOST).sum())
         names = self._names.of([event.name for event in events])
         lanes = self._lanes_of(events)
         self._append("spans", name=names, lane=lanes, start_ns=start, duration_ns=duration)
         self._add_op_args(events, [i for i, e in enumerate(events) if e.cat in OP_CATEGORIES])
-        self._add_task_args(
-            events, [i for i, e in enumerate(events) if e.cat not in _WITH_OWN_ARGS]
-        )
+        tasks = [i for i, e in enumerate(events) if e.cat not in _WITH_OWN_ARGS]
+        self._add_task_args(events, tasks)
         self._span_count += len(events)
 
     def _add_op_args(self, events: list[Event], chosen: list[int]) -> None:
@@ -246,20 +258,18 @@ class _Builder:
     def _add_memory(self, events: list[Event]) -> None:
         events, time = self._with_times(events)
         args = decode_args(events, MemoryArgs)
-        fields = {
-            name: _integers([getattr(a, name) for a in args])
-            for name in MemoryArgs.__struct_fields__
-        }
+        names = MemoryArgs.__struct_fields__
+        fields = {name: _integers([getattr(a, name) for a in args]) for name in names}
         self._append("memory", lane=self._lanes_of(events), time_ns=time, **fields)
 
 
 def _as_bytes(values: list[Raw]) -> list[bytes]:
-    """Twice as fast as `bytes` on each."""
+    """Joining and splitting is twice as fast as calling `bytes` on each."""
     return b"\0".join(values).split(b"\0") if values else []
 
 
 def _texts(values: list[Raw]) -> pa.Array:
-    """JSON scalars as their text, without quotes."""
+    """Return JSON scalars as their text, without quotes."""
     if not values:
         return pa.array([], pa.string())
     # JSON cannot hold a bare NUL. Latin-1 cannot fail, and digits are the same in it.
@@ -272,4 +282,4 @@ def _integers(values: Iterable[int | None]) -> Integers:
     try:
         return np.array(known, dtype="int64")
     except OverflowError:
-        return np.array([v if abs(v) < LARGEST_NS else LOST for v in known], dtype="int64")
+        return np.array([v if abs(v) < numbers.LARGEST_NS else LOST for v in known], dtype="int64")

@@ -2,20 +2,22 @@
 
 import json
 import re
+from contextlib import suppress
 from decimal import Decimal
-from enum import Enum
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Raw, field
 
-from asc_notebook.common.messages import tr
 from asc_notebook.read.decode import json_document
 from asc_notebook.read.decode.trace.unescaped import members
 
 ABSENT = Raw(b"null")
 NO_ARGS = Raw(b"{}")
+# What had to be done to an event that was not valid JSON.
+Repair = Literal["name", "arguments", "loss"]
+_fields = cache(msgspec.structs.fields)
 
 
 class Event(msgspec.Struct, gc=False):
@@ -32,12 +34,6 @@ class Event(msgspec.Struct, gc=False):
     args: Raw = NO_ARGS
 
 
-class Repair(Enum):
-    NAME = tr("Repaired {} whose name made the JSON invalid.")
-    ARGUMENTS = tr("Repaired {} whose arguments made the JSON invalid, as Windows paths do.")
-    LOSS = tr("Loaded {} without the arguments that were corrupt.")
-
-
 decode_events = msgspec.json.Decoder(list[Event], strict=False).decode
 _decode_event = msgspec.json.Decoder(Event, strict=False).decode
 _encode = msgspec.json.Encoder(decimal_format="number").encode
@@ -46,11 +42,9 @@ _ARGS = re.compile(r',\s*"args"\s*:')
 
 
 def salvage(data: bytes) -> Event | None:
-    """Decode one JSON value whose fields may have the wrong type."""
-    try:
+    """Decode an event whose fields may have the wrong type. Return None if it is no event."""
+    with suppress(msgspec.DecodeError, UnicodeDecodeError):
         return _decode_event(data)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        pass
     try:
         fields = json.loads(data.decode(errors="replace"), strict=False, parse_float=Decimal)
         return _coerce(fields) if isinstance(fields, dict) else None
@@ -83,15 +77,15 @@ def _coerce(fields: dict[str, Any]) -> Event:
 
 
 def repaired(data: bytes) -> tuple[Event, Repair] | None:
-    """An event that is not valid JSON, and the gravest thing that had to be done to it."""
+    """Return an event that was not valid JSON, with its gravest repair, or None if it is lost."""
     text = _with_escaped_name(data.decode(errors="replace"))
     if event := _event_in(text):
-        return event, Repair.NAME
+        return event, "name"
     if args := _ARGS.search(text):
         values, is_whole = members(text[args.end() :].rstrip().removesuffix("}"))
         if event := _event_in(text[: args.start()] + "}"):
             event.args = Raw(json.dumps(values, ensure_ascii=False).encode(errors="replace"))
-            return event, Repair.ARGUMENTS if is_whole else Repair.LOSS
+            return event, "arguments" if is_whole else "loss"
     return None
 
 
@@ -118,12 +112,12 @@ def _with_escaped_name(text: str) -> str:
 
 
 class OpArgs(msgspec.Struct, gc=False):
-    # These three repeat, so they are decoded once per distinct text.
+    # Shapes, types and stacks repeat, so they stay raw and are decoded once per distinct text.
     input_shapes: Raw = field(default=ABSENT, name="Input Dims")
     input_types: Raw = field(default=ABSENT, name="Input type")
     stack: Raw = field(default=ABSENT, name="Call stack")
     sequence: int | None = field(default=None, name="Sequence number")
-    forward_thread: int | None = field(default=None, name=tr("Fwd thread id"))
+    forward_thread: int | None = field(default=None, name="Fwd thread id")
 
 
 class TaskArgs(msgspec.Struct, gc=False):
@@ -132,9 +126,9 @@ class TaskArgs(msgspec.Struct, gc=False):
     correlation: int | None = None
     hccl_count: int | None = field(default=None, name="count")
     hccl_type: str | None = field(default=None, name="data_type")
-    nccl_count: int | None = field(default=None, name=tr("In msg nelems"))
+    nccl_count: int | None = field(default=None, name="In msg nelems")
     nccl_type: str | None = field(default=None, name="dtype")
-    group: str | None = field(default=None, name=tr("Process Group Name"))
+    group: str | None = field(default=None, name="Process Group Name")
 
 
 class MemoryArgs(msgspec.Struct, gc=False):
@@ -150,40 +144,23 @@ Args = TypeVar("Args", bound=msgspec.Struct)
 
 
 def decode_args(events: list[Event], kind: type[Args]) -> list[Args]:
+    """Decode the arguments of all the events in one call, or else one by one, as far as they go."""
+    joined = b"[%b]" % b",".join([event.args for event in events])
     try:
-        return _list_decoder(kind).decode(b"[%b]" % b",".join([event.args for event in events]))
+        return msgspec.json.decode(joined, type=list[kind], strict=False)  # type: ignore[valid-type]
     except (msgspec.DecodeError, UnicodeDecodeError):
-        return [_readable_fields(decode_value(event.args), kind) for event in events]
+        return [_readable_fields(event.args, kind) for event in events]
 
 
-def decode_value(raw: Raw | bytes) -> Any:
-    try:
-        return json_document.parse(bytes(raw))
-    except ValueError:
-        return None
-
-
-@cache
-def _list_decoder(kind: Any) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(list[kind], strict=False)
-
-
-@cache
-def _fields(kind: Any) -> tuple[msgspec.structs.FieldInfo, ...]:
-    return msgspec.structs.fields(kind)
-
-
-def _readable_fields(args: Any, kind: type[Args]) -> Args:
-    values = {}
+def _readable_fields(raw: Raw, kind: type[Args]) -> Args:
+    """Return the arguments without those whose value has the wrong type."""
+    args, values = json_document.as_object(json_document.decode_value(raw)), {}
     for known in _fields(kind):
-        if known.encode_name in json_document.as_object(args):
+        if known.encode_name in args:
             value = args[known.encode_name]
-            try:
-                values[known.name] = (
-                    Raw(msgspec.json.encode(value))
-                    if known.type is Raw
-                    else msgspec.convert(value, known.type, strict=False)
-                )
-            except msgspec.ValidationError:
+            if known.type is Raw:
+                values[known.name] = Raw(msgspec.json.encode(value))
                 continue
+            with suppress(msgspec.ValidationError):
+                values[known.name] = msgspec.convert(value, known.type, strict=False)
     return kind(**values)

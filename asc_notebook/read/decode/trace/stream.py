@@ -7,6 +7,8 @@ place cannot decode, so success proves it right. On failure the block is read ev
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,18 +16,11 @@ from typing import Any
 import msgspec
 
 from asc_notebook.common.errors import CaptureError
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import tr, tr_count
 from asc_notebook.common.units import counted
 from asc_notebook.read.decode import json_document
 from asc_notebook.read.decode.blocks import text_blocks
-from asc_notebook.read.decode.trace.event import (
-    Event,
-    Repair,
-    decode_events,
-    is_closed,
-    repaired,
-    salvage,
-)
+from asc_notebook.read.decode.trace.event import Event, decode_events, is_closed, repaired, salvage
 from asc_notebook.read.decode.trace.unescaped import members, value_at
 from asc_notebook.read.reading import Reading
 
@@ -36,33 +31,43 @@ _SEPARATOR = re.compile(r"[\s,]*")
 # The last event is followed by the end of the list, or by a cut.
 _LAST_END = re.compile(rb"\}(?=\s*(?:,\s*)?(?:[\]{]|\Z))")
 _MOST_ENDS_TRIED = 16
+_REPAIRS = {
+    "name": tr("Repaired {events} whose name made the JSON invalid."),
+    "arguments": tr(
+        "Repaired {events} whose arguments made the JSON invalid, as Windows paths do."
+    ),
+    "loss": tr("Loaded {events} without the arguments that were corrupt."),
+}
 
 
 class TraceStream:
+    """Iterating gives batches of events, and then reports what was cut, repaired or skipped."""
+
     def __init__(self, file: Path, reading: Reading) -> None:
         self._file, self._reading = file, reading
         self._blocks = text_blocks(file, reading)
-        self._closed = False
-        self._repairs: Counter[Repair] = Counter()
+        self._list_ended = False
+        self._repairs: Counter[str] = Counter()
         self._skipped = 0
-        # The keys around the event list; None for a bare list. Whole once the events are read.
+        # The keys around the event list, or None for a bare list. Those after it come last.
         self.header: dict[str, Any] | None = None
 
     def __iter__(self) -> Iterator[list[Event]]:
         pending = self._open_list()
         for block in self._blocks:
-            if not self._closed:
+            if not self._list_ended:
                 events, pending = self._take(pending, final=False)
                 yield events
             self._check_length(len(pending))
             pending += block
         for final in (False, True):
-            if not self._closed:
+            if not self._list_ended:
                 events, pending = self._take(pending, final=final)
                 yield events
         self._finish(pending)
 
     def _open_list(self) -> bytes:
+        """Read the header, and return what has been read after the event list's opening bracket."""
         data = next(self._blocks).lstrip()
         if data.startswith(b"["):
             return data[1:]
@@ -75,19 +80,18 @@ class TraceStream:
             if not block or len(data) > self._reading.limits.field_bytes:
                 break
             data += block
-        raise CaptureError(
-            tr(
-                "{file} is not a trace: it holds no list of trace events. Give a trace_view.json, "
-                "an msprof timeline or a torch.profiler export."
-            ).format(file=self._file)
+        message = tr(
+            "{file} is not a trace: it holds no list of trace events. Give a trace_view.json, an "
+            "msprof timeline or a torch.profiler export."
         )
+        raise CaptureError(message.format(file=self._file))
 
     def _read_header(self, data: bytes) -> dict[str, Any]:
         json_document.check_nesting(data, self._file, self._reading)
         try:
             return json_document.as_object(json_document.parse(data))
         except (ValueError, RecursionError):
-            # On Windows, the path in `traceName` is enough to spoil it.
+            # On Windows, the path in `traceName` is enough to make the header invalid.
             return members(data.decode(errors="replace"))[0]
 
     def _take(self, data: bytes, *, final: bool) -> tuple[list[Event], bytes]:
@@ -95,16 +99,13 @@ class TraceStream:
         json_document.check_nesting(data, self._file, self._reading)
         try:
             if not final and (cut := _last_boundary(data)):
-                try:
+                with suppress(msgspec.DecodeError, UnicodeDecodeError):
                     body = memoryview(data)[: cut.start() + 1]
                     return decode_events(b"".join((b"[", body, b"]"))), data[cut.end() :]
-                except (msgspec.DecodeError, UnicodeDecodeError):
-                    pass
             return self._take_one_by_one(data, final=final)
         except RecursionError:
-            raise CaptureError(
-                tr("{file} nests too deeply to be a trace.").format(file=self._file)
-            ) from None
+            message = tr("{file} nests too deeply to be a trace.")
+            raise CaptureError(message.format(file=self._file)) from None
 
     def _take_one_by_one(self, data: bytes, *, final: bool) -> tuple[list[Event], bytes]:
         # In Latin-1, offsets in the text are offsets in the data.
@@ -112,7 +113,7 @@ class TraceStream:
         events: list[Event] = []
         while (position := _skip_separator(text, position)) < len(text):
             if text[position] == "]":
-                self._closed = True
+                self._list_ended = True
                 return events, data[position + 1 :]
             try:
                 end = value_at(text, position)[1]
@@ -142,35 +143,32 @@ class TraceStream:
         self._reading.limits.check("field_bytes", length, self._file)
 
     def _finish(self, rest: bytes) -> None:
-        def warn(message: str) -> None:
-            self._reading.problems.warning(message, self._file)
+        """Read the header's keys that follow the events, and report all damage."""
 
+        warn = partial(self._reading.problems.warning, file=self._file)
         rest = rest.strip()
-        if self._closed and self.header is not None:
+        if self._list_ended and self.header is not None:
             self.header |= self._read_header(b'{"traceEvents":[]' + rest)
-        if not self._closed:
+        if not self._list_ended:
             self._reading.cut_files.add(self._file)
-        if not self._closed or (self.header is not None and not rest.endswith(b"}")):
-            warn(
-                tr(
-                    "The trace was cut short. Every whole event was loaded, but whatever followed "
-                    "is missing. Export or copy the capture again for the rest."
-                )
+        if not self._list_ended or (self.header is not None and not rest.endswith(b"}")):
+            message = tr(
+                "The trace was cut short. Every whole event was loaded, but whatever followed is "
+                "missing. Export or copy the capture again for the rest."
             )
+            warn(message)
         elif rest and self.header is None:
-            warn(
-                tr("{bytes} after the end of the trace were ignored.").format(
-                    bytes=counted(len(rest), "byte", "bytes")
-                )
+            message = tr_count(
+                "{count:,} byte after the end of the trace was ignored.",
+                "{count:,} bytes after the end of the trace were ignored.",
+                len(rest),
             )
+            warn(message.format(count=len(rest)))
         for repair, count in self._repairs.items():
-            warn(repair.value.format(counted(count, "event", "events")))
-        if count := self._skipped:
-            warn(
-                tr("Skipped {parts} of the trace; events there are lost.").format(
-                    parts=counted(count, "corrupt part", "corrupt parts")
-                )
-            )
+            warn(_REPAIRS[repair].format(events=counted(count, "event", "events")))
+        if self._skipped:
+            parts = counted(self._skipped, "corrupt part", "corrupt parts")
+            warn(tr("Skipped {parts} of the trace; events there are lost.").format(parts=parts))
 
 
 def _skip_separator(text: str, position: int) -> int:
@@ -179,6 +177,7 @@ def _skip_separator(text: str, position: int) -> int:
 
 
 def _last_boundary(data: bytes) -> re.Match[bytes] | None:
+    """Return the last place near the end that looks like the gap between two events."""
     for tail in (4096, 65536):
         if found := list(_BOUNDARY.finditer(data, max(0, len(data) - tail))):
             return found[-1]
@@ -186,7 +185,7 @@ def _last_boundary(data: bytes) -> re.Match[bytes] | None:
 
 
 def _repairable_end(data: bytes, position: int) -> int:
-    """Where the last event ends, if it is whole and can be repaired; else `position`."""
+    """Return where the last event ends, if it is whole and can be repaired, or else `position`."""
     for end in islice(_LAST_END.finditer(data, position), _MOST_ENDS_TRIED):
         event = data[position : end.end()]
         if is_closed(event) and repaired(event):

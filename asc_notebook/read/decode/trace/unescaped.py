@@ -8,16 +8,16 @@ _KEY = r'"([^"\\\n]{1,100})"\s*:\s*'
 _NEXT_KEY = re.compile(_KEY)
 _AFTER_VALUE = re.compile(rf"[\s,]*(?={_KEY}|\Z)")
 _AFTER_BROKEN_VALUE = re.compile(rf",\s*(?={_KEY})")
-# In a stack as JSON, the path of a frame. The vendor breaks the line after each semicolon.
+# This finds a frame's path in a stack as JSON. The vendor breaks the line after each semicolon.
 _FRAME_PATH = re.compile(r'((?:^"|;(?:\\r)?(?:\\n)?))([^;<>"]+?)(?=\(\d{1,9}\): )')
-# It finds a control character or a drive without a separator, once proper backslashes are gone.
+# Once a path's escaped backslashes are gone, a control escape or `C:\` shows an unescaped one.
 _MISREAD = re.compile(r"\\[bfnrt]|^[A-Za-z]:\\")
 _decode = json.JSONDecoder(strict=False).raw_decode
 _WINDOW = 2**14
 
 
 def members(text: str) -> tuple[dict[str, Any], bool]:
-    """What can be read of an object's members, and whether that is all of them."""
+    """Return what can be read of an object's members, and whether that is all of them."""
     inside = text.strip().removeprefix("{").removesuffix("}")
     found: dict[str, Any] = {}
     position, is_whole = 0, True
@@ -39,9 +39,10 @@ def members(text: str) -> tuple[dict[str, Any], bool]:
 
 
 def value_at(text: str, position: int) -> tuple[Any, int]:
-    """The JSON value that begins there, and its end. Raises ValueError.
+    """Return the JSON value that begins at `position`, and its end. Raises ValueError.
 
-    An error counts the lines before it, which for every event of a long text would take minutes.
+    A window of the text is tried first, since a decoding error counts all the lines before it.
+    For every event of a long text, that would take minutes.
     """
     window = text[position : position + _WINDOW]
     try:
@@ -56,7 +57,10 @@ def value_at(text: str, position: int) -> tuple[Any, int]:
 
 
 def with_escaped_paths(frames: str) -> str:
-    r"""Takes a JSON string of frames. `torch\nn\functional.py` is valid in one, and no path."""
+    r"""Escape the backslashes of the Windows paths in a JSON string of frames.
+
+    Unescaped, `torch\nn\functional.py` is valid JSON, but decodes to control characters.
+    """
 
     def escaped(frame: re.Match[str]) -> str:
         is_misread = _MISREAD.search(frame[2].replace("\\\\", "/"))
@@ -66,7 +70,7 @@ def with_escaped_paths(frames: str) -> str:
 
 
 def with_its_backslashes(name: str) -> str:
-    """The name of a Python frame, whose Windows path may have been decoded as escapes."""
+    """Restore the Windows path in a frame's name, if its backslashes were decoded as escapes."""
     is_drive_misread = name[1:2] == ":" and not name[2:3].isascii()
     if name.isprintable() and not is_drive_misread:
         return name
