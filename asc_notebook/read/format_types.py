@@ -32,7 +32,7 @@ class FileFormat:
 
     name: an id that no other format has.
     noun: what messages call such a file.
-    read: None where `runs` does the reading.
+    read: adds the files to the capture. It is None where `read_run` does that itself.
     header: the columns that make a CSV file one of this format.
     telling_columns: further columns that tell it from other tables with that header.
     recognise: for text other than CSV, and for SQLite. It gets the file and its first block.

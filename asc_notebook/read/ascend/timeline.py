@@ -9,12 +9,11 @@ from asc_notebook.algorithms import categoricals
 from asc_notebook.common.messages import tr
 from asc_notebook.read import trace_tables
 from asc_notebook.read.ascend import tasks
-from asc_notebook.read.ascend.sampled import read_counters
 from asc_notebook.read.decode.numbers import optional, whole_number
 from asc_notebook.read.decode.trace.columns import Trace, TraceLane
 from asc_notebook.read.format_types import TraceFormat
 from asc_notebook.read.reading import Reading
-from asc_notebook.read.trace_tables import LaneMeaning, thread_ids
+from asc_notebook.read.trace_tables import LaneMeaning, read_counters, thread_ids
 from asc_notebook.tables.capture import LAUNCHES, STEP_RANGES, Capture
 from asc_notebook.tables.profile_data import new_info
 from asc_notebook.tables.schema import KERNELS, Category

@@ -9,12 +9,11 @@ from asc_notebook.algorithms.intervals import timed
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.messages import tr
 from asc_notebook.read import trace_tables
-from asc_notebook.read.ascend.sampled import read_counters
 from asc_notebook.read.decode.trace.columns import Trace
 from asc_notebook.read.format_types import TraceFormat
 from asc_notebook.read.kineto.trace import is_nccl
 from asc_notebook.read.reading import Reading
-from asc_notebook.read.trace_tables import LaneMeaning
+from asc_notebook.read.trace_tables import LaneMeaning, read_counters
 from asc_notebook.tables.capture import STEP_RANGES, Capture
 from asc_notebook.tables.exported import TRACE_KEY, TRACE_VERSION, TraceNotes, check_info
 from asc_notebook.tables.profile_data import new_info

@@ -10,7 +10,6 @@ from asc_notebook.read.database import analysis
 from asc_notebook.read.format_types import TRACE, Content
 from asc_notebook.read.formats import FILE_FORMATS
 from asc_notebook.read.layouts import strays
-from asc_notebook.read.layouts.content import identify
 from asc_notebook.read.layouts.run import Run, children
 from asc_notebook.tables.recording_notes import NOTES_FILE
 
@@ -45,7 +44,7 @@ def whole_runs(survey: strays.StrayFiles) -> list[Run]:
 
 def run_of_file(file: Path) -> Run:
     """Return the run of a file that the user names. Raises CaptureError if it is no capture."""
-    content = identify(file, FILE_FORMATS)
+    content = strays.identify(file, FILE_FORMATS)
     if content is None:
         message = tr(
             "{file} is not a capture: it is neither a trace, a database nor a table of kernels, "

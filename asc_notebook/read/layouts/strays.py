@@ -1,9 +1,10 @@
-"""The files of a folder that no layout knows by name. Each is used, or named in `problems`."""
+"""Files that no layout knows by name. Each is identified by content and used, or else reported."""
 
 import filecmp
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,11 +12,16 @@ from asc_notebook.common.errors import CaptureError, unreadable
 from asc_notebook.common.messages import printable, tr
 from asc_notebook.common.units import listed
 from asc_notebook.read.archives import ARCHIVE_SUFFIXES
-from asc_notebook.read.decode.compression import plain_name
+from asc_notebook.read.decode.blocks import text_blocks
+from asc_notebook.read.decode.compression import plain_name, stored_blocks
+from asc_notebook.read.decode.csv_layout import find_header, has_columns, key
+from asc_notebook.read.decode.sqlite import MAGIC
 from asc_notebook.read.format_types import TRACE, Content, FileFormat, FileFormats
-from asc_notebook.read.layouts.content import OwnExportError, first_block, identify
 from asc_notebook.read.layouts.run import Run
+from asc_notebook.read.reading import Reading
+from asc_notebook.tables.exported import SUMMARY_FORMAT
 
+_EXPORTED_TABLE = re.compile(rb"\W*(kernel|op),name,[\w,]*start_ns,")
 # Looking into every picture of a data set would take minutes.
 _MAY_BE_DATA = re.compile(r"\.(csv|tsv|txt|json|db|sqlite3?|xlsx?)(\.\w+)?$|^[^.]*$", re.I)
 _NAMED_AS_CAPTURE = re.compile(
@@ -26,6 +32,59 @@ _NAMED_AS_CAPTURE = re.compile(
 # `archives` points out the packed files. The others are our own exports, or part of a database.
 _PACKED = (*ARCHIVE_SUFFIXES, ".7z", ".rar", ".zst", ".lz4")
 _PASSED_OVER = (*_PACKED, ".npuprof", ".html", "-wal", "-shm")
+
+
+class _OwnExportError(CaptureError):
+    """The file is a result that we wrote, not a capture."""
+
+
+def identify(file: Path, formats: FileFormats) -> Content | None:
+    """Return the first format that is certain of the file, or else the first that would try it.
+
+    Return None for text of another kind. Raises CaptureError if the file is unreadable.
+    """
+    start = _first_block(file)
+    if SUMMARY_FORMAT.encode() in start[:100]:
+        message = tr(
+            "{file} is an exported summary, which holds totals only. Open the capture or a "
+            ".npuprof file for the whole profile."
+        )
+        raise _OwnExportError(message.format(file=file))
+    if _EXPORTED_TABLE.match(start):
+        message = tr(
+            "{file} is an exported table, which is meant for spreadsheets and pandas.read_csv. "
+            "Open the capture or a .npuprof file for the profile."
+        )
+        raise _OwnExportError(message.format(file=file))
+    if not start.lstrip().startswith((b"[", b"{", MAGIC)) and (table := _table(start, formats)):
+        return table
+    possible = None
+    for kind in formats:
+        content = kind.recognise(file, start) if kind.recognise else None
+        if content and content.is_certain:
+            return content
+        possible = possible or content
+    return possible
+
+
+def _first_block(file: Path) -> bytes:
+    """Return the start of a database as it is, and that of any other file as UTF-8."""
+    with closing(stored_blocks(file, Reading())) as blocks:
+        if (start := next(blocks, b"")).startswith(MAGIC):
+            return start
+    with closing(text_blocks(file, Reading())) as blocks:
+        return next(blocks)
+
+
+def _table(start: bytes, formats: FileFormats) -> Content | None:
+    """The lines are searched once for all headers, since splitting them is what takes the time."""
+    tables = {kind: has_columns(*kind.header) for kind in formats if kind.header}
+    header = find_header(start, lambda names: any(fits(names) for fits in tables.values()))
+    if header is None:
+        return None
+    names = set(map(key, header.names))
+    kind = next(kind for kind, fits in tables.items() if fits(names))
+    return Content(kind, has_columns(*kind.telling_columns)(names))
 
 
 class StrayFiles(NamedTuple):
@@ -54,7 +113,7 @@ def survey(entries: Iterable[Path], formats: FileFormats) -> StrayFiles:
                     found[file] = content
                 elif fault := _why_unusable(file, content):
                     faults[file] = fault.format(file=file)
-            except OwnExportError:
+            except _OwnExportError:
                 continue
             except CaptureError as error:
                 faults[file] = str(error)
@@ -75,7 +134,7 @@ def _why_unusable(file: Path, content: Content | None) -> str | None:
     if content is None:
         return tr("{file} has no header row of the profiler's tables. Export it again.")
     if content.kind == TRACE:
-        start = first_block(file).strip()
+        start = _first_block(file).strip()
         is_json = start.startswith((b"[", b"{"))
         if not is_json or (b'"schemaVersion"' in start[:100] and not start.endswith(b"}")):
             return tr("{file} is cut short or corrupt. Export or copy it again.")
