@@ -1,5 +1,5 @@
 /** A Bokeh plot whose units are pixels, painted anew whenever what it shows has changed. */
-import type * as Bokeh from '../panels/bokeh';
+import type * as Bokeh from './bokeh';
 import { type Child, clamp, element, fill } from './dom';
 import { onThemeChange, type Point, pointIn, whenVisible } from './page';
 import { Picture } from './picture';
@@ -114,7 +114,7 @@ export class Scene {
   }
 
   private async build(): Promise<void> {
-    const bokeh = await import('../panels/bokeh');
+    const bokeh = await import('./bokeh');
     const glyphs = glyphsOf(bokeh, this.cornerPx);
     const sources = new Map<Layer, Bokeh.ColumnDataSource>();
     const renderers = Object.entries(new Picture(0, 0, '', '').layers).map(([name, data]) => {

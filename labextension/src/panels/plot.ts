@@ -1,5 +1,5 @@
 /** Any Bokeh figure that the kernel described. */
-import type { BokehDocument, JsonItem } from './bokeh';
+import type { BokehDocument, JsonItem } from '../core/bokeh';
 import { savedTables } from '../core/columns';
 import type { Context, PanelView } from '../core/context';
 import { element, note } from '../core/dom';
@@ -18,7 +18,10 @@ export function plotView(panel: PlotPanel, { signal }: Context): PanelView {
 }
 
 async function draw(panel: PlotPanel, target: HTMLElement, signal: AbortSignal): Promise<void> {
-  const [{ embed }, tables] = await Promise.all([import('./bokeh'), savedTables(panel.sources)]);
+  const [{ embed }, tables] = await Promise.all([
+    import('../core/bokeh'),
+    savedTables(panel.sources)
+  ]);
   const views = await embed(JSON.parse(panel.figure) as JsonItem, target);
   const bokehDocument = views.roots[0]?.model.document;
   if (!bokehDocument) {
