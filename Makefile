@@ -32,7 +32,7 @@ pytest = OMP_NUM_THREADS=1 $(1) -m pytest --numprocesses $(WORKERS) --maxprocess
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo quick test test-extension test-npu test-npu-2.7 test-torch-2.5 test-oldest \
-	test-install bench lab notebooks lint lint-workflows extension environments
+	test-install bench lab notebooks manual lint lint-workflows extension environments
 
 demo: $(READY)
 	$(BIN)/python notebooks/run.py notebooks/quickstart.ipynb
@@ -81,6 +81,9 @@ lab: $(READY)
 
 notebooks: $(READY)
 	$(BIN)/python notebooks/run.py --save notebooks/*.ipynb
+
+manual: $(READY)
+	$(BIN)/python -m tests.manual.examples
 
 lint: $(READY) $(NODE_READY)
 	$(BIN)/ruff check .

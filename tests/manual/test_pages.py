@@ -11,7 +11,7 @@ from asc_notebook.tables.schema import TABLES
 from tests.release.interface import LISTED, parse
 from tests.support.requirements import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 READMES = [page for page in PAGES if page.name.startswith("README")]
 
 
@@ -67,6 +67,19 @@ def test_the_reference_has_every_magic_command_and_option_and_no_other():
     assert documented - {"--help", "-m"} == {o for o in options if not o.startswith("--plot-")}
     magics = [entry for heading, entry in listed if heading == "Magics"]
     assert [name for name in (*magics, *cli.command.commands) if f"`{name}" not in reference] == []
+
+
+def test_each_file_that_a_page_names_exists():
+    folders = "|".join(path.name for path in (ROOT / "asc_notebook").iterdir() if path.is_dir())
+    named = re.findall(rf"`((?:{folders})/[\w/.]*)`", text_of("architecture"))
+    assert len(named) > 20
+    assert [name for name in named if not (ROOT / "asc_notebook" / name).exists()] == []
+
+
+def test_every_patch_is_documented():
+    patches = (ROOT / "asc_notebook" / "record" / "patches").glob("[!_]*.py")
+    listed = re.findall(r"`record/patches/(\w+\.py)`", text_of("architecture"))
+    assert {file.name for file in patches} == set(listed)
 
 
 def test_every_rule_is_documented():
