@@ -11,9 +11,17 @@ from tests.support.captures import ALEXNET, ALEXNET_LEVEL0, FORWARD, RESNET, mes
 from tests.support.synthetic.runs import Run, steady
 
 
-@pytest.fixture
-def pair(tmp_path):
-    return lambda a, b: an.compare(a.load(tmp_path / "a.json"), b.load(tmp_path / "b.json"))
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    """Compares two runs. Equal runs are loaded once."""
+    folder, profiles = tmp_path_factory.mktemp("runs"), {}
+
+    def loaded(run):
+        if (key := json.dumps(run.events)) not in profiles:
+            profiles[key] = run.load(folder / f"{len(profiles)}.json")
+        return profiles[key]
+
+    return lambda a, b: an.compare(loaded(a), loaded(b))
 
 
 def rows(table, *columns):
@@ -191,6 +199,12 @@ def test_captures_without_operators_compare_by_kernel_type(real):
     assert "links from kernels" in result.top("op").attrs["note"]
 
 
+@pytest.fixture(scope="module")
+def quick_and_slow(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lines")
+    return steady(500).load(folder / "a.json"), steady(700).load(folder / "b.json")
+
+
 def with_lines(profile, file, source):
     """Credits aten::mm to the source's last line but one, and aten::relu to its last."""
     data, last = profile._data, source.count("\n") + 1
@@ -208,19 +222,19 @@ def with_lines(profile, file, source):
         ("out = attend(q, k)", [["In [7]:3", 700, "new"], ["In [2]:1", -500, "vanished"]]),
     ],
 )
-def test_a_line_that_is_edited_in_another_cell_stays_one_row(tmp_path, edited, expected):
+def test_a_line_that_is_edited_in_another_cell_stays_one_row(quick_and_slow, edited, expected):
     code = "y = x.permute(1, 0).contiguous().float() @ w\ny.relu()"
-    before = with_lines(steady(500).load(tmp_path / "a.json"), "In [2]", code)
+    before = with_lines(quick_and_slow[0], "In [2]", code)
     # A form feed starts no new line.
-    after = with_lines(steady(700).load(tmp_path / "b.json"), "In [7]", f"\f\n\n{edited}\ny.relu()")
+    after = with_lines(quick_and_slow[1], "In [7]", f"\f\n\n{edited}\ny.relu()")
     table = an.compare(before, after).top("line")
     assert rows(table[table.change_us != 0], "change_us", "status") == expected
     assert table.code[0] == edited
 
 
-def test_a_line_that_is_written_anew_in_its_place_is_not_kept(tmp_path):
-    before = with_lines(steady(500).load(tmp_path / "a.json"), "net.py", "y = x @ w\ny.relu()")
-    after = with_lines(steady(700).load(tmp_path / "b.json"), "net.py", "attend(q, k)\ny.relu()")
+def test_a_line_that_is_written_anew_in_its_place_is_not_kept(quick_and_slow):
+    before = with_lines(quick_and_slow[0], "net.py", "y = x @ w\ny.relu()")
+    after = with_lines(quick_and_slow[1], "net.py", "attend(q, k)\ny.relu()")
     table = an.compare(before, after).top("line")
     assert rows(table[table.change_us != 0], "code", "status") == [
         ["net.py:1", "attend(q, k)", "new"],
@@ -228,10 +242,10 @@ def test_a_line_that_is_written_anew_in_its_place_is_not_kept(tmp_path):
     ]
 
 
-def test_lines_match_by_their_text_when_they_move(tmp_path):
+def test_lines_match_by_their_text_when_they_move(quick_and_slow, tmp_path):
     code = "y = secret @ w\ny.relu()"
-    before = with_lines(steady(500).load(tmp_path / "a.json"), "/ci/1/train.py", code)
-    after = with_lines(steady(700).load(tmp_path / "b.json"), "/ci/2/train.py", f"# new\n{code}")
+    before = with_lines(quick_and_slow[0], "/ci/1/train.py", code)
+    after = with_lines(quick_and_slow[1], "/ci/2/train.py", f"# new\n{code}")
     result = an.compare(before, after)
     assert rows(result.top("line", 2), "change_us", "status", "code") == [
         ["/ci/2/train.py:2", 200, "kept", "y = secret @ w"],
@@ -251,8 +265,9 @@ def test_exports_hold_the_figures_and_keep_names_as_text(pair, tmp_path):
     table = pd.read_csv(result.export(tmp_path / "c.csv"))
     assert rows(table[:1], "by", "change_us") == [["'=SUM(A1)</script>", "op", 200]]
     assert "A1)</script>" not in result.export(tmp_path / "c.html").read_text()
+    trace = steady().write(tmp_path / "a.json")
     with pytest.raises(FileExistsError):
-        an.compare(tmp_path / "a.json", tmp_path / "b.json").export(tmp_path / "a.json")
+        an.compare(trace, trace).export(trace)
 
 
 def test_bad_arguments_are_named(real):
@@ -265,11 +280,8 @@ def test_bad_arguments_are_named(real):
         an.compare(profile, profile).top("lines")
 
 
-def test_a_side_without_step_marks_is_named(captures):
-    marked, unmarked = (
-        an.load(captures / FORWARD),
-        an.load(next((captures / FORWARD).glob("PROF_*"))),
-    )
+def test_a_side_without_step_marks_is_named(real, captures):
+    marked, unmarked = real(FORWARD), an.load(next((captures / FORWARD).glob("PROF_*")))
     warning = "The current profile marks no steps on the host, so a step there is the whole capture"
     assert warning in messages(an.compare(marked, unmarked))
     assert "marks no steps" not in messages(an.compare(marked, marked))

@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import replace
+from functools import cache
 
 import pytest
 import torch
@@ -41,10 +42,11 @@ def gate(tmp_path, monkeypatch, capfd):
     return lambda old, new, *more: run("compare", "--baseline", old, "--current", new, *more)
 
 
-@pytest.fixture
-def summaries(tmp_path):
-    big = batches(1024, 900).load(tmp_path / "big.trace").export(tmp_path / "big.json")
-    small = batches(128, 60).load(tmp_path / "small.trace").export(tmp_path / "small.json")
+@pytest.fixture(scope="module")
+def summaries(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("summaries")
+    big = batches(1024, 900).load(folder / "big.trace").export(folder / "big.json")
+    small = batches(128, 60).load(folder / "small.trace").export(folder / "small.json")
     return big, small
 
 
@@ -97,13 +99,13 @@ def test_padding_for_the_hardware_is_the_same_work(tmp_path):
     assert (result.verdict, messages(result)) == ("faster", "")
 
 
-def test_a_summary_without_shapes_says_what_it_cannot_show(summaries):
+def test_a_summary_without_shapes_says_what_it_cannot_show(summaries, tmp_path):
     big, small = summaries
     content = json.loads(big.read_text())
     del content["breakdown"]["shape"], content["breakdown"]["kernel_shape"]
     del content["updates_weights"]
-    big.write_text(json.dumps(content))
-    result = an.compare(big, small)
+    (older := tmp_path / "older.json").write_text(json.dumps(content))
+    result = an.compare(older, small)
     assert "another batch size would go unnoticed" in messages(result)
     assert result.top("shape").attrs["note"] == "The baseline has no shapes."
 
@@ -155,9 +157,9 @@ LONG = torch.randn(2048, 256)
 SGD = torch.optim.SGD(NET.parameters(), lr=0)
 
 
-def train(forward=NET, update=SGD.step):
+def train(model=NET, update=SGD.step):
     NET.zero_grad()
-    forward(X).sum().backward()
+    model(X).sum().backward()
     update()
 
 
@@ -167,13 +169,17 @@ def update_by_hand():
         weight.sub_(0 * weight.grad)
 
 
+def forward():
+    return NET(X)
+
+
 OTHER_WORK = {
-    "batch": (lambda: NET(X), lambda: NET(X[:128]), "shapes"),
+    "batch": (forward, lambda: NET(X[:128]), "shapes"),
     "resolution": (lambda: CONV(IMAGES), lambda: CONV(IMAGES[..., :8, :8]), "shapes"),
     "no products": (lambda: LONG.sort(), lambda: LONG[:32].sort(), "shapes"),
-    "backward": (train, lambda: NET(X), "phases"),
+    "backward": (train, forward, "phases"),
     "optimizer": (train, lambda: train(update=lambda: None), "phases"),
-    "more batches": (lambda: [NET(X) for _ in range(4)], lambda: NET(X), "call counts"),
+    "more batches": (lambda: [NET(X) for _ in range(4)], forward, "call counts"),
 }
 OPTIMISATIONS = {
     "fused projections": (
@@ -186,8 +192,8 @@ OPTIMISATIONS = {
     ),
     "fused activation": (lambda: X * X.sigmoid(), lambda: functional.silu(X)),
     "another dtype": (lambda: X @ W.T, lambda: X.bfloat16() @ W.bfloat16().T),
-    "a removed copy": (lambda: NET(X.clone().T.contiguous().T), lambda: NET(X)),
-    "batching": (lambda: [NET(part) for part in X.split(50)], lambda: NET(X)),
+    "a removed copy": (lambda: NET(X.clone().T.contiguous().T), forward),
+    "batching": (lambda: [NET(part) for part in X.split(50)], forward),
     "checkpointing": (lambda: train(lambda x: checkpoint(NET, x, use_reentrant=False)), train),
     "an optimizer for a loop": (lambda: train(update=update_by_hand), train),
     "a product for a broadcast": (
@@ -197,6 +203,7 @@ OPTIMISATIONS = {
 }
 
 
+@cache
 def recorded(code):
     code()
     with an.profile(device="cpu", lines=False, memory=False) as run:

@@ -101,3 +101,12 @@ def test_a_kernel_after_the_last_step_does_not_lead_the_verdict(tmp_path):
     profile = timeline.load()
     assert profile.top()["name"][0] == "Sort"
     assert "MatMul leads with 100% of compute time" in verdict(profile._data)
+
+
+def test_a_verdict_has_a_sentence_for_each_large_use(tmp_path):
+    timeline = Timeline(tmp_path)
+    timeline.kernel("MatMul", 0, 800)
+    assert verdict(timeline.load()._data) == (
+        "Compute-bound: the NPU computes for 80% of a 1.00 ms step. The NPU is idle for 20%. "
+        "MatMul leads with 100% of compute time."
+    )
