@@ -17,30 +17,30 @@ _ENGINE_CALLS = (torch.autograd.backward.__code__, torch.autograd.grad.__code__)
 
 
 class Spot(NamedTuple):
-    """A site as the interpreter knows it. Naming it is slow, and left for later."""
+    """A call site as the interpreter knows it.
+
+    Finding the user's names for its file and module is slow, so `Locator.named` does that later.
+    """
 
     file: str | None = None
     line: int | None = None
     module: ModuleName | None = None
-    # Equal code in two files compares as equal, so `file` is needed too.
+    # Equal code objects of two files compare as equal, so `code` cannot replace `file`.
     code: CodeType | None = None
 
 
-def site_of(sources: Sources, spot: Spot, module: str | None = None) -> AllocationSite:
-    if spot.code is None or spot.line is None:
-        return AllocationSite(module=module)
-    return AllocationSite(*sources.place(spot.code, spot.line), module)
-
-
 class Locator:
+    """Finds the call site of the running operator. Modules are named after `namespaces`."""
+
     def __init__(self, namespaces: Iterable[Mapping[str, Any]]) -> None:
         self._is_own = OwnFiles(())
         self._modules, self._namespaces = ModuleNames(torch.nn.Module), list(namespaces)
         self._thread = threading.get_ident()
-        # Of the spots that were last named.
+        # The text of the code that the last call of `named` placed.
         self.sources = Sources(())
 
     def here(self) -> Spot:
+        """The innermost line of the user's code and the innermost module that are running."""
         spot = self._search(sys._getframe(1))
         if spot.file is None and threading.get_ident() != self._thread:
             # A device's backward pass has its own thread, while ours waits in `backward()`.
@@ -49,7 +49,7 @@ class Locator:
         return spot
 
     def within_backward(self) -> Spot:
-        """Only in what autograd called: a custom function, a hook or a checkpoint's rerun."""
+        """Like `here`, but only within code that autograd called, such as a custom function."""
         return self._search(sys._getframe(1), _ENGINE_CALLS)
 
     def _search(self, frame: FrameType | None, ends: Collection[CodeType] = ()) -> Spot:
@@ -62,7 +62,7 @@ class Locator:
             elif file is None and self._is_own[code.co_filename]:
                 file, line, own = code.co_filename, frame.f_lineno, code
             frame = frame.f_back
-        # Outermost first, so that a model made since the start names its parts.
+        # The outermost module is named first, so that a new model gives its parts their paths.
         for call in reversed(calls):
             module = self._name(call.f_locals["self"])
         return Spot(file, line, module, own)
@@ -74,10 +74,12 @@ class Locator:
         return self._modules.add(module)
 
     def named(self, spots: Iterable[Spot]) -> dict[Spot, AllocationSite]:
-        spots = set(spots)
+        """For each spot, its file, line and module under the names that the user knows."""
+        spots, sites = set(spots), {}
         modules = labels({spot.module for spot in spots if spot.module})
         self.sources = Sources(spot.code for spot in spots if spot.code)
-        return {
-            spot: site_of(self.sources, spot, spot.module and modules[spot.module])
-            for spot in spots
-        }
+        for spot in spots:
+            code, line = spot.code, spot.line
+            place = self.sources.place(code, line) if code and line is not None else (None, None)
+            sites[spot] = AllocationSite(*place, spot.module and modules[spot.module])
+        return sites

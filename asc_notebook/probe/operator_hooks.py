@@ -12,9 +12,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from asc_notebook.common.interrupts import patient
 from asc_notebook.record.patches.compile_guard import keep_uncompiled
 
+# It takes an operator, its arguments and its keyword arguments, and returns the result.
 Around = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 
-# Stopping the compiler needs it, and the seconds that this takes must not land in a measurement.
+# `eagerly` needs the compiler. It is imported now, so that no measurement includes those seconds.
 _DYNAMO_FRAMES = importlib.import_module("torch._dynamo.eval_frame")
 
 
@@ -29,13 +30,14 @@ class _Watcher(TorchDispatchMode):
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
-        # Its way of skipping adds frames of the compiler to the user's tracebacks.
+        # torch's own way to skip the compiler adds its frames to the user's tracebacks.
         return False
 
     def __torch_dispatch__(
         self, operator: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         __tracebackhide__ = True
+        # A higher-order operator, such as `cond`, has no schema to inspect.
         if not hasattr(operator, "_schema"):
             return operator(*args, **(kwargs or {}))
         return self._around(operator, args, kwargs or {})
@@ -43,7 +45,7 @@ class _Watcher(TorchDispatchMode):
 
 @contextmanager
 def watching(around: Around) -> Iterator[None]:
-    """`around` must call the operator. Compiled code runs eagerly, so its operators are seen."""
+    """Call `around` in place of each operator. Compiled code runs eagerly, so that it is seen."""
     __tracebackhide__ = True
     with eagerly(), _Watcher(around):
         yield
@@ -51,7 +53,7 @@ def watching(around: Around) -> Iterator[None]:
 
 @contextmanager
 def eagerly() -> Iterator[None]:
-    """Otherwise the compiler would give up on watched code for the rest of the process."""
+    """Turn the compiler off. If it met watched code, it would never compile that code again."""
     __tracebackhide__ = True
     if hasattr(torch.compiler, "set_stance"):
         stopped = torch.compiler.set_stance("force_eager")
@@ -62,10 +64,6 @@ def eagerly() -> Iterator[None]:
         stopped = mock.patch.object(_DYNAMO_FRAMES, switch, lambda callback: None)
     with stopped:
         yield
-
-
-def operator_name(operator: Any) -> str:
-    return operator._schema.name
 
 
 def backward_node() -> Any:

@@ -11,19 +11,18 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from asc_notebook.common.interrupts import postponing
 from asc_notebook.tables.memory.use import Block
 
+_BY_ROW = ("crow_indices", "col_indices", "values")
+_BY_COLUMN = ("ccol_indices", "row_indices", "values")
+# For each sparse layout, the methods that return the dense tensors inside it.
 _SPARSE_PARTS = {
     torch.sparse_coo: ("_indices", "_values"),
-    **dict.fromkeys(
-        (torch.sparse_csr, torch.sparse_bsr), ("crow_indices", "col_indices", "values")
-    ),
-    **dict.fromkeys(
-        (torch.sparse_csc, torch.sparse_bsc), ("ccol_indices", "row_indices", "values")
-    ),
+    **dict.fromkeys((torch.sparse_csr, torch.sparse_bsr), _BY_ROW),
+    **dict.fromkeys((torch.sparse_csc, torch.sparse_bsc), _BY_COLUMN),
 }
 
 
 def tensors_in(values: Iterable[Any]) -> list[Any]:
-    """Among an operator's arguments or results, which nest in lists only."""
+    """The tensors among an operator's arguments or results, which nest in lists and tuples only."""
     found = []
     for value in values:
         if isinstance(value, torch.Tensor):
@@ -34,7 +33,7 @@ def tensors_in(values: Iterable[Any]) -> list[Any]:
 
 
 def storages_of(tensor: Any) -> list[Any]:
-    """Those that take memory. A wrapper such as DTensor has none; the tensors in it do."""
+    """The tensor's storages that take memory. A wrapper such as DTensor has none of its own."""
     try:
         if tensor.layout in _SPARSE_PARTS:
             parts = [getattr(tensor.detach(), part)() for part in _SPARSE_PARTS[tensor.layout]]
@@ -48,12 +47,16 @@ def storages_of(tensor: Any) -> list[Any]:
 
 
 def key_of(storage: Any) -> int:
-    """The same for all views of one storage, for as long as it lives."""
+    """A number that identifies a storage, through any view of it, for as long as it lives."""
     return storage._cdata
 
 
+def keys_of(*tensors: Any) -> list[int]:
+    return [key_of(storage) for tensor in tensors for storage in storages_of(tensor)]
+
+
 def lenders(storages: dict[int, Any]) -> dict[int, int]:
-    """By key: for each storage whose memory lies inside another's, that other one.
+    """Map the key of each storage whose memory lies inside another's to the key of that other.
 
     torch_npu's fused optimizers point parameters into one buffer this way, and so does `from_numpy`
     with parts of one array.
@@ -80,35 +83,40 @@ def block_of(storage: Any, tensor: Any) -> Block:
 
 
 def _storages_keep_their_objects() -> bool:
-    """In older torch, a storage's Python object dies long before the storage."""
+    """False in older torch, where a storage's Python object dies long before the storage."""
     tensor = torch.empty(1, device="cpu")
     return weakref.ref(tensor.untyped_storage())() is not None
 
 
 class FreedStorages:
-    def __init__(self, on_death: Callable[[int], None]) -> None:
-        self._on_death = on_death
-        self._is_told = _storages_keep_their_objects()
+    """Calls `on_freed` with the key of each watched storage that is freed. It keeps none alive."""
+
+    def __init__(self, on_freed: Callable[[int], object]) -> None:
+        self._on_freed = on_freed
+        self._has_callbacks = _storages_keep_their_objects()
         self._watched: dict[int, Any] = {}
 
-    def watch(self, storage: Any) -> None:
+    def watch(self, storage: Any) -> int:
+        """Return the storage's key, and watch the storage unless it is watched already."""
         key = key_of(storage)
         if key in self._watched:
-            return
-        if self._is_told:
-            self._watched[key] = weakref.ref(storage, partial(self._died, key))
+            return key
+        if self._has_callbacks:
+            self._watched[key] = weakref.ref(storage, partial(self._freed, key))
         else:
             self._watched[key] = StorageWeakRef(storage)
+        return key
 
     def poll(self) -> None:
-        if not self._is_told:
+        """Look for freed storages, where torch is too old to report them at once."""
+        if not self._has_callbacks:
             for key in [key for key, storage in self._watched.items() if storage.expired()]:
-                self._died(key)
+                self._freed(key)
 
     def close(self) -> None:
         self._watched.clear()
 
     @postponing
-    def _died(self, key: int, reference: object = None) -> None:
+    def _freed(self, key: int, reference: object = None) -> None:
         self._watched.pop(key, None)
-        self._on_death(key)
+        self._on_freed(key)

@@ -11,28 +11,62 @@ NAN, INF = "NaN", "Inf"
 
 
 class Values(NamedTuple):
-    """One tensor or number that an operator read or made."""
+    """One tensor or number that an operator read or made.
+
+    Attributes:
+        name: The name of the operator's argument, or `result`.
+        shape: The tensor's shape, or None for a plain number.
+        dtype: The type of its elements, such as `float16`.
+        min: The lowest finite value. None if no value is finite, or if the operator overwrote a
+            mix of finite values and others.
+        max: The highest finite value, or None like `min`.
+        nans: How many values are NaN. None if the operator overwrote them before the count.
+        infs: How many values are infinite, or None like `nans`.
+
+    Example:
+        >>> %%npucheck check -q
+        ... y = torch.zeros(4).log()
+        >>> check.first.output.infs
+        4
+    """
 
     name: str
-    # None for a plain number.
     shape: tuple[int, ...] | None
     dtype: str
-    # Of the finite values; None if there is none, or if the operator overwrote a mix of both.
     min: float | None
     max: float | None
-    # None where there were some, and the operator overwrote them before they were counted.
     nans: int | None = 0
     infs: int | None = 0
 
 
 @dataclass(frozen=True)
 class BadNumber:
-    """In the backward pass, `module`, `file` and `line` are those of the forward operator."""
+    """An operator call that made a NaN or an infinity.
+
+    In the backward pass, `module`, `file` and `line` are those of the forward operator.
+
+    Attributes:
+        kind: `NaN` or `Inf`.
+        op: The operator, such as `aten::log`.
+        phase: `forward` or `backward`.
+        node: The autograd node that ran the operator, such as `SqrtBackward0`, or None.
+        module: The path of the `nn.Module` that was running, or None.
+        file: The file or cell of the innermost line of your own code, or None.
+        line: The number of that line.
+        device: The device of the result.
+        inputs: The `Values` of each tensor and number that the operator read.
+        output: The `Values` of its result.
+
+    Example:
+        >>> %%npucheck check -q
+        ... y = torch.zeros(4).log()
+        >>> check.first.kind, check.first.op
+        ('Inf', 'aten::log')
+    """
 
     kind: str
     op: str
     phase: str
-    # The autograd node that ran the operator, such as `SqrtBackward0`.
     node: str | None
     module: str | None
     file: str | None
@@ -48,7 +82,7 @@ class Arrival(NamedTuple):
     values: Values
     # Whether `values.name` is the user's name for it, and not that of an operator's argument.
     is_named: bool
-    # The first operator to read it; None if it is the code's value itself.
+    # The first operator that read the tensor. None if the code only returned it.
     reader: BadNumber | None
 
     @property
@@ -61,26 +95,35 @@ class Written(NamedTuple):
 
     # The operator that wrote it, or the first to read it if it is from outside.
     first: BadNumber
+    # The user's name for the tensor, if it is from outside and has one.
     name: str | None
+    # Whether minus infinity is the only value in it that is not finite.
     is_mask: bool
     # The first operator whose result it spoilt, such as a loss.
     spoilt: BadNumber | None
 
 
 class Findings(NamedTuple):
-    # The first of each kind that operators made, in order. Nothing is checked after the first NaN.
+    """All that a check found out about NaN and Inf."""
+
+    # The first few operators that made an Inf and the first that made a NaN, in order of time.
+    # Nothing is checked after that NaN.
     found: list[BadNumber]
     arrivals: list[Arrival]
+    # How many more tensors came in bad than `arrivals` describes.
     more_arrivals: int
     written: Written | None
-    # The code's value if it is not finite, and whether that is a mask's doing alone.
+    # The value that the code returned, if it is not finite.
     outcome: Values | None
+    # Whether a mask is the only reason that `outcome` is not finite.
     is_outcome_masked: bool
     # Whether the first NaN is the softmax of a row that a mask covers throughout.
     is_nan_masked: bool
 
 
 class CheckedNumbers(NamedTuple):
+    """The findings of a check, with what it covered and the text of the code that they name."""
+
     findings: Findings
     operator_count: int
     devices: list[str]

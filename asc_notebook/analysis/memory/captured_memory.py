@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import format_bytes
 from asc_notebook.tables.memory import use
 from asc_notebook.tables.memory.use import BLOCKS, MemoryUse
@@ -16,6 +16,7 @@ _GRAPH_ENGINE = "GE"
 
 
 def captured_memory(data: ProfileData) -> MemoryUse:
+    """The curve, the peak and the blocks of the allocator that holds a capture's tensors."""
     problems = Problems()
     problems.extend_from(data.problems)
     sampled = data.memory[data.memory.allocated_bytes.notna() & data.memory.time_ns.notna()]
@@ -26,25 +27,19 @@ def captured_memory(data: ProfileData) -> MemoryUse:
     blocks, doubt = _blocks(data, component), data.doubt("memory")
     if curve.empty:
         if not doubt:
-            problems.error(
-                tr("No allocator was sampled: {remedy}.").format(remedy=remedy("memory", data.info))
-            )
+            problems.error(prose(tr("No allocator was sampled."), remedy("memory", data.info)))
         return MemoryUse(data.info, blocks, curve, None, None, None, problems.table(), doubt=doubt)
     if blocks.empty:
-        problems.warning(
-            tr("The capture lists no blocks, so what was alive at the peak is unknown.")
-        )
+        message = tr("The capture lists no blocks, so what was alive at the peak is unknown.")
+        problems.warning(message)
     elif blocks.file.isna().all():
-        problems.info(
-            tr("Blocks go by operator. For their lines, {remedy}.").format(
-                remedy=remedy("lines", data.info)
-            )
-        )
+        message = tr("Blocks go by operator, as their lines were not recorded.")
+        problems.info(prose(message, remedy("lines", data.info)))
     if data.on_cpu:
         problems.info(tr("On the CPU only what is allocated while recording counts."))
     time, allocated = curve.time_ns.to_numpy("int64"), curve.allocated_bytes.to_numpy("int64")
     blocks = _within(blocks, time[0], time[-1])
-    # The first sample comes after the first change.
+    # The first sample is taken after the first change, so the baseline has to undo that change.
     size, at_first = blocks.size_bytes, allocated[time.searchsorted(time[0], "right") - 1]
     first_change = size[blocks.start_ns <= time[0]].sum() - size[blocks.end_ns <= time[0]].sum()
     return MemoryUse(
@@ -63,17 +58,14 @@ def captured_memory(data: ProfileData) -> MemoryUse:
 def _note_other_components(memory: pd.DataFrame, chosen: str | None, problems: Problems) -> None:
     peaks = memory[memory.component != chosen].groupby("component").max()
     figures = [
-        f"{name} {format_bytes(reserved)} reserved"
+        tr("{component} {size} reserved").format(component=name, size=format_bytes(reserved))
         if pd.isna(allocated)
         else f"{name} {format_bytes(allocated)}"
         for name, allocated, reserved in peaks[["allocated_bytes", "reserved_bytes"]].itertuples()
     ]
     if figures:
-        problems.info(
-            tr("Peaks of other components, which are never added: {figures}.").format(
-                figures=", ".join(figures)
-            )
-        )
+        message = tr("Peaks of other components, which are never added: {peaks}.")
+        problems.info(message.format(peaks=", ".join(figures)))
 
 
 def _blocks(data: ProfileData, component: str | None) -> pd.DataFrame:
@@ -93,7 +85,10 @@ def _blocks(data: ProfileData, component: str | None) -> pd.DataFrame:
 
 
 def _within(blocks: pd.DataFrame, first: int, last: int) -> pd.DataFrame:
-    """In a selection, a block may have come before the samples or gone after them."""
+    """The blocks alive between two times, with NA for a start or an end outside them.
+
+    In a selection of steps, a block may be older than the samples or outlive them.
+    """
     start, end = blocks.start_ns, blocks.end_ns
     blocks = blocks[(start <= last).fillna(True) & (end >= first).fillna(True)]
     return blocks.assign(

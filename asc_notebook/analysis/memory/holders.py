@@ -1,39 +1,39 @@
 """Live blocks, grouped by who holds them."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 import pandas as pd
 
-from asc_notebook.tables.memory.use import GRAPH, HOLDERS, Block, Holder, shape_text
+from asc_notebook.tables.memory.use import CPP_CODE, GRAPH, HOLDERS, Block, Holder, shape_text
 
-# Another holder of less than this part is not worth deleting.
+# Another holder that shares less than this part of a row's bytes is not worth naming.
 _NOTABLE_SHARE = 0.01
 _MOST_OTHERS = 12
 
 
 def holders_table(blocks: Iterable[Block]) -> pd.DataFrame:
-    groups: dict[str | None, list[Block]] = defaultdict(list)
+    """A row for each holder, largest first. Each block counts for its first holder only."""
+    groups: dict[str, list[Block]] = defaultdict(list)
     for block in blocks:
-        groups[block.holds[0].holder.name if block.holds else None].append(block)
-    rows = [_row(name, group) for name, group in groups.items()]
-    rows.sort(key=lambda row: -row["size_bytes"])  # type: ignore[operator]
-    return HOLDERS.conform(pd.DataFrame(rows))
+        groups[block.holder.name if block.holder else CPP_CODE].append(block)
+    table = HOLDERS.conform(pd.DataFrame([_row(name, group) for name, group in groups.items()]))
+    return table.sort_values("size_bytes", ascending=False, kind="stable", ignore_index=True)
 
 
-def _row(name: str | None, blocks: list[Block]) -> dict[str, object]:
+def _row(name: str, blocks: list[Block]) -> dict[str, object]:
     size = sum(block.size_bytes for block in blocks)
     largest = max(blocks, key=lambda block: block.size_bytes)
-    shared: dict[Holder, int] = defaultdict(int)
+    shared: Counter[Holder] = Counter()
     for block in blocks:
         for hold in block.holds[1:]:
             shared[hold.holder] += block.size_bytes
-    others = [holder for holder, part in shared.items() if part >= _NOTABLE_SHARE * size]
-    others = sorted(others, key=lambda holder: -shared[holder])[:_MOST_OTHERS]
+    sharers = shared.most_common(_MOST_OTHERS)
+    others = [holder for holder, part in sharers if part >= _NOTABLE_SHARE * size]
     own = [hold.holder for hold in largest.holds[:1]]
     return {
-        "holder": name or "C++ code",
+        "holder": name,
         "size_bytes": size,
         "storages": len(blocks),
         "graph_bytes": sum(b.size_bytes for b in blocks if b.holds and b.holds[0].through == GRAPH),
@@ -47,7 +47,10 @@ def _row(name: str | None, blocks: list[Block]) -> dict[str, object]:
 
 
 def _statements(holders: list[Holder]) -> str:
-    """In an order that runs: parts before the variables that lead to them, collection last."""
+    """The code that makes all these holders let go.
+
+    Parts are cleared before the variables that lead to them are deleted, and a collection is last.
+    """
     if len(holders) == 1:
         return holders[0].release
     statements = list(dict.fromkeys(holder.release for holder in holders))

@@ -1,35 +1,31 @@
 """What to change to stop a leak, and on which line."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from asc_notebook.analysis.memory.leaks import Growth
-from asc_notebook.common.messages import tr
-from asc_notebook.tables.memory.use import (
-    GRAPH,
-    LEAKS,
-    TRACEBACK,
-    AllocationSite,
-    Form,
-    Holder,
-    shape_text,
-)
+from asc_notebook.common.messages import prose, tr
+from asc_notebook.tables.memory import use
+from asc_notebook.tables.memory.use import LEAKS, AllocationSite, Form, Holder, shape_text
 from asc_notebook.tables.source_text import lines_of
 
 _LAST_NAME = re.compile(r"(\w+)\W*$")
+# After a holder's name, these patterns match code that adds to it or sets an entry of it.
 _ADDS = r"(\[[^=]*\])*\s*(\.(append|appendleft|extend|add|insert|update|setdefault|put)\(|[-+*]=)"
 _SETS_ENTRY = r"\[[^=]*\]\s*=(?!=)"
+# This matches the other names on the left of a tuple's assignment.
 _OTHER_TARGETS = r"(?:[\s,().]|\w(?!\())*"
 
 DETACH = tr(
     "Keep `.item()` or `.detach()` of the value, so that it holds no autograd graph. If no "
     "gradient is needed, run the code under `torch.no_grad()`."
 )
+# The fix for a leak, by what the holder keeps its tensors through or else by its form.
 _THROUGH = {
-    GRAPH: DETACH,
-    TRACEBACK: tr(
+    use.GRAPH: DETACH,
+    use.TRACEBACK: tr(
         "Keep `str(error)` and not the exception, whose traceback holds every variable of the "
         "failed calls."
     ),
@@ -50,29 +46,28 @@ _FORMS = {
 }
 
 
-def leaks_table(growths: list[Growth], sources: Iterable[Mapping[str, str]]) -> pd.DataFrame:
-    """`sources` are searched in turn for the line that adds to each holder."""
-    sources = list(sources)
-    # The graph is the cause for all of a holder's lines, if it is for one.
+def leaks_table(growths: list[Growth], sources: Sequence[Mapping[str, str]]) -> pd.DataFrame:
+    """A row for each growth. `sources` are searched in turn for the line that adds to a holder."""
+    # A holder that keeps one line's tensors through a graph gets that fix for all its lines.
     ways = {growth.holder: growth.through for growth in growths if growth.through}
     rows = []
     for holder, through, rate, largest, sharers in growths:
         kept = keeping_line(holder, sources) if holder and largest else AllocationSite()
         files = {other.name: keeping_line(other, sources).file for other in sharers}
         also = [f"`{name}`" for name, file in files.items() if file and file == kept.file]
+        likewise = tr("Do the same for {holders}.").format(holders=", ".join(also)) if also else ""
         rows.append(
             {
                 "file": largest and largest.site.file,
                 "line": largest and largest.site.line,
                 "bytes_per_repeat": rate,
-                "holder": holder.name if holder else "C++ code",
+                "holder": holder.name if holder else use.CPP_CODE,
                 "through": through,
                 "shape": largest and shape_text(largest.shape),
                 "dtype": largest and largest.dtype,
                 "kept_file": kept.file,
                 "kept_line": kept.line,
-                "fix": _fix(holder, ways.get(holder))
-                + (tr(" Do the same for {also}.").format(also=", ".join(also)) if also else ""),
+                "fix": prose(_fix(holder, ways.get(holder)), likewise),
             }
         )
     return LEAKS.conform(pd.DataFrame(rows))
@@ -85,23 +80,21 @@ def _fix(holder: Holder | None, through: str | None) -> str:
         return _FORMS[holder.form]
     if through:
         return _THROUGH[through]
-    frees = (
-        tr(" `{release}` frees what is there.").format(release=holder.release)
-        if holder.release
-        else ""
-    )
-    return tr("Keep only what you need, such as `.item()`, or bound the container.{frees}").format(
-        frees=frees
-    )
+    fix = tr("Keep only what you need, such as `.item()`, or bound the container.")
+    frees = tr("`{statement}` frees what is there.").format(statement=holder.release)
+    return prose(fix, frees) if holder.release else fix
 
 
-def keeping_line(holder: Holder, sources: Iterable[Mapping[str, str]]) -> AllocationSite:
-    """Goes by the holder's name in the text, so it answers only where a single line fits."""
-    if not (found := _LAST_NAME.search(holder.name)) or found[1].isdecimal():
+def keeping_line(holder: Holder, sources: Sequence[Mapping[str, str]]) -> AllocationSite:
+    """The line that adds to a holder, or an empty site.
+
+    It is found by the holder's name in the text, so it is given only if a single line fits.
+    """
+    if holder.is_label or not (found := _LAST_NAME.search(holder.name)) or found[1].isdecimal():
         return AllocationSite()
     name = re.escape(found[1])
     pattern = rf"\b{name}(['\"]\])?({_ADDS}|{_SETS_ENTRY}|\s*=(?!=).*\b{name}\b)"
-    # As in `out, (h, c) = rnn(x, (h, c))`.
+    # The name may also be one of several targets, as in `out, (h, c) = rnn(x, (h, c))`.
     pattern += rf"|^{_OTHER_TARGETS}\b{name}\b{_OTHER_TARGETS}=(?!=).*\b{name}\b"
     if holder.form == Form.HOOK:
         pattern = r"\.register_\w*hook\("

@@ -10,30 +10,37 @@ from asc_notebook.algorithms.forest import Integers
 from asc_notebook.common.messages import tr
 from asc_notebook.tables.memory.use import GRAPH, Block, Form, Hold, Holder, MemoryRun
 
-_UNKNOWN = Holder(tr("memory of no known tensor"), Form.NOBODY, "")
-# Padding alone makes an allocator's figure creep against that of the tensors.
+_UNKNOWN = Holder(tr("memory of no known tensor"), Form.NOBODY, "", is_label=True)
+# Less growth than this may be padding, which an allocator counts and the tensors do not.
 _LEAST_UNEXPLAINED_BYTES = 2**16
 
 
 class Growth(NamedTuple):
+    """Memory that one line allocates and one holder keeps, more of it with each repeat."""
+
     # None if only C++ code holds the blocks.
     holder: Holder | None
     through: str | None
     bytes_per_repeat: int
-    # None if the allocator grows, but no block was seen.
+    # The largest of the blocks. None if the allocator grows, but no block was seen.
     largest: Block | None
-    # The others that lead to the same growing graph, as an RNN's output does beside its state.
+    # The other holders of the same growing graph, such as an RNN's output beside its state.
     sharers: tuple[Holder, ...] = ()
 
 
 def find_growth(
     blocks: list[Block], repeats: int, is_carried: Callable[[Holder], bool]
 ) -> list[Growth]:
-    """One for each line and holder, largest first. A carried holder feeds the next repeat."""
+    """A growth for each line and holder, largest first.
+
+    `is_carried` says whether the code feeds a holder's value into the next repeat. Among the
+    holders of one autograd graph, such a one gets the blame.
+    """
     by_line: dict[tuple[str | None, int | None], list[Block]] = defaultdict(list)
+    # For each holder, the blocks from before the code ran that it has since let go.
     evicted: dict[Holder, list[Block]] = defaultdict(list)
     for block in blocks:
-        # Garbage lingers for a while that depends on the collector, and not on the code.
+        # How long garbage lingers depends on the collector, so it says nothing about the code.
         if block.was_garbage or block.freed_in == block.made_in:
             continue
         if block.made_in:
@@ -71,7 +78,7 @@ def unexplained_growth(run: MemoryRun) -> list[Growth]:
 
 
 def _levels(blocks: Iterable[Block], repeats: int) -> tuple[Integers, Integers]:
-    """The blocks alive, and their bytes, at the start and at the end of each repeat."""
+    """The count and the size of the live blocks: before the first repeat, then after each."""
     counts, sizes = [0] * (repeats + 1), [0] * (repeats + 1)
     for block in blocks:
         for repeat, sign in ((block.made_in, 1), (block.freed_in, -1)):
@@ -85,14 +92,14 @@ def _is_growing(blocks: list[Block], repeats: int) -> bool:
     counts, sizes = _levels(blocks, repeats)
     if keeps_rising(counts):
         return True
-    # One tensor that is replaced by a longer one, as `torch.cat` does. Sizes that merely vary,
-    # as with the length of a batch, do not rise this evenly.
+    # One tensor may also be replaced by ever longer ones, as by `torch.cat`. Sizes that merely
+    # vary, as with the length of a batch, do not rise this evenly.
     steps = np.diff(sizes)[1:]
     return repeats > 2 and bool(steps.min() > 0 and 2 * steps.min() > steps.max())
 
 
 def keeps_rising(levels: Integers) -> bool:
-    """Whether new highs still come at the end as often as they did before."""
+    """Whether the levels, one for each repeat, still reach new highs as often as they did."""
     repeats = len(levels) - 1
     highs = np.flatnonzero(np.diff(np.maximum.accumulate(levels))) + 1
     if repeats == 2:
@@ -120,6 +127,10 @@ def _holds(block: Block) -> Iterator[Hold]:
 def _by_holder(
     made: list[Block], repeats: int, is_carried: Callable[[Holder], bool]
 ) -> Iterator[tuple[Growth, list[Block]]]:
+    """Share one line's growth among its holders, and give each growth with its blocks.
+
+    The holder with blocks from the most repeats is taken first, and then the rest is looked at.
+    """
     left = [block for block in made if block.freed_in is None]
     is_explained = False
     while left:
@@ -127,6 +138,7 @@ def _by_holder(
         for block in left:
             for holder in dict.fromkeys(_holders(block)) or [None]:
                 held[holder].append(block)
+        # For each holder, the number of repeats that its blocks are from.
         spans = {candidate: len({b.made_in for b in held[candidate]}) for candidate in held}
         holder, sharers = max(spans, key=spans.__getitem__), []
         if _through_graph(holder, held[holder]):
@@ -155,8 +167,9 @@ def _through_graph(holder: Holder | None, blocks: list[Block]) -> bool:
 
 
 def _growth(holder: Holder | None, kept: list[Block], sizes: Integers) -> Growth:
+    """The growth of a holder's blocks, whose total after each repeat is in `sizes`."""
     rises = np.flatnonzero(np.diff(sizes) > 0) + 1
-    # The first repeat and the last each keep things that the others do not.
+    # The rate leaves out the first rise and the last, which include things that are kept only once.
     rises = rises[:-1] if len(rises) > 2 else rises
     first, last = (rises[0], rises[-1]) if len(rises) > 1 else (0, len(sizes) - 1)
     rate = max(1, round((sizes[last] - sizes[first]) / (last - first)))

@@ -7,19 +7,19 @@ from asc_notebook.tables.memory.use import MemoryUse
 from asc_notebook.tables.schema import TEXT
 
 GROUPINGS = ("line", "kind", "module", "op")
-_OLDER, _UNKNOWN = tr("(there at the start)"), "(unknown)"
+_OLDER, _UNKNOWN = tr("(there at the start)"), tr("(unknown)")
 _UNLISTED = tr("(blocks that the capture does not list)")
 _BEYOND_TENSORS = tr("(workspace, padding and tensors of C++ code)")
 
 
 def at_peak(memory: MemoryUse, by: str) -> pd.DataFrame:
-    """The rows add up to the allocator's figure, so one stands for what no block explains."""
+    """The blocks alive at the peak, or when memory ran out, in groups and largest first.
+
+    The rows add up to the allocator's figure, so extra rows stand for what no block explains.
+    """
     if by not in GROUPINGS:
-        raise ValueError(
-            tr("by must be one of {groupings}, not {by!r}.").format(
-                groupings=", ".join(GROUPINGS), by=by
-            )
-        )
+        message = tr("by must be one of {groupings}, not {by!r}.")
+        raise ValueError(message.format(groupings=", ".join(GROUPINGS), by=by))
     blocks, moment = memory.blocks, memory.peak_ns
     if moment is None:
         return _shares(_grouped(blocks[:0], by))
@@ -29,21 +29,19 @@ def at_peak(memory: MemoryUse, by: str) -> pd.DataFrame:
         # A capture lists an older block only if it is freed, so the remainder stands for them all.
         alive = alive[alive.start_ns.notna()]
     table = _grouped(alive, by)
-    rest = max(0, filled_bytes(memory) - int(table.size_bytes.sum()))
+    rest = max(0, _allocated_then(memory) - int(table.size_bytes.sum()))
     older = min(rest, memory.baseline_bytes or 0)
     sizes = {_OLDER: older, _UNLISTED: rest - older}
     if memory.knows_holders:
         sizes = {_BEYOND_TENSORS: rest}
-    if rest:
-        rows = pd.DataFrame(
-            [row for row in sizes.items() if row[1]], columns=["name", "size_bytes"]
-        )
-        table = pd.concat([*([table] if len(table) else []), rows.astype({"name": TEXT})])
-    return _shares(table.reindex(columns=_grouped(blocks[:0], by).columns))
+    if unexplained := [row for row in sizes.items() if row[1]]:
+        rows = pd.DataFrame(unexplained, columns=["name", "size_bytes"]).astype({"name": TEXT})
+        table = pd.concat([table, rows]) if len(table) else rows.reindex(columns=table.columns)
+    return _shares(table)
 
 
-def filled_bytes(memory: MemoryUse) -> int:
-    """Allocated at the moment that `at_peak` describes."""
+def _allocated_then(memory: MemoryUse) -> int:
+    """The bytes allocated at the moment that `at_peak` describes."""
     if memory.exhaustion is None:
         return memory.peak_bytes or 0
     earlier = memory.curve.allocated_bytes[memory.curve.time_ns <= memory.peak_ns]
@@ -51,6 +49,7 @@ def filled_bytes(memory: MemoryUse) -> int:
 
 
 def lifetimes(memory: MemoryUse) -> pd.DataFrame:
+    """For each line: how much it allocated, how long that lived, and how much of it is left."""
     made = memory.blocks[memory.blocks.start_ns.notna()]
     life_us = (made.end_ns - made.start_ns).astype("float64") / 1000
     left = made.size_bytes.where(made.end_ns.isna(), 0)
@@ -66,7 +65,10 @@ def lifetimes(memory: MemoryUse) -> pd.DataFrame:
 
 
 def totals(memory: MemoryUse) -> dict[str, int]:
-    """Older blocks that were freed stand apart, so that no figure is a negative difference."""
+    """The bytes `allocated`, the part of them that is `left`, and the older bytes `freed`.
+
+    The older ones stand apart, so that no figure is negative. Empty if no blocks were recorded.
+    """
     if memory.blocks.empty and not memory.knows_holders:
         return {}
     size = memory.blocks.size_bytes
@@ -81,6 +83,7 @@ def totals(memory: MemoryUse) -> dict[str, int]:
 
 
 def _names(blocks: pd.DataFrame, by: str) -> pd.Series:
+    """The name of each block's group. A block without a line goes by its operator."""
     if by == "kind":
         return blocks.kind
     names = blocks.op if by == "line" else blocks[by]
@@ -92,7 +95,7 @@ def _names(blocks: pd.DataFrame, by: str) -> pd.Series:
 
 
 def _grouped(blocks: pd.DataFrame, by: str) -> pd.DataFrame:
-    """Each row also describes its largest block."""
+    """The size and count of each group. A row for a line also describes its largest block."""
     blocks = blocks.assign(name=_names(blocks, by))
     if by == "line":
         is_new = blocks.start_ns.notna()

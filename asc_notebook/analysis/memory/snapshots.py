@@ -9,12 +9,16 @@ from asc_notebook.tables.memory.snapshot import EVENTS, LIVE, SnapshotData
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.schema import as_text
 
+# The sign with which each action changes the reserved bytes.
 _RESERVES = {"segment_alloc": 1, "segment_map": 1, "segment_free": -1, "segment_unmap": -1}
 _FREES = ("free_requested", "free")
 
 
 def with_curves(data: SnapshotData) -> SnapshotData:
-    """The history may start at any time, so each curve is counted back from the final state."""
+    """Add the bytes requested and reserved after each event.
+
+    The history may start at any time, so both are counted back from the final state.
+    """
     events, problems = data.events, Problems()
     problems.extend_from(data.problems)
     frees = _FREES if events.action.isin(_FREES).any() else ("free_completed",)
@@ -24,21 +28,17 @@ def with_curves(data: SnapshotData) -> SnapshotData:
     }
     curves = {}
     for column, sign in signs.items():
-        change = (
-            events.action.astype(object).map(sign).fillna(0).astype("int64") * events.size_bytes
-        )
+        directions = events.action.astype(object).map(sign).fillna(0).astype("int64")
+        change = directions * events.size_bytes
         by_device = change.groupby(events.device)
         final = data.segments.groupby("device")[column].sum().reindex(events.device, fill_value=0)
         level = final.to_numpy() + by_device.cumsum() - by_device.transform("sum")
         if (level < 0).any():
-            problems.warning(
-                tr(
-                    "The history does not lead to the final state, as when recording stopped "
-                    "before the snapshot was taken. The curve has the right shape but may be too "
-                    "low."
-                ),
-                data.file,
+            message = tr(
+                "The history does not lead to the final state, as when recording stopped before "
+                "the snapshot was taken. The curve has the right shape but may be too low."
             )
+            problems.warning(message, data.file)
             level -= level.groupby(events.device).transform("min").clip(upper=0)
         curves[column] = level
     return replace(data, events=EVENTS.conform(events.assign(**curves)), problems=problems.table())

@@ -3,6 +3,7 @@
 from asc_notebook.record.target import Target
 from asc_notebook.tables.memory.use import AllocatorState
 
+# The keys of the allocator's statistics, in the order of the fields of AllocatorState.
 _FIGURES = (
     ("allocated_bytes", "current"),
     ("reserved_bytes", "current"),
@@ -14,7 +15,7 @@ _FIGURES = (
 def allocator_state(target: Target) -> AllocatorState:
     if target.index is None:
         return AllocatorState()
-    # The flat form sorts a hundred keys on each call, and this is asked after every operator.
+    # `memory_stats` would sort a hundred keys, and this function runs after every operator.
     stats = target.runtime.memory_stats_as_nested_dict(target.index)
     return AllocatorState(*(stats.get(name, {}).get("all", {}).get(at) for name, at in _FIGURES))
 

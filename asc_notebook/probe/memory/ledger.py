@@ -12,34 +12,49 @@ from asc_notebook.common.interrupts import postponing
 from asc_notebook.probe.call_sites import Locator, Spot
 from asc_notebook.probe.memory.allocator import allocator_state
 from asc_notebook.probe.memory.holders.census import Census
-from asc_notebook.probe.operator_hooks import backward_node, operator_name
-from asc_notebook.probe.storages import FreedStorages, block_of, key_of, storages_of, tensors_in
+from asc_notebook.probe.operator_hooks import backward_node
+from asc_notebook.probe.storages import (
+    FreedStorages,
+    block_of,
+    key_of,
+    keys_of,
+    storages_of,
+    tensors_in,
+)
 from asc_notebook.record.target import Target
 from asc_notebook.tables.memory import use
 from asc_notebook.tables.memory.use import Block
 
-# These are handed a tensor that was made outside any operator, as by `torch.tensor`.
+# These operators are handed a new tensor that was made outside any operator, as by `torch.tensor`.
 _INTRODUCERS = frozenset({"aten::lift_fresh", "aten::set_"})
+# This operator points its first argument into another tensor's memory.
 _REPOINTS = "npu::npu_change_data_ptr"
+# Past this many frees, short-lived blocks are only counted, so that the list stays bounded.
 MOST_FREED_BLOCKS = 500_000
 
 
 class Ledger:
     def __init__(self, target: Target, locator: Locator) -> None:
         self._target, self._device, self._locator = target, str(target), locator
-        self._deaths = FreedStorages(self._died)
+        self._storages = FreedStorages(self._storage_gone)
+        # The keys of the storages that only point into another's memory.
         self._borrowers: set[int] = set()
+        # The live blocks, by the key of their storage.
         self.alive: dict[int, Block] = {}
+        # The blocks from before the code ran, and by their id those that the code made.
         self.older: list[Block] = []
         self.made: dict[int, tuple[Block, Spot]] = {}
+        # For each other device, the bytes allocated on it.
         self.elsewhere: Counter[str] = Counter()
+        # The running repeat, and whether the garbage collector is at work. The watch sets both.
         self.repeat = 1
         self.in_collection = False
-        # The bytes in new blocks less those of the older ones freed, after each change.
+        # The time of each change, and the bytes in tensors after it less those at the start.
         self.times, self.changes = array("q"), array("q")
+        # Three numbers for each sample: the time, the bytes allocated and the bytes reserved.
         self.allocator_samples = array("q")
-        # The last operator that raised: when, which, where, and the error's id.
-        self.failure: tuple[int, str, Spot, int] | None = None
+        # The time, name and spot of the last operator that raised, under the id of its error.
+        self.last_failure: dict[int, tuple[int, str, Spot]] = {}
         self.unlisted_bytes = self.unlisted_count = 0
         self._freed_count = self._change = self._peak_change = self._peak_ns = 0
         self._began = time.perf_counter_ns()
@@ -50,15 +65,15 @@ class Ledger:
         self.sample()
 
     def stop_clock(self) -> None:
-        """What follows is our own work, which has no place on the curve."""
+        """Hold the time, so that our own work after the code takes up no room on the curve."""
         self.now()
         self._is_running = False
 
     def close(self) -> None:
-        self._deaths.close()
+        self._storages.close()
 
     def now(self) -> int:
-        """Never the same twice, so that times keep the order of events."""
+        """Nanoseconds since the start. No value comes twice, so times keep the order of events."""
         elapsed = time.perf_counter_ns() - self._began if self._is_running else 0
         self._latest = max(self._latest + 1, elapsed)
         return self._latest
@@ -74,38 +89,40 @@ class Ledger:
             self._allocated(storage, block, Spot())
 
     def is_new(self, key: int, block: Block) -> bool:
+        """Whether a block of a census was made on this device while the code ran."""
         known = self.alive.get(key)
         return bool(known.made_in) if known else block.device == self._device
 
     def _unknown(self, census: Census) -> Iterator[tuple[Any, Block]]:
+        """The census's storages on this device that the ledger lacks. Borrowers are only noted."""
         for key, storage in census.storages.items():
             if key not in census.blocks:
-                self._borrows(storage)
+                self._note_borrower(storage)
             elif census.blocks[key].device == self._device and key not in self.alive:
                 yield storage, census.blocks[key]
 
     def _adopt(self, storage: Any, block: Block) -> None:
         if block.device == self._device:
             self.older.append(block)
-            self.alive[key_of(storage)] = block
-            self._deaths.watch(storage)
+            self.alive[self._storages.watch(storage)] = block
 
-    def _borrows(self, storage: Any) -> None:
-        """It points into another storage now, so whatever memory it had is free."""
+    def _note_borrower(self, storage: Any) -> None:
+        """Note that a storage now points into another, so that any memory it had is free."""
         self._freed(key_of(storage))
-        self._borrowers.add(key_of(storage))
-        self._deaths.watch(storage)
+        self._borrowers.add(self._storages.watch(storage))
 
     def around(self, operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Call an operator, and note the storages that it makes."""
         __tracebackhide__ = True
-        self._deaths.poll()
+        self._storages.poll()
+        name = operator._schema.name
         try:
             result = operator(*args, **kwargs)
         except Exception as error:
-            self.failure = self.now(), operator_name(operator), self._locator.here(), id(error)
+            self.last_failure = {id(error): (self.now(), name, self._locator.here())}
             raise
         with torch._C.DisableTorchFunction():
-            self._note(operator_name(operator), tensors_in((*args, *kwargs.values())), result)
+            self._note(name, tensors_in((*args, *kwargs.values())), result)
         return result
 
     @postponing
@@ -114,7 +131,7 @@ class Ledger:
             if isinstance(tensor, torch.nn.Parameter):
                 self.mark(tensor, use.PARAMETERS)
         for storage in storages_of(inputs[0]) if name == _REPOINTS else ():
-            self._borrows(storage)
+            self._note_borrower(storage)
         spot = None
         for tensor in tensors_in([result]):
             for storage in storages_of(tensor):
@@ -124,8 +141,10 @@ class Ledger:
                     continue
                 block = block_of(storage, tensor)
                 if known:
+                    # The storage was resized, which gives it a new block.
                     self._freed(key)
-                elif name not in _INTRODUCERS and key in _keys(inputs):
+                elif name not in _INTRODUCERS and key in keys_of(*inputs):
+                    # The result is a view of an older tensor that the census did not find.
                     self._adopt(storage, block)
                     continue
                 if block.device != self._device:
@@ -138,7 +157,7 @@ class Ledger:
             self.sample()
 
     def _kind(self, inputs: list[Any], spot: Spot) -> str:
-        # A module that runs in the backward pass is being recomputed from a checkpoint.
+        # A module makes activations even in the backward pass, where a checkpoint runs it again.
         if spot.module:
             return use.ACTIVATIONS
         if backward_node() is not None:
@@ -147,23 +166,22 @@ class Ledger:
         return use.ACTIVATIONS if tracked else use.OTHER
 
     def mark(self, tensor: Any, kind: str) -> None:
-        for key in _keys([tensor]):
+        for key in keys_of(tensor):
             if block := self.alive.get(key):
                 block.kind = kind
 
     def sample(self) -> None:
-        self._deaths.poll()
+        self._storages.poll()
         state = allocator_state(self._target)
         if state.allocated is not None:
             self.allocator_samples.extend((self.now(), state.allocated, state.reserved or 0))
 
     def _allocated(self, storage: Any, block: Block, spot: Spot) -> None:
         block.start_ns, block.made_in = self._changed(block.size_bytes), self.repeat
-        self.alive[key_of(storage)] = block
+        self.alive[self._storages.watch(storage)] = block
         self.made[id(block)] = block, spot
-        self._deaths.watch(storage)
 
-    def _died(self, key: int) -> None:
+    def _storage_gone(self, key: int) -> None:
         self._borrowers.discard(key)
         self._freed(key)
 
@@ -173,7 +191,8 @@ class Ledger:
         block.end_ns, block.freed_in = self._changed(-block.size_bytes), self.repeat
         block.was_garbage = self.in_collection
         self._freed_count += 1
-        # A whole epoch frees more blocks than can be listed. Those that explain nothing go.
+        # A whole epoch frees more blocks than can be listed. A block that came after the peak so
+        # far, and went within its own repeat, explains neither the peak nor a leak.
         if (
             self._freed_count > MOST_FREED_BLOCKS
             and block.made_in == self.repeat
@@ -184,6 +203,7 @@ class Ledger:
             self.unlisted_count += 1
 
     def _changed(self, size: int) -> int:
+        """Note that the bytes in tensors changed by `size`, and return the time."""
         self._change += size
         now = self.now()
         self.times.append(now)
@@ -191,7 +211,3 @@ class Ledger:
         if self._change > self._peak_change:
             self._peak_change, self._peak_ns = self._change, now
         return now
-
-
-def _keys(tensors: list[Any]) -> list[int]:
-    return [key_of(storage) for tensor in tensors for storage in storages_of(tensor)]

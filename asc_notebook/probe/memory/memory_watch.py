@@ -3,13 +3,14 @@
 import gc
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from asc_notebook.common.units import format_bytes
 from asc_notebook.probe.call_sites import Locator, Spot
 from asc_notebook.probe.memory.allocator import allocator_state, reset_peak
 from asc_notebook.probe.memory.holders.census import take_census
@@ -19,10 +20,10 @@ from asc_notebook.probe.operator_hooks import watching
 from asc_notebook.probe.storages import tensors_in
 from asc_notebook.record.target import Target
 from asc_notebook.tables.memory import use
-from asc_notebook.tables.memory.use import Block, Holder, MemoryRun
+from asc_notebook.tables.memory.use import Block, Exhaustion, Holder, MemoryRun
 
 _EXHAUSTED = re.compile(r"out of memory|can't allocate memory|not enough memory", re.IGNORECASE)
-_REQUEST = re.compile(r"tried to allocate ([\d.]+ \w+)", re.IGNORECASE)
+_REQUEST = re.compile(r"tried to allocate ([\d.]+) (\w+)", re.IGNORECASE)
 
 
 class MemoryWatch:
@@ -31,6 +32,7 @@ class MemoryWatch:
         self._locator = Locator(scope.namespaces)
         self._ledger = Ledger(target, self._locator)
         self._repeat_ends: list[int] = []
+        # How many autograd nodes had been made at the start, and at the end of each repeat.
         self._node_counts: list[int] = []
         # Garbage from earlier cells would count as baseline, and then as freed by this code.
         gc.collect()
@@ -42,10 +44,8 @@ class MemoryWatch:
     def running(self) -> Iterator[None]:
         __tracebackhide__ = True
         self._node_counts.append(torch.autograd._get_sequence_nr())
-        with ExitStack() as stack:
-            stack.callback(register_optimizer_step_post_hook(self._stepped).remove)
-            stack.enter_context(self._noticing_collections())
-            stack.enter_context(watching(self._ledger.around))
+        stepping = register_optimizer_step_post_hook(self._stepped)
+        with stepping, self._noticing_collections(), watching(self._ledger.around):
             yield
 
     def begin_repeat(self, repeat: int) -> None:
@@ -57,7 +57,10 @@ class MemoryWatch:
         self._node_counts.append(torch.autograd._get_sequence_nr())
 
     def finish(self, error: BaseException | None, shown: tuple[Any, Holder] | None) -> MemoryRun:
-        """`shown` is the code's value, and the holder that it is about to get."""
+        """Take the last census, and return all that was seen.
+
+        `error` is what the code raised. `shown` is its value, with the holder that it will get.
+        """
         ledger = self._ledger
         ledger.stop_clock()
         try:
@@ -69,22 +72,26 @@ class MemoryWatch:
             alive = dict(ledger.alive)
         finally:
             ledger.close()
-        failure = ledger.failure if ledger.failure and ledger.failure[3] == id(error) else None
-        spots = [spot for _, spot in ledger.made.values()]
-        sites = self._locator.named([*spots, failure[2] if failure else Spot()])
+        end_ns = ledger.now()
+        failed_ns, failed_op, failed_at = ledger.last_failure.get(id(error), (end_ns, None, Spot()))
+        sites = self._locator.named([failed_at, *(spot for _, spot in ledger.made.values())])
+        exhaustion = None
+        if _is_exhaustion(error):
+            exhaustion = Exhaustion(failed_ns, failed_op, sites[failed_at], _request(str(error)))
         for block, spot in ledger.made.values():
             block.site = sites[spot]
         for key, block in alive.items():
             if found := census.blocks.get(key):
                 block.holds = found.holds
+                # The ledger knows activations better, since it saw how they were made.
                 if found.kind not in (use.OTHER, use.ACTIVATIONS):
                     block.kind = found.kind
-        run = MemoryRun(
+        return MemoryRun(
             blocks=[*ledger.older, *(block for block, _ in ledger.made.values())],
             changes=np.column_stack([ledger.times, ledger.changes]).astype("int64"),
             samples=np.array(ledger.allocator_samples, dtype="int64").reshape(-1, 3),
             allocator_peak=allocator_state(self._target).peak,
-            end_ns=ledger.now(),
+            end_ns=end_ns,
             repeat_ends_ns=tuple(self._repeat_ends),
             graphs={
                 holder: np.histogram(numbers, np.array(self._node_counts) - 0.5)[0].tolist()
@@ -92,23 +99,18 @@ class MemoryWatch:
                 if len(self._repeat_ends) > 1
             },
             elsewhere=dict(ledger.elsewhere),
-            unlisted=(ledger.unlisted_count, ledger.unlisted_bytes),
+            unlisted_count=ledger.unlisted_count,
+            unlisted_bytes=ledger.unlisted_bytes,
             sources=self._locator.sources.texts,
             outdated=self._locator.sources.outdated,
+            exhaustion=exhaustion,
         )
-        if isinstance(error, MemoryError) or (
-            isinstance(error, RuntimeError) and _EXHAUSTED.search(str(error))
-        ):
-            request = _REQUEST.search(str(error))
-            run.request = request[1] if request else ""
-            if failure:
-                run.failure = failure[0], failure[1], sites[failure[2]]
-        return run
 
     def _has_new(self, strays: dict[int, Block]) -> bool:
         return any(self._ledger.is_new(key, block) for key, block in strays.items())
 
     def _stepped(self, optimizer: Any, *arguments: Any) -> None:
+        """Mark an optimizer's state after each step, since it may be gone by the last census."""
         for state in optimizer.state.values():
             for tensor in tensors_in(state.values() if isinstance(state, dict) else [state]):
                 self._ledger.mark(tensor, use.OPTIMIZER_STATE)
@@ -123,3 +125,16 @@ class MemoryWatch:
             yield
         finally:
             gc.callbacks.remove(notice)
+
+
+def _is_exhaustion(error: BaseException | None) -> bool:
+    says_so = isinstance(error, RuntimeError) and bool(_EXHAUSTED.search(str(error)))
+    return says_so or isinstance(error, MemoryError)
+
+
+def _request(message: str) -> str | None:
+    """The size that an out-of-memory error says was asked for. The CPU's gives plain bytes."""
+    if not (found := _REQUEST.search(message)):
+        return None
+    size, unit = found.groups()
+    return format_bytes(float(size)) if unit == "bytes" else f"{size} {unit}"

@@ -20,13 +20,13 @@ class ForwardSpots:
 
     def __init__(self, locator: Locator) -> None:
         self._locator = locator
-        # From each of these autograd sequence numbers on, the nodes were made at that spot.
+        # The nodes from each of these sequence numbers up to the next were made at one spot.
         self._numbers: list[int] = []
         self._spots: list[Spot] = []
         self._next_number = torch.autograd._get_sequence_nr()
 
     def note(self) -> None:
-        # Autograd has already made this operator's node, if it gets one.
+        """Note the spot of the running operator. Autograd has already made its node, if any."""
         number = torch.autograd._get_sequence_nr()
         if number > self._next_number:
             self._next_number = number
@@ -43,11 +43,18 @@ class ForwardSpots:
 
 @dataclass
 class Suspicion:
-    """A gradient's formula may divide by zero and then mask the result, as that of `norm` does."""
+    """The bad numbers that one autograd node has made so far.
 
+    They count only if one gets out of the node, since a gradient's formula may divide by zero and
+    then mask the result, as that of `norm` does.
+    """
+
+    # The node's sequence number.
     node: int
     found: list[Found] = field(default_factory=list)
+    # Weak references to the storages that hold a bad number, by their keys.
     bad_storages: dict[int, Any] = field(default_factory=dict)
+    # Whether the result of the node's latest operator is not finite.
     ended_badly: bool = False
 
     @property

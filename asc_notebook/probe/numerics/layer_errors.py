@@ -15,62 +15,62 @@ from asc_notebook.probe.storages import type_name
 from asc_notebook.tables.memory.use import shape_text
 
 _WRAPPERS = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
-# Comparing takes several copies in double precision.
+# Outputs are compared this many values at a time, since that takes several copies in float64.
 _CHUNK = 2**22
 Row = dict[str, Any]
+# It takes a module's name, the number of its call, the module, and its outputs by their place.
+_OnOutput = Callable[[str, int, Any, dict[str, Any]], None]
 
 
 def checked(model: Any, role: str) -> Any:
-    """The model inside any wrapper for compiling or for data parallelism."""
+    """The model inside any wrapper for compiling or for data parallelism.
+
+    Raises if its layers cannot be compared. `role` is the argument's name: `model` or `reference`.
+    """
     if not isinstance(model, torch.nn.Module):
-        raise TypeError(
-            tr("The {role} must be a torch.nn.Module, not {type}.").format(
-                role=role, type=type(model).__name__
-            )
-        )
+        message = tr("The {role} must be a torch.nn.Module, not {type}.")
+        raise TypeError(message.format(role=role, type=type(model).__name__))
     if isinstance(model, torch.jit.ScriptModule):
-        raise TypeError(
-            tr("The {role} is TorchScript, whose layers cannot be observed.").format(role=role)
-        )
+        message = tr("The {role} is TorchScript, whose layers cannot be observed.")
+        raise TypeError(message.format(role=role))
     if any(map(torch.nn.parameter.is_lazy, model.parameters())):
-        raise ValueError(
-            tr("The {role} has lazy modules, which a run would change. Run it once first.").format(
-                role=role
-            )
-        )
+        message = tr("The {role} has lazy modules, which a run would change. Run it once first.")
+        raise ValueError(message.format(role=role))
     if any(parameter.is_meta for parameter in model.parameters()):
-        raise ValueError(
-            tr("The {role} is on the meta device, so it has no values to compare.").format(
-                role=role
-            )
-        )
+        message = tr("The {role} is on the meta device, so it has no values to compare.")
+        raise ValueError(message.format(role=role))
     inner = model.module if isinstance(model, _WRAPPERS) else model._modules.get("_orig_mod")
     return model if inner is None else checked(inner, role)
 
 
 def describe(model: Any) -> str:
+    """A model's device and floating-point type, such as `cpu float16`."""
     device, dtype = _device_and_dtype(model)
     words = [str(part).removeprefix("torch.") for part in (device, dtype) if part is not None]
-    return " ".join(words) or "no parameters"
+    return " ".join(words) or tr("no parameters")
 
 
 def compare(
     model: Any, reference: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[list[Row], list[str], list[str]]:
-    """Rows in the order that the model's modules finish; then those that ran in only one model."""
+    """Run both models, and compare the outputs of the modules that have one name.
+
+    Returns a row for each call, in the order in which the model's modules finish; the names of the
+    modules that ran only in the model; and the names of those that ran only in the reference.
+    """
     expected: dict[tuple[str, int], dict[str, Any]] = {}
     rows: list[Row] = []
     unmatched: list[str] = []
 
     def keep(name: str, call: int, module: Any, outputs: dict[str, Any]) -> None:
-        # A copy, since a later in-place operator may change it.
+        # Each output is copied, since a later in-place operator may change it.
         expected[name, call] = {key: out.to("cpu", copy=True) for key, out in outputs.items()}
 
     def measure(name: str, call: int, module: Any, outputs: dict[str, Any]) -> None:
         if (theirs := expected.pop((name, call), None)) is None:
             unmatched.append(name or type(module).__name__)
         elif shared := [key for key in outputs if key in theirs]:
-            errors = [difference(outputs[key], theirs[key]) for key in shared]
+            errors = [_difference(outputs[key], theirs[key]) for key in shared]
             worst = max(errors, key=lambda row: row["relative_error"])
             kind = type(module).__name__
             rows.append({"module": name or kind, "type": kind, "call": call, **worst})
@@ -81,12 +81,9 @@ def compare(
 
 
 def _run(
-    model: Any,
-    role: str,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-    on_output: Callable[[str, int, Any, dict[str, Any]], None],
+    model: Any, role: str, args: tuple[Any, ...], kwargs: dict[str, Any], on_output: _OnOutput
 ) -> None:
+    """Run a model on its own copy of the inputs, and call `on_output` after each module."""
     device, dtype = _device_and_dtype(model)
     names = {
         id(module): ".".join(part for part in name.split(".") if part != "_orig_mod")
@@ -115,17 +112,14 @@ def _run(
             model(*tree_map(moved, args), **tree_map(moved, kwargs))
         except Exception as error:
             if hasattr(error, "add_note"):
-                error.add_note(
-                    tr("This came from the {role} ({describe}).").format(
-                        role=role, describe=describe(model)
-                    )
-                )
+                note = tr("This came from the {role} ({device_and_type}).")
+                error.add_note(note.format(role=role, device_and_type=describe(model)))
             raise
 
 
 @contextmanager
 def _evaluating(model: Any) -> Iterator[None]:
-    """Restores modes, attributes, hooks, buffers and the state of random numbers."""
+    """Set a model up for inference, then restore its attributes, hooks, buffers and randomness."""
     modules = list(model.modules())
     attributes = [vars(module) for module in modules]
     containers = [
@@ -143,13 +137,13 @@ def _evaluating(model: Any) -> Iterator[None]:
     kind = {"device_type": others[0].type} if others else {}
     try:
         with torch.random.fork_rng(others, **kind), torch.no_grad():
-            # Not `eval()`, which some modules override to merge weights.
+            # `eval()` is avoided, since some modules override it to merge weights.
             for module in modules:
                 module.training = False
             yield
     finally:
         for tensor, saved in tensors:
-            # Through `data`, so that a graph which saved the tensor stays valid.
+            # Writing through `data` keeps valid any graph that saved the tensor.
             if tensor.shape != saved.shape:
                 tensor.data = saved
             elif not torch.equal(tensor, saved):
@@ -167,14 +161,17 @@ def _restore(container: Any, content: list[Any]) -> None:
 
 
 def _device_and_dtype(model: Any) -> tuple[Any, Any]:
-    """The device and the floating-point type that a model's inputs should have, where it says."""
+    """The device and the floating-point type of a model's tensors. Each is None if it has none."""
     tensors = [*model.parameters(), *model.buffers()]
     floats = (tensor.dtype for tensor in tensors if tensor.is_floating_point())
     return tensors[0].device if tensors else None, next(floats, None)
 
 
 def _tensors(output: Any, key: str) -> dict[str, Any]:
-    """By their place in the output. A first result goes by the same key as an only one."""
+    """The tensors in a module's output, by their place in it, such as `.logits` or `[1]`.
+
+    The first of a tuple has the same key as a lone tensor, so that the two can be compared.
+    """
     if isinstance(output, torch.Tensor):
         if output.is_nested:
             output = torch.nested.to_padded_tensor(output, 0)
@@ -189,12 +186,11 @@ def _tensors(output: Any, key: str) -> dict[str, Any]:
     return {place: out for inner, part in parts for place, out in _tensors(part, inner).items()}
 
 
-def difference(ours: Any, theirs: Any) -> Row:
+def _difference(ours: Any, theirs: Any) -> Row:
+    """The measures of how far a tensor is from the reference's, or a note on why none apply."""
     row: Row = {"shape": shape_text(ours.shape), "dtype": type_name(ours)}
     if ours.shape != theirs.shape:
-        note = tr("the reference has shape {shape_text}").format(
-            shape_text=shape_text(theirs.shape)
-        )
+        note = tr("the reference has shape {shape}").format(shape=shape_text(theirs.shape))
         return {**row, "relative_error": math.inf, "note": note}
     sums, largest, broken = torch.zeros(5, dtype=torch.float64, device="cpu"), 0.0, 0
     for a, b in zip(_chunks(ours), _chunks(theirs), strict=False):
@@ -207,13 +203,8 @@ def difference(ours: Any, theirs: Any) -> Row:
         largest = max(largest, float(error.max()) if error.numel() else 0)
     if broken:
         errors = dict.fromkeys(("max_abs_error", "mean_abs_error", "relative_error"), math.inf)
-        return {
-            **row,
-            **errors,
-            "note": tr("NaN or Inf in {broken:,} of {numel:,} values").format(
-                broken=broken, numel=ours.numel()
-            ),
-        }
+        note = tr("NaN or Inf in {count:,} of {total:,} values")
+        return {**row, **errors, "note": note.format(count=broken, total=ours.numel())}
     both, own, reference, squared, absolute = sums.tolist()
     scale = math.sqrt(own) * math.sqrt(reference)
     relative = math.sqrt(squared / reference) if reference else math.inf if squared else 0.0

@@ -8,33 +8,36 @@ from typing import Any
 
 import torch
 
-from asc_notebook.probe.storages import key_of, storages_of
+from asc_notebook.probe.storages import keys_of
 
 _DEEPEST, _MOST_ITEMS, _MOST_VALUES = 4, 1000, 100_000
 
 
 def name_of(tensor: Any, namespaces: Iterable[Mapping[str, Any]]) -> str | None:
-    """An expression for the tensor, or for one that it is a view of. A model's name comes first."""
-    keys = set(map(key_of, storages_of(tensor)))
+    """An expression for the tensor or for one that it is a view of, by preference a parameter."""
+    keys = set(keys_of(tensor))
     if not keys:
         return None
     sharing = [
         (not _overlaps(other, tensor), not isinstance(other, torch.nn.Parameter), at, name)
         for at, (name, other) in enumerate(_tensors(namespaces))
-        if keys & set(map(key_of, storages_of(other)))
+        if keys.intersection(keys_of(other))
     ]
     return min(sharing)[-1] if sharing else None
 
 
 def _overlaps(whole: Any, part: Any) -> bool:
-    """Many parameters may lie in one flat buffer."""
+    """Whether `part` starts inside `whole`. Many parameters may share one flat storage."""
     if any(tensor.is_nested or tensor.layout != torch.strided for tensor in (whole, part)):
         return True
     return bool(0 <= part.storage_offset() - whole.storage_offset() < whole.numel())
 
 
 def _tensors(namespaces: Iterable[Mapping[str, Any]]) -> Iterator[tuple[str, Any]]:
-    """Nearest first. IPython's own variables, such as `_` and `Out`, name nothing for long."""
+    """Each tensor below the variables with an expression for it, the nearest first.
+
+    IPython's own variables, such as `_` and `Out`, are left out, since they soon change.
+    """
     pending = deque(
         (name, value, 0)
         for namespace in namespaces
@@ -47,7 +50,7 @@ def _tensors(namespaces: Iterable[Mapping[str, Any]]) -> Iterator[tuple[str, Any
         if id(value) in seen:
             continue
         seen.add(id(value))
-        # type() and not isinstance(), which would wake lazy objects.
+        # `isinstance` would wake a lazy object, which `type` does not.
         kind = type(value)
         if issubclass(kind, torch.Tensor):
             yield name, value
@@ -60,6 +63,7 @@ def _tensors(namespaces: Iterable[Mapping[str, Any]]) -> Iterator[tuple[str, Any
 
 
 def _parts(value: Any) -> list[tuple[str, Any]]:
+    """The items or attributes of a value, each with its suffix, such as `[0]` or `.weight`."""
     kind = type(value)
     if issubclass(kind, dict):
         items = list(islice(dict.items(value), _MOST_ITEMS))

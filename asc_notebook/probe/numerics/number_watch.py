@@ -10,8 +10,9 @@ import torch
 from asc_notebook.common.messages import tr
 from asc_notebook.probe.call_sites import Locator
 from asc_notebook.probe.numerics.backward import ForwardSpots, Suspicion
-from asc_notebook.probe.numerics.calls import Call, escapes, kind_made, signature_of
+from asc_notebook.probe.numerics.calls import Call, Signature, is_maker, signature_of, spoils_result
 from asc_notebook.probe.numerics.lineage import (
+    ON_PURPOSE,
     BadSource,
     Cause,
     Found,
@@ -19,7 +20,6 @@ from asc_notebook.probe.numerics.lineage import (
     absorbs_masks,
     carries_masks,
     cause_of_arrival,
-    is_only_negative,
     merged,
 )
 from asc_notebook.probe.numerics.naming import name_of
@@ -28,7 +28,7 @@ from asc_notebook.probe.numerics.value_ranges import Extent, can_be_bad, describ
 from asc_notebook.probe.operator_hooks import backward_node
 from asc_notebook.probe.storages import tensors_in
 from asc_notebook.record.lines.sources import Sources
-from asc_notebook.tables.numerics import INF, NAN, Arrival, BadNumber, Findings, Values, Written
+from asc_notebook.tables.numerics import NAN, Arrival, BadNumber, Findings, Values, Written
 
 # A harmless Inf, such as the log(0) in T5's position buckets, must not hide a later overflow.
 _MOST_INF_MAKERS = 3
@@ -37,27 +37,36 @@ _MOST_ARRIVALS = 8
 
 
 class NumberWatch:
+    """Checks the results of each operator that `around` is handed."""
+
     def __init__(self, device: str | None, namespaces: Iterable[Mapping[str, Any]]) -> None:
-        """`device` limits the check to one device."""
+        """`device` limits the check to one device. Tensors are named after `namespaces`."""
         self._device, self._namespaces = device, list(namespaces)
         self._locator, self._unfilled = Locator(self._namespaces), Unfilled()
         self._lineage = Lineage()
-        # The first NaN, and the first Inf of each operator.
+        # The first NaN under the key NAN, and each operator's first Inf under the operator's name.
         self._found: dict[str, Found] = {}
+        # The bad numbers that the running autograd node has made so far.
         self._suspicion: Suspicion | None = None
+        # The bad tensors that came in from outside, and how many more were not described.
         self._arrivals: list[BadSource] = []
         self._more_arrivals = 0
-        # The first NaN or infinity that the code wrote itself, and the first to spoil a result.
+        # For each cause, the first value that is there on purpose.
         self._written: dict[Cause, BadSource] = {}
-        self._escape: tuple[BadSource, Found] | None = None
+        # The first such value to spoil a result, and the operator whose result that was.
+        self._spoilt: tuple[BadSource, Found] | None = None
         self._is_nan_masked = False
         self._forward_spots = ForwardSpots(self._locator)
+        # How many operators were checked, and how many gave a bad number from unfilled memory.
         self.checked = self.from_garbage = 0
         self.devices: set[str] = set()
+        # The operators that had a tensor whose values could not be read.
         self.unchecked: set[str] = set()
+        # Whether a gradient scaler ran, which expects some overflows.
         self.scales_gradients = False
 
     def around(self, operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Call an operator, and check what it reads and writes."""
         __tracebackhide__ = True
         signature, node = signature_of(operator), backward_node()
         self.scales_gradients |= "non_finite_check" in signature.name
@@ -73,63 +82,55 @@ class NumberWatch:
             return result
         if not signature.makes_values:
             if signature.name == "aten::lift_fresh":
-                self._note_literal(Call(signature, args, kwargs), args[0])
+                self._note_literal(signature, args[0])
             return operator(*args, **kwargs)
-        call = Call(signature, args, kwargs)
+        call = Call(signature, args, kwargs, node)
         reads_garbage = self._unfilled.is_read_by(call)
         if not reads_garbage:
-            self._look_at_inputs(call, node)
+            self._look_at_inputs(call)
         written = set(map(id, call.written))
-        overwritten = (
-            [value for _, value in call.inputs() if id(value) in written] if written else []
-        )
-        before = {id(tensor): self._extent(tensor, signature.name) for tensor in overwritten}
-        result = operator(*args, **kwargs)
-        outputs = call.outputs(result)
+        for tensor in call.input_tensors() if written else ():
+            if id(tensor) in written:
+                call.before[id(tensor)] = self._extent(tensor, call.name)
+        call.result = operator(*args, **kwargs)
+        outputs = call.outputs()
         self._unfilled.note(call, outputs, reads_garbage)
-        for tensor in tensors_in([result]):
+        for tensor in tensors_in([call.result]):
             if id(tensor) not in written and can_be_bad(tensor):
                 self._lineage.note_made(tensor)
-        self._check(call, outputs, result, before, node, reads_garbage)
-        return result
+        self._check(call, [*filter(self._is_checked, outputs)], reads_garbage)
+        return call.result
 
     def finish(self, value: Any) -> tuple[Findings, Sources]:
-        """`value` is what the code returned."""
+        """The findings, and the text of the code that they name. `value` is the code's result."""
         self._settle(None)
-        outcome, roots, is_masked = self._look_at_value(value)
+        outcome, sources, is_masked = self._look_at_value(value)
         self._unfilled.close()
         self._lineage.close()
-        escape = self._escape
-        written = escape[0] if escape else next(iter([*roots, *self._written.values()]), None)
-        if written and written.cause not in (Cause.WRITTEN, Cause.MASK):
-            written = next(iter(self._written.values()), None)
-        arrivals = [root for root in self._arrivals if root.cause != Cause.MASK]
-        firsts = [root.first for root in (*arrivals, written) if root]
-        found = [*self._found.values(), *firsts, escape and escape[1]]
-        sites = self._locator.named(one[1] for one in found if one)
+        meant = [one for one in (*sources[:1], *self._written.values()) if one.cause in ON_PURPOSE]
+        source, spoilt = self._spoilt or (next(iter(meant), None), None)
+        came_in = [one for one in self._arrivals if one.cause != Cause.MASK]
+        firsts = [one.first for one in (*came_in, source) if one]
+        mentioned = filter(None, (*self._found.values(), *firsts, spoilt))
+        sites = self._locator.named(spot for _, spot in mentioned)
 
         def placed(one: Found) -> BadNumber:
-            return replace(one[0], **sites[one[1]]._asdict())
+            number, spot = one
+            return replace(number, **sites[spot]._asdict())
 
+        written = None
+        if source and source.first:
+            name = source.values.name if source.values and source.is_named else None
+            is_mask = source.cause == Cause.MASK
+            written = Written(placed(source.first), name, is_mask, spoilt and placed(spoilt))
+        arrivals = [
+            Arrival(one.values, one.is_named, one.first and placed(one.first))
+            for one in came_in
+            if one.values
+        ]
+        found = [*map(placed, self._found.values())]
         findings = Findings(
-            found=[*map(placed, self._found.values())],
-            arrivals=[
-                Arrival(root.values, root.is_named, placed(root.first) if root.first else None)
-                for root in arrivals
-                if root.values
-            ],
-            more_arrivals=self._more_arrivals,
-            written=Written(
-                placed(written.first),
-                written.values.name if written.values and written.is_named else None,
-                written.cause == Cause.MASK,
-                placed(escape[1]) if escape else None,
-            )
-            if written and written.first
-            else None,
-            outcome=outcome,
-            is_outcome_masked=is_masked,
-            is_nan_masked=self._is_nan_masked,
+            found, arrivals, self._more_arrivals, written, outcome, is_masked, self._is_nan_masked
         )
         return findings, self._locator.sources
 
@@ -137,89 +138,82 @@ class NumberWatch:
         is_real = isinstance(value, torch.Tensor) and can_be_bad(value)
         return is_real and self._device in (None, str(value.device))
 
-    def _look_at_inputs(self, call: Call, node: Any) -> None:
-        """An operator such as `relu` or `sigmoid` would hide that they were not finite."""
+    def _look_at_inputs(self, call: Call) -> None:
+        """Note bad tensors from outside, before an operator such as `relu` hides their values."""
         for name, value in call.inputs():
             if self._is_checked(value) and self._lineage.is_new(value):
-                extent = self._extent(value, call.signature.name)
-                # What an earlier forward pass saved holds its masks, and scratch space.
-                if not extent.is_finite and not (node and is_only_negative(extent)):
-                    self._roots_of(name, value, extent, call, node)
+                extent = self._extent(value, call.name)
+                # A backward pass reads the masks and scratch space that its forward pass saved.
+                if not extent.is_finite and not (call.node and extent.is_only_negative):
+                    self._sources_of(name, value, extent, call)
 
     def _look_at_value(self, value: Any) -> tuple[Values | None, tuple[BadSource, ...], bool]:
-        """The value's worst tensor that is not finite, its roots, and whether it is only masked."""
+        """The worst bad tensor in the code's value, its sources, and whether it is only masked."""
         parts = list(value.values()) if isinstance(value, dict) else [value]
         bad = []
         for tensor in filter(self._is_checked, tensors_in(parts)):
             extent = self._extent(tensor, tr("the cell's value"))
-            if not extent.is_finite and not self._unfilled.holds(tensor):
-                is_unfollowed = NAN in self._found
-                roots = () if is_unfollowed else self._roots_of("", tensor, extent, None, None)
-                if not roots or roots[0].cause != Cause.GARBAGE:
-                    is_masked = bool(roots) and roots[0].cause == Cause.MASK and tensor.numel() > 1
-                    bad.append((tensor, roots, is_masked and is_only_negative(extent)))
+            if extent.is_finite or self._unfilled.holds(tensor):
+                continue
+            # Nothing is followed after the first NaN, so the sources are unknown then.
+            sources = () if NAN in self._found else self._sources_of("", tensor, extent, None)
+            cause = sources[0].cause if sources else None
+            if cause != Cause.GARBAGE:
+                is_masked = cause == Cause.MASK and tensor.numel() > 1 and extent.is_only_negative
+                bad.append((tensor, sources, is_masked))
         if not bad:
             return None, (), False
-        tensor, roots, is_masked = min(bad, key=lambda one: one[2])
+        tensor, sources, is_masked = min(bad, key=lambda one: one[2])
         with torch._C.DisableTorchFunction():
-            return described("result", tensor), roots, is_masked
+            return described("result", tensor), sources, is_masked
 
-    def _note_literal(self, call: Call, tensor: Any) -> None:
-        """`torch.tensor(-inf)` is the code's own, while a batch from NumPy comes from outside."""
+    def _note_literal(self, signature: Signature, tensor: Any) -> None:
+        """Count `torch.tensor(-inf)` as the code's own. A batch from NumPy is from outside."""
         if self._is_checked(tensor) and not tensor.dim():
             self._lineage.note_made(tensor)
-            if not (extent := self._extent(tensor, call.signature.name)).is_finite:
-                literal = Call(call.signature._replace(name="torch.tensor"), (), {})
-                root = self._written_root(extent, literal, [], {}, tensor, None)
-                self._lineage.add_roots(tensor, (root,))
+            if not (extent := self._extent(tensor, signature.name)).is_finite:
+                literal = Call(signature._replace(name="torch.tensor"), (), {}, None)
+                self._lineage.add_sources(tensor, (self._written_source(literal, tensor, extent),))
 
-    def _roots_of(
-        self, name: str, tensor: Any, extent: Extent, call: Call | None, node: Any
+    def _sources_of(
+        self, name: str, tensor: Any, extent: Extent, call: Call | None
     ) -> tuple[BadSource, ...]:
-        """Of a tensor that is not finite. If no operator made it so, it came in that way."""
-        if roots := self._lineage.roots_of(tensor):
-            return roots
-        root = BadSource(Cause.CAME_IN)
+        """The sources of a bad tensor that `call` reads as `name`. If it has none, it came in."""
+        if sources := self._lineage.sources_of(tensor):
+            return sources
+        source = BadSource(Cause.CAME_IN)
         if sum(other.cause != Cause.MASK for other in self._arrivals) < _MOST_ARRIVALS:
             with torch._C.DisableTorchFunction():
-                root.values = described(name, tensor)
-                root.cause = cause_of_arrival(
-                    tensor, extent, root.values, call.signature.name if call else ""
-                )
-                if root.cause != Cause.MASK or Cause.MASK not in self._written:
-                    self._introduce(root, tensor, extent, call, node)
+                source.values, reader = described(name, tensor), call.name if call else ""
+                source.cause = cause_of_arrival(tensor, extent, source.values, reader)
+                if source.cause != Cause.MASK or Cause.MASK not in self._written:
+                    self._note_arrival(source, tensor, extent, call)
         else:
-            self._more_arrivals += not is_only_negative(extent)
-        self._lineage.add_roots(tensor, (root,))
-        return (root,)
+            self._more_arrivals += not extent.is_only_negative
+        self._lineage.add_sources(tensor, (source,))
+        return (source,)
 
-    def _introduce(
-        self, root: BadSource, tensor: Any, extent: Extent, call: Call | None, node: Any
+    def _note_arrival(
+        self, source: BadSource, tensor: Any, extent: Extent, call: Call | None
     ) -> None:
-        if root.values and (name := name_of(tensor, self._namespaces)):
-            root.values, root.is_named = root.values._replace(name=name), True
+        """Keep a source from outside, with the user's name for its tensor and its first reader."""
+        if source.values and (name := name_of(tensor, self._namespaces)):
+            source.values, source.is_named = source.values._replace(name=name), True
         if call:
-            kind = NAN if extent.has_nan else INF
-            root.first = self._describe(kind, call, call.inputs(tensor), {}, tensor, node)
-        if root.cause == Cause.MASK:
-            self._written[Cause.MASK] = root
+            source.first = self._describe(call, tensor, extent)
+        if source.cause == Cause.MASK:
+            self._written[Cause.MASK] = source
         else:
-            self._arrivals.append(root)
+            self._arrivals.append(source)
 
-    def _written_root(
-        self,
-        made: Extent,
-        call: Call,
-        inputs: list[tuple[str, Any]],
-        before: dict[int, Extent],
-        output: Any,
-        node: Any,
-    ) -> BadSource:
-        """Only the first of each cause is described, since a model writes a mask in each layer."""
-        cause = Cause.MASK if is_only_negative(made) else Cause.WRITTEN
+    def _written_source(self, call: Call, output: Any, made: Extent) -> BadSource:
+        """The source of a value that the code wrote on purpose.
+
+        All of one cause share the first, since a model writes a mask in each layer.
+        """
+        cause = Cause.MASK if made.is_only_negative else Cause.WRITTEN
         if cause not in self._written:
-            first = self._describe(NAN if made.has_nan else INF, call, inputs, before, output, node)
-            self._written[cause] = BadSource(cause, first)
+            self._written[cause] = BadSource(cause, self._describe(call, output, made))
         return self._written[cause]
 
     def _extent(self, value: Any, reader: str) -> Extent:
@@ -231,63 +225,58 @@ class NumberWatch:
             self.unchecked.add(reader)
             return Extent()
 
-    def _check(
-        self,
-        call: Call,
-        outputs: list[Any],
-        result: Any,
-        before: dict[int, Extent],
-        node: Any,
-        reads_garbage: bool,
-    ) -> None:
-        name = call.signature.name
-        outputs = [*filter(self._is_checked, outputs)]
+    def _check(self, call: Call, outputs: list[Any], reads_garbage: bool) -> None:
         self.checked += bool(outputs)
         self.devices.update(str(tensor.device) for tensor in outputs)
-        extents = [self._extent(tensor, name) for tensor in outputs]
-        if absorbs_masks(name) and not any(extent.has_nan for extent in extents):
+        extents = [self._extent(tensor, call.name) for tensor in outputs]
+        if absorbs_masks(call.name) and not any(extent.has_nan for extent in extents):
             self._accept_masks(call)
         for output, made in zip(outputs, extents, strict=True):
-            if made.is_finite:
-                continue
-            inputs = call.inputs(output, result)
-            read = [before.get(id(value)) or self._extent(value, name) for _, value in inputs]
-            kind = kind_made(name, made, read)
-            if reads_garbage:
-                self.from_garbage += bool(kind or made.has_nan)
-                self._lineage.add_roots(output, (BadSource(Cause.GARBAGE),))
-                continue
-            roots = merged(
-                self._roots_of(argument, value, extent, call, node)
-                for (argument, value), extent in zip(inputs, read, strict=True)
-                if isinstance(value, torch.Tensor) and not extent.is_finite
-            )
-            for root in roots:
-                if root.cause == Cause.UNDECIDED and not carries_masks(name):
-                    root.cause = Cause.CAME_IN
-            if kind:
-                if kind == NAN and "softmax" in name and not node and roots:
-                    self._is_nan_masked = roots[0].cause == Cause.MASK and read[0].high < math.inf
-                if self._is_news(kind, name):
-                    self._report(self._describe(kind, call, inputs, before, output, node), node)
-                roots = (BadSource(Cause.MADE),)
-            elif not roots:
-                roots = (self._written_root(made, call, inputs, before, output, node),)
-            elif roots[0].first and not self._escape and escapes(roots[0], call, output, made):
-                kind = NAN if made.has_nan else INF
-                self._escape = roots[0], self._describe(kind, call, inputs, before, output, node)
-            self._lineage.add_roots(output, roots)
+            if not made.is_finite:
+                self._lineage.add_sources(output, self._explain(call, output, made, reads_garbage))
         if self._suspicion and outputs:
             self._suspicion.follow(outputs, extents)
 
+    def _explain(
+        self, call: Call, output: Any, made: Extent, reads_garbage: bool
+    ) -> tuple[BadSource, ...]:
+        """Return the sources of a bad output, and note what the report must say about it."""
+        inputs = call.inputs(output)
+        read = [call.before.get(id(value)) or self._extent(value, call.name) for _, value in inputs]
+        is_made = is_maker(call.name, made, read)
+        if reads_garbage:
+            self.from_garbage += is_made or made.has_nan
+            return (BadSource(Cause.GARBAGE),)
+        sources = merged(
+            self._sources_of(argument, value, extent, call)
+            for (argument, value), extent in zip(inputs, read, strict=True)
+            if isinstance(value, torch.Tensor) and not extent.is_finite
+        )
+        for source in sources:
+            if source.cause == Cause.UNDECIDED and not carries_masks(call.name):
+                source.cause = Cause.CAME_IN
+        if is_made:
+            if made.has_nan and "softmax" in call.name and not call.node and sources:
+                self._is_nan_masked = sources[0].cause == Cause.MASK and read[0].high < math.inf
+            if self._is_news(made.kind, call.name):
+                self._report(self._describe(call, output, made), call.node)
+            return (BadSource(Cause.MADE),)
+        if not sources:
+            return (self._written_source(call, output, made),)
+        if sources[0].first and not self._spoilt and spoils_result(sources[0], call, output, made):
+            self._spoilt = sources[0], self._describe(call, output, made)
+        return sources
+
     def _accept_masks(self, call: Call) -> None:
-        for tensor in tensors_in(value for _, value in call.inputs()):
-            for root in self._lineage.roots_of(tensor):
-                if root.cause == Cause.UNDECIDED:
-                    root.cause = Cause.MASK
-                    self._written.setdefault(Cause.MASK, root)
+        """Take the undecided inputs for masks, since an operator such as softmax absorbed them."""
+        for tensor in call.input_tensors():
+            for source in self._lineage.sources_of(tensor):
+                if source.cause == Cause.UNDECIDED:
+                    source.cause = Cause.MASK
+                    self._written.setdefault(Cause.MASK, source)
 
     def _is_news(self, kind: str, operator: str) -> bool:
+        """Whether the report has room for a NaN or an Inf that this operator made."""
         if kind == NAN:
             return NAN not in self._found
         return operator not in self._found and len(self._found) < _MOST_INF_MAKERS
@@ -297,27 +286,24 @@ class NumberWatch:
         if self._is_news(number.kind, number.op):
             self._found[NAN if number.kind == NAN else number.op] = found
 
-    def _describe(
-        self,
-        kind: str,
-        call: Call,
-        inputs: list[tuple[str, Any]],
-        before: dict[int, Extent],
-        output: Any,
-        node: Any,
-    ) -> Found:
+    def _describe(self, call: Call, tensor: Any, extent: Extent) -> Found:
+        """The call's inputs and spot, with the bad tensor that it made or read as its output."""
         with torch._C.DisableTorchFunction():
+            inputs, before = call.inputs(tensor), call.before
             read = tuple(described(name, value, before.get(id(value))) for name, value in inputs)
-            made = described("result", output)
-        spot = self._locator.here()
-        if node is not None:
-            cause, own = self._forward_spots.of(node) or spot, self._locator.within_backward()
-            spot = (own if own.file else cause)._replace(module=own.module or cause.module)
-        phase, node_name = ("forward", None) if node is None else ("backward", node.name())
-        name, device = call.signature.name, str(output.device)
-        return BadNumber(kind, name, phase, node_name, None, None, None, device, read, made), spot
+            made = described("result", tensor)
+        spot, phase, node = self._locator.here(), "forward", None
+        if call.node is not None:
+            # The user's own backward code is the place, or else the line that made the node.
+            forward = self._forward_spots.of(call.node) or spot
+            own = self._locator.within_backward()
+            spot = (own if own.file else forward)._replace(module=own.module or forward.module)
+            phase, node = "backward", call.node.name()
+        kind, device = extent.kind, str(tensor.device)
+        return BadNumber(kind, call.name, phase, node, None, None, None, device, read, made), spot
 
     def _report(self, found: Found, node: Any) -> None:
+        """Keep a finding of the forward pass at once. One of a node waits until the node ends."""
         if node is None:
             self._keep(found)
         else:
@@ -325,7 +311,7 @@ class NumberWatch:
             self._suspicion.found.append(found)
 
     def _settle(self, node: Any) -> None:
-        """Once the node is over, its findings count if a bad value got out of it."""
+        """If `node` has taken over from the suspected one, keep the findings that got out of it."""
         suspicion = self._suspicion
         if suspicion and (node is None or node._sequence_nr() != suspicion.node):
             self._suspicion = None

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import torch
 
 from asc_notebook.probe.storages import storages_of, type_name
-from asc_notebook.tables.numerics import Values
+from asc_notebook.tables.numerics import INF, NAN, Values
 
 
 class Extent(NamedTuple):
-    """Either end is NaN if any value is."""
+    """The lowest and the highest of some values. If any value is NaN, so is one of the ends."""
 
     low: float = 0.0
     high: float = 0.0
@@ -22,6 +22,16 @@ class Extent(NamedTuple):
     @property
     def is_finite(self) -> bool:
         return math.isfinite(self.low) and math.isfinite(self.high)
+
+    @property
+    def is_only_negative(self) -> bool:
+        """Whether every value that is not finite is minus infinity, as in a mask."""
+        return not self.has_nan and self.high != math.inf
+
+    @property
+    def kind(self) -> str:
+        """NaN or Inf, for values that are not all finite."""
+        return NAN if self.has_nan else INF
 
 
 def can_be_bad(tensor: Any) -> bool:
@@ -44,20 +54,22 @@ def _plain(tensor: Any) -> Any:
 
 
 def extent_of(value: Any) -> Extent:
+    """The extent of a tensor or a number. A tensor that cannot be bad is taken for zeros."""
     if not isinstance(value, torch.Tensor):
         return Extent(float(value), float(value))
     if not can_be_bad(value) or (tensor := _plain(value)) is None:
         return Extent()
     if tensor.device.type == "cpu":
         return Extent(*map(float, torch.aminmax(tensor)))
-    # A device's minimum and maximum need not pass a NaN on. One copy, since each waits for it.
+    # A device's minimum and maximum may drop a NaN, so that is tested apart. The three results are
+    # copied to the host together, since each copy waits for the device.
     parts = tensor.min(), tensor.max(), (tensor != tensor).any().to(tensor.dtype)
     low, high, has_nan = torch.stack(parts).tolist()
     return Extent(math.nan, math.nan) if has_nan else Extent(low, high)
 
 
 def described(name: str, value: Any, before: Extent | None = None) -> Values:
-    """`before` is the extent of a tensor that has since been overwritten."""
+    """The figures of a tensor or a number. `before` is a tensor's extent before an overwrite."""
     if not isinstance(value, torch.Tensor):
         number = float(value)
         finite = number if math.isfinite(number) else None
@@ -70,7 +82,7 @@ def described(name: str, value: Any, before: Extent | None = None) -> Values:
         return Values(name, shape, dtype, low, high, nans, infs)
     if (tensor := _plain(value)) is None:
         return Values(name, shape, dtype, None, None)
-    # On the host, since the device may be short of memory for the copies that this takes.
+    # The counting is done on the host, since the device may lack the memory for its copies.
     tensor = tensor.cpu()
     finite = tensor[tensor.isfinite()]
     low, high = map(float, torch.aminmax(finite)) if finite.numel() else (None, None)

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from asc_notebook.tables.schema import CODED, INTEGER, OPTIONAL, REAL, TEXT, Column, Table
 
+# The allocator's names for the states of a block in use and of a free one.
 LIVE, FREE = "active_allocated", "inactive"
 
 _DEVICE = Column("device", INTEGER, "Index of the device")
@@ -78,6 +80,4 @@ class SnapshotData:
 
     @property
     def devices(self) -> list[int]:
-        return sorted(
-            {*self.segments.device.unique().tolist(), *self.events.device.unique().tolist()}
-        )
+        return np.union1d(self.segments.device, self.events.device).tolist()

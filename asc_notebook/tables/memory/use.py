@@ -6,49 +6,72 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from asc_notebook.algorithms.forest import Integers
+from asc_notebook.common.messages import tr
 from asc_notebook.tables.schema import INTEGER, OPTIONAL, TEXT, Column, Table
 
+# The values of `Block.kind`.
 PARAMETERS, GRADIENTS, OPTIMIZER_STATE = "parameters", "gradients", "optimizer state"
 ACTIVATIONS, OTHER = "activations", "other"
-# What lies between a holder and the tensor, where that is not plain to see.
+# The values of `Hold.through`: what hides between a holder and the tensor that it keeps alive.
 GRAPH, TRACEBACK = "autograd graph", "traceback"
+# What a table calls the holder of a block that Python does not know of.
+CPP_CODE = tr("C++ code")
 
 
 class Form:
-    """Values of `Holder.form`."""
+    """The values of `Holder.form`, which say what sort of thing holds a tensor."""
 
     MODEL, VARIABLE, CONTAINER, HOOK = "model", "variable", "container", "hook"
     OPTIMIZER, GRADIENTS, OUTPUT, ERROR = "optimizer", "gradients", "output", "error"
     LIBRARY, NOBODY = "library", "nobody"
-    # Where several hold one tensor, it is counted for the earliest of these.
+    # A tensor with several holders is counted for the one whose form comes first here.
     PRECEDENCE = (MODEL, GRADIENTS, CONTAINER, HOOK, VARIABLE, OPTIMIZER, OUTPUT, ERROR, LIBRARY)
 
 
 class Holder(NamedTuple):
+    """Something that keeps tensors alive, under the name by which the user knows it."""
+
     name: str
     form: str
-    # What to type to make it let go.
+    # The statement that makes it let go of its tensors. Empty if none is safe.
     release: str
-    # The most entries that it takes, for a cache that says so.
+    # The most entries that it takes, if it is a bounded deque or cache.
     capacity: int | None = None
-    # For one entry of a container, the container.
+    # The container that it is an entry of.
     outer: "Holder | None" = None
+    # Whether the name is words for people, and not Python that the user's code may contain.
+    is_label: bool = False
 
 
 class Hold(NamedTuple):
+    """One holder of a block. `through` is None if it refers to the tensor directly."""
+
     holder: Holder
     through: str | None = None
 
 
 class AllocationSite(NamedTuple):
+    """A line of the user's code, and the `nn.Module` that was running."""
+
     file: str | None = None
     line: int | None = None
     module: str | None = None
 
 
+class Exhaustion(NamedTuple):
+    """The moment at which memory ran out."""
+
+    time_ns: int
+    # The operator that failed, and where it was called. Unknown if the error came from elsewhere.
+    op: str | None
+    site: AllocationSite
+    # The size that was asked for, such as `2.00 GiB`, if the error says.
+    request: str | None
+
+
 @dataclass(slots=True)
 class Block:
-    """One storage. It never refers to the storage itself."""
+    """The life of one storage. It has no reference to the storage, so it keeps nothing alive."""
 
     size_bytes: int
     shape: tuple[int, ...]
@@ -57,24 +80,28 @@ class Block:
     kind: str = OTHER
     op: str | None = None
     site: AllocationSite = field(default_factory=AllocationSite)
-    # The holder that it is counted for comes first.
+    # The block is counted for the first of these.
     holds: tuple[Hold, ...] = ()
     start_ns: int | None = None
     end_ns: int | None = None
-    # Counted from 1; a block from before the code has repeat 0.
+    # The repeats, counted from 1, that made and freed the block. 0 means before the code ran.
     made_in: int = 0
     freed_in: int | None = None
-    # Freed by the garbage collector, so some time after its last use.
+    # Whether the garbage collector freed it, which happens some time after its last use.
     was_garbage: bool = False
+
+    @property
+    def holder(self) -> Holder | None:
+        return self.holds[0].holder if self.holds else None
 
 
 class AllocatorState(NamedTuple):
-    """None where the allocator does not say."""
+    """An allocator's figures in bytes. Each is None if the allocator does not report it."""
 
     allocated: int | None = None
     reserved: int | None = None
     peak: int | None = None
-    # Free, but inside segments that are partly in use.
+    # The free bytes inside segments that are partly in use.
     stranded: int | None = None
 
     @property
@@ -145,24 +172,24 @@ class MemoryUse:
 
     info: dict[str, Any]
     blocks: pd.DataFrame
-    # Of one component, with the columns of `Profile.memory`.
+    # The samples of one allocator, with the columns of `Profile.memory`.
     curve: pd.DataFrame
     baseline_bytes: int | None
     peak_bytes: int | None
-    # When the blocks alive are listed: the peak, or the moment at which memory ran out.
+    # The moment whose live blocks are listed: that of the peak, or that when memory ran out.
     peak_ns: int | None
     problems: pd.DataFrame
     sources: dict[str, str] = field(default_factory=dict)
     repeat_ends_ns: tuple[int, ...] = ()
     leaks: pd.DataFrame = field(default_factory=LEAKS.empty)
-    # Holders of graphs that grow with every repeat, though no tensor memory does.
+    # The holders of autograd graphs that grow with every repeat, though no tensor memory does.
     growing_graphs: tuple[str, ...] = ()
+    # True for a cell, whose live tensors were inspected, and False for a capture.
     knows_holders: bool = False
-    # Of what the code left behind.
+    # The holders of the blocks that the code left behind.
     holders: pd.DataFrame = field(default_factory=HOLDERS.empty)
-    # Where and how memory ran out, if it did.
-    exhaustion: str | None = None
-    # Allocated and freed again in blocks that `blocks` leaves out.
+    exhaustion: Exhaustion | None = None
+    # The size of the short-lived blocks that `blocks` leaves out.
     unlisted_bytes: int = 0
     # Why the peak cannot be trusted.
     doubt: str | None = None
@@ -180,25 +207,26 @@ def place_text(file: Any, line: Any) -> str:
 
 @dataclass
 class MemoryRun:
+    """What the memory probe saw while a cell ran, before any analysis."""
+
     blocks: list[Block]
-    # Rows of a time, and the bytes in tensors then less those at the start.
+    # A row for each change: its time, and the bytes in tensors less those at the start.
     changes: Integers
-    # Rows of a time, allocated and reserved, from an allocator that reports them.
+    # A row for each sample of a device's allocator: its time, allocated bytes and reserved bytes.
     samples: Integers
     allocator_peak: int | None
     end_ns: int
-    # Of the repeats that ran to their end.
+    # When each repeat ended. One that raised an error is left out.
     repeat_ends_ns: tuple[int, ...]
     # For each holder of an autograd graph, how many of its nodes each repeat made.
     graphs: dict[Holder, list[int]]
-    # Bytes allocated on devices that were not measured.
+    # For each device that was not measured, the bytes allocated on it.
     elsewhere: dict[str, int]
-    # The number and size of short-lived blocks that are left out of `blocks`.
-    unlisted: tuple[int, int]
+    # The number and size of the short-lived blocks that `blocks` leaves out.
+    unlisted_count: int
+    unlisted_bytes: int
+    # The text of each file or cell that allocated.
     sources: dict[str, str]
     # The files whose text is no longer that of the code that ran.
     outdated: list[str]
-    # If memory ran out: the size asked for, in the error's words.
-    request: str | None = None
-    # And if that was in an operator: when, in which, and where.
-    failure: tuple[int, str, AllocationSite] | None = None
+    exhaustion: Exhaustion | None

@@ -1,6 +1,6 @@
 """A memory curve that keeps every spike, however many samples it has."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -15,40 +15,37 @@ _BINS, _MOST_BOUNDARIES = 700, 100
 
 def memory_figure(
     x: pd.Series,
-    curves: Mapping[str, pd.Series],
+    used: pd.Series,
+    reserved: pd.Series,
     *,
+    used_label: str,
+    peak: tuple[int, int],
     x_label: str | None = None,
-    peak: tuple[int, int] | None = None,
     boundaries: Sequence[int] = (),
 ) -> UIElement:
-    """Without `x_label`, `x` is a time in nanoseconds."""
-    samples = {name: Samples(x, values) for name, values in curves.items() if values.notna().any()}
-    top = 1.08 * max(*(curve.peak for curve in samples.values()), peak[1] if peak else 0, 1)
+    """The used and the reserved bytes over `x`, with a mark at `peak` and a line at each boundary.
+
+    Without `x_label`, `x` is a time in nanoseconds.
+    """
+    curves = [(used_label, palette.COMPUTE, Samples(x, used))]
+    if reserved.notna().any():
+        curves.append((tr("Reserved"), palette.MERGED, Samples(x, reserved)))
+    top = 1.08 * max(*(samples.peak for _, _, samples in curves), peak[1], 1)
     plot = figures.new_figure(
         220, "count" if x_label else "ns", "bytes", y_range=Range1d(0, top), x_axis_label=x_label
     )
     if 1 < len(boundaries) <= _MOST_BOUNDARIES:
         ends = np.array(boundaries, dtype="float64")
-        style = {
-            "color": palette.MERGED,
-            "line_dash": "dotted",
-            "legend_label": tr("End of a repeat"),
-        }
-        plot.segment(ends, np.zeros(len(ends)), ends, np.full(len(ends), top), **style)
-    for name, curve in samples.items():
-        at, value = curve.points(int(curve.time[0]), int(curve.time[-1]), _BINS)
-        color = palette.CURVES.get(name, palette.COMPUTE)
-        plot.step(
-            at.astype("float64"),
-            value,
-            mode="after",
-            color=color,
-            line_width=1.5,
-            legend_label=name,
-        )
-    if peak:
-        marks = {"x": [float(peak[0])], "y": [float(peak[1])]}
-        mark = plot.scatter(source=marks, size=7, color=palette.COMMUNICATION, legend_label="Peak")
-        plot.add_tools(HoverTool(renderers=[mark], tooltips="@y{0,0} bytes", visible=False))
+        style = {"color": palette.MERGED, "line_dash": "dotted"}
+        bottoms, tops = np.zeros(len(ends)), np.full(len(ends), top)
+        plot.segment(ends, bottoms, ends, tops, legend_label=tr("End of a repeat"), **style)
+    for label, color, samples in curves:
+        at, value = samples.points(int(samples.time[0]), int(samples.time[-1]), _BINS)
+        edges = at.astype("float64")
+        plot.step(edges, value, mode="after", color=color, line_width=1.5, legend_label=label)
+    point = {"x": [float(peak[0])], "y": [float(peak[1])]}
+    mark = plot.scatter(source=point, size=7, color=palette.COMMUNICATION, legend_label=tr("Peak"))
+    tooltip = tr("{size} bytes").format(size="@y{0,0}")
+    plot.add_tools(HoverTool(renderers=[mark], tooltips=tooltip, visible=False))
     figures.style_legend(plot)
     return plot

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from asc_notebook.common.messages import tr
-from asc_notebook.common.units import counted, format_bytes, format_share
+from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.units import UNKNOWN, counted, format_bytes, format_share
 from asc_notebook.tables.memory.use import AllocatorState, place_text
 from asc_notebook.tables.profile_data import device_label
 from asc_notebook.tables.source_text import short_place
@@ -14,7 +14,7 @@ from asc_notebook.views.core.overview import TextTable
 from asc_notebook.views.core.report import report_bundle
 from asc_notebook.views.core.wording import notices_of, tensor_text, text, without_blank_columns
 
-_MOST_ROWS, _LONG = 12, 80
+_MOST_ROWS, _LONGEST_STATEMENT = 12, 80
 
 
 def state_bundle(
@@ -24,64 +24,64 @@ def state_bundle(
     verdict = tr("No tensor is alive.")
     if len(holders):
         largest = holders.iloc[0]
-        verdict = tr(
-            "Live tensors take {size}. The largest holder is {holder}, with {size2}."
-        ).format(
-            size=format_bytes(total), holder=largest.holder, size2=format_bytes(largest.size_bytes)
-        )
+        size, part = format_bytes(total), format_bytes(largest.size_bytes)
+        verdict = tr("Live tensors take {size}. The largest holder is {holder}, with {part}.")
+        verdict = verdict.format(size=size, holder=largest.holder, part=part)
     heading = f"{device_label(info)} · {counted(holders.storages.sum(), 'storage', 'storages')}"
     parts = [_allocator_table(allocator, total)] if allocator.allocated is not None else []
-    parts += [holders_text(holders, "")] if len(holders) else []
+    parts += [holders_text(holders)] if len(holders) else []
     return report_bundle(heading, verdict, notices_of(problems), parts)
 
 
 def _allocator_table(allocator: AllocatorState, in_tensors: int) -> TextTable:
-    allocated, reserved, peak = (size or 0 for size in allocator[:3])
-    fragmentation = allocator.fragmentation
-    row = [*map(format_bytes, (allocated, reserved, peak))]
-    row.append("n/a" if fragmentation is None else format_share(fragmentation))
+    allocated, fragmentation = allocator.allocated or 0, allocator.fragmentation
+    columns = {
+        "": [tr("Allocator")],
+        tr("Allocated"): [format_bytes(allocated)],
+        tr("Reserved"): [format_bytes(allocator.reserved or 0)],
+        tr("Peak"): [format_bytes(allocator.peak or 0)],
+        tr("Fragmentation"): [UNKNOWN if fragmentation is None else format_share(fragmentation)],
+    }
     note = tr(
         "Fragmentation is the part of the reserved memory that is free inside segments in use."
     )
     if allocated > in_tensors:
-        rest = format_bytes(allocated - in_tensors)
-        note += tr(" Padding, workspace and tensors of C++ code take {rest}.").format(rest=rest)
-    return TextTable(
-        ["", "Allocated", "Reserved", "Peak", "Fragmentation"], [["Allocator", *row]], note
-    )
+        rest = tr("Padding, workspace and tensors of C++ code take {size}.")
+        note = prose(note, rest.format(size=format_bytes(allocated - in_tensors)))
+    return TextTable.of(columns, note)
 
 
-def holders_text(holders: pd.DataFrame, title: str, most: int = _MOST_ROWS) -> TextTable:
-    statements = holders[:most].free.map(text)
-    # That which clears the last traceback would swamp the table.
-    long = Counter(line for free in statements for line in free.split("\n") if len(line) > _LONG)
+def holders_text(holders: pd.DataFrame, title: str = "", most: int = _MOST_ROWS) -> TextTable:
+    """The largest holders and how to free them, with one row for the sum of the others."""
+    shown = holders[:most]
+    statements = [text(free).split("\n") for free in shown.free]
+    # The statement that clears the last traceback is too long to repeat in several rows.
+    long = Counter(line for lines in statements for line in lines if len(line) > _LONGEST_STATEMENT)
     footnote = next((line for line, uses in long.most_common(1) if uses > 1), None)
-    rows = [
-        [
-            row.holder + _graph_part(row.graph_bytes, row.size_bytes),
-            format_bytes(row.size_bytes),
-            f"{row.storages:,}",
-            tensor_text(row.shape, row.dtype),
-            short_place(place_text(row.file, row.line)),
-            "  ⏎  ".join("(*)" if line == footnote else line for line in free.split("\n")),
-        ]
-        for row, free in zip(holders[:most].itertuples(), statements, strict=True)
-    ]
-    if len(rest := holders[most:]):
-        sums = format_bytes(rest.size_bytes.sum()), f"{rest.storages.sum():,}"
-        rows.append([f"({len(rest):,} more)", *sums, "", "", ""])
+    shortened = (["(*)" if line == footnote else line for line in lines] for lines in statements)
+    columns = {
+        tr("Holder"): map(_holder_label, shown.itertuples()),
+        tr("Size"): map(format_bytes, shown.size_bytes),
+        tr("Storages"): (f"{count:,}" for count in shown.storages),
+        tr("Largest"): map(tensor_text, shown["shape"], shown["dtype"]),
+        tr("From"): map(short_place, map(place_text, shown.file, shown.line)),
+        tr("To free it, type"): map("  ⏎  ".join, shortened),
+    }
     notes = []
-    if holders[:most].also_held_by.notna().any():
+    if shown.also_held_by.notna().any():
         notes.append(tr("A storage counts for one holder; freeing it names its other holders too."))
-    if any("⏎" in row[-1] for row in rows):
+    if any(len(lines) > 1 for lines in statements):
         notes.append(tr("⏎ starts a new line."))
     if footnote:
-        notes.append(tr("(*) stands for: {footnote}").format(footnote=footnote))
-    columns = ["Holder", "Size", "Storages", "Largest", "From", tr("To free it, type")]
-    return without_blank_columns(TextTable(columns, rows, " ".join(notes), title))
+        notes.append(tr("(*) stands for: {statement}").format(statement=footnote))
+    table = TextTable.of(columns, prose(*notes), title)
+    if len(rest := holders[most:]):
+        sums = format_bytes(rest.size_bytes.sum()), f"{rest.storages.sum():,}"
+        table.rows.append([tr("({count:,} more)").format(count=len(rest)), *sums, "", "", ""])
+    return without_blank_columns(table)
 
 
-def _graph_part(graph_bytes: int, size_bytes: int) -> str:
-    if 2 * graph_bytes < size_bytes:
-        return ""
-    return tr(" (through its autograd graph)")
+def _holder_label(row: Any) -> str:
+    if 2 * row.graph_bytes < row.size_bytes:
+        return row.holder
+    return tr("{holder} (through its autograd graph)").format(holder=row.holder)

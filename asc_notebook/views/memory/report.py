@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from asc_notebook.analysis.memory import lifetimes
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr, tr_count
 from asc_notebook.common.units import counted, format_bytes, format_share, format_us, listed
-from asc_notebook.tables.memory.use import MemoryUse, place_text
+from asc_notebook.tables.memory.use import GRAPH, TRACEBACK, Exhaustion, MemoryUse, place_text
 from asc_notebook.tables.profile_data import device_label
 from asc_notebook.views.core.overview import ShownFinding, TextTable
 from asc_notebook.views.core.report import report_bundle
@@ -24,6 +24,12 @@ from asc_notebook.views.memory.curve import memory_figure
 from asc_notebook.views.memory.holders import holders_text
 
 _MOST_ROWS = 6
+# The verdict on a leak, by what its holder keeps the tensors through.
+_LEAK = {
+    "": tr("Leak: {holder} grows by {size} per repeat."),
+    GRAPH: tr("Leak: {holder} grows by {size} per repeat, through the autograd graph."),
+    TRACEBACK: tr("Leak: {holder} grows by {size} per repeat, through the traceback."),
+}
 
 
 def memory_bundle(memory: MemoryUse) -> dict[str, Any]:
@@ -34,11 +40,11 @@ def memory_bundle(memory: MemoryUse) -> dict[str, Any]:
     if repeats > 1:
         heading += f" · {counted(repeats, 'repeat', 'repeats')}"
     elif not memory.knows_holders:
-        heading += f" · {memory.curve.component.iloc[0]} allocator"
+        heading += " · " + tr("{name} allocator").format(name=memory.curve.component.iloc[0])
     parts: list[TextTable | View] = [_leaks(memory)] if len(memory.leaks) else []
     parts += [_curve(memory), *_alive(memory)]
     if len(memory.holders):
-        parts.append(holders_text(memory.holders, "Left behind", _MOST_ROWS))
+        parts.append(holders_text(memory.holders, tr("Left behind"), _MOST_ROWS))
     elif not memory.knows_holders and len(memory.blocks):
         parts.append(_lifetimes(memory))
     return report_bundle(heading, _verdict(memory), notices, parts, _fixes(memory))
@@ -50,51 +56,51 @@ def _verdict(memory: MemoryUse) -> str:
     if memory.peak_bytes is None:
         return tr("No memory was recorded.")
     if memory.exhaustion:
-        alive = lifetimes.at_peak(memory, "line")
-        verdict = tr("{exhaustion}, with {size} allocated.").format(
-            exhaustion=memory.exhaustion, size=format_bytes(alive.size_bytes.sum())
-        )
-        if len(alive):
-            size, name = format_bytes(alive.size_bytes[0]), alive["name"][0]
-            verdict += tr(" The largest part, {size}, is from {name}.").format(size=size, name=name)
-        return verdict
-    if len(leaks := memory.leaks):
-        rates = leaks.groupby("holder").bytes_per_repeat.sum().sort_values(ascending=False)
-        worst = leaks[leaks.holder == rates.index[0]].iloc[0]
-        verdict = tr("Leak: {holder} grows by {size} per repeat").format(
-            holder=worst.holder, size=format_bytes(rates.iloc[0])
-        )
-        verdict += (
-            tr(", through the {through}").format(through=worst.through)
-            if pd.notna(worst.through)
-            else ""
-        )
-        if place := place_text(worst.file, worst.line):
-            is_all = worst.bytes_per_repeat == rates.iloc[0]
-            verdict += f", {'' if is_all else 'above all '}from {place}"
-        others = [*rates.index[1:]]
-        return (
-            tr("{verdict}. Also growing: {others}.").format(
-                verdict=verdict, others=listed(others, 3)
-            )
-            if others
-            else f"{verdict}."
-        )
-    peak, repeats = memory.peak_bytes or 0, len(memory.repeat_ends_ns)
-    rise = max(0, peak - (memory.baseline_bytes or 0))
-    verdict = tr("The peak is {size}, {size2} above the start.").format(
-        size=format_bytes(peak), size2=format_bytes(rise)
-    )
+        return _exhaustion_verdict(memory.exhaustion, lifetimes.at_peak(memory, "line"))
+    if len(memory.leaks):
+        return _leak_verdict(memory.leaks)
+    growth, repeats = "", len(memory.repeat_ends_ns)
     if memory.growing_graphs:
-        holders = listed([*memory.growing_graphs], 3)
-        return tr(
-            "No tensor memory leaks, but the autograd graph of {holders} grows. {verdict}"
-        ).format(holders=holders, verdict=verdict)
-    return (
-        tr("No leak in {repeats:,} repeats. {verdict}").format(repeats=repeats, verdict=verdict)
-        if repeats > 1
-        else verdict
+        growth = tr("No tensor memory leaks, but the autograd graph of {holders} grows.")
+    elif repeats > 1:
+        growth = tr("No leak in {repeats:,} repeats.")
+    growth = growth.format(holders=listed(memory.growing_graphs, 3), repeats=repeats)
+    rise = format_bytes(max(0, memory.peak_bytes - (memory.baseline_bytes or 0)))
+    peak = tr("The peak is {peak}, {rise} above the start.")
+    return prose(growth, peak.format(peak=format_bytes(memory.peak_bytes), rise=rise))
+
+
+def _exhaustion_verdict(exhaustion: Exhaustion, alive: pd.DataFrame) -> str:
+    _, operator, site, request = exhaustion
+    if operator and request:
+        message = tr("Out of memory in {operator}, asking for {request}, with {size} allocated.")
+    elif operator:
+        message = tr("Out of memory in {operator}, with {size} allocated.")
+    elif request:
+        message = tr("Out of memory, asking for {request}, with {size} allocated.")
+    else:
+        message = tr("Out of memory, with {size} allocated.")
+    if place := place_text(site.file, site.line):
+        operator = tr("{operator} at {place}").format(operator=operator, place=place)
+    size = format_bytes(alive.size_bytes.sum())
+    verdict = message.format(operator=operator, request=request, size=size)
+    if alive.empty:
+        return verdict
+    part = tr("The largest part, {size}, is from {name}.")
+    return prose(verdict, part.format(size=format_bytes(alive.size_bytes[0]), name=alive.name[0]))
+
+
+def _leak_verdict(leaks: pd.DataFrame) -> str:
+    rates = leaks.groupby("holder").bytes_per_repeat.sum().sort_values(ascending=False)
+    holder, rate, others = rates.index[0], rates.iloc[0], list(rates.index[1:])
+    worst = leaks[leaks.holder == holder].iloc[0]
+    growth = _LEAK[text(worst.through)].format(holder=holder, size=format_bytes(rate))
+    is_all, place = worst.bytes_per_repeat == rate, place_text(worst.file, worst.line)
+    origin = (
+        tr("It is allocated at {place}.") if is_all else tr("The largest part is from {place}.")
     )
+    also = tr("Also growing: {holders}.").format(holders=listed(others, 3)) if others else ""
+    return prose(growth, place and origin.format(place=place), also)
 
 
 def _fixes(memory: MemoryUse) -> list[ShownFinding]:
@@ -111,90 +117,81 @@ def _fixes(memory: MemoryUse) -> list[ShownFinding]:
 
 
 def _leaks(memory: MemoryUse) -> TextTable:
-    rows = [
-        [
-            line_text(memory.sources, leak.file, leak.line) or "(unknown)",
-            format_bytes(leak.bytes_per_repeat),
-            tensor_text(leak.shape, leak.dtype),
-            leak.holder,
-            text(leak.through),
-        ]
-        for leak in memory.leaks[: 2 * _MOST_ROWS].itertuples()
-    ]
-    more = len(memory.leaks) - len(rows)
-    columns = ["Allocated at", "Per repeat", "Largest", "Holder", "Through"]
-    note = tr("{more:,} more are in `leaks`.").format(more=more) if more else ""
-    return without_blank_columns(TextTable(columns, rows, note, "Leaks"))
+    shown = memory.leaks[: 2 * _MOST_ROWS]
+    places = map(partial(line_text, memory.sources), shown.file, shown.line)
+    columns = {
+        tr("Allocated at"): (place or tr("(unknown)") for place in places),
+        tr("Per repeat"): map(format_bytes, shown.bytes_per_repeat),
+        tr("Largest"): map(tensor_text, shown["shape"], shown["dtype"]),
+        tr("Holder"): shown.holder,
+        tr("Through"): map(text, shown.through),
+    }
+    note = _more_in("leaks", len(memory.leaks) - len(shown))
+    return without_blank_columns(TextTable.of(columns, note, tr("Leaks")))
 
 
 def _curve(memory: MemoryUse) -> View:
-    totals, curve = lifetimes.totals(memory), memory.curve
-    note = tr("Baseline {size} · peak {size2}").format(
-        size=format_bytes(memory.baseline_bytes or 0), size2=format_bytes(memory.peak_bytes or 0)
-    )
+    totals, curve, peak = lifetimes.totals(memory), memory.curve, memory.peak_bytes or 0
+    note = tr("Baseline {baseline} · peak {peak}")
     if totals:
-        note += tr(
-            " · allocated {size}, of which {size2} is left · freed {size3} of the baseline"
-        ).format(
-            size=format_bytes(totals["allocated"]),
-            size2=format_bytes(totals["left"]),
-            size3=format_bytes(totals["freed"]),
+        note += " · " + tr(
+            "allocated {allocated}, of which {left} is left · freed {freed} of the baseline"
         )
-    highest = curve.iloc[curve.allocated_bytes.argmax()]
+    sizes = {"baseline": memory.baseline_bytes or 0, "peak": peak, **totals}
+    note = note.format_map({name: format_bytes(size) for name, size in sizes.items()})
     figure = partial(
         memory_figure,
         curve.time_ns,
-        {"Allocated": curve.allocated_bytes, "Reserved": curve.reserved_bytes},
-        peak=(int(highest.time_ns), memory.peak_bytes or 0),
+        curve.allocated_bytes,
+        curve.reserved_bytes,
+        used_label=tr("Allocated"),
+        peak=(int(curve.time_ns.iloc[curve.allocated_bytes.argmax()]), peak),
         boundaries=memory.repeat_ends_ns,
     )
-    return View("Memory", note, figure)
+    return View(tr("Memory"), note, figure)
 
 
 def _alive(memory: MemoryUse) -> list[TextTable]:
+    """The table of what was alive at the peak, or no table if nothing was."""
     by_line, by_kind = (lifetimes.at_peak(memory, by) for by in ("line", "kind"))
     if by_line.empty:
         return []
-    rows = [
-        [
-            line_text(memory.sources, row.file, row.line) or row.name,
-            format_bytes(row.size_bytes),
-            format_share(row.share),
-            text(row.blocks),
-            tensor_text(row.shape, row.dtype),
-            text(row.kind),
-        ]
-        for row in by_line[:_MOST_ROWS].itertuples()
-    ]
-    if len(rest := by_line[_MOST_ROWS:]):
-        sums = format_bytes(rest.size_bytes.sum()), format_share(rest.share.sum())
-        rows.append([f"({len(rest):,} more)", *sums, str(rest.blocks.sum()), "", ""])
-    kinds = (f"{row.name} {format_bytes(row.size_bytes)}" for row in by_kind.itertuples())
+    shown = by_line[:_MOST_ROWS]
+    place_of = partial(line_text, memory.sources)
+    columns = {
+        tr("Allocated at"): (
+            place_of(row.file, row.line) or row.name for row in shown.itertuples()
+        ),
+        tr("Size"): map(format_bytes, shown.size_bytes),
+        tr("Share"): map(format_share, shown.share),
+        tr("Blocks"): map(text, shown["blocks"]),
+        tr("Largest"): map(tensor_text, shown["shape"], shown["dtype"]),
+        tr("Its kind"): map(text, shown.kind),
+    }
+    kinds = ", ".join(f"{row.name} {format_bytes(row.size_bytes)}" for row in by_kind.itertuples())
     title = tr("Alive when memory ran out") if memory.exhaustion else tr("Alive at the peak")
-    columns = ["Allocated at", "Size", "Share", "Blocks", "Largest", "Its kind"]
-    return [
-        without_blank_columns(
-            TextTable(columns, rows, tr("By kind: {kinds}.").format(kinds=", ".join(kinds)), title)
-        )
-    ]
+    table = TextTable.of(columns, tr("By kind: {kinds}.").format(kinds=kinds), title)
+    if len(rest := by_line[_MOST_ROWS:]):
+        name = tr("({count:,} more)").format(count=len(rest))
+        sums = format_bytes(rest.size_bytes.sum()), format_share(rest.share.sum())
+        table.rows.append([name, *sums, str(rest.blocks.sum()), "", ""])
+    return [without_blank_columns(table)]
 
 
 def _lifetimes(memory: MemoryUse) -> TextTable:
     table = lifetimes.lifetimes(memory)
-    table = table.sort_values(["left_bytes", "size_bytes"], ascending=False)
-    rows = [
-        [
-            *(row.name, f"{row.blocks:,}", format_bytes(row.size_bytes)),
-            *(format_bytes(row.left_bytes), format_us(row.median_life_us)),
-            format_us(row.longest_life_us),
-        ]
-        for row in table[:_MOST_ROWS].itertuples()
-    ]
-    more = len(table) - len(rows)
-    columns = ["Allocated at", "Blocks", "Allocated", "Left", "Median life", "Longest life"]
-    return TextTable(
-        columns,
-        rows,
-        tr("{more:,} more are in `lifetimes()`.").format(more=more) if more else "",
-        "Lifetimes",
-    )
+    shown = table.sort_values(["left_bytes", "size_bytes"], ascending=False)[:_MOST_ROWS]
+    columns = {
+        tr("Allocated at"): shown["name"],
+        tr("Blocks"): (f"{count:,}" for count in shown["blocks"]),
+        tr("Allocated"): map(format_bytes, shown.size_bytes),
+        tr("Left"): map(format_bytes, shown.left_bytes),
+        tr("Median life"): map(format_us, shown.median_life_us),
+        tr("Longest life"): map(format_us, shown.longest_life_us),
+    }
+    return TextTable.of(columns, _more_in("lifetimes()", len(table) - len(shown)), tr("Lifetimes"))
+
+
+def _more_in(table: str, count: int) -> str:
+    note = tr_count("{count:,} more is in `{table}`.", "{count:,} more are in `{table}`.", count)
+    return note.format(count=count, table=table) if count else ""

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from asc_notebook.analysis.memory.snapshots import live_by_stack
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted, format_bytes, format_share
 from asc_notebook.tables.memory.snapshot import SnapshotData
 from asc_notebook.tables.memory.use import place_text
@@ -21,113 +21,98 @@ _MOST_ROWS = 8
 
 
 def snapshot_bundle(data: SnapshotData) -> dict[str, Any]:
-    heading, notices = (
-        tr("Allocator snapshot · {name}").format(name=data.file.name),
-        notices_of(data.problems),
-    )
+    """The report on the device that has the most allocated, with a notice for each other one."""
+    heading = tr("Allocator snapshot · {name}").format(name=data.file.name)
+    notices = notices_of(data.problems)
     if not data.devices:
-        return report_bundle(
-            heading, tr("The allocator holds nothing and has no history."), notices
-        )
+        verdict = tr("The allocator holds nothing and has no history.")
+        return report_bundle(heading, verdict, notices)
     by_device = data.segments.groupby("device").allocated_bytes.sum()
     device = by_device.idxmax() if len(by_device) else data.devices[0]
-    notices += [
-        Notice(
-            "info",
-            tr(
-                "Device {other} has {size} allocated; `load_snapshot(path, device={other})` shows "
-                "it."
-            ).format(other=other, size=format_bytes(by_device.get(other, 0))),
-        )
-        for other in data.devices
-        if other != device
-    ]
+    heading += " · " + tr("device {device}").format(device=device)
+    for other in data.devices:
+        if other != device:
+            message = tr(
+                "Device {device} has {size} allocated; `load_snapshot(path, device={device})` "
+                "shows it."
+            )
+            size = format_bytes(by_device.get(other, 0))
+            notices.append(Notice("info", message.format(device=other, size=size)))
     segments, blocks, events = (
         table[table.device == device] for table in (data.segments, data.blocks, data.events)
     )
-    notices += [
-        Notice(
-            "error",
-            tr("Out of memory at event {order:,}, asking for {size}.").format(
-                order=row.order, size=format_bytes(row.size_bytes)
-            ),
-        )
-        for row in events[events.action == "oom"][-3:].itertuples()
-    ]
+    for event in events[events.action == "oom"][-3:].itertuples():
+        message = tr("Out of memory at event {order:,}, asking for {size}.")
+        size = format_bytes(event.size_bytes)
+        notices.append(Notice("error", message.format(order=event.order, size=size)))
     verdict = tr(
-        "{size} is allocated of {size2} reserved, in {segments}. The largest free block is {size3}."
+        "{allocated} is allocated of {reserved} reserved, in {segments}. The largest free block is "
+        "{largest}."
     ).format(
-        size=format_bytes(segments.allocated_bytes.sum()),
-        size2=format_bytes(segments.reserved_bytes.sum()),
+        allocated=format_bytes(segments.allocated_bytes.sum()),
+        reserved=format_bytes(segments.reserved_bytes.sum()),
         segments=counted(len(segments), "segment", "segments"),
-        size3=format_bytes(max(segments.largest_free_bytes, default=0)),
+        largest=format_bytes(max(segments.largest_free_bytes, default=0)),
     )
     tables = [table for table in (_stacks(blocks), _segments(segments)) if table.rows]
-    return report_bundle(
-        f"{heading} · device {device}", verdict, notices, [_curve(events), *tables]
-    )
+    return report_bundle(heading, verdict, notices, [_curve(events), *tables])
 
 
 def _curve(events: pd.DataFrame) -> View:
+    title = tr("History")
     if events.empty:
-        return View(
-            "History", tr("There is none: call `_record_memory_history()` before the work.")
-        )
+        return View(title, tr("There is none: call `_record_memory_history()` before the work."))
     peak = events.iloc[events.requested_bytes.argmax()]
     figure = partial(
         memory_figure,
         events.order,
-        {"Requested": events.requested_bytes, "Reserved": events.reserved_bytes},
-        x_label="Event",
+        events.requested_bytes,
+        events.reserved_bytes,
+        used_label=tr("Requested"),
         peak=(peak.order, peak.requested_bytes),
+        x_label=tr("Event"),
     )
     note = tr(
-        "Requests peak at {requested}, at event {order:,} of {count:,}. They leave out the "
-        "allocator's padding."
-    ).format(requested=format_bytes(peak.requested_bytes), order=peak.order, count=len(events))
-    return View("History", note, figure)
+        "Requests peak at {size}, at event {order:,} of {count:,}. They leave out the allocator's "
+        "padding."
+    ).format(size=format_bytes(peak.requested_bytes), order=peak.order, count=len(events))
+    return View(title, note, figure)
 
 
 def _stacks(blocks: pd.DataFrame) -> TextTable:
     table = live_by_stack(blocks)
-    rows = [
-        [
-            without_folder(place_text(row.file, row.line)) or tr("(no stack recorded)"),
-            format_bytes(row.size_bytes),
-            f"{row.blocks:,}",
-            " ← ".join(without_folder(frame) for frame in text(row.stack).splitlines()[:2]),
-        ]
-        for row in table[:_MOST_ROWS].itertuples()
-    ]
-    note = (
-        tr("All {count:,} stacks are in `by_stack()`.").format(count=len(table))
-        if len(table) > len(rows)
-        else ""
-    )
-    return TextTable(
-        ["Line", "Size", "Blocks", "Innermost frames"], rows, note, tr("Live blocks by stack")
-    )
+    shown = table[:_MOST_ROWS]
+    places = map(place_text, shown.file, shown.line)
+    innermost = (text(stack).splitlines()[:2] for stack in shown["stack"])
+    columns = {
+        tr("Line"): (without_folder(place) or tr("(no stack recorded)") for place in places),
+        tr("Size"): map(format_bytes, shown.size_bytes),
+        tr("Blocks"): (f"{count:,}" for count in shown["blocks"]),
+        tr("Innermost frames"): (" ← ".join(map(without_folder, frames)) for frames in innermost),
+    }
+    note = tr("All {count:,} stacks are in `by_stack()`.") if len(table) > len(shown) else ""
+    return TextTable.of(columns, note.format(count=len(table)), tr("Live blocks by stack"))
 
 
 def _segments(segments: pd.DataFrame) -> TextTable:
-    scattered = segments.free_bytes - segments.largest_free_bytes
-    order = segments.assign(scattered=scattered).sort_values(
-        ["scattered", "free_bytes"], ascending=False
-    )
-    rows = [
-        [
-            f"{row.address:#x} {text(row.type)}{', expandable' if row.is_expandable else ''}",
-            *map(format_bytes, (row.reserved_bytes, row.free_bytes, row.largest_free_bytes)),
-            format_share(row.fragmentation),
-        ]
-        for row in order[:_MOST_ROWS].itertuples()
-    ]
+    table = segments.assign(scattered=segments.free_bytes - segments.largest_free_bytes)
+    shown = table.sort_values(["scattered", "free_bytes"], ascending=False)[:_MOST_ROWS]
+    columns = {
+        tr("Segment"): map(_segment_label, shown.itertuples()),
+        tr("Reserved"): map(format_bytes, shown.reserved_bytes),
+        tr("Free"): map(format_bytes, shown.free_bytes),
+        tr("Largest free"): map(format_bytes, shown.largest_free_bytes),
+        tr("Fragmentation"): map(format_share, shown.fragmentation),
+    }
     note = tr(
         "Fragmentation is the part of a segment's free memory outside its largest free block."
     )
-    if len(segments) > len(rows):
-        note += tr(" All {count:,} are in `segments`.").format(count=len(segments))
-    columns = ["Segment", "Reserved", "Free", "Largest free", "Fragmentation"]
-    return TextTable(
-        columns, rows, note, tr("Segments, by free memory outside their largest free block")
-    )
+    if len(segments) > len(shown):
+        note = prose(note, tr("All {count:,} are in `segments`.").format(count=len(segments)))
+    title = tr("Segments, by free memory outside their largest free block")
+    return TextTable.of(columns, note, title)
+
+
+def _segment_label(row: Any) -> str:
+    label = f"{row.address:#x} {text(row.type)}"
+    return tr("{segment}, expandable").format(segment=label) if row.is_expandable else label

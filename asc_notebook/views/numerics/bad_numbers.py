@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from asc_notebook.common.messages import tr
-from asc_notebook.common.units import counted
+from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.units import UNKNOWN, counted
 from asc_notebook.tables.memory.use import place_text, shape_text
 from asc_notebook.tables.numerics import (
     INF,
     NAN,
-    Arrival,
     BadNumber,
     CheckedNumbers,
     Findings,
@@ -20,94 +19,107 @@ from asc_notebook.views.core.report import report_bundle
 from asc_notebook.views.core.wording import line_text, notices_of, tensor_text
 
 _MOST_INPUTS = 12
-_ONE = {NAN: "a NaN", INF: "an Inf"}
-_NONE_MADE = tr("No operator made a NaN or an Inf")
+_NOUNS = {NAN: tr("a NaN"), INF: tr("an Inf")}
 _NO_NAN = tr("No NaN followed. An Inf is harmless only if the code discards or clamps it later.")
 
 
 def check_bundle(checked: CheckedNumbers) -> dict[str, Any]:
     devices = [device.upper().replace(":", " ") for device in checked.devices]
-    heading = " · ".join(
-        [*devices, f"{counted(checked.operator_count, 'operator', 'operators')} checked"]
-    )
-    findings = checked.findings
+    operators = counted(checked.operator_count, "operator checked", "operators checked")
+    findings, sources = checked.findings, checked.sources
     found, written = findings.found, findings.written
     hints = [_hint(number, findings) for number in found]
-    tables = [_table(number, checked, at > 0) for at, number in enumerate(found)]
+    tables = []
     if found:
-        verdict = tr("The first {kind} comes from {origin}.").format(
-            kind=found[0].kind, origin=_origin(found[0])
-        )
-        if findings.arrivals:
-            verdict += tr(" But {arrived}.").format(arrived=_arrived(findings.arrivals[0]))
+        verdict = tr("The first {kind} comes from {operator}.")
+        verdict = verdict.format(kind=found[0].kind, operator=_operator(found[0]))
+        verdict = prose(verdict, _arrival(findings) if findings.arrivals else "")
+        tables = [_table(found[0], sources), *map(_later_table, found[1:])]
         if all(number.kind == INF for number in found):
             hints.append(_NO_NAN)
     elif findings.arrivals:
-        arrival = findings.arrivals[0]
-        verdict = tr("{none_made}, but {arrived}.").format(
-            none_made=_NONE_MADE, arrived=_arrived(arrival)
-        )
-        if arrival.reader:
-            tables = [_table(arrival.reader, checked, False, shows_result=False)]
+        verdict = _arrival(findings)
+        if reader := findings.arrivals[0].reader:
+            tables = [_table(reader, sources, shows_result=False)]
     elif written and written.spoilt:
-        verdict = tr("{none_made}, but {source} reached {origin}.").format(
-            none_made=_NONE_MADE, source=_source(written), origin=_origin(written.spoilt)
-        )
-        tables = [_table(written.spoilt, checked, False)]
+        verdict = _spoilt(written, written.spoilt)
+        tables = [_table(written.spoilt, sources)]
     elif findings.outcome and not findings.is_outcome_masked:
-        verdict = tr("{none_made}, but the cell's value is not finite").format(none_made=_NONE_MADE)
-        verdict += tr(": {source} reached it.").format(source=_source(written)) if written else "."
-    elif checked.operator_count:
-        verdict = f"{_NONE_MADE}."
+        verdict = tr("No operator made a NaN or an Inf, but the cell's value is not finite.")
         if written:
-            end = (
-                tr("The cell's value holds it")
-                if findings.outcome
-                else tr("It reached no loss or sum")
-            )
-            hints.append(tr("There was {source}. {end}.").format(source=_source(written), end=end))
+            verdict = prose(verdict, _on_purpose(written), tr("It reached the cell's value."))
+    elif checked.operator_count:
+        verdict = tr("No operator made a NaN or an Inf.")
+        if written and findings.outcome:
+            hints.append(prose(_on_purpose(written), tr("The cell's value holds it.")))
+        elif written:
+            hints.append(prose(_on_purpose(written), tr("It reached no loss or sum.")))
     else:
         verdict = tr(
             "Nothing was checked: no floating-point operator ran on this thread and device."
         )
     notices = [Notice("info", hint) for hint in dict.fromkeys(hints) if hint]
-    return report_bundle(heading, verdict, [*notices, *notices_of(checked.problems)], tables)
+    notices += notices_of(checked.problems)
+    return report_bundle(" · ".join([*devices, operators]), verdict, notices, tables)
 
 
-def _arrived(arrival: Arrival) -> str:
-    where = (
-        tr("the inputs of {origin}").format(origin=_origin(arrival.reader))
-        if arrival.reader
-        else tr("the cell's value")
-    )
-    name = (
-        tr(": it came in with `{name}`").format(name=arrival.values.name)
-        if arrival.is_named
-        else ""
-    )
-    return tr("{one} was already in {where}{name}").format(
-        one=_ONE[arrival.kind], where=where, name=name
-    )
+def _arrival(findings: Findings) -> str:
+    """The sentences on the first tensor that was bad before any checked operator touched it."""
+    arrival = findings.arrivals[0]
+    if findings.found and arrival.reader:
+        where = tr("But {value} was already in the inputs of {operator}.")
+    elif findings.found:
+        where = tr("But {value} was already in the cell's value.")
+    elif arrival.reader:
+        where = tr(
+            "No operator made a NaN or an Inf, but {value} was already in the inputs of {operator}."
+        )
+    else:
+        where = tr("No operator made a NaN or an Inf, but {value} was already in the cell's value.")
+    operator = arrival.reader and _operator(arrival.reader)
+    name = tr("It came in with `{name}`.").format(name=arrival.values.name)
+    where = where.format(value=_NOUNS[arrival.kind], operator=operator)
+    return prose(where, name) if arrival.is_named else where
 
 
-def _source(written: Written) -> str:
-    what = "a minus infinity" if written.is_mask else _ONE[written.first.kind]
+def _spoilt(written: Written, spoilt: BadNumber) -> str:
+    """The verdict when a value that is there on purpose has got into a result such as a loss."""
     if written.name:
-        return tr("{what} that came in with `{name}`").format(what=what, name=written.name)
-    return tr("{what} that the code put into {origin}").format(
-        what=what, origin=_origin(written.first)
-    )
+        verdict = tr(
+            "No operator made a NaN or an Inf, but {value} that came in with `{name}` reached "
+            "{spoilt}."
+        )
+    else:
+        verdict = tr(
+            "No operator made a NaN or an Inf, but {value} that the code put into {operator} "
+            "reached {spoilt}."
+        )
+    return verdict.format(spoilt=_operator(spoilt), **_placeholders(written))
 
 
-def _origin(number: BadNumber) -> str:
-    words = [number.op]
-    if number.node:
-        words.append(tr("in the backward pass ({node})").format(node=number.node))
-    if number.module:
-        words.append(f"{'of' if number.node else 'in'} module {number.module}")
-    if number.file:
-        words.append(f"at {place_text(number.file, number.line)}")
-    return " ".join(words)
+def _on_purpose(written: Written) -> str:
+    if written.name:
+        return tr("There was {value} that came in with `{name}`.").format(**_placeholders(written))
+    sentence = tr("There was {value} that the code put into {operator}.")
+    return sentence.format(**_placeholders(written))
+
+
+def _placeholders(written: Written) -> dict[str, str | None]:
+    value = tr("a minus infinity") if written.is_mask else _NOUNS[written.first.kind]
+    return {"value": value, "name": written.name, "operator": _operator(written.first)}
+
+
+def _operator(number: BadNumber) -> str:
+    """The name of an operator's call, such as `aten::mm in module head at train.py:7`."""
+    if number.node and number.module:
+        label = tr("{op} in the backward pass ({node}) of module {module}")
+    elif number.node:
+        label = tr("{op} in the backward pass ({node})")
+    else:
+        label = tr("{op} in module {module}") if number.module else "{op}"
+    name = label.format(op=number.op, node=number.node, module=number.module)
+    place = place_text(number.file, number.line)
+    return tr("{operator} at {place}").format(operator=name, place=place) if place else name
 
 
 def _hint(number: BadNumber, findings: Findings) -> str | None:
@@ -129,24 +141,25 @@ def _hint(number: BadNumber, findings: Findings) -> str | None:
     return None
 
 
-def _table(
-    number: BadNumber, checked: CheckedNumbers, is_later: bool, shows_result: bool = True
-) -> TextTable:
+def _table(number: BadNumber, sources: dict[str, str], shows_result: bool = True) -> TextTable:
+    """The range of each input of an operator and of its result, under the line that calls it."""
     results = [number.output] if shows_result else []
     rows = [_row(values) for values in (*number.inputs[:_MOST_INPUTS], *results)]
-    title = line_text(checked.sources, number.file, number.line) or number.op
-    note = tr("The ranges are those of the finite values.")
-    if is_later:
-        which = "another Inf" if number.kind == INF else "the first NaN"
-        title, note = (
-            tr("Later, {which} comes from {origin}").format(which=which, origin=_origin(number)),
-            "",
-        )
-    return TextTable(["Argument", "Tensor", "Min", "Max", "NaN", "Inf"], rows, note, title)
+    columns = [tr("Argument"), tr("Tensor"), tr("Min"), tr("Max"), NAN, INF]
+    title = line_text(sources, number.file, number.line) or number.op
+    return TextTable(columns, rows, tr("The ranges are those of the finite values."), title)
+
+
+def _later_table(number: BadNumber) -> TextTable:
+    title = tr("Later, the first NaN comes from {operator}")
+    if number.kind == INF:
+        title = tr("Later, another Inf comes from {operator}")
+    table = _table(number, {})
+    return TextTable(table.columns, table.rows, title=title.format(operator=_operator(number)))
 
 
 def _row(values: Values) -> list[str]:
     tensor = "" if values.shape is None else tensor_text(shape_text(values.shape), values.dtype)
-    ends = ("n/a" if end is None else f"{end:.5g}" for end in (values.min, values.max))
-    counts = ("n/a" if count is None else f"{count:,}" for count in (values.nans, values.infs))
+    ends = (UNKNOWN if end is None else f"{end:.5g}" for end in (values.min, values.max))
+    counts = (UNKNOWN if count is None else f"{count:,}" for count in (values.nans, values.infs))
     return [values.name, tensor, *ends, *counts]

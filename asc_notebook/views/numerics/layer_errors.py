@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from bokeh.models import HoverTool, Range1d, UIElement
 
-from asc_notebook.common.messages import tr
-from asc_notebook.common.units import counted
+from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.units import UNKNOWN, counted
 from asc_notebook.views.core import figures, palette
 from asc_notebook.views.core.overview import TextTable
 from asc_notebook.views.core.report import report_bundle
@@ -16,7 +16,7 @@ from asc_notebook.views.core.view import View
 from asc_notebook.views.core.wording import notices_of, tensor_text, text, without_blank_columns
 
 _MOST_ROWS, _ROWS_BEFORE, _MOST_POINTS = 10, 3, 1500
-_TOOLTIPS = [("Module", "@module"), ("Relative error", "@error"), ("Cosine", "@cosine")]
+_TOOLTIPS = [(tr("Module"), "@module"), (tr("Relative error"), "@error"), (tr("Cosine"), "@cosine")]
 
 
 def layers_bundle(
@@ -24,22 +24,23 @@ def layers_bundle(
 ) -> dict[str, Any]:
     past = np.flatnonzero(~table.within_tolerance)
     if len(past):
-        first = table.iloc[past[0]]
-        how = text(first.note) or tr("a relative error of {relative_error:.3g}").format(
-            relative_error=first.relative_error
-        )
-        verdict = tr(
-            "{name} is the first layer past the tolerance of {tolerance:g}: {how}."
-        ).format(name=_name(first), tolerance=tolerance, how=how)
-        start = max(0, past[0] - _ROWS_BEFORE)
+        layer, start = table.iloc[past[0]], max(0, past[0] - _ROWS_BEFORE)
         shown, title = table[start : start + _MOST_ROWS], tr("Around that layer")
+        verdict = tr(
+            "{layer} is the first layer past the tolerance of {tolerance:g}: a relative error of "
+            "{error:.3g}."
+        )
+        if text(layer.note):
+            verdict = tr("{layer} is the first layer past the tolerance of {tolerance:g}: {note}.")
     else:
-        worst = table.iloc[table.relative_error.argmax()]
+        layer, title = table.iloc[table.relative_error.argmax()], tr("Largest errors")
+        shown = table.nlargest(_MOST_ROWS, "relative_error").sort_index()
         verdict = tr(
             "Every layer is within the tolerance of {tolerance:g}. The largest relative error is "
-            "{relative_error:.3g}, in {name}."
-        ).format(tolerance=tolerance, relative_error=worst.relative_error, name=_name(worst))
-        shown, title = table.nlargest(_MOST_ROWS, "relative_error").sort_index(), "Largest errors"
+            "{error:.3g}, in {layer}."
+        )
+    name, error = _name(layer), layer.relative_error
+    verdict = verdict.format(layer=name, tolerance=tolerance, error=error, note=layer.note)
     parts: list[View | TextTable] = [error_view(table, tolerance), _table(shown, title, len(table))]
     heading = f"{heading} · {counted(len(table), 'layer', 'layers')}"
     return report_bundle(heading, verdict, notices_of(problems), parts)
@@ -47,26 +48,29 @@ def layers_bundle(
 
 def _name(row: Any) -> str:
     name = row.module if row.module == row.type else f"{row.module} ({row.type})"
-    return name if row.call == 1 else f"{name}, call {row.call}"
+    return name if row.call == 1 else tr("{layer}, call {call}").format(layer=name, call=row.call)
 
 
 def _table(shown: pd.DataFrame, title: str, count: int) -> TextTable:
-    rows = [
-        [
-            _name(row),
-            tensor_text(row.shape, row.dtype),
-            "n/a" if pd.isna(row.cosine) else f"{row.cosine:.6f}",
-            *(
-                f"{e:.3g}" if np.isfinite(e) else "n/a"
-                for e in (row.max_abs_error, row.relative_error)
-            ),
-            text(row.note) or ("" if row.within_tolerance else tr("past the tolerance")),
-        ]
-        for row in shown.itertuples()
-    ]
-    columns = ["Module", "Output", "Cosine", tr("Max abs. error"), "Relative error", ""]
-    note = tr("All {count:,} rows are in `table`.").format(count=count) if count > len(rows) else ""
-    return without_blank_columns(TextTable(columns, rows, note, title if note else ""))
+    """The table of the `shown` rows. It gets its title only if `count` says that there are more."""
+    columns = {
+        tr("Module"): map(_name, shown.itertuples()),
+        tr("Output"): map(tensor_text, shown["shape"], shown["dtype"]),
+        tr("Cosine"): (UNKNOWN if pd.isna(cosine) else f"{cosine:.6f}" for cosine in shown.cosine),
+        tr("Max abs. error"): map(_error_text, shown.max_abs_error),
+        tr("Relative error"): map(_error_text, shown.relative_error),
+        "": map(_remark, shown.note, shown.within_tolerance),
+    }
+    note = tr("All {count:,} rows are in `table`.") if count > len(shown) else ""
+    return without_blank_columns(TextTable.of(columns, note.format(count=count), note and title))
+
+
+def _error_text(error: float) -> str:
+    return f"{error:.3g}" if np.isfinite(error) else UNKNOWN
+
+
+def _remark(note: Any, is_within: bool) -> str:
+    return text(note) or ("" if is_within else tr("past the tolerance"))
 
 
 def error_view(table: pd.DataFrame, tolerance: float) -> View:
@@ -79,10 +83,11 @@ def error_view(table: pd.DataFrame, tolerance: float) -> View:
         stretch = np.arange(len(table)) * _MOST_POINTS // len(table)
         table = table.loc[table.relative_error.groupby(stretch).idxmax()]
         notes.append(tr("Of neighbouring layers, the worst is drawn."))
-    return View("Relative error", " ".join(notes), partial(_figure, table, tolerance))
+    return View(tr("Relative error"), prose(*notes), partial(_figure, table, tolerance))
 
 
 def _figure(table: pd.DataFrame, tolerance: float) -> UIElement:
+    """The errors on a logarithmic axis, at whose ends zero and infinity are drawn."""
     errors = table.relative_error.to_numpy()
     known = np.append(errors, tolerance)
     known = known[np.isfinite(known) & (known > 0)]
@@ -96,7 +101,7 @@ def _figure(table: pd.DataFrame, tolerance: float) -> UIElement:
     x, y = table.index.to_numpy("float64"), errors.clip(low, high)
     plot.line(x, y, color=palette.IDLE)
     if tolerance:
-        style = {"color": palette.MERGED, "line_dash": "dashed", "legend_label": "Tolerance"}
+        style = {"color": palette.MERGED, "line_dash": "dashed", "legend_label": tr("Tolerance")}
         plot.line([-0.5, x[-1] + 0.5], [tolerance, tolerance], **style)
     points = pd.DataFrame({"x": x, "y": y, "module": table.module.str[-80:].to_numpy(object)})
     points["error"] = [f"{error:.3g}" for error in errors]
@@ -105,8 +110,8 @@ def _figure(table: pd.DataFrame, tolerance: float) -> UIElement:
     marks = [
         plot.scatter(source=points[rows].to_dict("list"), size=6, color=color, legend_label=label)
         for rows, color, label in (
-            (within, palette.COMPUTE, "Within"),
-            (~within, palette.COMMUNICATION, "Past"),
+            (within, palette.COMPUTE, tr("Within")),
+            (~within, palette.COMMUNICATION, tr("Past")),
         )
         if rows.any()
     ]

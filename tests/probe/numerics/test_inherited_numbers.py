@@ -42,7 +42,7 @@ def check(notebook):
 )
 def test_what_came_in_bad_is_named_and_no_mask_is_blamed(check, cell, name):
     text = check(cell)
-    assert f"it came in with `{name}`" in text
+    assert f"It came in with `{name}`" in text
     assert ALL_CLEAR not in text and "mask" not in text
 
 

@@ -7,8 +7,7 @@ from typing import Any
 
 import torch
 
-from asc_notebook.common.messages import tr
-
+# Newer torch shows a saved tensor without running the hook that unpacks it.
 _HAS_RAW_DATA = hasattr(torch._C._autograd.SavedTensor, "data")
 
 
@@ -17,6 +16,7 @@ def gradient_of(tensor: Any) -> Any:
 
 
 def held_by_tensor(tensor: Any) -> list[Any]:
+    """The tensor's gradient, the base that it is a view of, and its autograd node."""
     try:
         held = (gradient_of(tensor), tensor._base, tensor.grad_fn)
     except RuntimeError:
@@ -32,16 +32,16 @@ def is_node_type(kind: type) -> bool:
 
 
 def held_by_node(node: Any) -> list[Any]:
+    """The earlier nodes and the tensors that an autograd node keeps alive."""
     held = []
-    # A custom function's context refuses these once its graph is gone.
+    # A custom function's context refuses to give its earlier nodes once its graph is gone.
     with suppress(RuntimeError):
         held += [earlier for earlier, _ in node.next_functions]
     if type(node).__name__ == "AccumulateGrad":
         held.append(node.variable)
     for name in _saved_names(node.__class__):
         with suppress(RuntimeError):
-            saved = _as_stored(node, name) if _HAS_RAW_DATA else _unpacked(node, name)
-            held += saved
+            held += _as_stored(node, name) if _HAS_RAW_DATA else _unpacked(node, name)
     return [part for part in held if part is not None]
 
 
@@ -55,7 +55,10 @@ def _as_stored(node: Any, name: str) -> list[Any]:
 
 
 def _unpacked(node: Any, name: str) -> list[Any]:
-    """For older torch. Unpacking a checkpointed tensor would recompute it, so hooks are cut off."""
+    """The saved tensors of that name, in older torch.
+
+    Unpacking a checkpointed tensor would recompute it, so any call of Python code raises instead.
+    """
     name = "saved_tensors" if name == "_raw_saved_tensors" else name.removeprefix("_raw")
     earlier = sys.getprofile()
     sys.setprofile(_refuse_calls)
@@ -68,7 +71,7 @@ def _unpacked(node: Any, name: str) -> list[Any]:
 
 def _refuse_calls(frame: Any, event: str, argument: Any) -> None:
     if event == "call":
-        raise RuntimeError(tr("a saved tensor's hook is not run"))
+        raise RuntimeError("a saved tensor's hook is not run")
 
 
 def _as_list(saved: Any) -> list[Any]:

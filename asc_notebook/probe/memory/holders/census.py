@@ -1,4 +1,4 @@
-"""Every live storage, once, with its holders."""
+"""Lists every live storage once, with its holders."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection
@@ -13,29 +13,32 @@ from asc_notebook.common.messages import tr
 from asc_notebook.probe.memory.holders.autograd import gradient_of
 from asc_notebook.probe.memory.holders.references import References, Sort, all_tensors
 from asc_notebook.probe.memory.holders.roots import Root, Scope
-from asc_notebook.probe.memory.holders.trails import Trail, assigning_lines, onward
+from asc_notebook.probe.memory.holders.trails import Trail, assigning_sites, onward
 from asc_notebook.probe.storages import block_of, key_of, lenders, storages_of
-from asc_notebook.record.lines.sources import OwnFiles, Sources
+from asc_notebook.record.lines.sources import OwnFiles
 from asc_notebook.tables.memory import use
 from asc_notebook.tables.memory.use import AllocationSite, Block, Form, Hold, Holder
 
-NOBODY = Holder(
-    tr("no variable (garbage, or C++ code)"), Form.NOBODY, tr("import gc; gc.collect();")
-)
-UNTRACED = Holder(tr("small tensors, not traced"), Form.NOBODY, "")
-# Bounds the work where hundreds of variables lead to one model.
+_COLLECT = "import gc; gc.collect();"
+_NOBODY = Holder(tr("no variable (garbage, or C++ code)"), Form.NOBODY, _COLLECT, is_label=True)
+_UNTRACED = Holder(tr("small tensors, not traced"), Form.NOBODY, "", is_label=True)
+# This limit bounds the work where hundreds of variables lead to one model.
 _MOST_HOLDERS = 12
+# A storage that is of several kinds counts as the first of them.
 _KINDS = (use.PARAMETERS, use.GRADIENTS, use.OPTIMIZER_STATE, use.ACTIVATIONS, use.OTHER)
-# An object, the trail to it, what that goes through, its line, and the ids along its named part.
+# A step of the walk: an object, the trail to it, the graph or traceback that the trail goes
+# through, the line that set it, and the ids of the objects that make up the trail's name.
 _Step = tuple[Any, Trail, str | None, AllocationSite | None, tuple[int, ...]]
 
 
 @dataclass
 class Census:
+    """The live storages and their blocks, both by the storage's key."""
+
     blocks: dict[int, Block] = field(default_factory=dict)
-    # One without a block has no memory of its own, and only points into another.
+    # A storage without a block has no memory of its own, and only points into another.
     storages: dict[int, Any] = field(default_factory=dict)
-    # Autograd nodes by holder, and the sequence number of each.
+    # For each holder, the sequence numbers of the autograd nodes that it keeps alive.
     graphs: dict[Holder, list[int]] = field(default_factory=lambda: defaultdict(list))
 
 
@@ -44,7 +47,12 @@ def take_census(
     is_worth_tracing: Callable[[dict[int, Block]], bool],
     shown: tuple[Any, Holder] | None = None,
 ) -> Census:
-    """`is_worth_tracing` is asked about blocks of no known holder, before each slower search."""
+    """Find every live storage, and who holds it.
+
+    A quick search of the user's variables comes first, then a thorough one, then one of the
+    libraries. Before each slower search, `is_worth_tracing` is asked about the blocks that still
+    have no holder. `shown` is the code's value, with the holder that it is about to get.
+    """
     with torch._C.DisableTorchFunction(), collector_paused():
         search = _Search(scope)
         own = scope.own_roots() + ([Root(shown[0], holder=shown[1])] if shown else [])
@@ -53,9 +61,9 @@ def take_census(
         for libraries in (False, True):
             strays = {key: block for key, block in search.blocks.items() if key not in search.holds}
             if not strays or not is_worth_tracing(strays):
-                return search.finished(UNTRACED)
+                return search.finished(_UNTRACED)
             search.follow(scope.library_roots() if libraries else own, strays, libraries)
-        return search.finished(NOBODY)
+        return search.finished(_NOBODY)
 
 
 class _Search:
@@ -64,11 +72,13 @@ class _Search:
         self._is_own = OwnFiles(())
         self._census = Census()
         self.blocks = self._census.blocks
+        # For each storage's key, its holders and what each holds it through.
         self.holds: dict[int, dict[Holder, str | None]] = {}
-        # By the id of each tensor, which is kept so that the id stays its own.
+        # For each tensor's id: the tensor, kept so that its id is not reused, and its keys.
         self._keys: dict[int, tuple[Any, list[int]]] = {}
 
     def add(self, tensors: list[Any]) -> None:
+        """Give each storage of these tensors, and of their gradients, a block and a kind."""
         for tensor in tensors:
             if id(tensor) in self._keys:
                 continue
@@ -95,6 +105,7 @@ class _Search:
     def follow(
         self, roots: list[Root], wanted: Collection[int] | None, libraries: bool = False
     ) -> None:
+        """Note who among the roots holds the `wanted` storages, or any storage if that is None."""
         thorough = wanted is not None and not libraries
         references = References(self._scope.walls, self._scope.owns_class, thorough=thorough)
         references.explore(root.value for root in roots)
@@ -107,12 +118,13 @@ class _Search:
         roots = [root for root in roots if id(root.value) in children]
         visits: Counter[int] = Counter()
         if libraries:
-            # Walking from all at once finds the shortest of the countless ways there.
-            self._walk(roots, children, references, visits, most=1)
+            # Countless ways lead to a library's tensor. One walk from all roots finds the shortest.
+            self._walk(roots, children, references, visits, is_library=True)
             return
+        # Models go first, so that they are among the holders that the limit lets through.
         roots.sort(key=lambda root: not issubclass(type(root.value), torch.nn.Module))
         for root in roots:
-            self._walk([root], children, references, visits, _MOST_HOLDERS)
+            self._walk([root], children, references, visits, is_library=False)
 
     def _walk(
         self,
@@ -120,13 +132,13 @@ class _Search:
         children: dict[int, list[Any]],
         references: References,
         visits: Counter[int],
-        most: int,
+        is_library: bool,
     ) -> None:
-        is_library = roots[0].is_library if roots else False
+        """Go breadth first from the roots to the tensors, and name the holder of each."""
         pending: deque[_Step] = deque(
             (root.value, Trail.of(root.name, root.holder), None, root.site, ()) for root in roots
         )
-        seen = set()
+        seen, most = set(), 1 if is_library else _MOST_HOLDERS
         while pending:
             value, trail, through, site, named = pending.popleft()
             key = id(value)
@@ -135,18 +147,17 @@ class _Search:
                 continue
             seen.add(state)
             visits[key] += 1
-            sort, lines = references.sort_of(value), {}
+            sort, sites = references.sort_of(value), {}
             if sort is Sort.TENSOR:
-                self._hold(
-                    value, _in_library(trail) if is_library else trail.ended(), through, site
-                )
+                holder = _in_library(trail) if is_library else trail.ended()
+                self._hold(value, holder, through, site)
             elif sort is Sort.NODE:
                 through = through or use.GRAPH
                 if not is_library and hasattr(value, "_sequence_nr"):
                     self._census.graphs[trail.ended()].append(value._sequence_nr())
             elif type(value) is FrameType:
                 through = use.TRACEBACK
-                lines = assigning_lines(value) if self._is_own[value.f_code.co_filename] else {}
+                sites = assigning_sites(value) if self._is_own[value.f_code.co_filename] else {}
             if not children[key]:
                 continue
             if not (trail.holder or is_library) and self._scope.is_opaque(type(value)):
@@ -154,16 +165,10 @@ class _Search:
             trail_to = onward(trail, value)
             named = named if trail.holder else (*named, key)
             for child in children[key]:
-                # Neither a pointer back to a parent nor that to one's class makes a holder.
-                if id(child) in named or child is type(value):
-                    continue
-                line = lines.get(id(child))
-                at = (
-                    AllocationSite(*Sources([value.f_code]).place(value.f_code, line))
-                    if line
-                    else site
-                )
-                pending.append((child, trail_to(child), through, at, named))
+                # A pointer back to a parent, or to the object's class, makes no holder.
+                if id(child) not in named and child is not type(value):
+                    child_site = sites.get(id(child), site)
+                    pending.append((child, trail_to(child), through, child_site, named))
 
     def _hold(
         self, tensor: Any, holder: Holder, through: str | None, site: AllocationSite | None
@@ -177,9 +182,11 @@ class _Search:
 
     def _note_hold(self, key: int, holder: Holder, through: str | None) -> None:
         holds = self.holds.setdefault(key, {})
+        # A direct reference, whose `through` is None, outweighs any other of the same holder.
         holds[holder] = holds.get(holder, through) and through
 
     def _merge_into_lenders(self) -> None:
+        """Count memory that storages share once, and give it the holders of all of them."""
         for key, lender in lenders(self._census.storages).items():
             block, kind = self.blocks[lender], self.blocks.pop(key).kind
             block.kind = min(kind, block.kind, key=_KINDS.index)
@@ -187,6 +194,7 @@ class _Search:
                 self._note_hold(lender, holder, through)
 
     def finished(self, of_the_rest: Holder) -> Census:
+        """The census, in which `of_the_rest` holds the blocks that no search reached."""
         self._merge_into_lenders()
         for key, block in self.blocks.items():
             holds = [Hold(*hold) for hold in self.holds.get(key, {of_the_rest: None}).items()]
@@ -202,12 +210,17 @@ class _Search:
 
 
 def _in_library(trail: Trail) -> Holder:
-    """Dropping more than the tensor, such as a function for its default value, breaks a library."""
+    """The holder of a library's tensor.
+
+    It gets no statement that drops more than the tensor, such as a function for the sake of its
+    default value, since that would break the library.
+    """
     holder = trail.ended()
     drops_more = trail.holder is not None and holder.form == Form.VARIABLE
     return holder._replace(form=Form.LIBRARY, release="" if drops_more else holder.release)
 
 
 def _precedence(hold: Hold) -> tuple[bool, bool, int]:
+    """A sort key that puts direct holders first, and those through an autograd graph last."""
     through = hold.through
     return through == use.GRAPH, through is not None, Form.PRECEDENCE.index(hold.holder.form)

@@ -15,25 +15,35 @@ from pandas.api.types import infer_dtype
 
 from asc_notebook.probe.memory.holders.autograd import held_by_node, held_by_tensor, is_node_type
 
+# The ids of the types whose values cannot lead to a tensor.
 _ATOMS = frozenset(map(id, (str, bytes, int, float, bool, complex, type(None), CodeType)))
+# From `_MANY` children on, an object may be a data set, and its records are ruled out in batches.
 _MANY, _BATCH, _RECORD_DEPTH = 2000, 1000, 4
 
 
 class Sort(Enum):
+    """How an object's children are found. A node is autograd's, and a wall is never entered."""
+
     TENSOR, NODE, ARRAY, CLASS, PLAIN, WALL = auto(), auto(), auto(), auto(), auto(), auto()
 
 
 class References:
-    """Only types are examined, never objects, since `isinstance` would wake lazy ones."""
+    """The graph of references below some roots.
+
+    Only the types of objects are examined, since `isinstance` would wake a lazy object.
+    """
 
     def __init__(
         self, walls: Iterable[Any], enters_class: Callable[[type], bool], *, thorough: bool
     ) -> None:
-        """`thorough` also looks into NumPy arrays, which the garbage collector does not track."""
+        """The search stops at `walls`, and at the classes that `enters_class` rejects.
+
+        A `thorough` one also looks into NumPy arrays, which the garbage collector does not track.
+        """
         self._enters_class, self._thorough = enters_class, thorough
         self._sorts: dict[int, Sort] = {}
         self._walls = {id(wall) for wall in walls} | _namespaces_and_running_frames()
-        # Nodes and saved tensors are made on request, and must live for their ids to mean anything.
+        # Objects are kept so that their ids stay valid: torch makes nodes and saved tensors anew.
         self._objects: dict[int, Any] = {}
         self._parents: dict[int, list[int]] = {}
         self.tensors: list[Any] = []
@@ -43,6 +53,7 @@ class References:
         return self._sorts.get(id(kind)) or self._sorts.setdefault(id(kind), _sort(kind))
 
     def explore(self, roots: Iterable[Any]) -> None:
+        """Note the parents of every object below the roots, and collect the tensors."""
         objects, parents, walls = self._objects, self._parents, self._walls
         pending = []
         for root in roots:
@@ -54,7 +65,7 @@ class References:
             parent = pending.pop()
             above = id(parent)
             children: Iterable[Any]
-            # The libraries are 100,000s of small plain objects, so their case is spelt out.
+            # Libraries have hundreds of thousands of small plain objects, hence this fast path.
             is_plain = is_quick and sorts.get(id(type(parent))) is plain
             if is_plain and len(referents := gc.get_referents(parent)) < _MANY:
                 children = filter(gc.is_tracked, referents)
@@ -69,7 +80,7 @@ class References:
                     pending.append(child)
 
     def leading_to(self, tensors: Iterable[Any]) -> dict[int, list[Any]]:
-        """By the id of each object on a way to these tensors, its children that are on one."""
+        """Map the id of each object that leads to these tensors to its children that do too."""
         children: dict[int, list[Any]] = defaultdict(list, {id(tensor): [] for tensor in tensors})
         pending = list(children)
         while pending:
@@ -87,10 +98,8 @@ class References:
         if sort is Sort.ARRAY:
             array = np.ndarray.view(value, np.ndarray)
             inside = _objects_in(array.ravel("K")) if array.dtype == object else []
-            return [
-                *self._containers([np.ndarray.base.__get__(value)]),
-                *self._worth_a_look(inside),
-            ]
+            base = np.ndarray.base.__get__(value)
+            return [*self._containers([base]), *self._worth_a_look(inside)]
         children = self._worth_a_look(gc.get_referents(value))
         if sort is Sort.TENSOR:
             self.tensors.append(value)
@@ -98,6 +107,7 @@ class References:
         return [*children, *held_by_node(value)] if sort is Sort.NODE else children
 
     def _worth_a_look(self, values: list[Any]) -> list[Any]:
+        """The values that may lead to a tensor."""
         values = self._containers(values)
         if len(values) < _MANY:
             return values
@@ -105,6 +115,7 @@ class References:
         return [value for batch in batches if not self._is_plain_data(batch) for value in batch]
 
     def _containers(self, values: list[Any]) -> list[Any]:
+        """The values that can refer to other objects."""
         if not self._thorough:
             return list(filter(gc.is_tracked, values))
         if len(values) > _MANY and _are_atoms(values):
@@ -112,7 +123,7 @@ class References:
         return [value for value in values if id(type(value)) not in _ATOMS]
 
     def _is_plain_data(self, values: list[Any]) -> bool:
-        """Rules out a data set's records a batch at a time, far sooner than one by one."""
+        """Whether no tensor lies below these values. This is far quicker than visiting each."""
         for _ in range(_RECORD_DEPTH):
             kinds = list(map(id, map(type, values)))
             samples = dict(zip(kinds, values, strict=True))
@@ -127,7 +138,7 @@ class References:
 
 
 def _objects_in(array: np.ndarray) -> list[Any]:
-    """pandas rules out a column of text many times sooner than Python can."""
+    """The array's objects, or none if all are text, which pandas tells far sooner than Python."""
     is_text = len(array) > _MANY and type(array[0]) is str and infer_dtype(array) == "string"
     return [] if is_text else array.tolist()
 
@@ -161,7 +172,10 @@ def module_namespaces() -> dict[str, dict[str, Any]]:
 
 
 def _namespaces_and_running_frames() -> set[int]:
-    """Every function refers to its module's variables, but does not hold them in a useful sense."""
+    """The ids of the modules' namespaces and of the running frames, where every search stops.
+
+    Each function refers to all the variables of its module, but is no useful holder of them.
+    """
     walls = set(map(id, module_namespaces().values()))
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:

@@ -17,33 +17,35 @@ from asc_notebook.record.lines.sources import OwnFiles
 from asc_notebook.tables.memory.use import AllocationSite, Form, Holder
 from asc_notebook.tables.source_text import lines_of
 
+# The attributes of a library's class are searched only if they are of these types.
 _STORES = (list, dict, set, deque, torch.Tensor)
+# The user may clear the parts of these, even if a library defines them.
 _OPEN = (type, torch.Tensor, torch.nn.Module, torch.optim.Optimizer)
 _OUTPUT_ALIAS = re.compile(r"_{1,3}|_\d+")
 _HISTORY = Holder("Out[…]", Form.OUTPUT, "%reset -f out")
-# IPython keeps the error in five places, and its frames refer to one another.
-LAST_TRACEBACK = Holder(
-    tr("the last traceback"),
-    Form.ERROR,
-    tr(
-        "import gc, sys; sys.last_value = sys.last_exc = sys.last_traceback = None; "
-        "get_ipython().InteractiveTB.tb = get_ipython().last_execution_result = None; gc.collect();"
-    ),
+# IPython keeps the last error in five places, and the error's frames refer to one another.
+_FORGET_ERROR = (
+    "import gc, sys; sys.last_value = sys.last_exc = sys.last_traceback = None; "
+    "get_ipython().InteractiveTB.tb = get_ipython().last_execution_result = None; gc.collect();"
 )
+_LAST_TRACEBACK = Holder(tr("the last traceback"), Form.ERROR, _FORGET_ERROR, is_label=True)
 
 
 class Root(NamedTuple):
+    """An object at which a search starts. It has either a name or a holder."""
+
     value: Any
-    # An expression for the value, or else the holder of all that it leads to.
+    # An expression for the value. The names of its parts extend it.
     name: str = ""
+    # The one holder that stands for everything below the value.
     holder: Holder | None = None
+    # The line that made the value, where that is known.
     site: AllocationSite | None = None
-    is_library: bool = False
 
 
 @dataclass
 class Scope:
-    """The names that the user can type."""
+    """The names that the user can type: the shell's, and those of a function that runs a magic."""
 
     shell: Any
     local_names: Mapping[str, Any] | None = None
@@ -55,19 +57,21 @@ class Scope:
 
     @property
     def walls(self) -> list[Any]:
+        """The objects at which a search stops, since they lead to every variable."""
         shell = self.shell
         return [shell, getattr(shell, "kernel", None), shell.history_manager, *self.namespaces]
 
     def owns_class(self, kind: type) -> bool:
+        """Whether the user's own code defines the class."""
         module = type.__getattribute__(kind, "__module__")
         if not isinstance(module, str) or module == "__main__":
             return True
         return self._owns(getattr(sys.modules.get(module), "__dict__", {}))
 
     def is_opaque(self, kind: type) -> bool:
-        """Of an installed package, such as a trainer, whose parts are not the user's to clear."""
+        """Whether it is a library's class, such as a trainer, whose parts must not be cleared."""
         package = type.__getattribute__(kind, "__module__").partition(".")[0]
-        # torch's optimizers make their state anew. Others, such as the fused ones, rely on it.
+        # torch's optimizers rebuild a cleared state. Others, such as the fused ones, would break.
         is_foreign_optimizer = issubclass(kind, torch.optim.Optimizer) and package != "torch"
         if self.owns_class(kind) or (issubclass(kind, _OPEN) and not is_foreign_optimizer):
             return False
@@ -81,10 +85,7 @@ class Scope:
         return [*self._variables(), *self._outputs(), *self._error(), *self._modules(own=True)]
 
     def library_roots(self) -> list[Root]:
-        parts = (
-            Root(value, f"get_ipython().{name}", is_library=True)
-            for name, value in vars(self.shell).items()
-        )
+        parts = (Root(value, f"get_ipython().{name}") for name, value in vars(self.shell).items())
         return [*self._modules(own=False), *parts]
 
     def _variables(self) -> Iterator[Root]:
@@ -94,6 +95,7 @@ class Scope:
             if not isinstance(name, str) or value is history or name.startswith("__builtin"):
                 continue
             if _OUTPUT_ALIAS.fullmatch(name):
+                # `_` and `_12` count with `Out`, unless they have a value of their own.
                 if id(value) not in shown:
                     yield Root(value, holder=Holder(name, Form.VARIABLE, f"%xdel {name}"))
             elif name not in hidden or hidden[name] is not value:
@@ -103,9 +105,7 @@ class Scope:
         typed = self.shell.history_manager.input_hist_raw
         for count, value in list(self.shell.history_manager.output_hist.items()):
             has_alias = self.shell.user_ns.get(f"_{count}") is value
-            release = (
-                f"%xdel _{count}" if has_alias else tr("del Out[{count!r}]").format(count=count)
-            )
+            release = f"%xdel _{count}" if has_alias else f"del Out[{count!r}]"
             site = None
             if has_alias and isinstance(count, int) and count < len(typed):
                 site = AllocationSite(f"In [{count}]", _last_line(typed[count]))
@@ -117,15 +117,13 @@ class Scope:
         kept.append(getattr(self.shell.InteractiveTB, "tb", None))
         # While code under a magic is failing, its error is about to become the last one.
         kept.append(sys.exc_info()[1])
-        return (Root(value, holder=LAST_TRACEBACK) for value in kept if value is not None)
+        return (Root(value, holder=_LAST_TRACEBACK) for value in kept if value is not None)
 
     def _modules(self, *, own: bool) -> Iterator[Root]:
         for module, namespace in module_namespaces().items():
             if namespace is not self.shell.user_ns and self._owns(namespace) == own:
-                for name, value in (
-                    _own_data(namespace) if own else _library_data(module, namespace)
-                ):
-                    yield Root(value, f"{module}.{name}", is_library=not own)
+                data = _own_data(namespace) if own else _library_data(module, namespace)
+                yield from (Root(value, f"{module}.{name}") for name, value in data)
 
 
 def _own_data(namespace: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -135,7 +133,7 @@ def _own_data(namespace: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _library_data(module: str, namespace: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Without functions and methods, which are most of a process's objects and seldom hold any."""
+    """A library's variables, without its functions, which are many and seldom hold a tensor."""
     for name, value in _own_data(namespace):
         if issubclass(type(value), type):
             attributes = type.__getattribute__(value, "__dict__")
@@ -148,5 +146,6 @@ def _library_data(module: str, namespace: Mapping[str, Any]) -> Iterator[tuple[s
 
 
 def _last_line(cell: str) -> int:
+    """The number of the last line that is neither blank nor a comment."""
     lines = enumerate(lines_of(cell), 1)
     return max((at for at, text in lines if text.strip()[:1] not in ("", "#")), default=1)

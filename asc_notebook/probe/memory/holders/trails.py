@@ -5,14 +5,7 @@ import functools
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from types import (
-    CellType,
-    FrameType,
-    FunctionType,
-    MemberDescriptorType,
-    MethodType,
-    TracebackType,
-)
+from types import CellType, FrameType, FunctionType, MemberDescriptorType, MethodType, TracebackType
 from typing import Any, NamedTuple
 
 import torch
@@ -20,9 +13,10 @@ import torch
 from asc_notebook.common.messages import tr
 from asc_notebook.probe.memory.holders.autograd import gradient_of
 from asc_notebook.record.lines.frames import variables_of
-from asc_notebook.tables.memory.use import Form, Holder
+from asc_notebook.record.lines.sources import Sources
+from asc_notebook.tables.memory.use import AllocationSite, Form, Holder
 
-# A few named lists, as in `logs["outputs"]`, are told apart. More are entries of one container.
+# In a dict or tuple up to this size, each list or model gets a name, as in `logs["outputs"]`.
 _MOST_NAMED_ENTRIES = 8
 _MUTABLE = (list, dict, set, deque)
 _NAMEABLE = (list, deque, torch.nn.Module, torch.optim.Optimizer)
@@ -30,20 +24,25 @@ _CACHED_FUNCTION: type = type(functools.lru_cache(print))
 
 
 class Trail(NamedTuple):
-    """The way to an object. Once it has a holder, the rest of the way adds nothing to the name."""
+    """The way from a root to an object."""
 
+    # The object's name for the user, such as `run.history`.
     name: str = ""
-    # The same as Python; it differs from the name inside a closure.
+    # An expression for the object. It differs from the name only inside a closure.
     code: str = ""
-    # Drops the reference that leads here.
+    # The statement that drops the reference to the object.
     release: str = ""
+    # The holder, once it is settled. The rest of the way then adds nothing to the name.
     holder: Holder | None = None
-    # The outermost model or the optimizer that this is a part of.
+    # The outermost model or the optimizer that the object is a part of.
     owner: Holder | None = None
+    # The container that the object is a named entry of.
     outer: Holder | None = None
-    # What this dict or tuple is to its parent, such as `__dict__` or `_modules`.
+    # Set if the object only stores its parent's parts. For a dict it is `__dict__`, `_modules` or
+    # `state`; for a closure's tuple it is the names of the variables, with spaces between them.
     role: str | None = None
-    # Inside a library's object, which would break if it lost a part. So all of it is dropped.
+    # Whether the way has entered a library's object, which would break if it lost a part.
+    # `release` then drops that whole object.
     is_sealed: bool = False
 
     @classmethod
@@ -51,6 +50,7 @@ class Trail(NamedTuple):
         return cls(variable, variable, f"del {variable}", holder)
 
     def ended(self, form: str = Form.VARIABLE) -> Holder:
+        """The settled holder, or else one that is named after the way so far."""
         return self.holder or Holder(self.name, form, self.release, outer=self.outer)
 
     def attribute(self, name: str) -> "Trail":
@@ -71,7 +71,7 @@ Onward = Callable[[Any], Trail]
 
 
 def onward(trail: Trail, parent: Any) -> Onward:
-    """Gives the trail to each child of the object at the end of `trail`."""
+    """A function that gives the trail to any child of `parent`, which `trail` leads to."""
     kind = type(parent)
     if issubclass(kind, torch.Tensor):
         return _from_tensor(trail, parent)
@@ -84,13 +84,11 @@ def onward(trail: Trail, parent: Any) -> Onward:
     if kind is _CACHED_FUNCTION:
         capacity = parent.cache_info().maxsize
         release = f"{trail.code}.cache_clear()"
-        return _always(Holder(f"{trail.name} (cache)", Form.CONTAINER, release, capacity))
+        name = tr("{function} (cache)").format(function=trail.name)
+        return _always(Holder(name, Form.CONTAINER, release, capacity, is_label=True))
     if issubclass(kind, (BaseException, TracebackType, FrameType)):
-        return _always(
-            trail.ended()._replace(
-                release=tr("{release}; import gc; gc.collect();").format(release=trail.release)
-            )
-        )
+        # An error and its frames refer to one another, so only a collection frees them.
+        return _always(trail.ended()._replace(release=f"{trail.release}; import gc; gc.collect();"))
     if issubclass(kind, torch.nn.Module) and not trail.owner:
         trail = trail._replace(owner=trail.ended(Form.MODEL))
     elif issubclass(kind, torch.optim.Optimizer):
@@ -104,19 +102,21 @@ def _always(holder: Holder) -> Onward:
 
 
 def _from_tensor(trail: Trail, tensor: Any) -> Onward:
-    closed = trail if trail.holder else Trail(holder=trail.ended())
-    gradient = gradient_of(tensor)
+    """A tensor's holder also holds its base and its graph. Its gradient gets a holder apart."""
+    holder, gradient = trail.ended(), gradient_of(tensor)
+    closed = trail if trail.holder else Trail(holder=holder)
     if gradient is None:
         return lambda child: closed
-    holder = closed.ended()
     release = f"{trail.code}.grad = None" if trail.code else holder.release
     if holder.form in (Form.MODEL, Form.OPTIMIZER):
         release = f"{holder.name}.zero_grad()"
-    of_gradient = Trail(holder=Holder(f"{holder.name} (gradients)", Form.GRADIENTS, release))
+    name = tr("{holder} (gradients)").format(holder=holder.name)
+    of_gradient = Trail(holder=Holder(name, Form.GRADIENTS, release, is_label=True))
     return lambda child: of_gradient if child is gradient else closed
 
 
 def _from_container(trail: Trail, container: Any) -> Onward:
+    """The entries of a container share one holder, except for a few that get their own names."""
     kind = type(container)
     # A dict's subclass may forbid `clear`, as the outputs of Hugging Face models forbid deleting.
     is_clearable = issubclass(kind, _MUTABLE) and kind.__module__ in ("builtins", "collections")
@@ -142,6 +142,7 @@ def _from_container(trail: Trail, container: Any) -> Onward:
 
 
 def _from_object(trail: Trail, parent: Any) -> Onward:
+    """Attributes, slots, closures and default values each extend the name."""
     kind, closed = type(parent), Trail(holder=trail.ended())
     named = {}
     if kind is CellType:
@@ -168,6 +169,7 @@ def _from_object(trail: Trail, parent: Any) -> Onward:
 
 
 def _attributes(trail: Trail, attributes: dict[str, Any]) -> dict[int, Trail]:
+    """The trail to each attribute, by the id of its value. Weights count for their owner."""
     owner, named = trail.owner, {}
     for name, value in attributes.items():
         if owner and name in ("_parameters", "_buffers", "param_groups"):
@@ -180,6 +182,7 @@ def _attributes(trail: Trail, attributes: dict[str, Any]) -> dict[int, Trail]:
 
 
 def _from_part(trail: Trail, part: Any) -> Onward:
+    """The children of a dict or tuple that has a `role` are named as parts of its parent."""
     role, whole = trail.role or "", trail._replace(role=None)
     other = Trail(holder=whole.ended())
     if type(part) is tuple:
@@ -188,7 +191,7 @@ def _from_part(trail: Trail, part: Any) -> Onward:
             inside = whole.attribute(f"__closure__[{at}].cell_contents")
             named[id(cell)] = inside._replace(name=f"{whole.name}.<closure {name}>")
     elif role == "state":
-        # Its keys are the parameters.
+        # The keys of an optimizer's state are the parameters, which are not part of that state.
         named = dict.fromkeys(map(id, part), Trail(holder=trail.owner))
         release = trail.unless_sealed(f"{trail.code}.state.clear()")
         other = Trail(holder=Holder(f"{trail.name}.state", Form.OPTIMIZER, release))
@@ -202,8 +205,8 @@ def _from_part(trail: Trail, part: Any) -> Onward:
     return lambda child: named.get(id(child), other)
 
 
-def assigning_lines(frame: FrameType) -> dict[int, int]:
-    """By the id of each variable's value in a frame that has stopped, the line that set it."""
+def assigning_sites(frame: FrameType) -> dict[int, AllocationSite]:
+    """Map the id of each variable's value in a stopped frame to the line that last set it."""
     starts, line, lines = dict(dis.findlinestarts(frame.f_code)), frame.f_lineno, {}
     for instruction in dis.get_instructions(frame.f_code):
         if instruction.offset > frame.f_lasti:
@@ -212,4 +215,9 @@ def assigning_lines(frame: FrameType) -> dict[int, int]:
         if instruction.opname.startswith(("STORE_FAST", "STORE_DEREF")):
             names = instruction.argval
             lines[names if isinstance(names, str) else names[0]] = line
-    return {id(value): lines[name] for name, value in variables_of(frame).items() if name in lines}
+    sources = Sources([frame.f_code])
+    return {
+        id(value): AllocationSite(*sources.place(frame.f_code, lines[name]))
+        for name, value in variables_of(frame).items()
+        if lines.get(name)
+    }
