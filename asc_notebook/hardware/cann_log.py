@@ -8,7 +8,7 @@ _MOST_BYTES = 2**20
 
 
 class CannLog:
-    """Reads what is logged from now on."""
+    """Reads what CANN logs after this object is made."""
 
     def __init__(self) -> None:
         work = os.environ.get("ASCEND_WORK_PATH")

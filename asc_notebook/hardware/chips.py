@@ -17,6 +17,7 @@ FAMILIES = {
     7: "Ascend310B",
     15: "Ascend950",
 }
+# For a pattern of a chip's name without `Ascend`, the series that the chip may belong to.
 _SERIES_BY_NAME = {
     r"910B\d.*": {"A2"},
     r"910_93.*": {"A3"},
@@ -32,13 +33,15 @@ _FLOPS_PER_CYCLE = 8192
 
 
 class Model(NamedTuple):
-    """Cores and clocks are from CANN's platform files, and bandwidths from msopprof."""
+    """A chip's rated figures. Cores and clocks are from CANN's files, bandwidths from msopprof."""
 
+    # A regular expression for the chip's name without `Ascend`.
     pattern: str
     series: str
     cube_cores: int
     clock_mhz: int
     gb_per_s: int | None = None
+    # Sentences on why `tflops` and `gb_per_s` are uncertain, if they are.
     rate_doubt: str = ""
     bandwidth_doubt: str = ""
 
@@ -48,13 +51,14 @@ class Model(NamedTuple):
 
 
 def _other_memory(gb_per_s: int) -> str:
-    return tr("boards with the other type of memory have {gb_per_s:,} GB/s").format(
-        gb_per_s=gb_per_s
-    )
+    doubt = tr("That is uncertain: boards with the other type of memory have {gb_per_s:,} GB/s.")
+    return doubt.format(gb_per_s=gb_per_s)
 
 
-_AS_910B1 = tr("the vendor's tools have no figure for an A3, and use the 910B1's")
-_FASTER_910B4 = tr("some run at 1,650 MHz, for 270 TFLOP/s")
+_AS_910B1 = tr(
+    "That is uncertain: the vendor's tools have no figure for an A3, and use the 910B1's."
+)
+_FASTER_910B4 = tr("That is uncertain: some run at 1,650 MHz, for 270 TFLOP/s.")
 MODELS = (
     Model("910B1", "A2", 24, 1850, 1800, "", _other_memory(1340)),
     Model("910B2", "A2", 24, 1800, 1750, "", _other_memory(1300)),

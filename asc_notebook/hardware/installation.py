@@ -13,7 +13,7 @@ _SCRIPTS = ("cann/set_env.sh", "ascend-toolkit/set_env.sh", "nnae/set_env.sh")
 
 
 def cann_home() -> Path | None:
-    """CANN's `set_env.sh` sets this, so None means that it was not sourced."""
+    """CANN's folder, as its `set_env.sh` exports it. None means that this was not sourced."""
     home = os.environ.get("ASCEND_HOME_PATH") or os.environ.get("ASCEND_TOOLKIT_HOME")
     return Path(home) if home else None
 

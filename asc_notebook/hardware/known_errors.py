@@ -28,69 +28,57 @@ _INVALID_PARAMETER = tr(
 _BY_CODES = {
     (200000, 207001, 207018): _OUT_OF_MEMORY,
     (100042,): _PROFILER_CONFLICT,
-    (100010, 200007): (
-        tr(
-            "This chip or CANN release does not support the profiler's settings. Record with "
-            "--metrics none or --level 0."
-        )
+    (100010, 200007): tr(
+        "This chip or CANN release does not support the profiler's settings. Record with --metrics "
+        "none or --level 0."
     ),
     (100000, 107000, 161001, 161002): _INVALID_PARAMETER,
     (107001,): tr(
         "There is no NPU of that number. %npuinfo lists the ones that this process can use."
     ),
-    (107002, 107003): (
-        tr(
-            "This thread has no NPU selected, or uses a stream of another NPU. Call "
-            "torch.npu.set_device in it first."
-        )
+    (107002, 107003): tr(
+        "This thread has no NPU selected, or uses a stream of another NPU. Call "
+        "torch.npu.set_device in it first."
     ),
-    (500001,): (
-        tr(
-            "CANN's operator compiler could not start. It needs set_env.sh sourced and its own "
-            "Python packages installed, and CANN 8 needs NumPy 1. %npuinfo checks the set-up."
-        )
+    (500001,): tr(
+        "CANN's operator compiler could not start. It needs set_env.sh sourced and its own Python "
+        "packages installed, and CANN 8 needs NumPy 1. %npuinfo checks the set-up."
     ),
-    (507008, 507033, 507899): (
-        tr(
-            "The driver cannot open the NPU: it may be held by another container, closed to this "
-            "user, or faulty. %npuinfo checks the set-up."
-        )
+    (507008, 507033, 507899): tr(
+        "The driver cannot open the NPU: it may be held by another container, closed to this user, "
+        "or faulty. %npuinfo checks the set-up."
     ),
-    (507011, 507015, 507018, 507035): (
-        tr(
-            "A kernel failed on the NPU, often on an index out of range, and perhaps before this "
-            "line. Restart with ASCEND_LAUNCH_BLOCKING=1 to find the call."
-        )
+    (507011, 507015, 507018, 507035): tr(
+        "A kernel failed on the NPU, often on an index out of range, and perhaps before this line. "
+        "Restart with ASCEND_LAUNCH_BLOCKING=1 to find the call."
     ),
-    (107020, 507014, 507034, 507046): (
-        tr(
-            "The NPU timed out, often in a collective that another rank never joined. Check that "
-            "all ranks make the same calls, then restart."
-        )
+    (107020, 507014, 507034, 507046): tr(
+        "The NPU timed out, often in a collective that another rank never joined. Check that all "
+        "ranks make the same calls, then restart."
     ),
 }
 _BY_TEXT = {
     r"NPU out of memory": _OUT_OF_MEMORY,
     r"[Pp]rofiler is already enabled|Can't disable .*[Pp]rofiler": _PROFILER_CONFLICT,
     r"ERR0[01]001 (PTA|OPS) invalid parameter": _INVALID_PARAMETER,
-    r"Cannot re-initialize NPU in forked": (
-        tr(
-            "A forked process cannot use the NPU. Keep NPU tensors out of DataLoader workers, or "
-            "start them with multiprocessing_context='spawn'."
-        )
+    r"Cannot re-initialize NPU in forked": tr(
+        "A forked process cannot use the NPU. Keep NPU tensors out of DataLoader workers, or start "
+        "them with multiprocessing_context='spawn'."
     ),
 }
-# Other libraries number their errors too.
+# Other libraries number their errors too, so a code counts only in a message that matches this.
 _FROM_ASCEND = re.compile(r"NPU|\bACL\b|\b[Aa]cl[a-z]+[A-Z]|ERR\d{5}")
 _CODE = re.compile(r"error code(?: is)?:? ?(\d{6})\b")
 _SIZE = r"([\d.]+) ([KMG])iB"
 _SHORTAGE = re.compile(
     rf"allocate {_SIZE}.*?{_SIZE} already allocated.*?{_SIZE} reserved in total", re.S
 )
+# Memory counts as fragmented if more than this share of the reserved bytes is unused.
 _FRAGMENTED_SHARE = 0.2
 
 
 def hint_for(message: str) -> str | None:
+    """The likely cause of an error with this message and the next step, if it is a known one."""
     is_expandable = "expandable_segments:True" in os.environ.get("PYTORCH_NPU_ALLOC_CONF", "")
     if _is_fragmented(message) and not is_expandable:
         return _FRAGMENTED
@@ -101,10 +89,10 @@ def hint_for(message: str) -> str | None:
 
 
 def add_hint(error: BaseException) -> None:
-    """Python and IPython print an exception's notes below its traceback."""
+    """Add any hint to the error's notes, which Python and IPython print below its traceback."""
     hint = hint_for(str(error)) if isinstance(error, RuntimeError) else None
     notes = getattr(error, "__notes__", [])
-    if hint and (note := f"Hint: {hint}") not in notes:
+    if hint and (note := tr("Hint: {hint}").format(hint=hint)) not in notes:
         error.__notes__ = [*notes, note]  # type: ignore[attr-defined, unused-ignore]
 
 

@@ -1,7 +1,6 @@
 """Asks `npu-smi` about the chips."""
 
 import subprocess
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 
 import pandas as pd
@@ -33,14 +32,10 @@ _COLUMNS = {
 }
 
 
-class _SmiError(Exception):
-    def __init__(self, cause: str, output: str = "") -> None:
-        super().__init__(cause)
-        self.output = output
-
-
 @dataclass
 class Chips:
+    """What `npu-smi info` says. All is empty if the program is not installed."""
+
     rows: list[Chip] = field(default_factory=list)
     smi_version: str | None = None
     # Why there are no rows although npu-smi is installed, and what it printed instead.
@@ -49,12 +44,11 @@ class Chips:
 
 
 def read_chips() -> Chips:
-    try:
-        text = _ask()
-    except _SmiError as error:
-        return Chips(failure=str(error), unread_output=error.output)
-    if text is None:
+    if find_npu_smi() is None:
         return Chips()
+    text, failure = _ask()
+    if failure:
+        return Chips(failure=failure, unread_output=text)
     version = smi_text.read_version(text)
     try:
         return Chips(smi_text.read_chips(text), version)
@@ -63,9 +57,8 @@ def read_chips() -> Chips:
 
 
 def read_topology() -> Topology | None:
-    with suppress(_SmiError):
-        return smi_text.read_topology(_ask("-t", "topo") or "")
-    return None
+    text, failure = _ask("-t", "topo")
+    return None if failure else smi_text.read_topology(text)
 
 
 def chip_table(chips: list[Chip]) -> pd.DataFrame:
@@ -83,11 +76,9 @@ def chip_table(chips: list[Chip]) -> pd.DataFrame:
 
 
 def host_numbers() -> dict[tuple[int, int], int]:
-    """By NPU and chip, the number that CANN knows it by: npu-smi's Chip Logic ID."""
-    try:
-        return smi_text.read_logical_ids(_ask("-m") or "")
-    except _SmiError:
-        return {}
+    """Map each (npu, chip) to the number that CANN knows it by: npu-smi's Chip Logic ID."""
+    text, failure = _ask("-m")
+    return {} if failure else smi_text.read_logical_ids(text)
 
 
 def _torch_numbers() -> dict[tuple[int, int], int]:
@@ -100,6 +91,7 @@ def _torch_numbers() -> dict[tuple[int, int], int]:
 
 
 def _is_idle(chip: Chip) -> bool | None:
+    """Whether nobody uses the chip, or None if npu-smi's figures do not say."""
     used, total = chip.memory_used_bytes, chip.memory_total_bytes
     if chip.processes or chip.utilization:
         return False
@@ -110,11 +102,9 @@ def _is_idle(chip: Chip) -> bool | None:
     return None if chip.utilization is None else True
 
 
-def _ask(*arguments: str) -> str | None:
-    """What `npu-smi info` prints, or None if it is not installed."""
-    program = find_npu_smi()
-    if program is None:
-        return None
+def _ask(*arguments: str) -> tuple[str, str | None]:
+    """What `npu-smi info` prints, and a sentence on why it failed, if it did."""
+    program = find_npu_smi() or "npu-smi"
     try:
         finished = subprocess.run(
             [program, "info", *arguments],
@@ -128,20 +118,10 @@ def _ask(*arguments: str) -> str | None:
             start_new_session=True,
         )
     except subprocess.TimeoutExpired:
-        raise _SmiError(
-            tr("npu-smi gave no answer in {timeout_s} s; the driver may hang.").format(
-                timeout_s=TIMEOUT_S
-            )
-        ) from None
+        failure = tr("npu-smi gave no answer in {seconds} s; the driver may hang.")
+        return "", failure.format(seconds=TIMEOUT_S)
     except OSError as error:
-        raise _SmiError(
-            tr("{program} cannot be run: {strerror}.").format(
-                program=program, strerror=error.strerror
-            )
-        ) from None
-    if finished.returncode:
-        raise _SmiError(
-            tr("npu-smi failed with status {returncode}.").format(returncode=finished.returncode),
-            finished.stdout,
-        )
-    return finished.stdout
+        failure = tr("{program} cannot be run: {reason}.")
+        return "", failure.format(program=program, reason=error.strerror)
+    failure = tr("npu-smi failed with status {status}.").format(status=finished.returncode)
+    return finished.stdout, failure if finished.returncode else None

@@ -9,7 +9,7 @@ _MATRIX_LABEL = re.compile(r"(NPU|Phy-ID)\d+")
 
 
 class UnknownLayoutError(ValueError):
-    """Guessing at the columns could give wrong figures."""
+    """npu-smi's table is not laid out as expected. Guessing could give wrong figures."""
 
 
 class Process(NamedTuple):
@@ -48,7 +48,7 @@ def read_version(text: str) -> str | None:
 
 
 def read_chips(text: str) -> list[Chip]:
-    """`npu-smi info`: two rows of headings, two rows for each chip, then perhaps processes."""
+    """Read `npu-smi info`: two rows of headings, two rows for each chip, and any processes."""
     rows = [
         [cell.strip() for cell in line.strip().strip("|").split("|")]
         for line in text.splitlines()
@@ -71,7 +71,7 @@ def read_chips(text: str) -> list[Chip]:
 
 
 def read_logical_ids(text: str) -> dict[tuple[int, int], int]:
-    """`npu-smi info -m`: the number by which CANN knows each (npu, chip). Controllers have none."""
+    """Read `npu-smi info -m`: CANN's number for each (npu, chip). Controller chips have none."""
     if re.search(r"NPU ID\s+Slot ID\s+Chip ID\s+Chip Phy-ID", text):
         # The 950 lists physical ids only, and CANN counts the chips that it sees in that order.
         rows = re.findall(r"(?m)^\s*(\d{1,9})[ \t]+\S+[ \t]+(\d{1,9})[ \t]+(\d{1,9})\s", text)
@@ -84,7 +84,7 @@ def read_logical_ids(text: str) -> dict[tuple[int, int], int]:
 
 
 def read_topology(text: str) -> Topology | None:
-    """`npu-smi info -t topo`, which many products do not support."""
+    """Read `npu-smi info -t topo`. Many products do not support it, and then this gives None."""
     lines = [line.replace("CPU Affinity", "CPUs").replace(", ", ",") for line in text.splitlines()]
     rows = [row for row in map(str.split, lines) if row and _MATRIX_LABEL.fullmatch(row[0])]
     if len(rows) < 2 or any(len(row) != len(rows[0]) + 1 for row in rows[1:]):
@@ -93,6 +93,7 @@ def read_topology(text: str) -> Topology | None:
 
 
 def _by_heading(headings: list[str], cells: list[str]) -> dict[str, str]:
+    """Each value of a row under its heading. One cell holds several, with spaces between."""
     values: dict[str, str] = {}
     for heading, cell in zip(headings, cells, strict=True):
         keys = heading.replace("NPU ID", "NPU").replace("NPU Util(%)", "AICore(%)").split()
@@ -129,11 +130,11 @@ def _add_processes(chips: list[Chip], headings: list[str], rows: list[list[str]]
     for chip in chips:
         chip.processes = by_place[chip.npu, chip.chip] = []
     for row in rows:
-        # A process chooses its own name, bars included.
+        # A process's name may contain bars, which split it over several cells.
         name = slice(at := headings.index("Process name"), at + 1 + len(row) - len(headings))
         cells = [*row[: name.start], "|".join(row[name]), *row[name.stop :]]
         values = dict(zip(headings, cells, strict=True))
-        # Inside a container, that is the id which `ps` and `kill` know.
+        # Inside a container, `ps` and `kill` know only the container's id for the process.
         pid = values.get("Process id in container", "")
         place = _by_heading(headings[:1], row[:1])
         by_place[int(place["NPU"]), int(place.get("Chip", 0))].append(

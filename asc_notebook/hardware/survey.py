@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted
 from asc_notebook.hardware import installation, smi
 from asc_notebook.hardware.faults import Fault, Framework, diagnose
@@ -20,6 +20,7 @@ class Survey:
     # What `--device auto` measures: npu, cuda, cpu, or None if nothing can be recorded.
     backend: str | None
     verdict: str
+    # What npu-smi printed, if that could not be read.
     unread_output: str
 
 
@@ -42,40 +43,39 @@ def take_survey(framework: Framework) -> Survey:
         versions=versions,
         faults=faults,
         backend=backend,
-        verdict=f"{_found(chips, framework)} {_used(backend, faults, framework)}",
+        verdict=prose(_found(chips, framework), _used(backend, faults, framework)),
         unread_output=chips.unread_output,
     )
 
 
 def _found(chips: smi.Chips, framework: Framework) -> str:
-    count = len(chips.rows)
-    if count and count == framework.npu_count:
-        return tr("This machine has {chips}.").format(chips=counted(count, "NPU chip", "NPU chips"))
+    """The sentences on how many chips there are, and how many of them PyTorch sees."""
+    count, seen = len(chips.rows), framework.npu_count
     if count:
-        seen = framework.npu_count or "none"
-        return tr("This machine has {chips}; PyTorch sees {seen}.").format(
-            chips=counted(count, "NPU chip", "NPU chips"), seen=seen
-        )
-    if framework.npu_count:
-        details = (
-            "" if chips.failure else tr(" npu-smi, which gives their state, is not installed.")
-        )
-        return f"PyTorch sees {counted(framework.npu_count, 'NPU', 'NPUs')}.{details}"
+        sentence = tr("This machine has {chips}; PyTorch sees {seen}.")
+        if count == seen:
+            sentence = tr("This machine has {chips}.")
+        elif not seen:
+            sentence = tr("This machine has {chips}; PyTorch sees none.")
+        return sentence.format(chips=counted(count, "NPU chip", "NPU chips"), seen=seen)
+    if seen:
+        why = "" if chips.failure else tr("npu-smi, which gives their state, is not installed.")
+        return prose(tr("PyTorch sees {npus}.").format(npus=counted(seen, "NPU", "NPUs")), why)
     if chips.failure or installation.device_files():
         return tr("An NPU driver is installed, but its chips could not be listed.")
     return tr("No NPU was found.")
 
 
 def _used(backend: str | None, faults: list[Fault], framework: Framework) -> str:
+    """The sentence on what a profile will measure."""
+    if framework.import_error:
+        return tr("PyTorch cannot be imported, so nothing can be recorded; loading captures works.")
     if backend is None:
-        cause = tr("cannot be imported") if framework.import_error else tr("is not installed")
-        return tr("PyTorch {cause}, so nothing can be recorded; loading captures works.").format(
-            cause=cause
-        )
-    if backend != "npu":
-        return tr("Profiles will measure {value}.").format(
-            value="the CUDA device" if backend == "cuda" else "the CPU"
-        )
+        return tr("PyTorch is not installed, so nothing can be recorded; loading captures works.")
+    if backend == "cpu":
+        return tr("Profiles will measure the CPU.")
+    if backend == "cuda":
+        return tr("Profiles will measure the CUDA device.")
     if any(fault.severity == "error" for fault in faults):
         return tr("Profiling needs the fix below.")
     return tr("Profiles will measure the current NPU.")

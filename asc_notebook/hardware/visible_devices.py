@@ -15,7 +15,7 @@ VARIABLE = "ASCEND_RT_VISIBLE_DEVICES"
 
 
 def listed_devices() -> list[int] | None:
-    """None if the variable is not set. The list ends at the first entry that is not a number."""
+    """The variable's numbers up to its first entry that is not one, or None if it is not set."""
     listing = os.environ.get(VARIABLE)
     if listing is None:
         return None
@@ -23,7 +23,10 @@ def listed_devices() -> list[int] | None:
 
 
 def visible_devices(chip_count: int | None = None) -> list[int] | None:
-    """The list also ends at a number past the last chip. Unless it ascends, it hides them all."""
+    """The host's numbers of the devices that the variable leaves visible, or None if it is not set.
+
+    CANN ends the list at a number past the last chip, and hides all unless the numbers ascend.
+    """
     numbers = listed_devices()
     if numbers is None:
         return None
@@ -33,9 +36,9 @@ def visible_devices(chip_count: int | None = None) -> list[int] | None:
 
 
 def devices_in_use() -> list[int] | None:
-    """What CANN made of the variable when it started, whatever that says now. None if unknown.
+    """The host's numbers of the devices that CANN took when it started, or None if unknown.
 
-    Asking starts it, after which the variable has no effect. So only a running CANN is asked.
+    Asking would start CANN, after which the variable has no effect. So only a running one is asked.
     """
     npu = sys.modules.get("torch_npu.npu")
     if npu is None or not npu.is_initialized():
@@ -51,18 +54,13 @@ def devices_in_use() -> list[int] | None:
 
 
 def host_number(index: int) -> int:
-    """The host's number for `npu:index`. An index past the list is taken to be one already."""
+    """The host's number for `npu:index`. An index past the visible devices stays as it is."""
     numbers = devices_in_use() or listed_devices() or []
     return numbers[index] if index < len(numbers) else index
 
 
 def both_names(index: int) -> str | None:
-    """A sentence, if the host's number for `npu:index` is another."""
+    """A sentence that gives the host's number for `npu:index`, or None if the two are the same."""
     number = host_number(index)
-    return (
-        None
-        if number == index
-        else tr("npu:{index} is NPU {number} of this host, through {variable}.").format(
-            index=index, number=number, variable=VARIABLE
-        )
-    )
+    sentence = tr("npu:{index} is NPU {number} of this host, through ASCEND_RT_VISIBLE_DEVICES.")
+    return None if number == index else sentence.format(index=index, number=number)

@@ -122,11 +122,11 @@ def test_variables(install, monkeypatch, name, value, fix):
 @pytest.mark.parametrize(
     ("listing", "seen", "severity", "words"),
     [
-        ("2,1", 0, "error", "ascending order, with commas alone, as in 1,2, in the shell"),
+        ("2,1", 0, "error", "ascending order, with commas alone, as in 1,2. Set it in the shell"),
         ("1,1", 0, "error", "hides every NPU"),
         ("", 0, "error", "hides every NPU"),
-        ("3", 0, "error", "hides every NPU, since 3 names no chip: CANN counts from 0 to 2"),
-        ("1,7,0", 1, "warning", "leaves only NPU 1 visible, since 7 names no chip"),
+        ("3", 0, "error", "hides every NPU. The number 3 names no chip: CANN counts from 0 to 2"),
+        ("1,7,0", 1, "warning", "leaves only NPU 1 visible. The number 7 names no chip"),
         ("0, 1", 1, "warning", "leaves only NPU 0 visible. List your"),
         ("2", 3, "warning", "changed after torch_npu started"),
     ],

@@ -2,7 +2,6 @@
 
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
 
 import jinja2
 import pandas as pd
@@ -10,21 +9,10 @@ import pandas as pd
 from asc_notebook.common.messages import tr
 from asc_notebook.common.units import UNKNOWN, format_bytes
 from asc_notebook.hardware.survey import Survey
+from asc_notebook.views.core.overview import SEVERITY_LABELS
 from asc_notebook.views.core.plain_text import aligned
 
 _VERSION_LABELS = {"cann": "CANN", "npu_smi": "npu-smi"}
-_HEADINGS = (
-    "Device",
-    "NPU",
-    "Chip",
-    "Name",
-    "Health",
-    "Power",
-    "Temp.",
-    "AI Core",
-    "Memory",
-    "Idle",
-)
 _PAGE = jinja2.Environment(autoescape=True, trim_blocks=True).from_string("""\
 {% macro table(rows) %}
 <table style="margin:8px 0;table-layout:auto">
@@ -64,7 +52,7 @@ def survey_bundle(survey: Survey) -> dict[str, str]:
 
 
 def survey_text(survey: Survey) -> str:
-    faults = [f"{fault.severity.capitalize()}: {fault}" for fault in survey.faults]
+    faults = [f"{SEVERITY_LABELS[fault.severity]}: {fault}" for fault in survey.faults]
     parts = [
         "\n".join([survey.verdict, _versions(survey), *faults]),
         aligned(_chips(survey)),
@@ -77,32 +65,34 @@ def survey_text(survey: Survey) -> str:
 
 
 def _versions(survey: Survey) -> str:
-    known = [f"{_VERSION_LABELS.get(k, k)} {v}" for k, v in survey.versions.items() if v]
-    missing = [_VERSION_LABELS.get(k, k) for k, v in survey.versions.items() if not v]
-    parts = [
-        ", ".join(known),
-        tr("not found: {missing}").format(missing=", ".join(missing)) if missing else "",
-    ]
-    return "; ".join(filter(None, parts))
+    versions = {_VERSION_LABELS.get(key, key): version for key, version in survey.versions.items()}
+    known = ", ".join(f"{name} {version}" for name, version in versions.items() if version)
+    missing = ", ".join(name for name, version in versions.items() if not version)
+    return "; ".join(
+        filter(None, [known, missing and tr("not found: {names}").format(names=missing)])
+    )
 
 
 def _chips(survey: Survey) -> list[Sequence[str]]:
-    rows = [
-        (
-            _shown(chip.device, "npu:{}"),
-            *map(str, (chip.npu, chip.chip, chip.name, chip.health)),
-            _shown(chip.power_w, "{:.0f} W"),
-            _shown(chip.temperature_c, "{:.0f} °C"),
-            _shown(chip.utilization, "{:.0%}"),
-            f"{format_bytes(chip.memory_used_bytes)} of {format_bytes(chip.memory_total_bytes)}",
-            UNKNOWN if pd.isna(chip.idle) else "yes" if chip.idle else "no",
-        )
-        for chip in survey.chips.itertuples()
-    ]
-    return [_HEADINGS, *rows] if rows else []
+    """The headings and a row for each chip, or nothing if there is no chip."""
+    chips = survey.chips
+    columns = {
+        tr("Device"): _cells(chips.device, "npu:{}"),
+        "NPU": _cells(chips.npu),
+        tr("Chip"): _cells(chips.chip),
+        tr("Name"): _cells(chips["name"]),
+        tr("Health"): _cells(chips.health),
+        tr("Power"): _cells(chips.power_w, "{:.0f} W"),
+        tr("Temp."): _cells(chips.temperature_c, "{:.0f} °C"),
+        "AI Core": _cells(chips.utilization, "{:.0%}"),
+        tr("Memory"): map(memory_text, chips.memory_used_bytes, chips.memory_total_bytes),
+        tr("Idle"): _cells(chips.idle.map({True: tr("yes"), False: tr("no")})),
+    }
+    return [list(columns), *zip(*columns.values(), strict=True)] if len(chips) else []
 
 
 def _details(survey: Survey) -> list[tuple[str, list[Sequence[str]]]]:
+    """The title and the rows of each table that can be folded away."""
     details: list[tuple[str, list[Sequence[str]]]] = []
     processes = [
         (*map(str, (chip.npu, chip.chip, p["pid"], p["name"])), format_bytes(p["memory_bytes"]))
@@ -110,13 +100,18 @@ def _details(survey: Survey) -> list[tuple[str, list[Sequence[str]]]]:
         for p in chip.processes or ()
     ]
     if processes:
-        headings = ("NPU", "Chip", "PID", "Process", "Memory")
-        details.append((f"Processes ({len(processes)})", [headings, *processes]))
+        headings = ("NPU", tr("Chip"), "PID", tr("Process"), tr("Memory"))
+        title = tr("Processes ({count})").format(count=len(processes))
+        details.append((title, [headings, *processes]))
     if topology := survey.topology:
         links = [(name, *row) for name, row in topology.rows.items()]
-        details.append(("Topology", [("", *topology.columns), *links]))
+        details.append((tr("Topology"), [("", *topology.columns), *links]))
     return details
 
 
-def _shown(value: Any, pattern: str) -> str:
-    return UNKNOWN if pd.isna(value) else pattern.format(value)
+def memory_text(used: int, total: int) -> str:
+    return tr("{used} of {total}").format(used=format_bytes(used), total=format_bytes(total))
+
+
+def _cells(values: pd.Series, pattern: str = "{}") -> list[str]:
+    return [UNKNOWN if pd.isna(value) else pattern.format(value) for value in values]

@@ -7,11 +7,12 @@ import ipywidgets
 import jinja2
 from IPython.display import display
 
-from asc_notebook.common.messages import tr
-from asc_notebook.common.units import UNKNOWN, format_bytes
+from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.units import UNKNOWN
 from asc_notebook.hardware.smi_text import Chip
 from asc_notebook.hardware.watch import Sample, Watch
 from asc_notebook.views.core import palette
+from asc_notebook.views.machine.report import memory_text
 
 _WIDTH, _HEIGHT, _SHORTEST_AXIS_S = 200, 72, 30
 _PAGE = jinja2.Environment(autoescape=True, trim_blocks=True).from_string("""\
@@ -38,24 +39,24 @@ _PAGE = jinja2.Environment(autoescape=True, trim_blocks=True).from_string("""\
 
 
 def show_watch(watch: Watch) -> None:
-    """Returns at once. At the end a still picture replaces the widget, so that it can be saved."""
+    """Start the watch, and show its plots as they grow. This returns at once.
+
+    At the end a still picture replaces the widget, so that the notebook can save it.
+    """
 
     def running() -> str:
-        status = tr("Sampling npu-smi for {duration_s:g} s. {failure}").format(
-            duration_s=watch.duration_s, failure=watch.failure or ""
-        )
-        return watch_html(list(watch.samples), status)
+        status = tr("Sampling npu-smi for {seconds:g} s.").format(seconds=watch.duration_s)
+        return watch_html(list(watch.samples), prose(status, watch.failure))
 
     def end() -> None:
-        status = tr("Sampled for {elapsed_s:.0f} s. %npuinfo --live starts again.").format(
-            elapsed_s=watch.samples[-1].elapsed_s
-        )
+        status = tr("Sampled for {seconds:.0f} s. %npuinfo --live starts again.")
+        status = status.format(seconds=watch.samples[-1].elapsed_s)
         html = watch_html(list(watch.samples), status)
         handle.update({"text/html": html, "text/plain": status}, raw=True)
         for widget in (box, plots, button):
             widget.close()
 
-    plots, button = ipywidgets.HTML(running()), ipywidgets.Button(description="Stop")
+    plots, button = ipywidgets.HTML(running()), ipywidgets.Button(description=tr("Stop"))
     button.on_click(lambda _: watch.stop())
     box = ipywidgets.VBox([plots, button])
     handle = display(box, display_id=True)
@@ -68,11 +69,10 @@ def watch_html(samples: list[Sample], status: str) -> str:
     x = [(sample.elapsed_s - first_s) / (last_s - first_s) * _WIDTH for sample in samples]
     readings = [{(chip.npu, chip.chip): chip for chip in sample.chips} for sample in samples]
     latest = {place: chip for reading in readings for place, chip in reading.items()}
+    panels = [_panel(chip, x, [r.get(place) for r in readings]) for place, chip in latest.items()]
     return _PAGE.render(
         status=status,
-        panels=[
-            _panel(chip, x, [r.get(place) for r in readings]) for place, chip in latest.items()
-        ],
+        panels=panels,
         first_s=round(first_s),
         last_s=round(last_s),
         width=_WIDTH,
@@ -83,11 +83,12 @@ def watch_html(samples: list[Sample], status: str) -> str:
 
 def _panel(chip: Chip, x: list[float], history: list[Chip | None]) -> dict[str, Any]:
     used, total = chip.memory_used_bytes, chip.memory_total_bytes
-    memory = f"{format_bytes(used)} of {format_bytes(total)}" if used is not None and total else ""
+    memory = memory_text(used, total) if used is not None and total else tr("memory n/a")
+    title = tr("NPU {npu} chip {chip} ({name})")
     return {
-        "title": f"NPU {chip.npu} chip {chip.chip} ({chip.name})",
+        "title": title.format(npu=chip.npu, chip=chip.chip, name=chip.name),
         "utilization": UNKNOWN if chip.utilization is None else f"{chip.utilization:.0%}",
-        "memory": memory or f"memory {UNKNOWN}",
+        "memory": memory,
         "paths": [_path(x, history, share) for share in (lambda c: c.utilization, _memory_share)],
     }
 
@@ -98,12 +99,13 @@ def _memory_share(chip: Chip) -> float | None:
 
 
 def _path(x: list[float], history: list[Chip | None], share: Callable[[Chip], float | None]) -> str:
-    """A failed reading leaves a gap. `h0` makes a lone point visible."""
+    """An SVG path of one share over time, with a gap for each failed reading."""
     commands, is_drawing = [], False
     for position, chip in zip(x, history, strict=True):
         value = None if chip is None else share(chip)
         if value is not None:
             point = f"{position:.1f},{(1 - min(value, 1)) * _HEIGHT:.1f}"
+            # `h0` is a line of no length, which makes a lone point visible.
             commands.append(f"L{point}" if is_drawing else f"M{point}h0")
         is_drawing = value is not None
     return "".join(commands)
