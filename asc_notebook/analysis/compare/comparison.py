@@ -138,7 +138,7 @@ def check_usable(role: str, side: Digest) -> None:
     if not sum(side.step_us) > 0:
         causes = [doubt.message for doubt in side.problems if doubt.severity != "info"]
         advice = prose(*causes[:2]) or tr("Record at least one whole step.")
-        message = tr("{side} has no step whose time is known.").format(side=_SIDES.get(role, role))
+        message = tr("{side} has no step whose time is known.").format(side=_SIDES[role])
         raise CaptureError(prose(message, advice))
 
 
