@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.support.command import runner
@@ -12,3 +14,17 @@ def awkward(tmp_path_factory):
 @pytest.fixture
 def command(tmp_path, monkeypatch, capfd):
     return runner(tmp_path, monkeypatch, capfd)
+
+
+class _Threads(ThreadPoolExecutor):
+    def __init__(self, workers, **options):
+        super().__init__(1)
+
+    def shutdown(self, kill_workers=False):
+        super().shutdown()
+
+
+@pytest.fixture(autouse=True)
+def _ranks_in_this_process(monkeypatch):
+    """Worker processes take seconds to start, and tests/api/cluster covers them."""
+    monkeypatch.setattr("loky.ProcessPoolExecutor", _Threads)

@@ -1,4 +1,6 @@
+import io
 import json
+import re
 import shutil
 from collections import defaultdict
 from decimal import Decimal
@@ -9,8 +11,10 @@ import pytest
 from nbclient import NotebookClient
 
 import asc_notebook as an
+from asc_notebook.export.formats import PROFILE_SUFFIXES
+from asc_notebook.export.html.report import write_report
+from asc_notebook.export.own_files import is_own
 from tests.support.captures import ALEXNET, FORWARD, OUTPUT, RESNET, read_rows
-from tests.support.command import asc_notebook
 from tests.support.exports import SUFFIXES, csv_rows
 from tests.support.synthetic.awkward_names import NAMES
 from tests.support.synthetic.traces import AscendTrace
@@ -190,13 +194,23 @@ def test_sparse_captures_export_in_every_format(real, tmp_path, name):
         assert real(name).export(tmp_path / f"run{suffix}").stat().st_size > 50
 
 
-def test_cluster_and_memory_results_export_their_tables(captures, real, tmp_path):
-    result = asc_notebook(
-        "cluster", captures / "qwen3-4rank-csv", "--json", "-o", tmp_path / "c.json"
-    )
-    assert result.returncode == 0
+@pytest.mark.parametrize("suffix", PROFILE_SUFFIXES)
+def test_every_format_knows_its_own_files(awkward, tmp_path, suffix):
+    assert is_own(awkward.export(tmp_path / f"run{suffix}"), suffix)
+
+
+def test_a_report_leaves_tabs_out_by_their_ids(awkward):
+    write_report(awkward._data, file := io.BytesIO(), without=["graph", "memory", "flame"])
+    payload = re.search(rb'\{"version":1,[^<]*', file.getvalue())[0]
+    titles = [panel["title"] for panel in json.loads(payload)["panels"]]
+    assert titles == ["Timeline", "Operators", "Lines", "Utilization"]
+
+
+def test_cluster_and_memory_results_export_their_tables(captures, real, tmp_path, command):
+    result = command("cluster", captures / "qwen3-4rank-csv", "--json", "-o", "c.json")
+    assert result.status == 0
     document = json.loads((tmp_path / "c.json").read_text(encoding="utf-8"))
-    assert json.loads(result.stdout) == document
+    assert json.loads(result.out) == document
     assert [row["rank"] for row in document["summary"]] == [0, 1, 2, 3]
     assert "stage-imbalance" in [row["rule"] for row in document["advice"]]
     report = real(ALEXNET).memory_report()
@@ -206,23 +220,21 @@ def test_cluster_and_memory_results_export_their_tables(captures, real, tmp_path
         report.export(tmp_path / "a.svg")
 
 
-def test_the_command(captures, tmp_path):
-    result = asc_notebook(
-        "export", captures / FORWARD, "a.csv", "-o", "a.npuprof", "--redact", cwd=tmp_path
-    )
-    assert (result.returncode, result.stdout.split()) == (0, ["a.csv", "a.npuprof"])
+def test_the_command(captures, tmp_path, command):
+    result = command("export", captures / FORWARD, "a.csv", "-o", "a.npuprof", "--redact")
+    assert (result.status, result.out.split()) == (0, ["a.csv", "a.npuprof"])
     assert len(csv_rows(tmp_path / "a.csv")) == 35
     assert an.load(tmp_path / "a.npuprof").info["source"] is None
     for target, message in (
         ("a.pdf", "no suffix that can be exported"),
         ("no/a.csv", "does not exist"),
     ):
-        result = asc_notebook("export", "a.npuprof", target, cwd=tmp_path)
-        (line,) = result.stderr.splitlines()
-        assert (result.returncode, message in line) == (2, True)
+        result = command("export", "a.npuprof", target)
+        (line,) = result.err.splitlines()
+        assert (result.status, message in line) == (2, True)
 
 
-def test_a_wrong_suffix_stops_the_command_before_any_file(captures, tmp_path):
-    result = asc_notebook("export", captures / FORWARD, "a.csv", "a.pdf", cwd=tmp_path)
-    assert (result.returncode, list(tmp_path.iterdir())) == (2, [])
-    assert "a.pdf" in result.stderr
+def test_a_wrong_suffix_stops_the_command_before_any_file(captures, tmp_path, command):
+    result = command("export", captures / FORWARD, "a.csv", "a.pdf")
+    assert (result.status, list(tmp_path.iterdir())) == (2, [])
+    assert "a.pdf" in result.err

@@ -166,7 +166,7 @@ def test_the_commands_print_nothing_that_they_redact(tmp_path, command, options)
 def test_long_names_do_not_stall_it():
     """A search that starts again at every letter needs many minutes for these."""
     script = """
-from asc_notebook.analysis.redaction import Redactor
+from asc_notebook.analysis.redaction.redactor import Redactor
 units = ["a", "/a", "a_1", "1.", "2001:", "C:/Users/", "/home/", "a::", "x_ascend_", "a-", " /a"]
 texts = [unit * 30_000 + end for unit in units for end in (" ", "_ascend_pt")]
 redactor = Redactor("/h/me", [f"a-{n}" for n in range(5000)], texts, ["/a/a/b"])

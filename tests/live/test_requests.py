@@ -19,7 +19,7 @@ class Browser:
     """The other end of an output's comm."""
 
     def __init__(self, profile):
-        link = profile._repr_mimebundle_()[MIME_TYPE]["panels"][0]["link"]
+        link = profile._indexes().link
         self.events = []
         Channel(self, {"content": {"data": {"link": link}}})
 
@@ -44,6 +44,13 @@ class Browser:
             numbers = np.frombuffer(self._buffers[column["buffer"]], column["type"])
             table[name] = np.array(column["texts"])[numbers] if column["texts"] else numbers
         return table
+
+
+def test_the_card_names_the_link_that_the_kernel_answers():
+    profile = crowded(9)
+    timeline, operators, *_ = profile._repr_mimebundle_()[MIME_TYPE]["panels"]
+    assert timeline["link"] == operators["link"] == profile._indexes().link
+    assert registry.find(timeline["link"]).data is profile._data
 
 
 def test_a_window_gains_detail_until_each_kernel_stands_alone():

@@ -34,7 +34,6 @@ def write_report(data: ProfileData, file: BinaryIO, without: Collection[str] = (
         text = tr("Home folders, user and host names and source text were left out of this report.")
         content.notices.append(Notice("info", text))
     tabs = TABS | {"operators": (tr("Operators"), _calls_view)}
-    without = [name.lower() for name in without]
     wanted = {name: tab for name, tab in tabs.items() if name not in without}
     write_page(card_payload(indexes, content, wanted, _DETAIL), overview_text(content), file)
 
