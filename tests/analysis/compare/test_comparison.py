@@ -272,7 +272,7 @@ def test_exports_hold_the_figures_and_keep_names_as_text(pair, tmp_path):
 
 def test_bad_arguments_are_named(real):
     profile = real(FORWARD)
-    with pytest.raises(TypeError, match="not a DataFrame"):
+    with pytest.raises(TypeError, match="not of type DataFrame"):
         an.compare(profile.top(), profile)
     with pytest.raises(ValueError, match="min_effect"):
         an.compare(profile, profile, min_effect=5)
