@@ -4,17 +4,16 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from asc_notebook.analysis.roofline import ROOFLINE, roofline
-from asc_notebook.analysis.roofline.peaks import Peaks, peaks_of
-from asc_notebook.analysis.rules import advise
-from asc_notebook.common.messages import tr
-from asc_notebook.tables.profile_data import ProfileData, device_label
+from asc_notebook.analysis.roofline import ROOFLINE
+from asc_notebook.analysis.roofline.peaks import Peaks
 
 if TYPE_CHECKING:
     from bokeh.models import UIElement
 
 
 class _Shown(pd.DataFrame):
+    """It displays as a result while it has the `_needed` columns, and else as a table."""
+
     _needed: tuple[str, ...] = ()
 
     def __init__(self, table: pd.DataFrame, heading: str) -> None:
@@ -52,7 +51,11 @@ class Advice(_Shown):
 
 
 class Roofline(_Shown):
-    """Achieved rates per kernel and shape. It displays with its plot, which is `figure`."""
+    """Achieved rates per kernel and shape. It displays with its plot, which is `figure`.
+
+    Example:
+        >>> figure = prof.roofline(peak_tflops=320, peak_gb_per_s=1600).figure
+    """
 
     _needed = tuple(ROOFLINE.column_names)
 
@@ -62,7 +65,7 @@ class Roofline(_Shown):
 
     @property
     def figure(self) -> "UIElement":
-        """A plain Bokeh model, for use anywhere."""
+        """The plot as a plain Bokeh model, for use anywhere."""
         from asc_notebook.views.profile.roofline import roofline_view
 
         return roofline_view(self, self._peaks).figure
@@ -71,24 +74,3 @@ class Roofline(_Shown):
         from asc_notebook.views.profile.roofline import roofline_bundle
 
         return roofline_bundle(self, self._heading, self._peaks)
-
-
-def advice_of(
-    data: ProfileData, peak_tflops: float | None = None, peak_gb_per_s: float | None = None
-) -> Advice:
-    peaks = peaks_of(data.info, peak_tflops, peak_gb_per_s)
-    return Advice(
-        advise(data, peaks),
-        tr("Advice for {device_label}").format(device_label=device_label(data.info)),
-    )
-
-
-def roofline_of(
-    data: ProfileData, peak_tflops: float | None = None, peak_gb_per_s: float | None = None
-) -> Roofline:
-    peaks = peaks_of(data.info, peak_tflops, peak_gb_per_s)
-    return Roofline(
-        roofline(data, peaks),
-        tr("Roofline of {device_label}").format(device_label=device_label(data.info)),
-        peaks,
-    )

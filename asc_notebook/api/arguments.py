@@ -17,9 +17,9 @@ from typing import Any, NamedTuple, TypeVar, Union, cast, get_args, get_origin
 
 import numpy as np
 
+from asc_notebook.common.errors import OptionError
 from asc_notebook.common.limits import Limits
 from asc_notebook.common.messages import tr
-from asc_notebook.record.options import OptionError
 
 _Public = TypeVar("_Public", bound=Callable[..., Any])
 # Any other text would count as true as well, although "no" and "false" mean the opposite.
@@ -27,21 +27,17 @@ _PLAIN_SWITCHES = ("", "1", "true", "yes", "on")
 
 
 class ArgumentError(OptionError, TypeError):
-    """Programs may catch it as a ValueError or as a TypeError."""
-
-
-class _UnfitError(Exception):
-    pass
+    """A wrong argument. Programs may catch it as a ValueError or as a TypeError."""
 
 
 class _Text:
-    """Stands for `str` where anything else would be taken for several names."""
+    """Stands for a `str` that must be real text, since any other iterable means several names."""
 
 
 class _Kind(NamedTuple):
-    """What an argument takes, and a function that returns the value to use or raises."""
+    """One kind of value: its noun, and a function that converts a value or raises TypeError."""
 
-    words: str
+    noun: str
     accept: Callable[[Any], Any]
 
 
@@ -57,6 +53,7 @@ def checked(public: _Public) -> _Public:
 
 
 def _constructing(result: Any) -> Callable[..., None]:
+    """Return the class's `__init__`, which tells a user who calls it where results come from."""
     construct = _checking(result.__init__)
 
     @functools.wraps(construct)
@@ -64,12 +61,11 @@ def _constructing(result: Any) -> Callable[..., None]:
         try:
             construct(*positional, **keywords)
         except ArgumentError:
-            raise ArgumentError(
-                tr(
-                    "A {result} is not made directly. Functions such as load(), load_cluster(), "
-                    "compare() and profile(), and the magics, return their results."
-                ).format(result=result.__name__)
-            ) from None
+            message = tr(
+                "A {type} is not made directly. Functions such as load(), load_cluster(), "
+                "compare() and profile(), and the magics, return their results."
+            )
+            raise ArgumentError(message.format(type=result.__name__)) from None
 
     return constructing
 
@@ -83,12 +79,15 @@ def _checking(function: Callable[..., Any]) -> Callable[..., Any]:
         try:
             call = signature.bind(*positional, **keywords)
         except TypeError as error:
-            usage = _usage(function.__name__, signature)
-            raise ArgumentError(
-                tr("{function}(): {error}. Call it as {usage}.").format(
-                    function=function.__name__, error=error, usage=usage
-                )
-            ) from None
+            shown = [
+                parameter.replace(annotation=parameter.empty)
+                for parameter in signature.parameters.values()
+                if parameter.name != "self"
+            ]
+            message = tr("{name}(): {error}. Call it as {name}{parameters}.").format(
+                name=function.__name__, error=error, parameters=inspect.Signature(shown)
+            )
+            raise ArgumentError(message) from None
         for name, value in call.arguments.items():
             if kinds[name] and value is not signature.parameters[name].default:
                 call.arguments[name] = _accepted(name, value, kinds[name])
@@ -97,45 +96,40 @@ def _checking(function: Callable[..., Any]) -> Callable[..., Any]:
     return checking
 
 
-def _usage(name: str, signature: inspect.Signature) -> str:
-    shown = [
-        parameter.replace(annotation=parameter.empty)
-        for parameter in signature.parameters.values()
-        if parameter.name != "self"
-    ]
-    return f"{name}{inspect.Signature(shown)}"
-
-
 def _accepted(name: str, value: object, kinds: list[_Kind]) -> Any:
     for kind in kinds:
         try:
             return kind.accept(value)
-        except _UnfitError:
+        except ArgumentError:
+            raise
+        except (TypeError, ValueError, OverflowError, RuntimeError):
+            # Arrays, tensors and paths each refuse a conversion in their own way.
             continue
-    takes = " or ".join(kind.words for kind in kinds if kind.words)
-    raise ArgumentError(
-        tr("{name} must be {takes}, not {described}.").format(
-            name=name, takes=takes, described=_described(value)
-        )
-    )
-
-
-def _described(value: object) -> str:
+    shown = reprlib.repr(value)
     if isinstance(value, str):
-        return tr("the text {value}").format(value=reprlib.repr(value))
-    if isinstance(value, Real | bytes | list | tuple | dict | set | NoneType):
-        return reprlib.repr(value)
-    if isinstance(value, type):
-        return tr("the class {value}").format(value=value.__name__)
-    return _with_article(type(value).__name__)
+        message = tr("{name} must be {kinds}, not the text {value}.")
+    elif isinstance(value, Real | bytes | list | tuple | dict | set | NoneType):
+        message = tr("{name} must be {kinds}, not {value}.")
+    elif isinstance(value, type):
+        message, shown = tr("{name} must be {kinds}, not the class {value}."), value.__name__
+    else:
+        message, shown = tr("{name} must be {kinds}, not of type {value}."), type(value).__name__
+    nouns = [kind.noun for kind in kinds if kind.noun]
+    either = functools.reduce(_either, nouns)
+    raise ArgumentError(message.format(name=name, kinds=either, value=shown))
 
 
-def _with_article(noun: str) -> str:
-    return f"{'an' if noun[0] in 'AEIOUaeiou' else 'a'} {noun}"
+def _either(one: str, other: str) -> str:
+    return tr("{one} or {other}").format(one=one, other=other)
+
+
+def is_real(value: object) -> bool:
+    """Say whether a value is a plain number. `checked` also lets tensors and booleans through."""
+    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 def _kinds_of(annotation: Any) -> list[_Kind]:
-    """Empty where an annotation allows anything."""
+    """Return the kinds that an annotation allows, or none if it allows anything."""
     is_union = get_origin(annotation) in (Union, UnionType)
     options = get_args(annotation) if is_union else (annotation,)
     if any(get_origin(option) is os.PathLike for option in options):
@@ -150,92 +144,77 @@ def _kind_of(option: Any) -> _Kind | None:
     origin = get_origin(option) or option
     if origin is Iterable:
         inner = _kind_of(get_args(option)[0])
-        words = (
-            tr("several, such as 3 or range(3, 6)")
-            if inner is _KINDS[int]
-            else tr("a list of them")
-        )
-        return inner and _Kind(words, functools.partial(_several, inner))
+        is_count = inner is _KINDS[int]
+        noun = tr("several, such as 3 or range(3, 6)") if is_count else tr("a list of them")
+        return inner and _Kind(noun, functools.partial(_several, inner))
     if origin in _KINDS:
         return _KINDS[origin]
     # A function knows best what to say about another library's objects.
     if not isinstance(origin, type) or not origin.__module__.startswith("asc_notebook."):
         return None
-    return _Kind(
-        _with_article(origin.__name__), lambda value: _provided(isinstance(value, origin), value)
-    )
+    noun = tr("a {type}").format(type=origin.__name__)
+    return _Kind(noun, lambda value: _require(isinstance(value, origin), value))
 
 
-def _provided(is_fit: bool, value: Any) -> Any:
+def _require(is_fit: bool, value: Any) -> Any:
+    """Return the value if it is fit."""
     if not is_fit:
-        raise _UnfitError
+        raise TypeError
     return value
 
 
 def _number(value: Any) -> Any:
     """NumPy's scalars, a tensor of one element and a Decimal are numbers too."""
-    try:
-        return _provided(not math.isnan(value), value)
-    except (TypeError, ValueError, OverflowError, RuntimeError):
-        raise _UnfitError from None
+    return _require(not math.isnan(value), value)
 
 
 def _whole_number(value: Any) -> int:
     """A row of a table gives its integers as floats."""
-    _provided(not hasattr(value, "__len__") or getattr(value, "ndim", None) == 0, value)
-    _provided(not isinstance(value, bool | np.bool_), value)
-    return int(_provided(math.isfinite(_number(value)) and value == int(value), value))
+    _require(not hasattr(value, "__len__") or getattr(value, "ndim", None) == 0, value)
+    _require(not isinstance(value, bool | np.bool_), value)
+    return int(_require(math.isfinite(_number(value)) and value == int(value), value))
 
 
 def _switch(value: Any) -> bool:
     if isinstance(value, str):
-        return bool(_provided(value.lower() in _PLAIN_SWITCHES, value))
-    return bool(_provided(isinstance(value, Real | np.bool_ | NoneType), value))
+        return bool(_require(value.lower() in _PLAIN_SWITCHES, value))
+    return bool(_require(isinstance(value, Real | np.bool_ | NoneType), value))
 
 
 def _name(value: Any) -> Any:
-    """A function that compares a name with its choices can say more about a wrong one."""
-    try:
-        return _provided(isinstance(value, Hashable) and bool(value != "") in (True, False), value)
-    except (TypeError, ValueError, RuntimeError):
-        raise _UnfitError from None
+    """Accept anything that can be compared with a name. The function itself lists its choices."""
+    return _require(isinstance(value, Hashable) and bool(value != "") in (True, False), value)
 
 
 def _path(value: Any) -> Any:
-    try:
-        return _provided(b"\0" not in os.fsencode(Path(value).expanduser()), value)
-    except (TypeError, RuntimeError, UnicodeError):
-        raise _UnfitError from None
+    return _require(b"\0" not in os.fsencode(Path(value).expanduser()), value)
 
 
 def _several(kind: _Kind, values: Any) -> list[Any]:
-    try:
-        each = iter(_provided(not isinstance(values, str | bytes), values))
-    except TypeError:
-        raise _UnfitError from None
-    return [kind.accept(value) for value in each]
+    return [kind.accept(value) for value in _require(not isinstance(values, str | bytes), values)]
 
 
 def _limits(value: Any) -> Limits:
     if not isinstance(value, Mapping):
-        return cast(Limits, _provided(isinstance(value, Limits), value))
+        return cast(Limits, _require(isinstance(value, Limits), value))
     names = [limit.name for limit in fields(Limits)]
     if unknown := [name for name in value if name not in names]:
-        raise ArgumentError(
-            tr("limits takes {names}, not {unknown!r}.").format(
-                names=", ".join(names), unknown=unknown[0]
-            )
-        )
-    return Limits(**value)
+        message = tr("limits takes {names}, not {unknown!r}.")
+        raise ArgumentError(message.format(names=", ".join(names), unknown=unknown[0]))
+    try:
+        return Limits(**value)
+    except ValueError as error:
+        raise ArgumentError(str(error)) from None
 
 
+_LIMITS_NOUN = tr("a Limits or a dict such as {example}").format(example={"nesting": 100})
 _KINDS: dict[Any, _Kind] = {
-    NoneType: _Kind("", lambda value: _provided(value is None, value)),
-    int: _Kind("a whole number", _whole_number),
-    float: _Kind("a number", _number),
+    NoneType: _Kind("", lambda value: _require(value is None, value)),
+    int: _Kind(tr("a whole number"), _whole_number),
+    float: _Kind(tr("a number"), _number),
     bool: _Kind(tr("True or False"), _switch),
-    str: _Kind("one name", _name),
-    _Text: _Kind("one name", lambda value: _provided(isinstance(value, str), value)),
+    str: _Kind(tr("one name"), _name),
+    _Text: _Kind(tr("one name"), lambda value: _require(isinstance(value, str), value)),
     os.PathLike: _Kind(tr("the path of a file or folder"), _path),
-    Limits: _Kind(tr("a Limits or a dict such as {'nesting': 100}"), _limits),
+    Limits: _Kind(_LIMITS_NOUN, _limits),
 }

@@ -1,4 +1,4 @@
-"""Exports any result other than a profile, and redacts results of every kind."""
+"""Exports any result other than a profile, prints reports, and redacts results of every kind."""
 
 import getpass
 import os
@@ -22,6 +22,8 @@ from asc_notebook.export.spreadsheet import write_table
 from asc_notebook.export.targets import check_target, suffix_of
 from asc_notebook.store.atomic import replacing
 from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.views.core.overview import Notice, Overview, TextTable
+from asc_notebook.views.core.plain_text import overview_text, table_text
 from asc_notebook.views.core.view import MIME_TYPE
 
 
@@ -43,33 +45,49 @@ def export_result(
     target = Path(path).expanduser()
     forms = {".html": result, ".csv": table, ".json": document}
     if target.name.lower().endswith(".trace.json"):
-        raise ValueError(
-            tr("{target} cannot be written: only a profile exports as a trace.").format(
-                target=target
-            )
-        )
+        message = tr("{path} cannot be written: only a profile exports as a trace.")
+        raise ValueError(message.format(path=target))
     suffix = suffix_of(target, (suffix for suffix, form in forms.items() if form is not None))
     check_target(target, sources, overwrite)
 
-    def shareable(content: Any) -> Any:
+    def cleaned(content: Any) -> Any:
         return redacted_content(content, sources, known) if redact else content
 
     with replacing(target) as file:
         if suffix == ".csv" and table is not None:
             texts = table.select_dtypes(exclude=["number", "bool"])
-            write_table(table.assign(**shareable(with_none(texts).to_dict("list"))), file)
+            write_table(table.assign(**cleaned(with_none(texts).to_dict("list"))), file)
         elif suffix == ".json":
-            plain = shareable(msgspec.to_builtins(document, enc_hook=plain_value))
+            plain = cleaned(msgspec.to_builtins(document, enc_hook=plain_value))
             file.write(msgspec.json.format(msgspec.json.encode(plain), indent=1) + b"\n")
         else:
             bundle = result._repr_mimebundle_()
-            payload, text = shareable([bundle[MIME_TYPE], bundle["text/plain"]])
+            payload, text = cleaned([bundle[MIME_TYPE], bundle["text/plain"]])
             write_page(payload, text, file)
     return target
 
 
+def prepare_target(
+    path: Path, suffixes: Iterable[str], sources: Iterable[str], overwrite: bool
+) -> Path:
+    """Make a file's folder, and raise what writing the file would raise after the long work."""
+    path = path.expanduser()
+    suffix_of(path, suffixes)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    check_target(path, [Path(source).expanduser() for source in sources], overwrite)
+    return path
+
+
+def report_text(
+    heading: str, verdict: str, notices: list[Notice], tables: Sequence[TextTable]
+) -> str:
+    first, *others = tables
+    top = overview_text(Overview(heading, verdict, notices, [], [], first))
+    return "\n\n".join([top, *map(table_text, others)])
+
+
 def _local_identity() -> tuple[str, list[str]]:
-    """The home folder, and the names."""
+    """Return the home folder, and the names of this host and this user."""
     names = [*with_short_forms([platform.node()])]
     # A container's user may have no name.
     with suppress(KeyError, OSError):

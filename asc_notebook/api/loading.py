@@ -17,11 +17,12 @@ from asc_notebook.assemble import assemble
 from asc_notebook.assemble.attribution import with_lines
 from asc_notebook.common.errors import CaptureError, RawCaptureError, RecordingError, RefusalError
 from asc_notebook.common.limits import Limits
-from asc_notebook.common.messages import printable, tr
+from asc_notebook.common.messages import printable, prose, tr
 from asc_notebook.read import read_capture
 from asc_notebook.read.archives import unpacked
+from asc_notebook.read.decode.blocks import text_blocks
+from asc_notebook.read.reading import Reading
 from asc_notebook.record.ascend.raw_capture import can_parse, parsed_copy
-from asc_notebook.record.ascend.vendor_errors import sentences
 from asc_notebook.record.options import check_count, package_names
 from asc_notebook.store.npuprof import is_saved_profile, open_saved
 from asc_notebook.tables.capture import Capture
@@ -40,20 +41,35 @@ def load(
 ) -> Profile:
     """Open a capture of torch_npu, msprof or torch.profiler, or a saved `.npuprof` file.
 
-    `path` is a folder, a single file or an archive. `rank` and `device` pick one where there are
-    several; of several runs the newest is opened. `include` names installed packages whose lines
-    count as your own. Raw data is parsed as a temporary copy, where torch_npu or msprof is
-    installed. Nothing is written beside the source. Raises CaptureError if it is unusable.
+    Raw data is parsed as a temporary copy, where torch_npu or msprof is installed. Nothing is
+    written beside the source.
+
+    Args:
+        path: A folder, a single file or an archive. Of several runs in it, the newest is
+            opened.
+        rank: The rank to open, where there are several.
+        device: The number of the device to open, where there are several.
+        include: The import names of installed packages whose lines count as your own.
+        limits: Bounds on what is read, as a `Limits` or a dict. Raise one if a sound file is
+            refused.
+
+    Returns:
+        The Profile. Its `problems` lists whatever was repaired, skipped or missing.
+
+    Raises:
+        CaptureError: The capture is unusable.
+
+    Example:
+        >>> prof = an.load("job", rank=1)
+        >>> prof.info["rank"]
+        1
     """
     check_count("rank", rank, 0)
     check_count("device", device, 0)
-    rank, device = (None if number is None else int(number) for number in (rank, device))
     packages, limits = package_names(include), limits or Limits()
     with unpacked(Path(path).expanduser(), limits, keep_packed=is_saved_profile) as source:
-        if is_saved_profile(source.path):
-            data = _reopened(source.path, rank, device, packages, limits)
-        else:
-            data = _read(source.path, rank, device, packages, limits)
+        read = _reopened if is_saved_profile(source.path) else _read
+        data = read(source.path, rank, device, packages, limits)
         opened_from = (source.archive or source.path).resolve()
         return Profile(replace(source.credited(data), opened_from=opened_from))
 
@@ -61,7 +77,7 @@ def load(
 def _read(
     path: Path, rank: int | None, device: int | None, include: tuple[str, ...], limits: Limits
 ) -> ProfileData:
-    capture = read_any_capture(path, rank=rank, device=device, limits=limits)
+    capture = _read_or_parse(path, rank=rank, device=device, limits=limits)
     # Refusing our own recording would lose the user's work.
     if capture.notes is None:
         check_spans(capture.spans, limits, path)
@@ -78,21 +94,19 @@ def _reopened(
     data = open_saved(path, limits)
     check_links(data, limits, path)
     data = with_lost_links_reported(data, path)
-    for key, asked in (("rank", rank), ("device", device)):
+    for key, asked, message in (
+        ("rank", rank, tr("{path} has no rank {asked}; its rank is {found}.")),
+        ("device", device, tr("{path} has no device {asked}; its device is {found}.")),
+    ):
         if asked is not None and asked != (data.info[key] or 0):
-            raise CaptureError(
-                tr("{path} has no {key} {asked}; its {key} is {info}.").format(
-                    path=path, key=key, asked=asked, info=data.info[key]
-                )
-            )
+            raise CaptureError(message.format(path=path, asked=asked, found=data.info[key]))
     if include and not data.info["live"]:
         data = replace(data, ops=with_lines(data.ops, include))
     return data
 
 
-def read_any_capture(
-    path: Path, *, rank: int | None, device: int | None, limits: Limits
-) -> Capture:
+def _read_or_parse(path: Path, *, rank: int | None, device: int | None, limits: Limits) -> Capture:
+    """Read a capture. One that holds only raw data is parsed first, if the tools are here."""
     try:
         return read_capture(path, rank=rank, device=device, limits=limits)
     except RawCaptureError as error:
@@ -100,17 +114,18 @@ def read_any_capture(
             raise
         folder, advice = error.folder, str(error)
 
-    def unparsed(*reasons: str) -> CaptureError:
-        return RawCaptureError(sentences(advice, tr("\nParsing it here failed."), *reasons), folder)
+    def unparsed(reason: str) -> CaptureError:
+        failure = prose(tr("Parsing it here failed."), reason)
+        return RawCaptureError(f"{advice}\n{failure}", folder)
 
     try:
-        with parsed_copy(folder) as (copy, said):
+        with parsed_copy(folder) as (copy, complaints):
             try:
                 capture = read_capture(copy, rank=None, device=device, limits=limits)
             except RefusalError as error:
                 raise RefusalError(str(error).replace(printable(copy), str(folder))) from None
             except CaptureError:
-                raise unparsed(said) from None
+                raise unparsed(complaints) from None
     except (RecordingError, OSError) as error:
         raise unparsed(str(error)) from None
     capture.info["source"] = printable(folder)
@@ -118,14 +133,18 @@ def read_any_capture(
         row._replace(message=row.message.replace(printable(copy), str(folder)))
         for row in capture.problems
     )
-    if said:
-        capture.problems.warning(
-            tr("Part of the raw data may not have been parsed. {said}").format(said=said)
-        )
-    capture.problems.info(
-        tr(
-            "{name} holds raw data only, so a temporary copy was parsed. Save this profile to open "
-            "it faster."
-        ).format(name=folder.name)
+    if complaints:
+        doubt = tr("Part of the raw data may not have been parsed.")
+        capture.problems.warning(prose(doubt, complaints))
+    hint = tr(
+        "{name} holds raw data only, so a temporary copy was parsed. Save this profile to open it "
+        "faster."
     )
+    capture.problems.info(hint.format(name=folder.name))
     return capture
+
+
+def read_text(file: Path) -> str:
+    """Return a small file's text, in any encoding that a capture may have. It may be empty."""
+    is_empty = file.is_file() and not file.read_bytes().strip()
+    return "" if is_empty else b"".join(text_blocks(file, Reading())).decode()

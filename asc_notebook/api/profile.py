@@ -9,10 +9,14 @@ import pandas as pd
 
 from asc_notebook.analysis.memory.captured_memory import captured_memory
 from asc_notebook.analysis.profile import selection, summary, top
-from asc_notebook.api.advice import Advice, Roofline, advice_of, roofline_of
+from asc_notebook.analysis.roofline import roofline
+from asc_notebook.analysis.roofline.peaks import peaks_of
+from asc_notebook.analysis.rules import advise
+from asc_notebook.api.advice import Advice, Roofline
 from asc_notebook.api.arguments import checked
 from asc_notebook.api.exporting import shareable
 from asc_notebook.api.memory.reports import MemoryReport
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
 from asc_notebook.export.targets import check_profile_target, copy_mark, suffix_of
 from asc_notebook.store import npuprof
@@ -32,10 +36,16 @@ class Profile:
 
     Get one from `load`, `profile` or `%%npuprof`. Event tables hold exact nanoseconds since
     `origin_ns`; summaries hold microseconds. Unknown values are NA.
+
+    Example:
+        >>> prof = an.load("capture")
+        >>> len(prof.steps)
+        3
     """
 
     def __init__(self, data: ProfileData) -> None:
         self._data = data
+        # False for the result of `select`.
         self._is_whole = True
 
     @property
@@ -99,37 +109,86 @@ class Profile:
         return self._data.sources
 
     def summary(self) -> pd.Series:
-        """The number of steps, their mean time and its split, utilization and peak memory."""
+        """Sum up the profile in a few figures.
+
+        Returns:
+            A Series of the number of `steps`, their mean `step_us`, its split into `compute_us`,
+            `exposed_communication_us` and `idle_us`, the `utilization` and `peak_allocated_bytes`.
+
+        Example:
+            >>> print(prof.summary()["steps"])
+            3
+        """
         return summary.summarize(self._data)
 
     def top(self, by: str = "type", n: int | None = None) -> pd.DataFrame:
-        """Kernel time, or operator self time on the CPU, grouped and largest first.
+        """Rank where the time went: kernel time, or operator self time on the CPU.
 
-        `by` is `type`, `name`, `core`, `shape`, `op`, `module` or `line`, which all add up to the
-        same total, or `api` for calls into CANN or CUDA. `n` keeps the first rows only.
-        Lines also have their `code`, where the source was recorded.
+        Args:
+            by: `type`, `name`, `core`, `shape`, `op`, `module` or `line`, which all add up to the
+                same total, or `api` for calls into CANN or CUDA.
+            n: How many rows to keep. By default, all.
+
+        Returns:
+            A row per group, largest `total_us` first. Lines also have their `code`, where the
+            source was recorded.
+
+        Raises:
+            ValueError: `by` is none of these, or `n` is negative.
+
+        Example:
+            >>> prof.top(by="api", n=1).name.tolist()
+            ['aclnnMatmul']
         """
         return top.top(self._data, by, n)
 
     def advice(
         self, *, peak_tflops: float | None = None, peak_gb_per_s: float | None = None
     ) -> Advice:
-        """A DataFrame of what to change: `rule`, `title`, `saving_us`, `evidence`, `fix` and more.
+        """Say what to change first, and how much it can save.
 
-        `saving_us` is an upper bound per step, and the largest comes first. The device's peaks
-        let the rules compare kernels with their roofline.
+        Args:
+            peak_tflops: The device's peak rate of operations, in TFLOP/s. By default it follows
+                from the capture's device information.
+            peak_gb_per_s: The device's peak memory bandwidth, in GB/s, with the same default.
+
+        Returns:
+            A DataFrame of findings: `rule`, `title`, `saving_us`, `evidence`, `fix` and more.
+            `saving_us` is an upper bound per step, and the largest comes first.
+
+        Raises:
+            ValueError: A peak is not a positive number.
+
+        Example:
+            >>> findings = prof.advice()[["title", "saving_us", "fix"]]
         """
-        return advice_of(self._data, peak_tflops, peak_gb_per_s)
+        peaks = peaks_of(self.info, peak_tflops, peak_gb_per_s)
+        heading = tr("Advice for {device}").format(device=device_label(self.info))
+        return Advice(advise(self._data, peaks), heading)
 
     def roofline(
         self, *, peak_tflops: float | None = None, peak_gb_per_s: float | None = None
     ) -> Roofline:
-        """A DataFrame of FLOPs, bytes, achieved rates and the bound of each kernel and shape.
+        """Set each kernel's achieved rates against the device's peaks.
 
-        It displays with its plot. Shares of a peak are NA unless the peak is given here or follows
-        from the capture's device information.
+        Args:
+            peak_tflops: The device's peak rate of operations, in TFLOP/s. By default it follows
+                from the capture's device information.
+            peak_gb_per_s: The device's peak memory bandwidth, in GB/s, with the same default.
+
+        Returns:
+            A DataFrame of FLOPs, bytes, rates and the `bound` of each kernel and shape, which
+            displays with its plot. Shares of a peak are NA where the peak is unknown.
+
+        Raises:
+            ValueError: A peak is not a positive number.
+
+        Example:
+            >>> rates = prof.roofline(peak_tflops=320, peak_gb_per_s=1600)
         """
-        return roofline_of(self._data, peak_tflops, peak_gb_per_s)
+        peaks = peaks_of(self.info, peak_tflops, peak_gb_per_s)
+        heading = tr("Roofline of {device}").format(device=device_label(self.info))
+        return Roofline(roofline(self._data, peaks), heading, peaks)
 
     def select(
         self,
@@ -138,27 +197,53 @@ class Profile:
         start_ns: float | None = None,
         end_ns: float | None = None,
     ) -> "Profile":
-        """A smaller Profile: one step or several, or whatever overlaps a window of time.
+        """Keep some steps, or whatever overlaps a window of time.
 
-        Row labels and the origin stay as they are. Spans keep their whole duration, while
-        `steps` is cut to the window.
+        Args:
+            step: The number of one step, or several.
+            start_ns: Where the window starts, in nanoseconds since `origin_ns`.
+            end_ns: Where the window ends.
+
+        Returns:
+            A smaller Profile with the same row labels and origin. Spans keep their whole duration,
+            while `steps` is cut to the window.
+
+        Raises:
+            ValueError: There is no such step.
+
+        Example:
+            >>> prof.select(step=[2, 3]).steps.step.tolist()
+            [2, 3]
         """
         part = Profile(selection.select(self._data, step, start_ns, end_ns))
         part._is_whole = False
         return part
 
     def graph(self) -> "nx.DiGraph":
-        """The flow of tensors if it was recorded with `--graph`, else the module and call tree.
+        """Build the flow of tensors if `--graph` recorded it, else the module and call tree.
 
-        `graph.graph["kind"]` says which. Nodes have `name`, `module`, `time_us`,
-        `allocated_bytes`, `input_shapes` and `critical`; tensor edges `shape`, `dtype` and `bytes`.
+        Returns:
+            A networkx graph, whose `graph["kind"]` says which it is. Nodes have `name`, `module`,
+            `time_us`, `allocated_bytes`, `input_shapes` and `critical`. Tensor edges have `shape`,
+            `dtype` and `bytes`.
+
+        Example:
+            >>> graph = prof.graph()
+            >>> critical = [node["name"] for node in graph.nodes.values() if node["critical"]]
         """
         from asc_notebook.analysis.graph.building import build_graph
 
         return build_graph(self._data)
 
     def memory_report(self) -> MemoryReport:
-        """The peak of the tensors' allocator, what was alive then, and how long blocks lived."""
+        """Find the peak of the tensors' allocator, and what was alive then.
+
+        Returns:
+            A MemoryReport, as `%%npumem` gives for live code.
+
+        Example:
+            >>> largest = prof.memory_report().at_peak(by="op")
+        """
         return MemoryReport(captured_memory(self._data))
 
     def save(
@@ -166,8 +251,21 @@ class Profile:
     ) -> Path:
         """Write one `.npuprof` file, which `load` opens in this and every later release.
 
-        `redact` removes home folders, user and host names, addresses and source text. An existing
-        file is replaced only if a rerun wrote it, unless `overwrite` is set.
+        Args:
+            path: The file to write, ending in `.npuprof`.
+            redact: Leave out home folders, user and host names, addresses and source text.
+            overwrite: Replace a file even if no earlier run of the same export wrote it.
+
+        Returns:
+            The path that was written.
+
+        Raises:
+            ValueError: The suffix names no format.
+            FileExistsError: The file holds other work, and `overwrite` is not set.
+
+        Example:
+            >>> len(an.load(prof.save("run.npuprof")).steps)
+            3
         """
         file = npuprof.checked_path(Path(path).expanduser())
         # A whole profile that goes back into its own file loses nothing.
@@ -179,11 +277,26 @@ class Profile:
     def export(
         self, path: str | os.PathLike[str], *, redact: bool = False, overwrite: bool = False
     ) -> Path:
-        """Write a file for someone who has none of our tools. Its suffix chooses the format.
+        """Write a file for someone who has none of our tools.
 
-        `.html` is an offline report, `.ipynb` an executed notebook with its `.npuprof`, `.json` a
-        small summary, `.csv` the kernels (operators on the CPU), `.svg` a flame graph, and
-        `.trace.json` a trace for Perfetto. `redact` and `overwrite` are as in `save`.
+        Args:
+            path: The file, whose suffix chooses the format. `.html` is an offline report, `.ipynb`
+                an executed notebook with its `.npuprof`, `.json` a small summary, `.csv` the
+                kernels (operators on the CPU), `.svg` a flame graph, and `.trace.json` a trace for
+                Perfetto.
+            redact: Leave out home folders, user and host names, addresses and source text.
+            overwrite: Replace a file even if no earlier run of the same export wrote it.
+
+        Returns:
+            The path that was written.
+
+        Raises:
+            ValueError: The suffix names no format.
+            FileExistsError: The file holds other work, and `overwrite` is not set.
+
+        Example:
+            >>> prof.export("report.html", redact=True).name
+            'report.html'
         """
         from asc_notebook.export.formats import PROFILE_SUFFIXES, export_profile
 
@@ -197,39 +310,85 @@ class Profile:
     # Views are imported on use, since Bokeh takes longer to import than most captures to load.
 
     def timeline(self) -> "View":
-        """Host threads and device streams over time."""
+        """Draw host threads and device streams over time.
+
+        Returns:
+            A view that displays in a cell. Its `figure` is a plain Bokeh model.
+
+        Example:
+            >>> view = prof.timeline()
+        """
         from asc_notebook.views.timeline.lanes import timeline_view
 
         return timeline_view(self._indexes())
 
     def memory_curve(self) -> "View":
-        """Allocated and reserved memory, on the timeline's axis. Every spike stays visible."""
+        """Draw allocated and reserved memory on the timeline's axis. Every spike stays visible.
+
+        Returns:
+            A view that displays in a cell. Its `figure` is a plain Bokeh model.
+
+        Example:
+            >>> view = prof.memory_curve()
+        """
         from asc_notebook.views.timeline.curves import memory_view
 
         return memory_view(self._indexes())
 
     def utilization(self) -> "View":
-        """The device's busy share, cube and vector use, HBM bandwidth and clock, over time."""
+        """Draw the device's busy share, cube and vector use, HBM bandwidth and clock over time.
+
+        Returns:
+            A view that displays in a cell. Its `figure` is a plain Bokeh model.
+
+        Example:
+            >>> view = prof.utilization()
+        """
         from asc_notebook.views.timeline.curves import utilization_view
 
         return utilization_view(self._indexes())
 
     def flamegraph(self, time: str | None = None) -> "View":
-        """Time by phase, module and operator. `time` is `device` or `host`; by default both."""
+        """Draw the time by phase, module and operator.
+
+        Args:
+            time: `device` or `host`. By default both are offered.
+
+        Returns:
+            A view that displays in a cell. Its `figure` is a plain Bokeh model.
+
+        Example:
+            >>> view = prof.flamegraph(time="device")
+        """
         from asc_notebook.views.graph.flame import flame_view
 
         return flame_view(self._indexes(), time)
 
     def graph_view(self, color: str = "time") -> "View":
-        """`graph()` in layers, collapsed by module. `color` is `time` or `memory`."""
+        """Draw `graph()` in layers, collapsed by module.
+
+        Args:
+            color: What a node's colour shows: `time` or `memory`.
+
+        Returns:
+            A view that displays in a cell. Its `figure` is a plain Bokeh model.
+
+        Example:
+            >>> view = prof.graph_view(color="memory")
+        """
         from asc_notebook.views.graph.graph import graph_view
 
         return graph_view(self._indexes(), color)
 
     def explore(self) -> "DrillDown":
-        """The operator drill-down in plain ipywidgets. Its `selection` is a DataFrame.
+        """Open the operator drill-down, in plain ipywidgets.
 
-        It is the same one as in this profile's card, so `selection` follows clicks in either.
+        Returns:
+            The same widget as in this profile's card, so its `selection`, a DataFrame, follows
+            clicks in either.
+
+        Example:
+            >>> selected = prof.explore().selection
         """
         from asc_notebook.live.registry import drilldown_of
 
@@ -241,9 +400,9 @@ class Profile:
         return linked(self._data)
 
     def __repr__(self) -> str:
-        sizes = ((self.steps, "step"), (self.ops, "op"), (self.kernels, "kernel"))
-        counts = ", ".join(counted(len(table), noun, noun + "s") for table, noun in sizes)
-        return f"<Profile of {device_label(self.info)}: {counts}>"
+        steps, ops = counted(len(self.steps), "step", "steps"), counted(len(self.ops), "op", "ops")
+        kernels = counted(len(self.kernels), "kernel", "kernels")
+        return f"<Profile of {device_label(self.info)}: {steps}, {ops}, {kernels}>"
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
         from asc_notebook.views.profile.advice import advised_overview

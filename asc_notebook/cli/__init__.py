@@ -4,25 +4,25 @@ import sys
 
 import click
 
-from asc_notebook.cli.commands.advise import advise
 from asc_notebook.cli.commands.bench import bench
 from asc_notebook.cli.commands.cluster import cluster
 from asc_notebook.cli.commands.compare import compare
-from asc_notebook.cli.commands.export import export
 from asc_notebook.cli.commands.info import info
+from asc_notebook.cli.commands.profile import advise, export, summary, top
 from asc_notebook.cli.commands.run import run
-from asc_notebook.cli.commands.summary import summary, top
 from asc_notebook.cli.failures import ReportingGroup, report
+from asc_notebook.common.messages import tr
 
 
 @click.group(
     cls=ReportingGroup,
+    help=tr("Analyse profiles of PyTorch on Ascend NPUs, CUDA and the CPU."),
     commands=[summary, top, advise, export, compare, cluster, run, bench, info],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="asc_notebook")
 def command() -> None:
-    """Analyse profiles of PyTorch on Ascend NPUs, CUDA and the CPU."""
+    """Click runs this before any subcommand."""
 
 
 def main() -> None:

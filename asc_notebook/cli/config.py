@@ -1,57 +1,72 @@
-"""The YAML file that `run` and `bench` take with `--config`."""
+"""The YAML file that `run` and `bench` take with `--config`. msgspec checks its keys and values."""
 
-import difflib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import click
 import msgspec
 import yaml
 
+from asc_notebook.api.loading import read_text
+from asc_notebook.api.recording.options import CONFIG_OPTIONS, value_type
 from asc_notebook.common.messages import tr
-from asc_notebook.read.decode.blocks import text_blocks
-from asc_notebook.read.reading import Reading
 
+_NOT_EMPTY = msgspec.Meta(min_length=1)
 _Positive = Annotated[int, msgspec.Meta(ge=1)]
-_Text = Annotated[str, msgspec.Meta(min_length=1)]
-_SOME = msgspec.Meta(min_length=1)
+_Text = Annotated[str, _NOT_EMPTY]
+_Format = Literal["html", "json", "csv"]
+FORMATS = get_args(_Format)
 
 
-class Profiling(msgspec.Struct):
-    model: _Text | Annotated[list[_Text], _SOME] | None = None
-    batch_size: _Positive | Annotated[list[_Positive], _SOME] | None = None
-    num_iterations: _Positive | None = None
-    warmup_iterations: Annotated[int, msgspec.Meta(ge=0)] | None = None
+class _Section(msgspec.Struct, forbid_unknown_fields=True):
+    pass
 
 
-class Output(msgspec.Struct):
-    format: Literal["html", "json", "csv"] | None = None
+class _Workload(_Section):
+    model: _Text | Annotated[list[_Text], _NOT_EMPTY] | None = None
+    batch_size: _Positive | Annotated[list[_Positive], _NOT_EMPTY] | None = None
+
+
+_RECORDING_KEYS: list[Any] = [
+    (key, Annotated[value_type(option), msgspec.Meta(ge=option.least)] | None, None)
+    for key, option in CONFIG_OPTIONS.items()
+]
+Profiling: Any = msgspec.defstruct("Profiling", _RECORDING_KEYS, bases=(_Workload,))
+
+
+class Output(_Section):
+    format: _Format | None = None
     path: _Text | None = None
 
 
-class Visualization(msgspec.Struct):
+class Visualization(_Section):
     plot_compute_graph: bool = True
     plot_memory: bool = True
     plot_npu_utilization: bool = True
 
 
-class Config(msgspec.Struct):
+class Config(_Section):
     profiling: Profiling = msgspec.field(default_factory=Profiling)
     output: Output = msgspec.field(default_factory=Output)
     visualization: Visualization = msgspec.field(default_factory=Visualization)
 
-
-_KEYS = {field.name: field.type.__struct_fields__ for field in msgspec.structs.fields(Config)}
+    def as_flags(self) -> dict[str, Any]:
+        """Return what `profiling` and `visualization` set, by the names of the flags."""
+        values = msgspec.structs.asdict(self.profiling) | msgspec.structs.asdict(self.visualization)
+        renamed = {key: option.name for key, option in CONFIG_OPTIONS.items()}
+        return {renamed.get(key, key): value for key, value in values.items() if value is not None}
 
 
 class _Loader(yaml.SafeLoader):
+    """Mends two silent misreadings of PyYAML, which happen before msgspec sees the values."""
+
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         """PyYAML would let the last of two equal keys win."""
         seen = set()
         for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
-                    problem = tr("{value} is given twice").format(value=key.value)
+                    problem = tr("{key} is given twice").format(key=key.value)
                     raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
@@ -66,55 +81,27 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_yaml_int)
 
 def read_config(file: Path) -> Config:
     try:
-        is_empty = file.is_file() and not file.read_bytes().strip()
-        text = "" if is_empty else b"".join(text_blocks(file, Reading())).decode()
-        document = yaml.load(text, _Loader)
+        document = yaml.load(read_text(file), _Loader)
     except OSError as error:
-        raise click.UsageError(
-            tr("{file} cannot be read: {strerror}.").format(file=file, strerror=error.strerror)
-        ) from None
+        message = tr("{file} cannot be read: {cause}.")
+        raise click.UsageError(message.format(file=file, cause=error.strerror)) from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
-        where = f", line {mark.line + 1}" if mark else ""
+        place = tr("{file}, line {line}").format(file=file, line=mark.line + 1) if mark else file
         cause = getattr(error, "problem", None) or str(error).splitlines()[0]
-        raise click.UsageError(
-            tr("{file}{where} is not valid YAML: {cause}.").format(
-                file=file, where=where, cause=cause
-            )
-        ) from None
+        message = tr("{place} is not valid YAML: {cause}.")
+        raise click.UsageError(message.format(place=place, cause=cause)) from None
+    sections = {field.name: field.type for field in msgspec.structs.fields(Config)}
     if isinstance(document, dict):
-        _check_keys(file, document)
-        document = {name: section for name, section in document.items() if section is not None}
+        # A section whose keys are all commented out reads as None.
+        document |= {name: {} for name in sections if document.get(name) is None}
     try:
         return msgspec.convert({} if document is None else document, Config)
     except msgspec.ValidationError as error:
-        cause, _, key = str(error).replace("`", "").partition(" - at $.")
-        cause = cause.replace(" | null", "").replace("object", "keys with values")
-        choices = tr(" Choose html, json or csv.") if key == "output.format" else ""
-        raise click.UsageError(
-            tr("{file}: {key} is wrong. {cause}.{choices}").format(
-                file=file, key=key or "its content", cause=cause, choices=choices
-            )
-        ) from None
-
-
-def _check_keys(file: Path, document: dict[Any, Any]) -> None:
-    known = [f"{name}.{key}" for name, keys in _KEYS.items() for key in keys]
-    for name, section in document.items():
-        keys = section if isinstance(section, dict) else ()
-        unknown = [f"{name}.{key}" for key in keys if f"{name}.{key}" not in known]
-        if name not in _KEYS or unknown:
-            key = unknown[0] if name in _KEYS else str(name)
-            close = difflib.get_close_matches(key.lower(), [*_KEYS, *known], 1, 0.8)
-            close += [other for other in known if other.endswith(f".{key.rpartition('.')[2]}")]
-            choices = ", ".join(_KEYS.get(name, _KEYS))
-            advice = (
-                tr("Did you mean {close}?").format(close=close[-1])
-                if close
-                else tr("The keys there are {choices}.").format(choices=choices)
-            )
-            raise click.UsageError(
-                tr("{file} has the unknown key {key}. {advice}").format(
-                    file=file, key=key, advice=advice
-                )
-            )
+        keys = (
+            f"{name}.{key}" for name, kind in sections.items() for key in kind.__struct_fields__
+        )
+        message = tr("{file}: {cause}. The keys are {keys}. The formats are {formats}.").format(
+            file=file, cause=error, keys=", ".join(keys), formats=", ".join(FORMATS)
+        )
+        raise click.UsageError(message) from None

@@ -40,28 +40,38 @@ def _reported() -> Iterator[None]:
         raise click.exceptions.Exit(report(error)) from None
 
 
+@contextmanager
+def usage_errors(*kinds: type[Exception]) -> Iterator[None]:
+    """Report these errors as the user's mistake: one message, and status 2."""
+    try:
+        yield
+    except kinds as error:
+        raise click.UsageError(str(error)) from None
+
+
 def report(error: Exception) -> int:
     """Say what went wrong, and return the exit status."""
     if isinstance(error, click.Abort):
         return INTERRUPTED
     explanation = _explanation(error)
-    message = explanation or (
-        tr(
-            "The command stopped at an unexpected {type}, so it has no result. Please report this "
-            "with the traceback above."
-        ).format(type=type(error).__name__)
+    unexpected = tr(
+        "The command stopped at an unexpected {type}, so it has no result. Please report this with "
+        "the traceback above."
     )
+    message = explanation or unexpected.format(type=type(error).__name__)
+    # Click raises the whole help as an error where no subcommand is given.
+    is_help = isinstance(error, getattr(click.exceptions, "NoArgsIsHelpError", ()))
     # Standard error may lie on the same full disk, and the status must get through.
     with suppress(OSError):
         if not explanation:
             traceback.print_exception(error)
-        prefix = "" if message.startswith("Usage:") else "asc-notebook: "
-        click.echo(prefix + message, err=True)
+        click.echo(message if is_help else f"asc-notebook: {message}", err=True)
     _drop_unwritable_output()
     return CANNOT_PROCEED if explanation else OUR_FAULT
 
 
 def _explanation(error: Exception) -> str | None:
+    """Return the message for a failure that is not our fault, else None."""
     if isinstance(error, click.ClickException):
         return error.format_message()
     if isinstance(error, CaptureError | RecordingError):
@@ -69,19 +79,16 @@ def _explanation(error: Exception) -> str | None:
     if isinstance(error, MemoryError):
         return tr("The command ran out of memory. Give it more, or use a shorter capture.")
     if isinstance(error, BrokenPipeError):
-        return tr(
-            "The output is incomplete, since the program that was reading it closed the pipe."
-        )
+        return tr("The output is incomplete, since the program reading it closed the pipe.")
     if isinstance(error, OSError):
         subject = error.filename or tr("The output or a temporary file")
-        return tr("{subject} cannot be used, so the result is incomplete: {strerror}.").format(
-            subject=subject, strerror=error.strerror or error
-        )
+        message = tr("{file} cannot be used, so the result is incomplete: {cause}.")
+        return message.format(file=subject, cause=error.strerror or error)
     return None
 
 
 def _drop_unwritable_output() -> None:
-    """Python would try it again on the way out, and replace our status with its own."""
+    """Python would flush such output again at exit, and replace our status with its own."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()

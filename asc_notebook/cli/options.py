@@ -8,99 +8,101 @@ from pathlib import Path
 from typing import Any
 
 import click
-import msgspec
 
-from asc_notebook.api.loading import load
-from asc_notebook.common.limits import Limits
-from asc_notebook.common.messages import tr
-from asc_notebook.common.plain_values import plain_value
+from asc_notebook import Limits, load
+from asc_notebook.api.recording.options import command_flags, value_type
+from asc_notebook.cli.failures import usage_errors
+from asc_notebook.common.messages import prose, tr
 
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _LIMIT_NAMES = [limit.name for limit in fields(Limits)]
+
+
+def recording_flags(*names: str) -> Decorator:
+    """Add the flags of these recording options, as `record/options.py` declares them."""
+    return combined([_recording_flag(name) for name in names])
+
+
+def _recording_flag(name: str) -> Decorator:
+    flags, option = command_flags(name)
+    add = functools.partial(click.option, *flags, name, help=option.command_help or option.help)
+    if option.type is bool:
+        return add(is_flag=True, callback=lambda context, flag, given: given != option.default)
+    kind = int if value_type(option) is int else str
+    return add(
+        type=kind if option.least is None else click.IntRange(option.least),
+        metavar=option.metavar,
+        multiple=option.default == (),
+        # A count stays None until it is given, since its default depends on what is run.
+        default=option.default if option.type is str else None,
+    )
+
+
+def combined(options: list[Decorator]) -> Decorator:
+    """Return one decorator that adds these options in order."""
+    return lambda command: functools.reduce(lambda inner, add: add(inner), options[::-1], command)
 
 
 def _device_number(text: str) -> int:
     """`npu:1` is how a device is named for recording, so it is taken here too."""
     if not (found := re.fullmatch(r"(?:npu:|cuda:)?(\d{1,9})", text)):
-        raise click.BadParameter(
-            tr("write the device's number, such as 0 or npu:0, not {text!r}").format(text=text)
-        )
+        message = tr("write the device's number, such as 0 or npu:0, not {text!r}")
+        raise click.BadParameter(message.format(text=text))
     return int(found[1])
 
 
-as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def _limits(context: click.Context, option: click.Parameter, settings: Iterable[str]) -> Limits:
+    values = {}
+    for setting in settings:
+        name, _, value = setting.partition("=")
+        if name not in _LIMIT_NAMES or not value.isdecimal() or not int(value):
+            fault = tr("--limit takes NAME=N with a positive N and one of {names}, not {text!r}.")
+            fault = fault.format(names=", ".join(_LIMIT_NAMES), text=setting)
+            hint = tr("For fewer rows, use -n.") if setting.isdecimal() else None
+            raise click.UsageError(prose(fault, hint))
+        values[name] = int(value)
+    return Limits(**values)
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help=tr("Print JSON."))
 rank = click.option("--rank", type=click.IntRange(0), help=tr("Rank to open, of several."))
 device = click.option(
     "--device", type=_device_number, metavar="N", help=tr("Device to open, of several.")
 )
-include = click.option(
-    "--include", multiple=True, metavar="PACKAGE", help=tr("Count its lines as yours.")
-)
 limit = click.option(
     "--limit",
+    "limits",
     multiple=True,
+    callback=_limits,
     metavar="NAME=N",
-    help=tr("Set {limit_names}.").format(limit_names=" or ".join(_LIMIT_NAMES)),
+    help=tr("Set one of {names}.").format(names=", ".join(_LIMIT_NAMES)),
 )
 redact = click.option(
     "--redact", is_flag=True, help=tr("Remove home folders, user and host names and source text.")
 )
-force = click.option("--force", is_flag=True, help=tr("Replace a file that no rerun wrote."))
+force = recording_flags("overwrite")
 
 
-def outputs(suffixes: Iterable[str]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def outputs(suffixes: Iterable[str]) -> Decorator:
     text = tr("Also write {suffixes}. May be repeated.").format(suffixes=", ".join(suffixes))
     return click.option("-o", "--output", "outputs", multiple=True, type=Path, help=text)
 
 
 def with_profile(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the path and the options that open a capture, and pass the Profile instead."""
+    """Add the path and the options that open a capture, and pass the Profile in their place."""
 
     @click.argument("path")
     @rank
     @device
-    @include
-    @click.option(
-        "--step", type=int, multiple=True, help=tr("Keep this step only. May be repeated.")
-    )
+    @recording_flags("include")
+    @click.option("--step", type=int, multiple=True, help=tr("Keep this step only. Repeatable."))
     @limit
     @functools.wraps(command)
-    def opened(
-        path: str,
-        rank: int | None,
-        device: int | None,
-        include: tuple[str, ...],
-        step: tuple[int, ...],
-        limit: tuple[str, ...],
-        **options: Any,
-    ) -> None:
-        try:
-            profile = load(
-                path, rank=rank, device=device, include=include, limits=parse_limits(limit)
-            )
+    def opened(path: str, step: tuple[int, ...], **options: Any) -> None:
+        opening = {name: options.pop(name) for name in ("rank", "device", "include", "limits")}
+        with usage_errors(ValueError):
+            profile = load(path, **opening)
             profile = profile.select(step=step) if step else profile
-        except ValueError as error:
-            raise click.UsageError(str(error)) from None
         command(profile, **options)
 
     return opened
-
-
-def print_json(document: object) -> None:
-    """Unknown values become null."""
-    click.echo(msgspec.json.format(msgspec.json.encode(document, enc_hook=plain_value)))
-
-
-def parse_limits(settings: tuple[str, ...]) -> Limits:
-    values = {}
-    for setting in settings:
-        name, _, value = setting.partition("=")
-        if name not in _LIMIT_NAMES or not value.isdecimal() or not int(value):
-            raise click.UsageError(
-                tr(
-                    "--limit takes NAME=N with a positive N and one of {limit_names}, not "
-                    "{setting!r}."
-                ).format(limit_names=", ".join(_LIMIT_NAMES), setting=setting)
-                + tr(" For fewer rows, use -n.") * setting.isdecimal()
-            )
-        values[name] = int(value)
-    return Limits(**values)

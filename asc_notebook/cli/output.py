@@ -3,34 +3,33 @@
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import click
+import msgspec
 
-from asc_notebook.cli.config import Output
+from asc_notebook.api.exporting import prepare_target
+from asc_notebook.cli.config import FORMATS, Output
+from asc_notebook.cli.failures import usage_errors
 from asc_notebook.common.messages import tr
-from asc_notebook.export.targets import check_target, suffix_of
-from asc_notebook.views.core.overview import Notice, Overview, TextTable
-from asc_notebook.views.core.plain_text import overview_text, table_text
+from asc_notebook.common.plain_values import plain_value
+
+SUFFIXES = [f".{name}" for name in FORMATS]
 
 
-def print_report(
-    heading: str, verdict: str, notices: list[Notice], tables: Sequence[TextTable]
-) -> None:
-    first, *others = tables
-    top = overview_text(Overview(heading, verdict, notices, [], [], first))
-    click.echo("\n\n".join([top, *map(table_text, others)]))
+def print_json(document: object) -> None:
+    """Unknown values become null."""
+    click.echo(msgspec.json.format(msgspec.json.encode(document, enc_hook=plain_value)))
 
 
-FORMATS = ("html", "json", "csv")
-_SUFFIXES = [f".{name}" for name in FORMATS]
+def print_notices(lines: Iterable[str]) -> None:
+    for line in lines:
+        click.echo(line, err=True)
 
 
-def report_path(
-    stem: str, flags: Output, configured: Output, sources: Iterable[str], force: bool
-) -> Path:
+def report_path(stem: str, flags: Output, configured: Output) -> Path:
     """A path without a suffix is a folder. A name that we choose is never that of an old report."""
     text = flags.path or configured.path or "."
     path = Path(text).expanduser().absolute()
@@ -39,40 +38,30 @@ def report_path(
         stem = re.sub(r"[^\w.-]+", "-", stem)
         numbers = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
         names = (path / f"{stem}{number}.{chosen}" for number in numbers)
-        path = next(name for name in names if not os.path.lexists(name))
-    elif path.suffix.lower() in _SUFFIXES and path.suffix.lower() != f".{chosen}":
+        return next(name for name in names if not os.path.lexists(name))
+    if path.suffix.lower() in SUFFIXES and path.suffix.lower() != f".{chosen}":
+        # A flag wins over the file, but two flags or two keys must agree.
         if flags.format and not flags.path:
-            path = path.with_suffix(f".{chosen}")
-        elif flags.format or (configured.format and not flags.path):
-            raise click.UsageError(
-                tr("The format is {chosen}, but the path {text} says otherwise.").format(
-                    chosen=chosen, text=text
-                )
-            )
-    return checked_target(path, _SUFFIXES, sources, force)
+            return path.with_suffix(f".{chosen}")
+        if flags.format or (configured.format and not flags.path):
+            message = tr("The format is {format}, but the path {path} says otherwise.")
+            raise click.UsageError(message.format(format=chosen, path=text))
+    return path
 
 
 def checked_target(
-    path: Path, suffixes: Iterable[str], sources: Iterable[str], force: bool = False
+    path: Path, suffixes: Iterable[str], sources: Iterable[str], overwrite: bool
 ) -> Path:
-    path = path.expanduser()
-    try:
-        suffix_of(path, suffixes)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        check_target(path, [Path(source).expanduser() for source in sources], force)
-    except (ValueError, OSError) as error:
-        raise click.UsageError(str(error)) from None
-    return path
+    with usage_errors(ValueError, OSError):
+        return prepare_target(path, suffixes, sources, overwrite)
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
+    """Say that the file was written, or why it was not."""
     try:
         yield
     except OSError as error:
-        raise click.UsageError(
-            tr("{path} cannot be written: {strerror}").format(
-                path=path, strerror=error.strerror or error
-            )
-        ) from None
-    click.echo(f"Wrote {path}", err=True)
+        message = tr("{path} cannot be written: {cause}")
+        raise click.UsageError(message.format(path=path, cause=error.strerror or error)) from None
+    click.echo(tr("Wrote {path}").format(path=path), err=True)

@@ -1,14 +1,17 @@
 """A magic's line: its options, and in the line form the code that follows them."""
 
 import argparse
+import inspect
 import keyword
 import os
 import re
-from collections.abc import Mapping
-from typing import Any, NoReturn
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NoReturn, TypeVar
 
 from IPython.core.error import UsageError
 
+from asc_notebook.api.recording.options import magic_flag
 from asc_notebook.common.messages import tr
 
 # An expression may hold sets, dictionaries and f-strings, nested up to five deep.
@@ -22,20 +25,36 @@ _VARIABLE = re.compile(
 )
 
 
+_Magic = TypeVar("_Magic", bound=Callable[..., Any])
+
+
 class Parser(argparse.ArgumentParser):
     def __init__(self, magic: str) -> None:
-        super().__init__(prog=magic, add_help=False, allow_abbrev=False)
-        self.add_argument("-q", "--quiet", action="store_true")
-
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(
-            tr("{message}. The code was not run; %%{prog}? lists the options.").format(
-                message=message, prog=self.prog
-            )
+        layout = partial(argparse.HelpFormatter, width=96)
+        super().__init__(
+            magic, argparse.SUPPRESS, formatter_class=layout, add_help=False, allow_abbrev=False
         )
 
+    def add_recording_option(self, name: str, **changes: Any) -> None:
+        """Add an option that `record/options.py` declares, perhaps with another help or default."""
+        flag, keywords = magic_flag(name)
+        self.add_argument(flag, **keywords | changes)
+
+    def add_quiet(self) -> None:
+        self.add_argument("-q", "--quiet", action="store_true", help=tr("Display nothing."))
+
+    def documenting(self, magic: _Magic) -> _Magic:
+        """Decorate a magic: the help of these options replaces `{options}` in its docstring."""
+        manual = inspect.cleandoc(magic.__doc__ or "")
+        magic.__doc__ = manual.replace("{options}", self.format_help().strip())
+        return magic
+
+    def error(self, message: str) -> NoReturn:
+        refusal = tr("{cause}. The code was not run; %%{magic}? lists the options.")
+        raise UsageError(refusal.format(cause=message, magic=self.prog))
+
     def parse_cell_line(self, line: str, variables: Mapping[str, Any]) -> argparse.Namespace:
-        """Adds `name`, the variable that receives the result, or None."""
+        """Return the options, with `name`: the variable that receives the result, or None."""
         words, position = [], 0
         while (word := _WORD.match(line, position)) and not word[1].startswith("#"):
             words.append(self._expanded(word[1], variables))
@@ -45,7 +64,7 @@ class Parser(argparse.ArgumentParser):
         options, others = self.parse_known_args(words)
         if len(others) > 1 or any(word.startswith("-") for word in others):
             unknown = [word for word in others if word.startswith("-")] or others[1:]
-            self.error(tr("unrecognized arguments: {unknown}").format(unknown=" ".join(unknown)))
+            self.error(tr("unrecognized arguments: {words}").format(words=" ".join(unknown)))
         options.name = next(iter(others), None)
         if others and (not options.name.isidentifier() or keyword.iskeyword(options.name)):
             self.error(tr("{name!r} cannot be the name of a variable").format(name=options.name))
@@ -75,14 +94,11 @@ class Parser(argparse.ArgumentParser):
             if text is None:
                 return found[0][0]
             try:
-                # They are passed as globals, since generators and lambdas see no other names.
+                # The variables are passed as globals, the only names that a lambda sees.
                 return str(eval(text, {**os.environ, **variables}))
             except Exception as error:
-                self.error(
-                    tr(
-                        "{found} cannot be filled in ({error}); 'single quotes' keep it as is"
-                    ).format(found=found[0], error=error)
-                )
+                message = tr("{text} cannot be filled in ({error}); 'single quotes' keep it as is")
+                self.error(message.format(text=found[0], error=error))
 
         return "".join(
             part["literal"] or _VARIABLE.sub(value, part["quoted"] or part["bare"] or "")

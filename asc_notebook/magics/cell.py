@@ -12,13 +12,12 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from asc_notebook.common.interrupts import users_code
 from asc_notebook.common.messages import tr
-from asc_notebook.tables.source_text import lines_of
 
 _EXECUTION_COUNT = re.compile(r"In\[(\d+)\]")
 
 
 class Cell:
-    """Compiled on creation, so that neither a syntax error nor compiling is measured."""
+    """A magic's code. It is compiled on creation, so that compiling is not measured."""
 
     def __init__(
         self,
@@ -46,13 +45,14 @@ class Cell:
         __tracebackhide__ = True
         names = self._shell.user_global_ns, self._locals
         if self._locals is not self._shell.user_ns:
-            # Inside a function. A comprehension would not see its variables otherwise.
+            # In a function, a comprehension sees the local variables only if they are globals too.
             names = {**names[0], **self._locals}, self._locals
         for statement in self._statements:
             exec(statement, *names)
         return eval(self._last_value, *names) if self._last_value else None
 
     def _compile(self, body: list[ast.stmt]) -> tuple[list[CodeType], CodeType | None]:
+        """Return the statements, and the last expression if the shell would show its value."""
         __tracebackhide__ = True
         shown = self._shell.ast_node_interactivity
         last = body[-1] if body else None
@@ -60,7 +60,7 @@ class Cell:
             name = ast.copy_location(ast.Name(target.id, ast.Load()), target)
             body = [*body, last := ast.copy_location(ast.Expr(name), target)]
         has_value = isinstance(last, ast.Expr) and shown != "none"
-        # One at a time, as IPython does, so that a `__future__` import takes effect.
+        # Statements are compiled singly, as in IPython, so that `__future__` imports take effect.
         statements = [
             self._code(ast.Interactive([node]), "single")
             if shown == "all"
@@ -97,16 +97,17 @@ def _calling_cell(shell: InteractiveShell) -> tuple[int, int]:
 
 
 def _typed_heading(shell: InteractiveShell, code: str) -> tuple[int, str] | None:
-    """The running cell's count, and its magics as comments. Ours may stand below others."""
+    """Return the running cell's count, and its magics as comments. Ours may not be the first."""
     history = shell.history_manager.input_hist_raw if shell.history_manager else [""]
     typed, code = history[-1].strip(), code.rstrip()
     if not (typed.startswith("%%") and typed.endswith(f"\n{code}")):
         return None
-    return len(history) - 1, "".join(f"#{line}\n" for line in lines_of(typed[: -len(code) - 1]))
+    magic_lines = typed[: -len(code) - 1].split("\n")
+    return len(history) - 1, "".join(f"#{line}\n" for line in magic_lines)
 
 
 def _leading_blanks(code: str) -> str:
-    """IPython drops these, which would shift every line number."""
+    """IPython drops blank lines at the start, which would shift every line number."""
     return "\n" * code[: len(code) - len(code.lstrip())].count("\n")
 
 

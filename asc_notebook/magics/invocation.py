@@ -3,23 +3,28 @@
 import re
 import sys
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from IPython.core import magic
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
 
-from asc_notebook.common.errors import RecordingError
+from asc_notebook.common.errors import OptionError, RecordingError
 from asc_notebook.common.interrupts import breakable
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.magics.arguments import Parser
 from asc_notebook.magics.cell import Cell
-from asc_notebook.record.options import OptionError
 
 _HIDES_LINES = re.compile(r"\s*(%%(time|timeit|prun))\b")
-_PRECIOUS = {"Module": "a model", "Optimizer": "an optimizer"}
+
+
+def code_magic(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a method a line and cell magic whose code runs as typed, in the caller's scope."""
+    method = magic.output_can_be_silenced(magic.line_cell_magic(method))
+    return magic.no_var_expand(magic.needs_local_scope(method))
 
 
 class Invocation:
@@ -44,39 +49,40 @@ class Invocation:
         self.name: str | None = self.options.pop("name")
         self.quiet: bool = self.options.pop("quiet")
         self._magic_line = None if cell is None else f"%%{parser.prog} {line}"
-        if self.name and (kind := self._precious(self.name)):
-            parser.error(
-                tr(
-                    "{name} holds {kind}, which the result would replace. The first word names a "
-                    "variable for the result: choose another, or leave it out"
-                ).format(name=self.name, kind=kind)
+        if self.name and (loss := self._loss_in(self.name)):
+            advice = tr(
+                "The first word names a variable for the result: choose another, or leave it out"
             )
+            parser.error(prose(loss.format(name=self.name), advice))
 
-    def _precious(self, name: str) -> str | None:
+    def _loss_in(self, name: str) -> str | None:
         """`%%npucheck model` reads like "check my model", whose weights may exist nowhere else."""
         classes = type(self.shell.user_ns.get(name)).__mro__
         of_torch = {kind.__name__ for kind in classes if kind.__module__.split(".")[0] == "torch"}
         if "Tensor" in of_torch and re.search(rf"\b{name}\b", self.code):
-            return tr("a tensor of this code")
-        return next((noun for kind, noun in _PRECIOUS.items() if kind in of_torch), None)
+            return tr("{name} holds a tensor of this code, which the result would replace.")
+        if "Module" in of_torch:
+            return tr("{name} holds a model, which the result would replace.")
+        if "Optimizer" in of_torch:
+            return tr("{name} holds an optimizer, which the result would replace.")
+        return None
 
     @property
     def has_code(self) -> bool:
         is_comment = self._magic_line is None and self.code.startswith("#")
         return bool(self.code.strip()) and not is_comment
 
-    def compiled(self, verb: str) -> Cell:
+    def compiled(self, no_code: str) -> Cell:
+        """`no_code` is the message for a magic that was given none."""
         __tracebackhide__ = True
         if not self.has_code:
-            self.parser.error(tr("there is no code to {verb}").format(verb=verb))
+            self.parser.error(no_code)
         if inner := _HIDES_LINES.match(self.code):
-            print(
-                tr(
-                    "{inner} hides the lines of the code, so all work goes to its own line. Put it "
-                    "above %%{prog}."
-                ).format(inner=inner[1], prog=self.parser.prog),
-                file=sys.stderr,
+            message = tr(
+                "{inner} hides the lines of the code, so all work goes to its own line. Put it "
+                "above %%{magic}."
             )
+            print(message.format(inner=inner[1], magic=self.parser.prog), file=sys.stderr)
         return Cell(self.shell, self.code, self._local_names, magic_line=self._magic_line)
 
     @contextmanager
@@ -87,7 +93,8 @@ class Invocation:
         except OptionError as error:
             self.parser.error(str(error))
         except RecordingError as error:
-            raise UsageError(f"{error}{' The code was not run.' * self.has_code}") from None
+            not_run = tr("The code was not run.") if self.has_code else None
+            raise UsageError(prose(str(error), not_run)) from None
 
     def store(self, result: object) -> None:
         names = filter(None, (f"_{self.parser.prog}", self.name))
@@ -98,12 +105,8 @@ class Invocation:
             if not self.quiet:
                 breakable(display)(result)
         except KeyboardInterrupt:
-            print(
-                tr("The result is kept in {name}.").format(
-                    name=self.name or f"_{self.parser.prog}"
-                ),
-                file=sys.stderr,
-            )
+            name = self.name or f"_{self.parser.prog}"
+            print(tr("The result is kept in {name}.").format(name=name), file=sys.stderr)
             raise
 
     def deliver(self, result: object) -> None:

@@ -11,15 +11,15 @@ from typing import Any
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 
-from asc_notebook.api.compare.benchmark import Benchmark
-from asc_notebook.api.compare.sweeping import DEFAULT_WARMUP, Setting, Sweep, SweepOptions
+from asc_notebook.api.compare.sweeping import DEFAULT_WARMUP, Setting, Sweep
+from asc_notebook.api.recording.options import recording_options
+from asc_notebook.common.errors import OptionError
 from asc_notebook.common.interrupts import uninterrupted
 from asc_notebook.common.messages import tr
 from asc_notebook.common.progress import CellLine
 from asc_notebook.magics.arguments import BRACES, Parser
 from asc_notebook.magics.invocation import Invocation
 from asc_notebook.magics.sweeps import Choice, amounts, likely_typos, parse_sweeps, restored
-from asc_notebook.record.options import OptionError
 
 _QUOTED_SWEEP = re.compile(r"""(--sweep=)?\w+=[^$]*["']""")
 
@@ -27,12 +27,31 @@ _QUOTED_SWEEP = re.compile(r"""(--sweep=)?\w+=[^$]*["']""")
 class _BenchParser(Parser):
     def __init__(self) -> None:
         super().__init__("npubench")
-        self.add_argument("--sweep", action="extend", nargs="+", default=[])
-        self.add_argument("--items")
-        self.add_argument("--device", default="auto")
-        self.add_argument("--repeat", type=int)
-        self.add_argument("--warmup", type=int, default=DEFAULT_WARMUP)
-        self.add_argument("--no-profile", dest="profiled", action="store_false")
+        sweep = tr(
+            "Set VAR to each value in turn, and restore it afterwards. A value is a number, the "
+            "name of one of your objects, or text; quote text that is also a name. With several "
+            "variables, every combination runs."
+        )
+        self.add_argument(
+            "--sweep", action="extend", nargs="+", default=[], metavar="VAR=A,B,C", help=sweep
+        )
+        items = tr(
+            "The items that one call handles, such as 64, batch or len(x). The best setting is "
+            "then the one with most items a second. Without it, the quickest is the best only if "
+            "the settings do the same work."
+        )
+        self.add_argument("--items", metavar="EXPR", help=items)
+        repeat = tr("Timed calls. The default is as many as fit a second, from 5 to 1,000.")
+        self.add_recording_option("repeat", help=repeat)
+        warmup = tr("Untimed calls after the first. The default is 2.")
+        self.add_recording_option("warmup", default=DEFAULT_WARMUP, help=warmup)
+        self.add_recording_option("device")
+        no_profile = tr(
+            "Leave out the profiled passes, which give utilization on an accelerator, peak memory "
+            "on the CPU, and the shapes that show whether work differs."
+        )
+        self.add_argument("--no-profile", dest="profiled", action="store_false", help=no_profile)
+        self.add_quiet()
 
     def parse_cell_line(self, line: str, variables: Mapping[str, Any]) -> argparse.Namespace:
         options = super().parse_cell_line(line, variables)
@@ -48,11 +67,15 @@ class _BenchParser(Parser):
         return word if is_quoted else super()._expanded(word, variables)
 
 
+_PARSER = _BenchParser()
+
+
 @magics_class
 class BenchMagics(Magics):
     @no_var_expand
     @cell_magic
     @uninterrupted
+    @_PARSER.documenting
     def npubench(self, line: str, cell: str) -> None:
         """Time PyTorch code without a profiler, once or over a sweep of settings.
 
@@ -67,21 +90,7 @@ class BenchMagics(Magics):
         A setting that runs out of memory is a row too. After any other error, the result has the
         settings that were finished.
 
-        Options:
-
-        --sweep VAR=A,B,C  Set VAR to each value in turn, and restore it afterwards. A value is a
-                           number, the name of one of your objects, or text; quote text that is
-                           also a name. With several variables, every combination runs.
-        --items EXPR       The items that one call handles, such as 64, batch or len(x). The best
-                           setting is then the one with most items a second. Without it, the
-                           quickest is the best only if the settings do the same work.
-        --repeat N         Timed calls. The default is as many as fit a second, from 5 to 1,000.
-        --warmup N         Untimed calls after the first. The default is 2.
-        --device DEVICE    What to wait for and measure: auto, npu[:N], cuda[:N] or cpu. Tensors
-                           are never moved.
-        --no-profile       Leave out the profiled passes, which give utilization on an accelerator,
-                           peak memory on the CPU, and the shapes that show whether work differs.
-        -q, --quiet        Display nothing.
+        {options}
 
         Examples::
 
@@ -95,17 +104,16 @@ class BenchMagics(Magics):
             sizes.export("sizes.html")
         """
         __tracebackhide__ = True
-        use = Invocation(self.shell, _BenchParser(), line, cell)
-        code, names = use.compiled("time"), use.shell.user_ns
-        sweeps, items = use.options.pop("sweep"), use.options.pop("items")
+        use = Invocation(self.shell, _PARSER, line, cell)
+        code, names = use.compiled(tr("there is no code to time")), use.shell.user_ns
+        sweeps, items = use.options["sweep"], use.options["items"]
         with use.preparing():
             choices = parse_sweeps(sweeps, names)
             if use.name in choices:
-                raise OptionError(
-                    tr("{name} cannot both be swept and receive the result").format(name=use.name)
-                )
+                message = tr("{name} cannot both be swept and receive the result")
+                raise OptionError(message.format(name=use.name))
             count_items = None if items is None else _counter(items, names)
-            sweep = Sweep(SweepOptions(**use.options))
+            sweep = Sweep(recording_options(use.options), use.options["profiled"])
         for doubt in likely_typos(choices):
             print(doubt, file=sys.stderr)
 
@@ -117,7 +125,7 @@ class BenchMagics(Magics):
                 try:
                     return code.run()
                 finally:
-                    # The cell may assign to them, as in `x = x.half()`.
+                    # The cell may assign to a swept variable, as in `x = x.half()`.
                     names.update(values)
 
             names.update(values)
@@ -137,27 +145,22 @@ class BenchMagics(Magics):
             raise UsageError(f"{error}.") from None
         finally:
             progress.write("")
-            use.deliver(Benchmark(sweep.data) if sweep.data.trials else None)
+            use.deliver(sweep.result())
 
 
 def _counter(expression: str, names: dict[str, Any]) -> Callable[[], object]:
+    """Compile `--items` now, and return a function that works it out for each setting."""
     try:
         code = compile(expression.strip(), "<items>", "eval")
     except SyntaxError:
-        raise OptionError(
-            tr("--items takes a number or an expression, not {expression!r}").format(
-                expression=expression
-            )
-        ) from None
+        message = tr("--items takes a number or an expression, not {expression!r}")
+        raise OptionError(message.format(expression=expression)) from None
 
     def count() -> object:
         try:
             return eval(code, names)
         except Exception as error:
-            raise OptionError(
-                tr("--items {expression} cannot be worked out: {error}").format(
-                    expression=expression, error=error
-                )
-            ) from None
+            message = tr("--items {expression} cannot be worked out: {error}")
+            raise OptionError(message.format(expression=expression, error=error)) from None
 
     return count

@@ -2,35 +2,29 @@
 
 from typing import Any
 
-from IPython.core.magic import (
-    Magics,
-    line_cell_magic,
-    magics_class,
-    needs_local_scope,
-    no_var_expand,
-    output_can_be_silenced,
-)
+from IPython.core.magic import Magics, magics_class
 
 from asc_notebook.api.numerics.number_check import NumberProbe
+from asc_notebook.api.recording.options import recording_options
 from asc_notebook.common.interrupts import uninterrupted
+from asc_notebook.common.messages import tr
 from asc_notebook.magics.arguments import Parser
-from asc_notebook.magics.invocation import Invocation
-from asc_notebook.record.options import RecordOptions
+from asc_notebook.magics.invocation import Invocation, code_magic
 
-
-def _parser() -> Parser:
-    parser = Parser("npucheck")
-    parser.add_argument("--device", default="auto")
-    return parser
+_DEVICE_HELP = tr(
+    "Check only the results on npu[:N], cuda[:N] or cpu. The default, auto, checks every device. "
+    "Tensors are never moved."
+)
+_PARSER = Parser("npucheck")
+_PARSER.add_recording_option("device", help=_DEVICE_HELP)
+_PARSER.add_quiet()
 
 
 @magics_class
 class CheckMagics(Magics):
-    @no_var_expand
-    @needs_local_scope
-    @output_can_be_silenced
-    @line_cell_magic
+    @code_magic
     @uninterrupted
+    @_PARSER.documenting
     def npucheck(
         self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None
     ) -> Any:
@@ -51,11 +45,7 @@ class CheckMagics(Magics):
         operator. The result goes to the variable NAME and to ``_npucheck``; its ``first`` is None
         if all is well.
 
-        Options:
-
-        --device DEVICE  Check only the results on npu[:N], cuda[:N] or cpu. The default, auto,
-                         checks every device. Tensors are never moved.
-        -q, --quiet      Display nothing.
+        {options}
 
         Examples::
 
@@ -65,10 +55,10 @@ class CheckMagics(Magics):
             check.first.module, check.first.line
         """
         __tracebackhide__ = True
-        use = Invocation(self.shell, _parser(), line, cell, local_ns)
-        code = use.compiled("check")
+        use = Invocation(self.shell, _PARSER, line, cell, local_ns)
+        code = use.compiled(tr("there is no code to check"))
         with use.preparing():
-            probe = NumberProbe(RecordOptions(**use.options))
+            probe = NumberProbe(recording_options(use.options))
         try:
             return probe.run(code.run, [*use.variables.maps])
         finally:

@@ -3,36 +3,30 @@
 from typing import Any
 
 from IPython.core.displayhook import DisplayHook
-from IPython.core.magic import (
-    Magics,
-    line_cell_magic,
-    magics_class,
-    needs_local_scope,
-    no_var_expand,
-    output_can_be_silenced,
-)
+from IPython.core.magic import Magics, magics_class
 
 from asc_notebook.api.memory.probing import MemoryProbe
+from asc_notebook.api.recording.options import recording_options
 from asc_notebook.common.interrupts import uninterrupted
+from asc_notebook.common.messages import tr
 from asc_notebook.magics.arguments import Parser
-from asc_notebook.magics.invocation import Invocation
-from asc_notebook.record.options import RecordOptions
+from asc_notebook.magics.invocation import Invocation, code_magic
 
-
-def _parser() -> Parser:
-    parser = Parser("npumem")
-    parser.add_argument("--device", default="auto")
-    parser.add_argument("--repeat", type=int)
-    return parser
+_REPEAT_HELP = tr(
+    "Run the code N times, and say whether it leaks: the line, the shape, the bytes per repeat, "
+    "the holder and the fix. Use 5 or more, and more than any cache needs to fill."
+)
+_PARSER = Parser("npumem")
+_PARSER.add_recording_option("repeat", help=_REPEAT_HELP)
+_PARSER.add_recording_option("device")
+_PARSER.add_quiet()
 
 
 @magics_class
 class MemoryMagics(Magics):
-    @no_var_expand
-    @needs_local_scope
-    @output_can_be_silenced
-    @line_cell_magic
+    @code_magic
     @uninterrupted
+    @_PARSER.documenting
     def npumem(
         self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None
     ) -> Any:
@@ -56,14 +50,7 @@ class MemoryMagics(Magics):
 
         The result goes to the variable NAME and to ``_npumem``.
 
-        Options:
-
-        --repeat N       Run the code N times, and say whether it leaks: the line, the shape, the
-                         bytes per repeat, the holder and the fix. Use 5 or more, and more than
-                         any cache needs to fill.
-        --device DEVICE  What to measure: auto, npu[:N], cuda[:N] or cpu. auto takes the current
-                         NPU, then CUDA, then the CPU. Tensors are never moved.
-        -q, --quiet      Display nothing.
+        {options}
 
         Examples::
 
@@ -76,11 +63,11 @@ class MemoryMagics(Magics):
             report.at_peak(by="kind")
         """
         __tracebackhide__ = True
-        use = Invocation(self.shell, _parser(), line, cell, local_ns)
+        use = Invocation(self.shell, _PARSER, line, cell, local_ns)
         asks_for_state = cell is None and not use.has_code and use.options["repeat"] is None
-        code = None if asks_for_state else use.compiled("measure")
+        code = None if asks_for_state else use.compiled(tr("there is no code to measure"))
         with use.preparing():
-            probe = MemoryProbe(RecordOptions(**use.options), use.shell, local_ns)
+            probe = MemoryProbe(recording_options(use.options), use.shell, local_ns)
         if code is None:
             return use.deliver(probe.state())
         assert use.shell.history_manager is not None

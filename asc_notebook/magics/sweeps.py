@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import reduce
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from asc_notebook.common.errors import OptionError
 from asc_notebook.common.messages import tr
-from asc_notebook.record.options import OptionError
 
 _TOKEN = re.compile(r""""[^"]*"|'[^']*'|.""", re.DOTALL)
 _DOTTED_NAME = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*")
@@ -20,34 +20,33 @@ class Choice(NamedTuple):
     # What the table shows: a number or text as it is, anything else as it was typed.
     label: Any
     value: Any
-    kind: str = "literal"
+    # A `word` is unquoted text, which may be a mistyped name.
+    kind: Literal["literal", "object", "word"] = "literal"
 
 
 def parse_sweeps(sweeps: Iterable[str], names: Mapping[str, Any]) -> dict[str, list[Choice]]:
+    """Return the choices of each swept variable. `names` are the user's variables."""
     choices: dict[str, list[Choice]] = {}
     for sweep in sweeps:
         name, _, values = (part.strip() for part in sweep.partition("="))
         if not name.isidentifier() or keyword.iskeyword(name):
-            raise OptionError(
-                tr("--sweep takes VARIABLE=A,B,C, and {name!r} is not a variable").format(name=name)
-            )
+            message = tr("--sweep takes VARIABLE=A,B,C, and {name!r} is not a variable")
+            raise OptionError(message.format(name=name))
         if name in choices:
             raise OptionError(tr("{name} is swept twice").format(name=name))
         texts = _split(values)
-        # What `{sizes}` is filled in as.
+        # `--sweep n={sizes}` arrives as one list in brackets.
         if len(texts) == 1 and values.startswith("[") and values.endswith("]"):
             texts = _split(values[1:-1])
         if not all(texts):
-            raise OptionError(
-                tr("--sweep {sweep} has an empty value; leave no space after a comma").format(
-                    sweep=sweep
-                )
-            )
+            message = tr("--sweep {sweep} has an empty value; leave no space after a comma")
+            raise OptionError(message.format(sweep=sweep))
         choices[name] = [_choice(text, names) for text in texts]
     return choices
 
 
 def likely_typos(choices: Mapping[str, list[Choice]]) -> Iterator[str]:
+    """Yield a warning for each bare word that is swept among the user's objects."""
     for name, values in choices.items():
         if any(choice.kind == "object" for choice in values):
             for word in (choice.label for choice in values if choice.kind == "word"):
@@ -57,7 +56,7 @@ def likely_typos(choices: Mapping[str, list[Choice]]) -> Iterator[str]:
 
 
 def amounts(chosen: Mapping[str, Choice], choices: Mapping[str, list[Choice]]) -> dict[str, object]:
-    """What in a setting may say how much work a call does. A sweep of 0 and 1 is a switch."""
+    """Return the values that may say how much work a call does. Only 0 and 1 make a switch."""
     return {
         name: _amount(choice.value)
         for name, choice in chosen.items()
@@ -66,6 +65,7 @@ def amounts(chosen: Mapping[str, Choice], choices: Mapping[str, list[Choice]]) -
 
 
 def _amount(value: object) -> object:
+    """Return a number, a tensor's shape, a list of those, or None."""
     if isinstance(value, Real):
         return value
     if isinstance(value, Mapping):
@@ -78,6 +78,7 @@ def _amount(value: object) -> object:
 
 @contextmanager
 def restored(namespace: dict[str, Any], names: Iterable[str]) -> Iterator[None]:
+    """Give these variables their earlier values back afterwards, or delete them."""
     swept = list(names)
     before = {name: namespace[name] for name in swept if name in namespace}
     try:
@@ -89,7 +90,7 @@ def restored(namespace: dict[str, Any], names: Iterable[str]) -> Iterator[None]:
 
 
 def _split(values: str) -> list[str]:
-    """At the commas outside quotes and brackets."""
+    """Split at the commas outside quotes and brackets."""
     parts, depth = [""], 0
     for token in _TOKEN.findall(values):
         depth += (token in "([{") - (token in ")]}")
@@ -98,11 +99,8 @@ def _split(values: str) -> list[str]:
         else:
             parts[-1] += token
     if depth:
-        raise OptionError(
-            tr("a bracket is not closed in {values}; leave no space inside one").format(
-                values=values
-            )
-        )
+        message = tr("a bracket is not closed in {values}; leave no space inside one")
+        raise OptionError(message.format(values=values))
     return [part.strip() for part in parts]
 
 
@@ -118,13 +116,9 @@ def _choice(text: str, names: Mapping[str, Any]) -> Choice:
         try:
             return Choice(text, reduce(getattr, attributes, names[first]), "object")
         except AttributeError as error:
-            raise OptionError(
-                tr("{text} cannot be swept: {error}").format(text=text, error=error)
-            ) from None
+            message = tr("{text} cannot be swept: {error}")
+            raise OptionError(message.format(text=text, error=error)) from None
     if re.search(r"[(\[]", text):
-        raise OptionError(
-            tr("{text} cannot be swept: assign it to a variable, or quote it as text").format(
-                text=text
-            )
-        )
+        message = tr("{text} cannot be swept: assign it to a variable, or quote it as text")
+        raise OptionError(message.format(text=text))
     return Choice(text, text, "word")

@@ -64,7 +64,7 @@ def test_every_argument_is_named_when_it_is_wrong(capture, prof, tmp_path):
         (lambda p: p.select(start_ns="1ms"), "start_ns must be a number, not the text '1ms'"),
         (lambda p: p.select(step="1"), "step must be a whole number or several"),
         (lambda p: p.save("a.npuprof", redact="no"), "redact must be True or False"),
-        (lambda p: an.load(p), "path must be the path of a file or folder, not a Profile"),
+        (lambda p: an.load(p), "path must be the path of a file or folder, not of type Profile"),
         (lambda p: an.load(".", limits={"rows": 1}), "limits takes .*nesting.*, not 'rows'"),
         (lambda p: an.load(".", limits={"nesting": "9"}), "nesting must be a positive whole"),
         (lambda p: an.Profile("run.npuprof"), r"not made directly.*load\(\)"),

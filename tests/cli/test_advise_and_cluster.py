@@ -1,5 +1,6 @@
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import psutil
@@ -7,7 +8,6 @@ import pytest
 
 import asc_notebook as an
 from tests.support.captures import ALEXNET
-from tests.support.command import asc_notebook
 
 QWEN = "qwen3-4rank-csv"
 
@@ -18,7 +18,7 @@ def dask_client(tmp_path_factory):
 
     with (
         LocalCluster(
-            n_workers=2,
+            n_workers=1,
             threads_per_worker=1,
             host="127.0.0.1",
             dashboard_address=None,
@@ -36,24 +36,24 @@ def dask_client(tmp_path_factory):
         yield client
 
 
-def test_advise_folds_small_findings_and_json_keeps_them(captures):
-    text = asc_notebook("advise", captures / ALEXNET).stdout
+def test_advise_folds_small_findings_and_json_keeps_them(command, captures):
+    text = command("advise", captures / ALEXNET).out
     assert "1. Collectives wait for other ranks\n   exposed-communication · up to 102 ms" in text
     assert "PYTORCH_NPU_ALLOC_CONF" not in text
     assert "under 1% of the step: layout-conversion (TransData)," in text
     assert "Not checked: low-cache-hit:" in text
-    assert "PYTORCH_NPU_ALLOC_CONF" in asc_notebook("advise", captures / ALEXNET, "--all").stdout
-    findings = json.loads(asc_notebook("advise", captures / ALEXNET, "--json").stdout)
+    assert "PYTORCH_NPU_ALLOC_CONF" in command("advise", captures / ALEXNET, "--all").out
+    findings = json.loads(command("advise", captures / ALEXNET, "--json").out)
     assert findings[0]["saving_us"] == pytest.approx(101_963.2, abs=0.1)
     assert (findings[-1]["rule"], findings[-1]["start_ns"]) == ("environment", None)
 
 
-def test_cluster_prints_its_advice_and_tables(captures):
-    run = asc_notebook("cluster", captures / QWEN)
-    assert (run.returncode, run.stderr) == (0, "")
-    assert "NPU · 4 ranks · 1 step · pipeline 2 × data 2" in run.stdout
-    assert "1. Pipeline stage 1 has more work than the others" in run.stdout
-    assert "HCCS" in run.stdout
+def test_cluster_prints_its_advice_and_tables(command, captures):
+    run = command("cluster", captures / QWEN)
+    assert (run.status, run.err) == (0, "")
+    assert "NPU · 4 ranks · 1 step · pipeline 2 × data 2" in run.out
+    assert "1. Pipeline stage 1 has more work than the others" in run.out
+    assert "HCCS" in run.out
 
 
 @pytest.mark.parametrize(
@@ -66,23 +66,25 @@ def test_cluster_prints_its_advice_and_tables(captures):
         (["cluster", QWEN, "--scheduler", "nonsense://"], "No dask scheduler"),
     ],
 )
-def test_bad_input_is_one_message(captures, arguments, message):
-    run = asc_notebook(*arguments, cwd=captures)
-    assert (run.returncode, run.stdout, run.stderr.count("\n")) == (2, "", 1)
-    assert message in run.stderr
+def test_bad_input_is_one_message(command, captures, monkeypatch, arguments, message):
+    monkeypatch.chdir(captures)
+    run = command(*arguments)
+    assert (run.status, run.out, run.err.count("\n")) == (2, "", 1)
+    assert message in run.err
 
 
-def test_a_scheduler_that_does_not_answer_is_one_message(captures):
+def test_a_scheduler_that_does_not_answer_is_one_message(command, captures, monkeypatch):
+    monkeypatch.setattr("asc_notebook.cli.commands.cluster._CONNECT_S", 0.5)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{silent.getsockname()[1]}"
-        run = asc_notebook("cluster", captures / QWEN, "--scheduler", address)
-    assert (run.returncode, run.stderr.count("\n")) == (2, 1), run.stderr
-    assert f"No dask scheduler answers at '{address}'" in run.stderr
+        run = command("cluster", captures / QWEN, "--scheduler", address)
+    assert (run.status, run.err.count("\n")) == (2, 1), run.err
+    assert f"No dask scheduler answers at '{address}'" in run.err
 
 
 def test_dask_gives_the_same_tables(captures, dask_client):
-    local = an.load_cluster(captures / QWEN)
+    local = an.load_cluster(captures / QWEN, ThreadPoolExecutor(1))
     remote = an.load_cluster(captures / QWEN, executor=dask_client.get_executor())
     for name in ("steps", "collectives", "links", "problems"):
         pd.testing.assert_frame_equal(getattr(remote, name), getattr(local, name))
@@ -90,14 +92,15 @@ def test_dask_gives_the_same_tables(captures, dask_client):
         an.load_cluster(captures / QWEN, executor=dask_client)
 
 
-def test_the_command_reads_on_a_scheduler(captures, dask_client):
+def test_the_command_reads_on_a_scheduler(command, captures, dask_client, monkeypatch):
     def tasks_done():
         return sum(dask_client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
     before, address = tasks_done(), dask_client.scheduler.address
-    run = asc_notebook("cluster", QWEN, "--scheduler", address, "--json", cwd=captures)
-    assert run.returncode == 0, run.stderr
-    result = json.loads(run.stdout)
+    monkeypatch.chdir(captures)
+    run = command("cluster", QWEN, "--scheduler", address, "--json")
+    assert run.status == 0, run.err
+    result = json.loads(run.out)
     assert result["ranks"] == [0, 1, 2, 3]
     assert [finding["rule"] for finding in result["advice"]] == ["stage-imbalance"]
     assert tasks_done() == before + 4

@@ -1,36 +1,41 @@
 import json
+import re
+import shutil
 
 import pytest
 
 import asc_notebook as an
 from tests.support.captures import ALEXNET, OUTPUT, edit_trace
-from tests.support.command import asc_notebook, runner
+from tests.support.command import asc_notebook
 from tests.support.synthetic.runs import Run, steady
 
 
+@pytest.fixture(scope="module")
+def sides(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sides")
+    an.load(steady(500).write(folder / "old.trace")).export(folder / "old.json")
+    an.load(steady(700).write(folder / "new.trace")).save(folder / "new.npuprof")
+    return folder
+
+
 @pytest.fixture
-def gate(tmp_path, monkeypatch, capfd):
-    run = runner(tmp_path, monkeypatch, capfd)
-    an.load(steady(500).write(tmp_path / "old.trace")).export(tmp_path / "old.json")
-    an.load(steady(700).write(tmp_path / "new.trace")).save(tmp_path / "new.npuprof")
-    return lambda baseline, current, *more: run(
+def gate(command, sides, tmp_path):
+    shutil.copytree(sides, tmp_path, dirs_exist_ok=True)
+    return lambda baseline, current, *more: command(
         "compare", "--baseline", baseline, "--current", current, *more
     )
 
 
 def test_the_three_exit_statuses(gate):
-    def run(baseline, current):
-        sides = ("--baseline", baseline, "--current", current)
-        return asc_notebook("compare", *sides, "--threshold", "5%")
-
-    assert run("new.npuprof", "old.json").returncode == 0
-    slower = run("old.json", "new.npuprof")
+    assert gate("new.npuprof", "old.json").status == 0
+    # Only a real process shows that a status which the command returns reaches the shell.
+    slower = asc_notebook("compare", "--baseline", "old.json", "--current", "new.npuprof")
     assert slower.returncode == 1
     for text in ("FAILED", "+20.0%", "95% interval", "The largest part is aten::mm, +200 µs"):
         assert text in slower.stdout
-    missing = run("old.json", "absent")
-    assert (missing.returncode, missing.stdout, missing.stderr.count("\n")) == (2, "", 1)
-    assert "--current" in missing.stderr
+    missing = gate("old.json", "absent")
+    assert (missing.status, missing.out, missing.err.count("\n")) == (2, "", 1)
+    assert "--current" in missing.err
 
 
 @pytest.mark.parametrize(
@@ -57,7 +62,8 @@ def test_json_markdown_and_files(gate, tmp_path):
     assert json.loads((tmp_path / "new/r.json").read_text()) == document
     page = gate("old.json", "odd.trace", "--markdown").out
     assert page == (tmp_path / "r.md").read_text()
-    assert "| a\\|b \\<img src=x\\> @\u200ball (new) | – | 200 µs | +200 µs | 100% |" in page
+    unpadded = re.sub(" +", " ", page)
+    assert "| a\\|b \\<img src=x\\> @\u200ball (new) | – | 200 µs | +200 µs | 100% |" in unpadded
 
 
 def test_unusable_input_never_passes(gate, tmp_path):

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from asc_notebook.cli.commands import compare
-from tests.support.command import runner
+from asc_notebook.api.compare import gate
 from tests.support.synthetic.runs import steady
 
 GATE = ("compare", "--baseline", "old.trace", "--current", "old.trace")
@@ -17,9 +16,9 @@ needs_full_disk = pytest.mark.skipif(not Path("/dev/full").exists(), reason="no 
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capfd):
+def run(command, tmp_path):
     steady().write(tmp_path / "old.trace")
-    return runner(tmp_path, monkeypatch, capfd)
+    return command
 
 
 def in_new_process(arguments, **streams):
@@ -60,7 +59,7 @@ def test_a_failure_at_any_stage_of_the_gate(run, monkeypatch, stage, error, stat
     def fail(*arguments, **keywords):
         raise error
 
-    monkeypatch.setattr(compare, stage, fail)
+    monkeypatch.setattr(gate, stage, fail)
     outcome = run(*GATE, "-o", "report.md")
     assert outcome.status == status
     assert words in outcome.err

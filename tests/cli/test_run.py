@@ -10,7 +10,6 @@ import asc_notebook as an
 from asc_notebook.record.target import Target
 from asc_notebook.record.workloads.models import ModelWorkload
 from tests.support import msprof
-from tests.support.command import runner
 
 SCRIPT = """\
 import os, sys, torch
@@ -62,13 +61,13 @@ os.execvp(sys.argv[1], sys.argv[1:])
 
 
 @pytest.fixture
-def cli(tmp_path, monkeypatch, capfd):
+def cli(command, tmp_path):
     (tmp_path / "code").mkdir()
     (tmp_path / "code/train.py").write_text(SCRIPT)
     (tmp_path / "code/neighbour.py").write_text("SIZE = 8")
     (tmp_path / "factories.py").write_text(FACTORIES)
     (tmp_path / "c.yaml").write_text(CONFIG)
-    return runner(tmp_path, monkeypatch, capfd)
+    return command
 
 
 def titles(report):
@@ -169,13 +168,19 @@ def test_bench_takes_the_same_file(cli, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("batch_size", "batchsize", "key profiling.batchsize. Did you mean profiling.batch_size?"),
-        ("output:", "extras:", "unknown key extras. The keys there are profiling, output"),
-        ("010", "many", "profiling.batch_size is wrong. Expected int | array, got str"),
-        ("010", "true", "profiling.batch_size is wrong"),
-        ("iterations: 3", "iterations: 0", "profiling.num_iterations is wrong"),
-        ("json", "pdf", "output.format is wrong"),
-        ("false", "'no'", "visualization.plot_memory is wrong"),
+        (
+            "batch_size",
+            "batchsize",
+            "c.yaml: Object contains unknown field `batchsize` - at `$.prof",
+        ),
+        ("batch_size", "batchsize", "The keys are profiling.model, profiling.batch_size, "),
+        ("output:", "extras:", "unknown field `extras`"),
+        ("010", "many", "Expected `int | array | null`, got `str` - at `$.profiling.batch_size`"),
+        ("010", "true", "got `bool` - at `$.profiling.batch_size`"),
+        ("iterations: 3", "iterations: 0", "Expected `int` >= 1 - at `$.profiling.num_iterations`"),
+        ("json", "pdf", "'pdf' - at `$.output.format`"),
+        ("json", "pdf", "The formats are html, json, csv."),
+        ("false", "'no'", "got `str` - at `$.visualization.plot_memory`"),
         (
             "warmup_iterations",
             "num_iterations",
@@ -206,6 +211,8 @@ def test_faults_in_the_file_are_named(cli, tmp_path, old, new, message):
         ("run --model bert,gpt", "one model"),
         ("run --model bert --seq-len 513", "at most 512"),
         ("run --batch-size 2 code/train.py", "--batch-size has no effect"),
+        ("run --msprof --no-lines -- true", "--no-lines has no effect with --msprof"),
+        ("run --level 3 code/train.py", "level must be 0, 1 or 2"),
         ("run -o r.pdf code/train.py", "r.pdf"),
         ("run --skip 9 code/train.py", "Nothing was recorded"),
         ("bench", "--models"),
@@ -219,9 +226,9 @@ def test_bad_commands_exit_with_2(cli, arguments, message):
     assert "Traceback" not in err
 
 
-@pytest.mark.parametrize("command", ["run --model", "bench --models"])
-def test_an_error_in_a_factory_shows_the_users_frames_alone(cli, command):
-    status, _, err = cli(*command.split(), "factories:broken")
+@pytest.mark.parametrize("words", ["run --model", "bench --models"])
+def test_an_error_in_a_factory_shows_the_users_frames_alone(cli, words):
+    status, _, err = cli(*words.split(), "factories:broken")
     assert status == 1
     assert re.findall(r'File ".*/(.*)", line (\d+)', err) == [("factories.py", "7")]
     assert "KeyError: 'mine'" in err
@@ -249,7 +256,7 @@ def test_any_command_runs_under_msprof(under_msprof, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("command", "status"),
+    ("words", "status"),
     [
         (("infer", "sh", "-c", "exit 1"), 1),
         (("infer", "sh", "-c", "exit 4"), 4),
@@ -258,8 +265,8 @@ def test_any_command_runs_under_msprof(under_msprof, tmp_path):
         (("--application", "infer env absent", "ignored"), 127),
     ],
 )
-def test_a_program_that_fails_under_msprof_keeps_its_status(under_msprof, command, status):
-    outcome = under_msprof("--json", "--", *command)
+def test_a_program_that_fails_under_msprof_keeps_its_status(under_msprof, words, status):
+    outcome = under_msprof("--json", "--", *words)
     assert outcome.status == status
     assert f"The program ended with status {status}" in outcome.err
     assert f"The program ended with status {status}" in str(json.loads(outcome.out)["problems"])
@@ -267,4 +274,4 @@ def test_a_program_that_fails_under_msprof_keeps_its_status(under_msprof, comman
 
 def test_a_program_that_records_nothing_under_msprof(under_msprof):
     status, _, err = under_msprof("--", "sh", "-c", "exit 9")
-    assert (status, "status 9 and recorded nothing" in err) == (2, True)
+    assert (status, "status 9. It recorded nothing" in err) == (2, True)

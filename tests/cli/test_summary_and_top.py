@@ -5,31 +5,30 @@ import sys
 import pytest
 
 from tests.support.captures import ALEXNET, FORWARD
-from tests.support.command import asc_notebook
 from tests.support.synthetic.traces import AscendTrace
 
 
-def test_summary(captures):
-    text = asc_notebook("summary", captures / ALEXNET).stdout
+def test_summary(command, captures):
+    text = command("summary", captures / ALEXNET).out
     for expected in ("NPU 0", "Communication-bound", "Compute 8.87 ms", "hcom_allReduce_"):
         assert expected in text
-    figures = json.loads(asc_notebook("summary", captures / FORWARD, "--json", "--step", 3).stdout)
+    figures = json.loads(command("summary", captures / FORWARD, "--json", "--step", 3).out)
     assert (figures["steps"], figures["compute_us"]) == (1, 35.64)
     assert figures["peak_allocated_bytes"] is None
     assert "profile_memory" in figures["problems"][0]["message"]
 
 
-def test_top(captures):
-    result = asc_notebook("top", captures / FORWARD, "--json", "-n", 1)
-    (row,) = json.loads(result.stdout)
+def test_top(command, captures):
+    result = command("top", captures / FORWARD, "--json", "-n", 1)
+    (row,) = json.loads(result.out)
     assert (row["name"], row["count"], row["total_us"]) == ("MatMulV2", 20, 136.5)
-    assert "aten::gelu" in asc_notebook("top", captures / FORWARD, "--by", "op").stdout
+    assert "aten::gelu" in command("top", captures / FORWARD, "--by", "op").out
 
 
-def test_names_cannot_drive_the_terminal(tmp_path):
+def test_names_cannot_drive_the_terminal(command, tmp_path):
     trace = AscendTrace()
     trace.kernel("前向\x1b[2J", 0, 10)
-    assert "前向\\x1b[2J" in asc_notebook("top", trace.write(tmp_path)).stdout
+    assert "前向\\x1b[2J" in command("top", trace.write(tmp_path)).out
 
 
 @pytest.mark.parametrize(
@@ -47,12 +46,15 @@ def test_names_cannot_drive_the_terminal(tmp_path):
         (["sumary"], "No such command"),
     ],
 )
-def test_unusable_input_is_one_message_and_status_2(tmp_path, arguments, message):
+def test_unusable_input_is_one_message_and_status_2(
+    command, tmp_path, monkeypatch, arguments, message
+):
     trace = AscendTrace()
     trace.kernel("k", 0, 10)
-    result = asc_notebook(*arguments, cwd=trace.write(tmp_path))
-    assert (result.returncode, result.stdout) == (2, "")
-    (line,) = result.stderr.splitlines()
+    monkeypatch.chdir(trace.write(tmp_path))
+    result = command(*arguments)
+    assert (result.status, result.out) == (2, "")
+    (line,) = result.err.splitlines()
     assert message in line
 
 

@@ -5,7 +5,7 @@ import pytest
 # Each call of `spend` moves the benchmark's clock by that many microseconds.
 FIXED_CLOCK = """
 from types import SimpleNamespace
-from asc_notebook.record import timing
+from asc_notebook.record.workloads import timing
 clock = [0]
 timing.time = SimpleNamespace(perf_counter_ns=lambda: clock[0])
 def spend(us):

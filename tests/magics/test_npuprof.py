@@ -4,6 +4,7 @@ import io
 import pytest
 from PIL import Image
 
+from asc_notebook.magics.npuprof import _PARSER, ProfileMagics
 from asc_notebook.views.core.view import MIME_TYPE
 from tests.support.kernel import running_kernel
 
@@ -124,16 +125,14 @@ def test_a_profiler_inside_the_cell_is_explained(kernel):
 def test_long_parsing_shows_progress(kernel):
     reply = kernel.ok(
         "from unittest import mock\n"
-        "with mock.patch('asc_notebook.tables.progress.DELAY_S', 0):\n"
+        "with mock.patch('asc_notebook.common.progress.DELAY_S', 0):\n"
         "    %npuprof -q train()"
     )
     assert "Reading" in reply.progress
 
 
-def test_the_manual_lists_every_option(kernel):
-    from asc_notebook.magics.npuprof import ProfileMagics, _parser
-
-    for option in _parser()._option_string_actions:
+def test_the_manual_lists_every_option():
+    for option in _PARSER._option_string_actions:
         assert option in ProfileMagics.npuprof.__doc__
 
 

@@ -5,15 +5,16 @@ import re
 from collections import Counter
 from concurrent.futures import Executor
 from pathlib import Path
+from typing import NamedTuple
 
 from asc_notebook.algorithms.intervals import bounds, timed
 from asc_notebook.analysis.cluster import Doubt, combine
 from asc_notebook.api.arguments import checked
 from asc_notebook.api.cluster.cluster import Cluster
-from asc_notebook.api.cluster.ranks import RankSource, reduce_all
+from asc_notebook.api.cluster.ranks import Outcome, RankSource, reduce_all
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.limits import Limits
-from asc_notebook.common.messages import printable, tr
+from asc_notebook.common.messages import printable, prose, tr
 from asc_notebook.common.units import listed
 from asc_notebook.read.archives import Source, unpacked
 from asc_notebook.read.layouts.run import Run, children
@@ -31,22 +32,32 @@ _CLOCK_SKEW_NS = 2 * 10**9
 def load_cluster(
     path: str | os.PathLike[str], executor: Executor | None = None, *, limits: Limits | None = None
 ) -> Cluster:
-    """Open every rank's capture under the folder or archive at `path`.
+    """Open the captures of all ranks of a job, and reduce each to a few small tables.
 
-    Each rank is reduced to a few small tables by one call on `executor`: local processes by
-    default, or any `concurrent.futures.Executor`, such as dask's `client.get_executor()`, whose
-    workers see the same path. Ranks that are broken or missing are named in `problems`. Raises
-    CaptureError if no rank is usable.
+    Args:
+        path: The folder or archive that holds every rank's capture.
+        executor: Where the ranks are read: by default in local processes, else on any
+            `concurrent.futures.Executor` whose workers see the same path, such as dask's
+            `client.get_executor()`.
+        limits: Bounds on what is read, as a `Limits` or a dict. Raise one if a sound file is
+            refused.
+
+    Returns:
+        The Cluster. Its `problems` names the ranks that are broken or missing.
+
+    Raises:
+        CaptureError: No rank is usable.
+
+    Example:
+        >>> job = an.load_cluster("job")
+        >>> job.ranks
+        [0, 1]
     """
     if executor is not None and not isinstance(executor, Executor):
-        hint = tr(" For a dask client, pass client.get_executor().") * hasattr(
-            executor, "get_executor"
-        )
-        raise TypeError(
-            tr("executor must be a concurrent.futures.Executor, not {type}.{hint}").format(
-                type=type(executor).__name__, hint=hint
-            )
-        )
+        fault = tr("executor must be a concurrent.futures.Executor, not {type}.")
+        is_dask = hasattr(executor, "get_executor")
+        hint = tr("For a dask client, pass client.get_executor().") if is_dask else None
+        raise TypeError(prose(fault.format(type=type(executor).__name__), hint))
     limits, path = limits or Limits(), Path(path).expanduser().absolute()
     with unpacked(path, limits, keep_packed=is_saved_profile) as source:
         doubts: list[Doubt] = [(*problem, None) for problem in source.problems]
@@ -71,15 +82,14 @@ def load_cluster(
 
 
 def _runs(path: Path, doubts: list[Doubt]) -> list[Run]:
-    """Saved profiles count as ranks, and so do capture folders that were left empty."""
+    """Return the runs that may be ranks, saved profiles and emptied capture folders included."""
     try:
         if not (path.is_file() or path.is_dir()):
-            raise CaptureError(
-                tr(
-                    "{path} does not exist, or is neither a file nor a folder. Give the folder "
-                    "that holds every rank's capture."
-                ).format(path=path)
+            message = tr(
+                "{path} does not exist, or is neither a file nor a folder. Give the folder that "
+                "holds every rank's capture."
             )
+            raise CaptureError(message.format(path=path))
         entries = children(path) if path.is_dir() else [path]
         saved = [Run(file, {}) for file in entries if file.suffix == ".npuprof"]
         try:
@@ -90,6 +100,7 @@ def _runs(path: Path, doubts: list[Doubt]) -> list[Run]:
             runs = []
         if saved and all(run.fault or run.is_incidental for run in runs):
             runs += saved
+        # Beside real captures, stray files and the folders above them are no ranks.
         if proper := [run for run in runs if not run.fault and not run.is_incidental]:
             above = {parent for run in proper if run.root.is_dir() for parent in run.root.parents}
             unread = [
@@ -98,7 +109,8 @@ def _runs(path: Path, doubts: list[Doubt]) -> list[Run]:
                 if (run.is_incidental or run.root in above) and _rank_of(run, None) is None
             ]
             runs = [run for run in runs if run not in unread]
-            if files := [f.relative_to(path) for r in unread for f in r.all_files + r.unclaimed]:
+            if files := [file for run in unread for file in run.all_files + run.unclaimed]:
+                files = [file.relative_to(path) for file in files]
                 doubts.append(("info", None, not_read(files, most=len(files)), None))
         if files := [file.relative_to(path) for run in runs for file in run.unclaimed]:
             message = tr(
@@ -109,15 +121,12 @@ def _runs(path: Path, doubts: list[Doubt]) -> list[Run]:
         return runs
     except OSError as error:
         file = error.filename or path
-        raise CaptureError(
-            tr("{file} cannot be read: {strerror}.").format(
-                file=file, strerror=error.strerror or error
-            )
-        ) from None
+        message = tr("{file} cannot be read: {cause}.")
+        raise CaptureError(message.format(file=file, cause=error.strerror or error)) from None
 
 
 def _newest(runs: list[Run], doubts: list[Doubt]) -> list[Run]:
-    """Newest first. A profiler whose schedule repeats leaves several runs of each rank."""
+    """Keep each rank's newest run. A profiler whose schedule repeats leaves several."""
     kept, seen, repeated = [], set(), set()
     for run in sorted(runs, key=lambda run: -run.recorded_at):
         if run.rank is not None and run.rank in seen:
@@ -126,21 +135,42 @@ def _newest(runs: list[Run], doubts: list[Doubt]) -> list[Run]:
             kept.append(run)
             seen.add(run.rank)
     if repeated:
-        message = tr("There are several runs of {rank_ranges}; the newest was used.").format(
-            rank_ranges=rank_ranges([*repeated])
-        )
+        message = tr("There are several runs of {ranks}; the newest was used.")
+        message = message.format(ranks=rank_ranges([*repeated]))
         doubts.append(("warning", None, message, None))
     return kept
 
 
+class _Failure(NamedTuple):
+    """A run that cannot be read."""
+
+    rank: int | None
+    run: Run
+    cause: str
+
+    def doubt(self, loaded: dict[int, RankSource]) -> Doubt:
+        """It is only a warning if another run of the same rank was loaded."""
+        rank, name = self.rank, self.run.root.name
+        if rank is None:
+            message = tr("{name} was left out.")
+        elif rank not in loaded:
+            message = tr("Rank {rank} was left out.")
+        elif self.run.recorded_at >= loaded[rank].run.recorded_at:
+            message = tr("Rank {rank} is from an older run, as its newest cannot be read.")
+        else:
+            message = tr("An older run of rank {rank} cannot be read.")
+        text = prose(message.format(name=name, rank=rank), self.cause)
+        return "warning" if rank in loaded else "error", name, text, rank
+
+
 def _numbered(
-    source: Source, outcomes: list[tuple[RankSource, RankData | str]], doubts: list[Doubt]
+    source: Source, outcomes: list[Outcome], doubts: list[Doubt]
 ) -> tuple[dict[int, RankData], dict[int, RankSource]]:
     """Give each capture its rank, with its path as seen from the folder or archive."""
     ranks: dict[int, RankData] = {}
     origins: dict[int, RankSource] = {}
     unnumbered: list[tuple[RankSource, RankData]] = []
-    failures = []
+    failures: list[_Failure] = []
     read = [(origin.run, outcome) for origin, outcome in outcomes if not isinstance(outcome, str)]
     # A server's front end, or a launcher, is recorded along with its workers.
     has_workers = any(_uses_device(data) or _rank_of(run, data) is not None for run, data in read)
@@ -148,7 +178,7 @@ def _numbered(
         name = origin.run.root.name
         rank = _rank_of(origin.run, None if isinstance(outcome, str) else outcome)
         if isinstance(outcome, str):
-            failures.append((rank, name, source.reworded(outcome), origin.run.recorded_at))
+            failures.append(_Failure(rank, origin.run, source.reworded(outcome)))
         elif rank is None and has_workers and not _uses_device(outcome):
             message = tr(
                 "Left out: it records no rank and no work on a device, as a server's front end "
@@ -166,37 +196,16 @@ def _numbered(
         elif rank is None:
             unnumbered.append((origin, outcome))
         elif rank in ranks:
-            doubts.append(
-                (
-                    "warning",
-                    name,
-                    tr("Left out: a newer run is also rank {rank}.").format(rank=rank),
-                    rank,
-                )
-            )
+            message = tr("Left out: a newer run is also rank {rank}.").format(rank=rank)
+            doubts.append(("warning", name, message, rank))
         else:
             ranks[rank], origins[rank] = outcome, origin
-    failures.sort(key=lambda failure: (failure[0] or 0, failure[1]))
+    failures.sort(key=lambda failure: (failure.rank or 0, failure.run.root.name))
     if not ranks and not unnumbered:
-        raise CaptureError(
-            tr("No rank under {path} is usable. {failures}").format(
-                path=source.path, failures=failures[0][2]
-            )
-        )
-    for rank, name, cause, recorded_at in failures:
-        used = [origins[rank].run] if rank in origins else []
-        if used and recorded_at >= used[0].recorded_at:
-            what = tr("Rank {rank} is from an older run, as its newest cannot be read.").format(
-                rank=rank
-            )
-        elif used:
-            what = tr("An older run of rank {rank} cannot be read.").format(rank=rank)
-        else:
-            what = tr("{value} was left out.").format(
-                value=name if rank is None else f"Rank {rank}"
-            )
-        doubts.append(("warning" if used else "error", name, f"{what} {cause}", rank))
-    taken = {*ranks, *(failure[0] for failure in failures)}
+        message = tr("No rank under {path} is usable.").format(path=source.path)
+        raise CaptureError(prose(message, failures[0].cause))
+    doubts += (failure.doubt(origins) for failure in failures)
+    taken = {*ranks, *(failure.rank for failure in failures)}
     free = (rank for rank in range(len(outcomes) + 1) if rank not in taken)
     unnumbered.sort(key=lambda pair: (pair[1].info["device"] or 0, pair[0].run.root))
     for (origin, outcome), rank in zip(unnumbered, free, strict=False):
@@ -226,6 +235,7 @@ def _uses_device(data: RankData) -> bool:
 
 
 def _rank_of(run: Run, data: RankData | None) -> int | None:
+    """Return the rank that a run records, else the one in its name, else None."""
     named = _RANK_IN_NAME.search(run.root.name)
     candidates = (run.rank, data.info["rank"] if data else None, named and int(named[1]))
     return next((rank for rank in candidates if isinstance(rank, int) and rank >= 0), None)

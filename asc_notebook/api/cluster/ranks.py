@@ -1,4 +1,4 @@
-"""Finds the ranks of a job, and reduces each one in a worker."""
+"""Reduces each rank of a job to a few small tables, in a worker."""
 
 import math
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from asc_notebook.common import progress
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.limits import Limits
 from asc_notebook.common.messages import tr
+from asc_notebook.common.units import counted
 from asc_notebook.read.ascend.link_traffic import read_links
 from asc_notebook.read.layouts.run import Run
 from asc_notebook.read.reading import Reading
@@ -26,6 +27,8 @@ _WORKER_BYTES, _BYTES_PER_BYTE = 300 * 2**20, 4
 
 @dataclass(frozen=True)
 class RankSource:
+    """Where one rank's capture lies, and how to open it."""
+
     run: Run
     # Set where one folder holds several devices, each of them a rank.
     device: int | None
@@ -36,23 +39,26 @@ class RankSource:
         return sum(file.stat().st_size for file in self.run.all_files if file.is_file())
 
     def within(self, folder: Path) -> "RankSource":
-        """With its path relative to `folder`, to be found again when an archive is reopened."""
+        """Make the path relative to `folder`, so that it is found when an archive is reopened."""
         return replace(self, run=Run(self.run.root.relative_to(folder), {}))
 
 
 # A rank's tables, or why there are none.
 Outcome = tuple[RankSource, RankData | str]
+# The same, or the error of a worker that failed.
+_Attempt = tuple[RankSource, RankData | str | Exception]
 
 
 def reduce_rank(source: RankSource) -> RankData | str:
-    """Runs in a worker, which may be on another machine."""
+    """Return a rank's tables, or why there are none. The worker may be on another machine."""
     root = source.run.root
     if source.run.fault:
         return source.run.fault
     if not root.exists():
-        return tr(
-            "{root} does not exist where the worker runs. All workers must see the same folder."
-        ).format(root=root)
+        message = tr(
+            "{path} does not exist where the worker runs. All workers must see the same folder."
+        )
+        return message.format(path=root)
     try:
         data = load(root, device=source.device, limits=source.limits)._data
         reading = Reading(source.limits)
@@ -65,23 +71,22 @@ def reduce_rank(source: RankSource) -> RankData | str:
 
 def reduce_all(sources: list[RankSource], executor: Executor | None) -> Iterator[Outcome]:
     sizes = {id(source): source.size_bytes for source in sources}
-    outcomes = _on(executor, sources) if executor else _locally(sources, max(sizes.values()))
-    with progress.progress_bar(
-        tr("Reading {count:,} ranks").format(count=len(sources)), sum(sizes.values())
-    ) as bar:
+    if executor:
+        outcomes = _reduce_on(executor, sources)
+    else:
+        outcomes = _reduce_locally(sources, max(sizes.values()))
+    label = tr("Reading {ranks}").format(ranks=counted(len(sources), "rank", "ranks"))
+    with progress.progress_bar(label, sum(sizes.values())) as bar:
         for source, outcome in outcomes:
             bar.update(sizes[id(source)])
             if isinstance(outcome, Exception):
                 cause = f"{type(outcome).__name__}: {str(outcome).strip()[:300]}"
-                outcome = tr("The worker that read {root} failed ({cause}).").format(
-                    root=source.run.root, cause=cause
-                )
+                message = tr("The worker that read {path} failed ({cause}).")
+                outcome = message.format(path=source.run.root, cause=cause)
             yield source, outcome
 
 
-def _on(
-    executor: Executor, sources: list[RankSource]
-) -> Iterator[tuple[RankSource, RankData | str | Exception]]:
+def _reduce_on(executor: Executor, sources: list[RankSource]) -> Iterator[_Attempt]:
     futures = {}
     try:
         for source in sources:
@@ -100,30 +105,28 @@ def _on(
             future.cancel()
 
 
-def _locally(
-    sources: list[RankSource], largest_bytes: int
-) -> Iterator[tuple[RankSource, RankData | str | Exception]]:
+def _reduce_locally(sources: list[RankSource], largest_bytes: int) -> Iterator[_Attempt]:
     """A worker that dies takes its pool along, so then the rest are read one at a time."""
     # Unlike the standard library's, these workers neither fork nor run the user's script again.
     from loky import ProcessPoolExecutor, cpu_count
 
     room = psutil.virtual_memory().available // (_WORKER_BYTES + _BYTES_PER_BYTE * largest_bytes)
     workers = max(min(cpu_count(), len(sources), room, _MOST_WORKERS), 1)
-    # The pool supplies the parallelism.
+    # The pool already fills the cores, so each worker gets one thread.
     options = {"env": {"OMP_NUM_THREADS": "1"}, "initializer": _leave_progress_to_parent}
     pending = sources
     while pending:
         pool, lost = ProcessPoolExecutor(workers, **options), []
         try:
             if workers > 1:
-                for source, outcome in _on(pool, pending):
+                for source, outcome in _reduce_on(pool, pending):
                     if isinstance(outcome, BrokenExecutor):
                         lost.append(source)
                     else:
                         yield source, outcome
             else:
                 for done, source in enumerate(pending, start=1):
-                    ((_, outcome),) = _on(pool, [source])
+                    ((_, outcome),) = _reduce_on(pool, [source])
                     yield source, outcome
                     if isinstance(outcome, BrokenExecutor):
                         lost = pending[done:]

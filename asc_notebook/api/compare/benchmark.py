@@ -9,7 +9,8 @@ import pandas as pd
 
 from asc_notebook.analysis.compare.benchmark import BenchmarkData
 from asc_notebook.api.arguments import checked
-from asc_notebook.common.messages import tr
+from asc_notebook.api.exporting import export_result, report_text
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.plain_values import with_none
 from asc_notebook.common.units import counted
 from asc_notebook.tables.problems import Problems
@@ -20,12 +21,17 @@ from asc_notebook.views.core.wording import notices_of
 if TYPE_CHECKING:
     from asc_notebook.views.core.view import View
 
-_FORMAT = {"format": "asc_notebook benchmark", "format_version": 1}
-
 
 @checked
 class Benchmark:
-    """Timings without a profiler, for each setting of a sweep."""
+    """The result of `%%npubench`: timings without a profiler, for each setting of a sweep.
+
+    Example:
+        >>> %%npubench sizes -q --sweep batch=8,32 --items batch --repeat 5
+        ... model(x[:batch])
+        >>> sizes.table.batch.tolist()
+        [8, 32]
+    """
 
     def __init__(self, data: BenchmarkData, plots: Collection[str] = ()) -> None:
         # `plots` names those to show beside the speed: `memory` and `utilization`.
@@ -55,16 +61,22 @@ class Benchmark:
         """Whatever could not be measured, and why."""
         problems = Problems(self._data.problems)
         if objection := self._data.objection():
-            problems.warning(
-                tr(
-                    "{objection} Count the items of a call to rank by throughput, as in --items "
-                    "batch. If the work is the same, --items 1 ranks by time alone."
-                ).format(objection=objection)
+            advice = tr(
+                "Count the items of a call to rank by throughput, as in --items batch. If the work "
+                "is the same, --items 1 ranks by time alone."
             )
+            problems.warning(prose(objection, advice))
         return problems.table()
 
     def plot(self) -> "View":
-        """A bar for each setting, with its spread."""
+        """Draw a bar for each setting, with its spread.
+
+        Returns:
+            A view that displays in a cell. Its `figure` is a plain Bokeh model.
+
+        Example:
+            >>> view = sizes.plot()
+        """
         from asc_notebook.views.compare.benchmark_plots import speed_view
 
         return speed_view(self._data)
@@ -72,30 +84,29 @@ class Benchmark:
     def export(
         self, path: str | os.PathLike[str], *, redact: bool = False, overwrite: bool = False
     ) -> Path:
-        """Write `.html`, `.json` or `.csv`. `redact` leaves out names and home folders.
+        """Write the result to a file.
 
-        `overwrite` replaces a file that asc_notebook did not write.
+        Args:
+            path: The file: `.html` for an offline report, `.csv` for the table, or `.json` for the
+                table with every timing.
+            redact: Leave out home folders, and user and host names.
+            overwrite: Replace a file even if no earlier run of the same export wrote it.
+
+        Returns:
+            The path that was written.
+
+        Raises:
+            ValueError: The suffix names no format.
+            FileExistsError: The file holds other work, and `overwrite` is not set.
+
+        Example:
+            >>> path = sizes.export("sizes.csv")
         """
-        from asc_notebook.api.exporting import export_result
-
         table = self.table.assign(measured_on=device_label(self.info))
+        document = benchmark_document(self)
         return export_result(
-            self, path, redact, table=table, document=self._document(), overwrite=overwrite
+            self, path, redact, table=table, document=document, overwrite=overwrite
         )
-
-    def _document(self) -> dict[str, Any]:
-        rows = with_none(self.table).to_dict("records")
-        return {
-            **_FORMAT,
-            "info": self.info,
-            "text": words.sentence(self._data),
-            "best": self.best,
-            "table": [
-                {**row, "times_us": trial.times_us}
-                for row, trial in zip(rows, self._data.trials, strict=True)
-            ],
-            "problems": self.problems[["severity", "message"]].to_dict("records"),
-        }
 
     def __repr__(self) -> str:
         settings = counted(len(self.table), "setting", "settings")
@@ -111,3 +122,22 @@ class Benchmark:
         return report_bundle(
             words.heading(data), words.sentence(data), notices_of(self.problems), parts
         )
+
+
+def benchmark_document(result: Benchmark) -> dict[str, Any]:
+    """Return what an exported `.json` file holds."""
+    rows = zip(with_none(result.table).to_dict("records"), result._data.trials, strict=True)
+    return {
+        "format": "asc_notebook benchmark",
+        "format_version": 1,
+        "info": result.info,
+        "text": words.sentence(result._data),
+        "best": result.best,
+        "table": [{**row, "times_us": trial.times_us} for row, trial in rows],
+        "problems": result.problems[["severity", "message"]].to_dict("records"),
+    }
+
+
+def benchmark_text(result: Benchmark) -> str:
+    data, notices = result._data, notices_of(result.problems)
+    return report_text(words.heading(data), words.sentence(data), notices, [words.table(data)])

@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +11,11 @@ import msgspec
 import pandas as pd
 
 from asc_notebook.analysis.compare.changes import GROUPINGS
-from asc_notebook.analysis.compare.comparison import ComparisonData, compared
+from asc_notebook.analysis.compare.comparison import ComparisonData, check_usable, compared
 from asc_notebook.analysis.compare.digest import comparable
 from asc_notebook.analysis.compare.significance import CONFIDENCE, MIN_EFFECT
-from asc_notebook.api.arguments import checked
+from asc_notebook.api.arguments import checked, is_real
+from asc_notebook.api.exporting import export_result
 from asc_notebook.api.loading import load
 from asc_notebook.api.profile import Profile
 from asc_notebook.api.recording.context_manager import Recording
@@ -30,12 +30,17 @@ if TYPE_CHECKING:
     from asc_notebook.views.core.view import View
 
 Side = Profile | Recording | str | os.PathLike[str]
-_FORMAT = {"format": "asc_notebook comparison", "format_version": 1}
 
 
 @checked
 class Comparison:
-    """What changed between two profiles. Times are microseconds per step."""
+    """What changed between two profiles. Times are microseconds per step.
+
+    Example:
+        >>> change = an.compare("job/0", "job/1")
+        >>> change.verdict
+        'same'
+    """
 
     def __init__(self, data: ComparisonData, sources: tuple[Path | None, ...] = ()) -> None:
         self._data, self._sources = data, sources
@@ -60,7 +65,7 @@ class Comparison:
 
     @property
     def p_value(self) -> float:
-        """Of Welch's test on the step times. NaN with one step on a side."""
+        """The p-value of Welch's test on the step times. NaN with one step on a side."""
         return self._data.judgement.p_value
 
     @property
@@ -79,17 +84,50 @@ class Comparison:
         return self._data.problems
 
     def summary(self) -> pd.DataFrame:
-        """The figures of `Profile.summary()` on each side, with their difference and change."""
+        """Set the figures of `Profile.summary()` side by side.
+
+        Returns:
+            A row per figure: `baseline`, `current`, their `difference`, and the `change` as a
+            share.
+
+        Example:
+            >>> print(change.summary().loc["step_us", "difference"])
+            0.0
+        """
         return self._data.figures()
 
     def top(self, by: str | None = None, n: int | None = None) -> pd.DataFrame:
-        """`table` by `op`, `type`, `line`, `module` or `shape`. `n` keeps the first rows only."""
+        """Rank what changed.
+
+        Args:
+            by: `op`, `type`, `line`, `module` or `shape`. The default is the grouping of `table`.
+            n: How many rows to keep. By default, all.
+
+        Returns:
+            A row per group, by its share of the change.
+
+        Raises:
+            ValueError: `by` is none of these, or `n` is negative.
+
+        Example:
+            >>> largest = change.top(by="type", n=3)
+        """
         if n is not None and n < 0:
             raise ValueError(tr("n must not be negative, not {n}").format(n=n))
         return self._data.changes(by)[:n]
 
     def waterfall(self, by: str | None = None) -> "View":
-        """From the baseline's step to the current one, a bar for each of the largest changes."""
+        """Draw the way from the baseline's step to the current one, a bar for each large change.
+
+        Args:
+            by: `op`, `type`, `line`, `module` or `shape`. The default is the grouping of `table`.
+
+        Returns:
+            A view that displays in a cell. Its `figure` is a plain Bokeh model.
+
+        Example:
+            >>> view = change.waterfall(by="type")
+        """
         from asc_notebook.views.compare.waterfall import waterfall_view
 
         return waterfall_view(self._data, by)
@@ -97,9 +135,23 @@ class Comparison:
     def export(
         self, path: str | os.PathLike[str], *, redact: bool = False, overwrite: bool = False
     ) -> Path:
-        """Write `.html`, `.json` or `.csv`. `redact` leaves out names, home folders and code.
+        """Write the comparison to a file.
 
-        `overwrite` replaces a file that asc_notebook did not write.
+        Args:
+            path: The file: `.html` for an offline report, `.csv` for the rankings, or `.json` for
+                every figure.
+            redact: Leave out names, home folders and code.
+            overwrite: Replace a file even if no earlier run of the same export wrote it.
+
+        Returns:
+            The path that was written.
+
+        Raises:
+            ValueError: The suffix names no format.
+            FileExistsError: The file holds other work, and `overwrite` is not set.
+
+        Example:
+            >>> path = change.export("change.json")
         """
         data = replace(self._data, shows_code=False, names=("", "")) if redact else self._data
         result = Comparison(data, self._sources)
@@ -108,8 +160,6 @@ class Comparison:
     def _write(
         self, path: str | os.PathLike[str], redact: bool, document: object, overwrite: bool
     ) -> Path:
-        from asc_notebook.api.exporting import export_result
-
         infos = [self._data.baseline.info, self._data.current.info]
         return export_result(
             self,
@@ -123,6 +173,7 @@ class Comparison:
         )
 
     def _rows(self) -> pd.DataFrame:
+        """Return the rankings of every grouping as one table, for CSV."""
         tables = {by: table for by in GROUPINGS if len(table := self.top(by))}
         rows = pd.concat(tables or {"op": self.table}, names=["by"])
         return rows.reset_index("by").reset_index(drop=True)
@@ -130,7 +181,8 @@ class Comparison:
     def _document(self) -> dict[str, Any]:
         data = self._data
         return {
-            **_FORMAT,
+            "format": "asc_notebook comparison",
+            "format_version": 1,
             "verdict": self.verdict,
             "text": words.sentence(data),
             "change": self.change,
@@ -173,16 +225,26 @@ def _side_document(side: Digest, name: str) -> dict[str, Any]:
 def compare(baseline: Side, current: Side, *, min_effect: float = MIN_EFFECT) -> Comparison:
     """Say whether a step got slower or faster, and which operators, lines and modules did it.
 
-    Each side is a Profile, or the path of a capture, a `.npuprof` file or an exported `.json`
-    summary. A change below `min_effect` is never called slower or faster. Raises CaptureError if
-    a side is unusable.
+    Args:
+        baseline: The run before the change: a Profile, a Recording, or the path of a capture, a
+            `.npuprof` file or an exported `.json` summary.
+        current: The run after the change, in any of the same forms.
+        min_effect: A change below this share of the step is never called slower or faster.
+
+    Returns:
+        The Comparison.
+
+    Raises:
+        CaptureError: A side is unusable.
+        ValueError: `min_effect` is not a share below 1.
+
+    Example:
+        >>> an.compare("job/0", "job/1", min_effect=0.1).verdict
+        'same'
     """
-    if isinstance(min_effect, bool) or not isinstance(min_effect, Real) or not 0 <= min_effect < 1:
-        raise ValueError(
-            tr("min_effect must be a share below 1, such as 0.05, not {min_effect!r}").format(
-                min_effect=min_effect
-            )
-        )
+    if not (is_real(min_effect) and 0 <= min_effect < 1):
+        message = tr("min_effect must be a share below 1, such as 0.05, not {min_effect!r}")
+        raise ValueError(message.format(min_effect=min_effect))
     digests = digest_of(baseline), digest_of(current)
     # The caller's frame lies above that of `checked`.
     caller = sys._getframe(1).f_back
@@ -191,9 +253,25 @@ def compare(baseline: Side, current: Side, *, min_effect: float = MIN_EFFECT) ->
     return Comparison(data, (source_of(baseline), source_of(current)))
 
 
+class Baseline:
+    """The earlier side of `%%npuprof --vs`. Creating one raises if it cannot be compared."""
+
+    def __init__(self, name: str, side: Side) -> None:
+        self.name, self._digest, self._source = printable(name), digest_of(side), source_of(side)
+        check_usable("baseline", self._digest)
+
+    def compare(self, profile: Profile, variable: str | None) -> Comparison:
+        """`variable` holds the new profile, and may be the one that held the baseline."""
+        earlier = tr("the earlier {name}").format(name=variable)
+        names = earlier if self.name == variable else self.name, variable or tr("this run")
+        data = compared(self._digest, digest_of(profile), MIN_EFFECT, names)
+        return Comparison(data, (self._source,))
+
+
 def digest_of(
     side: Side, rank: int | None = None, device: int | None = None, limits: Limits | None = None
 ) -> Digest:
+    """Return what a comparison needs of one side. The other arguments go to `load`."""
     if isinstance(side, Recording):
         side = side.profile
     if isinstance(side, str | os.PathLike):
@@ -201,14 +279,13 @@ def digest_of(
             return read_summary(path)
         side = load(side, rank=rank, device=device, limits=limits)
     if not isinstance(side, Profile):
-        raise TypeError(
-            tr("A Profile or a path is needed, not a {type}.").format(type=type(side).__name__)
-        )
+        message = tr("A Profile or a path is needed, not a {type}.")
+        raise TypeError(message.format(type=type(side).__name__))
     return comparable(side._data)
 
 
 def source_of(side: object) -> Path | None:
-    """The file or folder that a side was opened from."""
+    """Return the file or folder that a side was opened from, or None."""
     if isinstance(side, Recording):
         side = side.profile
     if isinstance(side, Profile):
@@ -219,7 +296,7 @@ def source_of(side: object) -> Path | None:
 
 
 def run_names(baseline: object, current: object, variables: Mapping[str, object]) -> list[str]:
-    """As much of a run's path as tells it from the other, else the variable that holds it."""
+    """Name each run by as much of its path as tells it from the other, else by its variable."""
     paths = [source_of(side) for side in (baseline, current)]
     parts = [path.parts if path else () for path in paths]
     differing = (n for n in range(1, max(map(len, parts)) + 1) if parts[0][-n:] != parts[1][-n:])

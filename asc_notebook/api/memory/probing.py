@@ -23,7 +23,7 @@ _NOTABLE_BYTES = 2**16
 
 
 class MemoryProbe:
-    """Creating one checks everything that can be checked before any code runs."""
+    """The work of `%npumem`. Creating one checks the device before any code runs."""
 
     def __init__(
         self, options: RecordOptions, shell: Any, local_names: Mapping[str, Any] | None
@@ -32,9 +32,8 @@ class MemoryProbe:
         self._target = choose_target(options.device, self._problems)
         self._info = new_info(**self._target.described(), live=True)
         if options.repeat == 1:
-            self._problems.info(
-                tr("One repeat shows no growth. For a leak verdict, use --repeat 5.")
-            )
+            message = tr("One repeat shows no growth. For a leak verdict, use --repeat 5.")
+            self._problems.info(message)
         self.result: MemoryReport | None = None
         from asc_notebook.probe.memory.holders.roots import Scope
 
@@ -51,9 +50,8 @@ class MemoryProbe:
         device = str(self._target)
 
         def is_notable(strays: dict[int, Block]) -> bool:
-            return (
-                sum(b.size_bytes for b in strays.values() if b.device == device) >= _NOTABLE_BYTES
-            )
+            sizes = (block.size_bytes for block in strays.values() if block.device == device)
+            return sum(sizes) >= _NOTABLE_BYTES
 
         allocator = allocator_state(self._target)
         blocks = take_census(self._scope, is_notable).blocks.values()
@@ -63,17 +61,20 @@ class MemoryProbe:
                 elsewhere[block.device] += block.size_bytes
         for other, size in elsewhere.items():
             if size >= _NOTABLE_BYTES:
-                self._problems.info(
-                    tr(
-                        "Another {size} of tensors is on {other}; `%npumem --device {other}` lists "
-                        "them."
-                    ).format(size=format_bytes(size), other=other)
+                message = tr(
+                    "Another {size} of tensors is on {device}; `%npumem --device {device}` lists "
+                    "them."
                 )
+                self._problems.info(message.format(size=format_bytes(size), device=other))
         holders = holders_table(block for block in blocks if block.device == device)
         return MemoryState(self._info, allocator, holders, self._problems.table())
 
     def run(self, code: Callable[[], Any], text: str, keeps_value: bool, is_output: bool) -> Any:
-        """Run the code as often as asked. `is_output` says that its last value will go to `Out`."""
+        """Run the code as often as asked, set `result`, and return the code's last value.
+
+        `text` is the running cell as typed. `keeps_value` is false where a semicolon drops the
+        value, and `is_output` says that the value will go to `Out`.
+        """
         __tracebackhide__ = True
         from asc_notebook.probe.memory.memory_watch import MemoryWatch
 
@@ -89,18 +90,13 @@ class MemoryProbe:
                         value = None
                     watch.end_repeat()
         except BaseException as error:
-            self._problems.warning(
-                tr("The code ended early with {type}; the report is partial.").format(
-                    type=type(error).__name__
-                )
-            )
+            message = tr("The code ended early with {type}; the report is partial.")
+            self._problems.warning(message.format(type=type(error).__name__))
             try:
                 self._report(watch, text, error)
             except Exception as failure:
-                print(
-                    tr("The memory report is lost: {failure}").format(failure=failure),
-                    file=sys.stderr,
-                )
+                message = tr("The memory report is lost: {failure}")
+                print(message.format(failure=failure), file=sys.stderr)
             raise
         self._report(watch, text, None, value, is_output)
         return value
@@ -119,12 +115,11 @@ class MemoryProbe:
         holder = output if is_output else Holder(tr("the value of the code"), Form.OUTPUT, "")
         run = watch.finish(error, None if value is None else (value, holder))
         if size := sum(b.size_bytes for b in run.blocks if b.holds and b.holds[0].holder == output):
-            self._problems.warning(
-                tr(
-                    "{name} keeps the value of this cell, {size}, and each run of the cell keeps "
-                    "another. End the last line with `;` to keep none."
-                ).format(name=output.name, size=format_bytes(size))
+            message = tr(
+                "{name} keeps the value of this cell, {size}, and each run of the cell keeps "
+                "another. End the last line with `;` to keep none."
             )
+            self._problems.warning(message.format(name=output.name, size=format_bytes(size)))
         earlier = {f"In [{at}]": cell for at, cell in enumerate(typed[:-1])}
         cells: list[Mapping[str, str]] = [{f"In [{count}]": text}, earlier]
         memory = cell_memory(run, self._info, self._problems, cells, is_whole=error is None)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from asc_notebook.analysis.memory import lifetimes
 from asc_notebook.api.arguments import checked
+from asc_notebook.api.exporting import export_result
 from asc_notebook.common.units import counted, format_bytes
 from asc_notebook.tables.memory.use import AllocatorState, MemoryUse
 from asc_notebook.tables.profile_data import device_label
@@ -16,7 +17,15 @@ from asc_notebook.tables.profile_data import device_label
 
 @checked
 class MemoryReport:
-    """The peak of some code, what was alive then, and what it left behind. It holds no tensor."""
+    """The peak of some code, what was alive then, and what it left behind. It holds no tensor.
+
+    Example:
+        >>> kept = []
+        >>> %%npumem report -q --repeat 5
+        ... kept.append(torch.ones(1024))
+        >>> report.leaks.bytes_per_repeat.tolist()
+        [4096]
+    """
 
     def __init__(self, memory: MemoryUse) -> None:
         self._memory = memory
@@ -33,7 +42,7 @@ class MemoryReport:
 
     @property
     def baseline_bytes(self) -> int | None:
-        """Allocated at the start."""
+        """What was already allocated at the start."""
         return self._memory.baseline_bytes
 
     @property
@@ -43,7 +52,7 @@ class MemoryReport:
 
     @property
     def left_bytes(self) -> int | None:
-        """The part of that which was still alive at the end."""
+        """The part of `allocated_bytes` that was still alive at the end."""
         return lifetimes.totals(self._memory).get("left")
 
     @property
@@ -77,23 +86,54 @@ class MemoryReport:
         return self._memory.problems
 
     def at_peak(self, by: str = "line") -> pd.DataFrame:
-        """What was alive at the peak, or when memory ran out: by `line`, `kind`, `module`, `op`."""
+        """Say what was alive at the peak, or when memory ran out.
+
+        Args:
+            by: `line`, `kind`, `module` or `op`.
+
+        Returns:
+            A row per group, largest `size_bytes` first.
+
+        Raises:
+            ValueError: `by` is none of these.
+
+        Example:
+            >>> kinds = report.at_peak(by="kind")
+        """
         return lifetimes.at_peak(self._memory, by)
 
     def lifetimes(self) -> pd.DataFrame:
-        """For each line: how much it allocated, how long that lived, and how much is left."""
+        """Say how long the memory of each line lived.
+
+        Returns:
+            A row per line: how much it allocated, how much is left, and the median and longest life
+            of its blocks.
+
+        Example:
+            >>> left = report.lifetimes().left_bytes.sum()
+        """
         return lifetimes.lifetimes(self._memory)
 
     def export(
         self, path: str | os.PathLike[str], *, redact: bool = False, overwrite: bool = False
     ) -> Path:
-        """Write this report as offline `.html`, or its blocks as `.csv`.
+        """Write the report to a file.
 
-        `redact` removes home folders, user and host names, and source text.
-        `overwrite` replaces a file that asc_notebook did not write.
+        Args:
+            path: The file: `.html` for an offline report, or `.csv` for the blocks.
+            redact: Leave out home folders, user and host names, and source text.
+            overwrite: Replace a file even if no earlier run of the same export wrote it.
+
+        Returns:
+            The path that was written.
+
+        Raises:
+            ValueError: The suffix names no format.
+            FileExistsError: The file holds other work, and `overwrite` is not set.
+
+        Example:
+            >>> path = report.export("blocks.csv")
         """
-        from asc_notebook.api.exporting import export_result
-
         shown = MemoryReport(replace(self._memory, sources={})) if redact else self
         return export_result(
             shown,
@@ -116,7 +156,23 @@ class MemoryReport:
 
 
 class MemoryState:
-    """Memory at one moment, and who holds it. A figure that the allocator lacks is None."""
+    """The result of `%npumem`: memory at one moment. A figure that the allocator lacks is None.
+
+    Attributes:
+        holders: A row for each holder of tensors, with what to type to free it.
+        tensor_bytes: The size of the tensors that were found, each storage once.
+        allocated_bytes: What the allocator has handed out.
+        reserved_bytes: What the allocator has taken from the device.
+        peak_bytes: The most that was allocated since the allocator's counter was reset.
+        fragmentation: The share of reserved memory that is free inside segments in use.
+        info: What was measured: `backend`, `device`, `chip` and more.
+        problems: Doubts and hints, gravest first.
+
+    Example:
+        >>> %npumem -q
+        >>> _npumem.tensor_bytes > 0
+        True
+    """
 
     def __init__(
         self,

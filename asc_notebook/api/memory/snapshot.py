@@ -20,7 +20,13 @@ from asc_notebook.tables.memory.snapshot import SnapshotData
 
 @checked
 class Snapshot:
-    """The state and the history of a caching allocator. Every table has a `device` column."""
+    """The state and the history of a caching allocator. Every table has a `device` column.
+
+    Example:
+        >>> snapshot = an.load_snapshot("snapshot.pickle")
+        >>> snapshot.segments.reserved_bytes.tolist()
+        [512]
+    """
 
     def __init__(self, data: SnapshotData) -> None:
         self._data = data
@@ -46,13 +52,20 @@ class Snapshot:
         return self._data.problems
 
     def by_stack(self) -> pd.DataFrame:
-        """Live blocks, grouped by the stack that allocated them and largest first."""
+        """Group the live blocks by the stack that allocated them.
+
+        Returns:
+            A row per stack, largest `size_bytes` first.
+
+        Example:
+            >>> largest = snapshot.by_stack().head(3)
+        """
         return live_by_stack(self.blocks)
 
     def __repr__(self) -> str:
-        sizes = ((self.segments, "segment"), (self.blocks, "block"), (self.events, "event"))
-        counts = (counted(len(table), noun, noun + "s") for table, noun in sizes)
-        return f"<Snapshot: {', '.join(counts)}>"
+        segments = counted(len(self.segments), "segment", "segments")
+        blocks = counted(len(self.blocks), "block", "blocks")
+        return f"<Snapshot: {segments}, {blocks}, {counted(len(self.events), 'event', 'events')}>"
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
         from asc_notebook.views.memory.snapshot import snapshot_bundle
@@ -64,28 +77,38 @@ class Snapshot:
 def load_snapshot(
     path: str | os.PathLike[str], *, device: int | None = None, limits: Limits | None = None
 ) -> Snapshot:
-    """Open a pickled snapshot of torch_npu's or CUDA's allocator. `device` keeps one device.
+    """Open a pickled snapshot of torch_npu's or CUDA's allocator.
 
-    It may be compressed, or alone in an archive. Only plain data is unpickled.
-    Anything else raises CaptureError, and no code in it runs.
+    Only plain data is unpickled, and no code in the file runs.
+
+    Args:
+        path: The file. It may be compressed, or alone in an archive.
+        device: The number of the one device to keep. By default, all are kept.
+        limits: Bounds on what is read, as a `Limits` or a dict. Raise one if a sound file is
+            refused.
+
+    Returns:
+        The Snapshot.
+
+    Raises:
+        CaptureError: The file is no snapshot, holds more than plain data, or lacks the device.
+
+    Example:
+        >>> len(an.load_snapshot("snapshot.pickle", device=0).blocks)
+        1
     """
     file, limits = Path(path).expanduser(), limits or Limits()
     with unpacked(file, limits, keep_packed=Path.is_dir) as source:
         if source.archive and source.path.is_dir():
-            raise CaptureError(
-                tr("{file} is an archive, but not of one snapshot. Unpack it first.").format(
-                    file=file
-                )
-            )
+            message = tr("{file} is an archive, but not of one snapshot. Unpack it first.")
+            raise CaptureError(message.format(file=file))
         data = with_curves(replace(read_snapshot(source.path, limits), file=file))
     if device is None:
         return Snapshot(data)
     if device not in data.devices:
-        raise CaptureError(
-            tr("{file} has no device {device!r}. It has: {value}.").format(
-                file=data.file, device=device, value=listed([*data.devices]) or "none"
-            )
-        )
+        message = tr("{file} has no device {device!r}. It has: {devices}.")
+        devices = listed([*data.devices]) or tr("none")
+        raise CaptureError(message.format(file=data.file, device=device, devices=devices))
     segments, blocks, events = (
         table[table.device == device] for table in (data.segments, data.blocks, data.events)
     )

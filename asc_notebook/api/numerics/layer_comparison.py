@@ -1,12 +1,11 @@
 """`compare_layers` and its result."""
 
 import math
-from numbers import Real
 from typing import Any
 
 import pandas as pd
 
-from asc_notebook.api.arguments import checked
+from asc_notebook.api.arguments import checked, is_real
 from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted, listed
 from asc_notebook.record.torch_import import import_torch
@@ -19,7 +18,19 @@ _SINGLE_TOLERANCE = 0.001
 
 
 class LayerComparison:
-    """`table` has a row for each call of a module, in the order in which they finish."""
+    """The result of `compare_layers`.
+
+    Attributes:
+        table: A row for each call of a module, in the order in which they finish.
+        tolerance: The largest relative error that passes.
+        problems: Doubts, such as modules that ran in only one of the models.
+
+    Example:
+        >>> from copy import deepcopy
+        >>> layers = an.compare_layers(deepcopy(model), model, x)
+        >>> layers.first is None
+        True
+    """
 
     def __init__(
         self, table: pd.DataFrame, tolerance: float, heading: str, problems: pd.DataFrame
@@ -42,11 +53,7 @@ class LayerComparison:
 
     def __repr__(self) -> str:
         first = self.first
-        outcome = (
-            "all within"
-            if first is None
-            else tr("{module} is the first past").format(module=first.module)
-        )
+        outcome = "all within" if first is None else f"{first.module} is the first past"
         layers = counted(len(self.table), "layer", "layers")
         return f"<LayerComparison of {layers}: {outcome} {self.tolerance:g}>"
 
@@ -67,40 +74,48 @@ def compare_layers(
 ) -> LayerComparison:
     """Run the same inputs through two models, and compare the outputs of modules of one name.
 
-    Each model gets its own copy of the inputs, on its device and in its floating-point type, and
-    runs in evaluation mode without gradients. Neither is changed.
+    Each model gets its own copy of the inputs, on its device and in its floating-point type,
+    and runs in evaluation mode without gradients. Neither is changed.
 
-    `tolerance` bounds the relative error, the norm of the difference over that of the reference.
-    By default it is 0.05 if either model uses bfloat16, 0.01 for float16, and otherwise 0.001.
+    Args:
+        model: The model in doubt, such as the one on the NPU or in half precision.
+        reference: The model that is trusted.
+        *inputs: The positional arguments of both models.
+        tolerance: The largest relative error that passes: the norm of the difference over that
+            of the reference. By default it is 0.05 if either model uses bfloat16, 0.01 for
+            float16, and otherwise 0.001.
+        **keyword_inputs: The keyword arguments of both models.
+
+    Returns:
+        The LayerComparison. Its `first` is the first layer past the tolerance, or None.
+
+    Raises:
+        ValueError: The tolerance is negative, or the models have no module in common.
+
+    Example:
+        >>> from copy import deepcopy
+        >>> layers = an.compare_layers(deepcopy(model).bfloat16(), model, x, tolerance=1e-4)
+        >>> layers.first.module
+        '0'
     """
-    if tolerance is not None and (
-        isinstance(tolerance, bool)
-        or not isinstance(tolerance, Real)
-        or not 0 <= tolerance < math.inf
-    ):
-        raise ValueError(
-            tr("tolerance must be a number of at least 0, not {tolerance!r}.").format(
-                tolerance=tolerance
-            )
-        )
+    if tolerance is not None and not (is_real(tolerance) and 0 <= tolerance < math.inf):
+        message = tr("tolerance must be a number of at least 0, not {tolerance!r}.")
+        raise ValueError(message.format(tolerance=tolerance))
     import_torch()
     from asc_notebook.probe.numerics import layer_errors
 
-    model, reference = (
-        layer_errors.checked(model, "model"),
-        layer_errors.checked(reference, "reference"),
-    )
+    model = layer_errors.checked(model, "model")
+    reference = layer_errors.checked(reference, "reference")
     rows, only_ours, only_theirs = layer_errors.compare(model, reference, inputs, keyword_inputs)
     if not rows:
         raise ValueError(tr("No module of the same name returned a tensor in both models."))
     problems = Problems()
-    for role, names in (("model", only_ours), ("reference", only_theirs)):
+    for names, message in (
+        (only_ours, tr("These ran only in the model, so are not compared: {modules}.")),
+        (only_theirs, tr("These ran only in the reference, so are not compared: {modules}.")),
+    ):
         if names:
-            problems.warning(
-                tr("These ran only in the {role}, so are not compared: {value}.").format(
-                    role=role, value=listed([*names])
-                )
-            )
+            problems.warning(message.format(modules=listed([*names])))
     if model is reference:
         problems.warning(
             tr(
@@ -114,4 +129,5 @@ def compare_layers(
         tolerance = max(_TOLERANCES.get(name, _SINGLE_TOLERANCE) for name in types)
     table = pd.DataFrame(rows)
     table = LAYERS.conform(table.assign(within_tolerance=table.relative_error <= tolerance))
-    return LayerComparison(table, float(tolerance), f"{ours} against {theirs}", problems.table())
+    heading = tr("{model} against {reference}").format(model=ours, reference=theirs)
+    return LayerComparison(table, float(tolerance), heading, problems.table())

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted, listed
 from asc_notebook.record.options import RecordOptions
 from asc_notebook.record.target import choose_target
@@ -17,7 +17,14 @@ from asc_notebook.tables.source_text import report_outdated
 
 
 class NumberCheck:
-    """The result of `%%npucheck`. It holds no tensor."""
+    """The result of `%%npucheck`. It holds no tensor.
+
+    Example:
+        >>> %%npucheck check -q
+        ... y = torch.zeros(4).log()
+        >>> check.first.op
+        'aten::log'
+    """
 
     def __init__(self, checked: CheckedNumbers) -> None:
         self._checked = checked
@@ -29,7 +36,7 @@ class NumberCheck:
 
     @property
     def first_nan(self) -> BadNumber | None:
-        """The first that made a NaN, which may come after an Inf."""
+        """The first operator that made a NaN, which may come after one that made an Inf."""
         return next((number for number in self._checked.findings.found if number.kind == NAN), None)
 
     @property
@@ -51,7 +58,7 @@ class NumberCheck:
 
 
 class NumberProbe:
-    """Creating one checks everything that can be checked before the code runs."""
+    """The work of `%%npucheck`. Creating one checks the device before any code runs."""
 
     def __init__(self, options: RecordOptions) -> None:
         import_torch()
@@ -73,11 +80,8 @@ class NumberProbe:
                 value = code()
             return value
         except BaseException as error:
-            self._problems.warning(
-                tr("The code ended early with {type}; only what ran was checked.").format(
-                    type=type(error).__name__
-                )
-            )
+            message = tr("The code ended early with {type}; only what ran was checked.")
+            self._problems.warning(message.format(type=type(error).__name__))
             raise
         finally:
             self._collect(watch, value)
@@ -87,27 +91,22 @@ class NumberProbe:
         problems, found = self._problems, findings.found
         for arrival in findings.arrivals:
             problems.warning(_came_in(arrival))
-        if findings.more_arrivals:
-            more = counted(findings.more_arrivals, "more tensor", "more tensors")
-            problems.warning(tr("{more} came in with a NaN or an Inf.").format(more=more))
+        if count := findings.more_arrivals:
+            more = counted(count, "more tensor", "more tensors")
+            problems.warning(tr("{tensors} came in with a NaN or an Inf.").format(tensors=more))
         report_outdated(sources.outdated, problems)
-        if watch.from_garbage:
-            problems.info(
-                tr(
-                    "{operators} gave a NaN or an Inf from an `empty` tensor that was not yet "
-                    "filled. That is a fault only if the result is used."
-                ).format(operators=counted(watch.from_garbage, "operator", "operators"))
+        if count := watch.from_garbage:
+            message = tr(
+                "{operators} gave a NaN or an Inf from an `empty` tensor that was not yet filled. "
+                "That is a fault only if the result is used."
             )
+            problems.info(message.format(operators=counted(count, "operator", "operators")))
         if watch.unchecked:
-            problems.warning(
-                tr("Some tensors could not be read, in {unchecked}.").format(
-                    unchecked=listed(sorted(watch.unchecked))
-                )
-            )
+            message = tr("Some tensors could not be read, in {operators}.")
+            problems.warning(message.format(operators=listed(sorted(watch.unchecked))))
         if watch.scales_gradients and found and found[0].phase == "backward":
-            problems.info(
-                tr("A gradient scaler ran. It expects some overflows, and skips those steps.")
-            )
+            message = tr("A gradient scaler ran. It expects some overflows, and skips those steps.")
+            problems.info(message)
         if any(device.startswith("npu") for device in watch.devices) and _saturates():
             problems.warning(
                 tr(
@@ -123,28 +122,28 @@ class NumberProbe:
 
 
 def _came_in(arrival: Arrival) -> str:
+    """Return the warning for a tensor that held bad numbers before the code touched it."""
     values, reader = arrival.values, arrival.reader
-    name = f"`{values.name}`"
-    if not arrival.is_named:
-        name = (
-            tr("The argument {name} of {op}").format(name=name, op=reader.op)
-            if reader
-            else tr("The cell's value")
-        )
-    held = [
-        f"{count:,} {kind}" for kind, count in ((NAN, values.nans), (INF, values.infs)) if count
-    ]
+    if arrival.is_named:
+        message = tr("`{name}` came in with {numbers}.")
+    elif reader:
+        message = tr("The argument `{name}` of {op} came in with {numbers}.")
+    else:
+        message = tr("The cell's value came in with {numbers}.")
+    nans, infs = f"{values.nans:,} {NAN}", f"{values.infs:,} {INF}"
+    numbers = nans if values.nans else infs
+    if values.nans and values.infs:
+        numbers = tr("{nans} and {infs}").format(nans=nans, infs=infs)
     advice = tr("Check the code that made it.")
     if values.infs and values.dtype == "float16":
         advice = tr(
             "float16 ends at 65,504, so an earlier `.half()` may have overflowed. Check the code "
             "that made it, and keep it in float32 or bfloat16."
         )
-    return tr("{name} came in with {held}. {advice}").format(
-        name=name, held=" and ".join(held), advice=advice
-    )
+    return prose(message.format(name=values.name, op=reader and reader.op, numbers=numbers), advice)
 
 
 def _saturates() -> bool:
+    """Say whether the NPU turns an overflow into the largest finite number."""
     utils = getattr(getattr(sys.modules.get("torch_npu"), "npu", None), "utils", None)
     return not getattr(utils, "is_support_inf_nan", lambda: True)()

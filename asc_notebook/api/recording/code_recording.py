@@ -15,13 +15,13 @@ from asc_notebook.analysis.profile.recording_overhead import inflated_peak, slow
 from asc_notebook.api.loading import load
 from asc_notebook.api.profile import Profile
 from asc_notebook.common import interrupts
-from asc_notebook.common.errors import CaptureError, RecordingError, RefusalError
-from asc_notebook.common.messages import tr
+from asc_notebook.common.errors import CaptureError, OptionError, RecordingError, RefusalError
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.export.targets import check_target
 from asc_notebook.hardware.known_errors import add_hint
 from asc_notebook.record.ascend.backend import AscendBackend
 from asc_notebook.record.ascend.outcome import measured_device, parse_recording
-from asc_notebook.record.options import OptionError, RecordOptions
+from asc_notebook.record.options import RecordOptions
 from asc_notebook.record.recorder import Recorder
 from asc_notebook.store.npuprof import checked_path
 from asc_notebook.tables.problems import Problems
@@ -33,15 +33,15 @@ _QUICK_BYTES = 20 * 2**20
 
 
 class CodeRecording:
-    """Creating one checks everything that can be checked before the code runs.
+    """One recording. Creating it checks everything that can be checked before the code runs.
 
-    Call its methods from an `uninterrupted` function that also takes the result.
+    Call its methods from an `uninterrupted` function that also takes the `result`.
     """
 
     def __init__(self, options: RecordOptions) -> None:
         self._options = options
         self.result: Profile | None = None
-        # Tells the code's own errors from the recording's.
+        # True once the user's code has raised, which tells its errors from the recording's.
         self.code_failed = False
         if options.save:
             try:
@@ -53,12 +53,12 @@ class CodeRecording:
         self._recorder = Recorder(options)
 
     @interrupts.uninterrupted
-    def run(self, code: Callable[[], Any], warmup: int) -> Any:
+    def run(self, code: Callable[[], Any]) -> Any:
         """Run the code as often as asked, and return its last value."""
         __tracebackhide__ = True
         code = interrupts.users_code(code)
         try:
-            for _ in range(warmup):
+            for _ in range(self._options.warmup):
                 code()
         except BaseException as error:
             self.code_failed = True
@@ -109,25 +109,20 @@ class CodeRecording:
             print(tr("The profile is lost: {failure}").format(failure=failure), file=sys.stderr)
 
     def _collect(self, error: BaseException | None) -> None:
+        """Stop the profiler, read its files into `result`, and save that if it was asked for."""
         recorder = self._recorder
         del self._recorder
         try:
             _end(recorder)
             if error is not None:
-                recorder.problems.warning(
-                    tr("The code ended early with {type}; the profile is partial.").format(
-                        type=type(error).__name__
-                    )
-                )
+                message = tr("The code ended early with {type}; the profile is partial.")
+                recorder.problems.warning(message.format(type=type(error).__name__))
             capture = recorder.write_files(isinstance(error, KeyboardInterrupt))
             late = Problems()
             is_quick = recorder.target.backend != "npu" and _size(recorder.folder) < _QUICK_BYTES
             if interrupts.is_waiting() and not is_quick:
-                print(
-                    tr("The profile is read first. Interrupt again to keep only its files."),
-                    file=sys.stderr,
-                    flush=True,
-                )
+                message = tr("The profile is read first. Interrupt again to keep only its files.")
+                print(message, file=sys.stderr, flush=True)
             if capture and recorder.target.backend == "npu":
                 capture = parse_recording(capture, self._options.keep_raw, late)
             if capture:
@@ -135,7 +130,8 @@ class CodeRecording:
                 data = reading(_read)(capture, recorder, late)
                 self.result = _with_distortions(data, recorder)
             else:
-                self.result = _without_events(recorder)
+                info = new_info(**recorder.notes.info)
+                self.result = Profile(ProfileData(info, problems=recorder.problems.table()))
             if capture and self._options.keep_raw:
                 self.result.info["source"] = str(shutil.move(capture, self._options.keep_raw))
         except BaseException as failure:
@@ -144,25 +140,22 @@ class CodeRecording:
                 raise
             kept = tr("The raw data is kept in {folder}.").format(folder=recorder.folder)
             if isinstance(failure, RecordingError | CaptureError | OSError):
-                raise RecordingError(f"{failure} {kept}") from None
-            print(
-                tr("{kept} asc_notebook.load opens that folder.").format(kept=kept), file=sys.stderr
-            )
+                raise RecordingError(prose(str(failure), kept)) from None
+            print(prose(kept, tr("asc_notebook.load opens that folder.")), file=sys.stderr)
             raise
         recorder.discard()
         if not (file := self._options.save):
             return
         has_failed = error is not None or (self.result.problems.severity == "error").any()
         if has_failed and not has_work(self.result) and file.exists():
-            print(
-                tr("Nothing was recorded, so {file} stays as it is.").format(file=file),
-                file=sys.stderr,
-            )
+            message = tr("Nothing was recorded, so {file} stays as it is.")
+            print(message.format(file=file), file=sys.stderr)
         else:
             self.result.save(file, overwrite=self._options.overwrite)
 
 
 def has_work(profile: Profile) -> bool:
+    """Say whether a profile holds more than the ranges that mark its steps."""
     return not (profile.kernels.empty and profile.ops.name.str.startswith(STEP_RANGE).all())
 
 
@@ -182,11 +175,8 @@ def _make_writable_folder(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
-        raise OptionError(
-            tr("Raw data cannot be kept in {folder}: {strerror}").format(
-                folder=folder, strerror=error.strerror
-            )
-        ) from None
+        message = tr("Raw data cannot be kept in {folder}: {cause}")
+        raise OptionError(message.format(folder=folder, cause=error.strerror)) from None
 
 
 def _read(capture: Path, recorder: Recorder, late: Problems) -> ProfileData:
@@ -197,21 +187,18 @@ def _read(capture: Path, recorder: Recorder, late: Problems) -> ProfileData:
         data = load(capture, device=device)._data
     except RefusalError:
         data = load(capture)._data
-        late.warning(
-            tr("Nothing ran on {target}, so this is device {device}, where the work was.").format(
-                target=target, device=data.info["device"]
-            )
-        )
+        message = tr("Nothing ran on {target}, so this is device {device}, where the work was.")
+        late.warning(message.format(target=target, device=data.info["device"]))
     if data.ops.empty and recorder.notes.steps:
-        late.warning(
-            tr("The code ran no PyTorch operator on this thread, so the profile is empty.")
-        )
+        message = tr("The code ran no PyTorch operator on this thread, so the profile is empty.")
+        late.warning(message)
     late.extend_from(data.problems)
     data.info["source"] = None
     return replace(data, problems=late.table())
 
 
 def _with_distortions(data: ProfileData, recorder: Recorder) -> Profile:
+    """Return the Profile, with a warning wherever recording changed what it measured."""
     problems = Problems()
     problems.extend_from(data.problems)
     if slower := slowdown(data, recorder.tracing, recorder.addition_ns):
@@ -225,14 +212,10 @@ def _with_distortions(data: ProfileData, recorder: Recorder) -> Profile:
 
 
 def _without_steps(data: ProfileData) -> ProfileData:
-    """A capture that marks no step is read as one step, which a cut one is not."""
+    """Remove the one step that readers assume, since a recording that was cut is no whole step."""
     tables = {"ops": data.ops, "kernels": data.kernels, "collectives": data.collectives}
     unplaced: dict[str, Any] = {
         name: table.assign(step=pd.Series(pd.NA, table.index, table.step.dtype))
         for name, table in tables.items()
     }
     return replace(data, steps=data.steps[:0], **unplaced)
-
-
-def _without_events(recorder: Recorder) -> Profile:
-    return Profile(ProfileData(new_info(**recorder.notes.info), problems=recorder.problems.table()))

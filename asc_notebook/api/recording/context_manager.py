@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Iterable
-from pathlib import Path
 from types import FrameType, TracebackType
 
 from asc_notebook.api.arguments import checked
@@ -12,11 +11,17 @@ from asc_notebook.api.recording.code_recording import CodeRecording
 from asc_notebook.common.errors import RecordingError
 from asc_notebook.common.interrupts import Guard, drop_own_frames, uninterrupted
 from asc_notebook.common.messages import tr
-from asc_notebook.record.options import DEFAULT_MAX_OPS, RecordOptions, package_names
+from asc_notebook.record.options import DEFAULT_MAX_OPS, RecordOptions
 
 
 class Recording:
-    """What `with profile() as run` binds. After the block, `run.profile` is the result."""
+    """What `with profile() as run` binds. After the block, `run.profile` is the result.
+
+    Example:
+        >>> with an.profile() as run:
+        ...     y = model(x)
+        >>> table = run.profile.top()
+    """
 
     def __init__(self, options: RecordOptions) -> None:
         self._options = options
@@ -25,11 +30,10 @@ class Recording:
 
     @property
     def profile(self) -> Profile:
-        """The result. If the block raised, it covers what ran until then."""
+        """The Profile of the block. If the block raised, it covers what ran until then."""
         if self._recording is None or self._recording.result is None:
-            raise RecordingError(
-                tr("There is no profile until the `with` block has been recorded.")
-            )
+            message = tr("There is no profile until the `with` block has been recorded.")
+            raise RecordingError(message)
         return self._recording.result
 
     def __enter__(self) -> "Recording":
@@ -37,7 +41,7 @@ class Recording:
         try:
             self._begin(sys._getframe(1))
         except BaseException:
-            # An interrupt that was held until the start was complete. No `__exit__` will follow.
+            # A held interrupt arrives once the profiler has started, and no `__exit__` follows.
             if self._recording is not earlier:
                 self._abandon()
             raise
@@ -98,29 +102,41 @@ def profile(
 ) -> Recording:
     """Profile a block of code. The keywords are the options of `%%npuprof`.
 
-        with an.profile(skip=2, steps=5) as run:
-            train(model)
-        run.profile.top()
-
     A block cannot be run twice, so there is no `repeat` or `warmup`: write a loop that calls
     `step()`, and leave its first rounds out with `skip`.
+
+    Args:
+        device: What to measure: auto, npu[:N], cuda[:N] or cpu. Tensors are never moved.
+        skip: How many steps to leave unrecorded at the start.
+        steps: The most steps to record, while the code runs on. The default is 20.
+        max_ops: Stop recording after about this many operator calls.
+        level: NPU only. 0 records kernel names and times. 1 adds types, shapes, counters and
+            CANN calls. 2 adds runtime calls and AI CPU detail.
+        metrics: NPU only. The group of AI Core counters, by default PipeUtilization.
+        l2_cache: NPU only. Also record each kernel's L2 cache hit rate.
+        gc: Also record Python's garbage collections.
+        shapes: Record the shapes of operators' inputs.
+        memory: Record allocations, and HBM bandwidth on the NPU.
+        lines: Record lines and modules. This slows pure Python.
+        include: The import names of installed packages whose lines count as your own.
+        graph: Record the flow of tensors. It inflates host times.
+        save: A `.npuprof` file to save the result in.
+        overwrite: Let `save` replace a file that no rerun wrote.
+        keep_raw: A folder in which to keep the profiler's own files.
+
+    Returns:
+        A context manager. After the block, its `profile` is the result.
+
+    Raises:
+        ValueError: An option has a value that cannot work.
+        RecordingError: The profiler cannot start when the block is entered, or gives no result.
+
+    Example:
+        >>> with an.profile(skip=2, steps=3) as run:
+        ...     for _ in range(5):
+        ...         y = model(x)
+        ...         an.step()
+        >>> run.profile.steps.step.tolist()
+        [2, 3, 4]
     """
-    options = RecordOptions(
-        device=str(device),
-        skip=skip,
-        steps=steps,
-        max_ops=max_ops,
-        level=level,
-        metrics=metrics,
-        l2_cache=l2_cache,
-        gc=gc,
-        shapes=shapes,
-        memory=memory,
-        lines=lines,
-        include=package_names(include),
-        graph=graph,
-        save=None if save is None else Path(save).expanduser().absolute(),
-        overwrite=overwrite,
-        keep_raw=None if keep_raw is None else Path(keep_raw).expanduser().absolute(),
-    )
-    return Recording(options)
+    return Recording(RecordOptions(**locals()))

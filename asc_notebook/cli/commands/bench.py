@@ -4,69 +4,42 @@ from functools import partial
 
 import click
 
-from asc_notebook.api.compare.benchmark import Benchmark
-from asc_notebook.api.compare.sweeping import DEFAULT_WARMUP, Setting, Sweep, SweepOptions
-from asc_notebook.cli.job import RunSettings, keeping_stdout_clean, with_job
-from asc_notebook.cli.options import print_json
-from asc_notebook.cli.output import print_report, writing
+from asc_notebook.api.compare.benchmark import benchmark_document, benchmark_text
+from asc_notebook.api.compare.sweeping import DEFAULT_WARMUP, Sweep
+from asc_notebook.api.recording.options import recording_options
+from asc_notebook.api.recording.programs import keeping_stdout_clean
+from asc_notebook.cli.job import RunSettings, with_job
+from asc_notebook.cli.output import print_json, writing
 from asc_notebook.common.messages import tr
-from asc_notebook.views.compare import benchmark as words
-from asc_notebook.views.core.wording import notices_of
 
 
-@click.command()
+@click.command(
+    help=tr("Time models at several batch sizes, without a profiler."),
+    epilog="\b\nasc-notebook bench --models resnet50,bert,gpt --batch-size 32,64,128",
+)
 @click.option("--no-profile", is_flag=True, help=tr("Leave out the profiled pass."))
 @with_job
 def bench(job: RunSettings) -> int:
-    """Time models at several batch sizes, without a profiler.
-
-    \b
-    asc-notebook bench --models resnet50,bert,gpt --batch-size 32,64,128
-    """
     if not job.models:
-        raise click.UsageError(
-            tr("Name the models with --models, or as profiling.model in --config.")
-        )
-    sizes, prints_json = job.batch_sizes, job.flags["as_json"]
-    with keeping_stdout_clean(prints_json):
-        workloads = [job.workload(model) for model in job.models]
-        sweep = Sweep(
-            SweepOptions(
-                device=job.flags["device"],
-                repeat=job.steps,
-                warmup=job.warmup(DEFAULT_WARMUP),
-                profiled=not job.flags["no_profile"],
-            )
-        )
+        message = tr("Name the models with --models, or as profiling.model in --config.")
+        raise click.UsageError(message)
+    flags, sizes = job.flags, job.batch_sizes
+    workloads = [job.workload(model) for model in job.models]
+    calls = {"repeat": flags["steps"], "warmup": job.warmup(DEFAULT_WARMUP)}
+    with keeping_stdout_clean(flags["as_json"]):
+        sweep = Sweep(recording_options(flags | calls), profiled=not flags["no_profile"])
     report = job.report("benchmark")
-    sweep.data.info["options"] |= workloads[0].described()
-    if len(workloads) > 1:
-        sweep.data.problems.info(
-            tr("The models do different work for an item, so their ranking is by throughput alone.")
-        )
-    settings = [
-        Setting(
-            {"model": workload.model, "batch_size": size},
-            partial(workload.build, size, sweep.target),
-            partial(int, size),
-        )
-        for workload in workloads
-        for size in sizes
-    ]
     try:
-        with keeping_stdout_clean(prints_json):
-            sweep.run(settings, partial(click.echo, err=True))
+        with keeping_stdout_clean(flags["as_json"]):
+            sweep.run_models(workloads, sizes, partial(click.echo, err=True))
     finally:
-        if sweep.data.trials:
-            data = sweep.data
-            result = Benchmark(data, [kind for kind, wanted in job.plots.items() if wanted])
-            if prints_json:
-                print_json(result._document())
+        if result := sweep.result([plot for plot, is_wanted in job.plots.items() if is_wanted]):
+            if flags["as_json"]:
+                print_json(benchmark_document(result))
             else:
-                doubts = notices_of(result.problems)
-                print_report(words.heading(data), words.sentence(data), doubts, [words.table(data)])
+                click.echo(benchmark_text(result))
             with writing(report):
-                result.export(report, overwrite=job.flags["force"])
-    if not sweep.data.ranked():
+                result.export(report, overwrite=flags["overwrite"])
+    if not sweep.has_timings:
         raise click.UsageError(tr("Every setting ran out of memory. Choose smaller batch sizes."))
     return 0

@@ -4,79 +4,45 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import click
-import msgspec
 
-from asc_notebook.api.cluster.loading import load_cluster
-from asc_notebook.api.exporting import redacted_content
-from asc_notebook.cli.options import (
-    as_json,
-    force,
-    limit,
-    outputs,
-    parse_limits,
-    print_json,
-    redact,
-)
-from asc_notebook.cli.output import checked_target, writing
+from asc_notebook import Limits, load_cluster
+from asc_notebook.api.cluster.cluster import cluster_document, cluster_text
+from asc_notebook.cli.options import as_json, force, limit, outputs, redact
+from asc_notebook.cli.output import SUFFIXES, checked_target, print_json, writing
 from asc_notebook.common.messages import tr
-from asc_notebook.common.plain_values import plain_value
-from asc_notebook.views.cluster import text
-from asc_notebook.views.core import plain_text
-from asc_notebook.views.core.overview import TextTable
-from asc_notebook.views.profile import advice_text
 
 _CONNECT_S = 10
-_SUFFIXES = (".html", ".json", ".csv")
 
 
-@click.command()
+@click.command(help=tr("Compare the ranks whose captures are under PATH."))
 @click.argument("path")
 @click.option("--scheduler", metavar="ADDRESS", help=tr("Read the ranks on this dask cluster."))
 @limit
-@outputs(_SUFFIXES)
+@outputs(SUFFIXES)
 @redact
 @force
 @as_json
 def cluster(
     path: str,
     scheduler: str | None,
-    limit: tuple[str, ...],
+    limits: Limits,
     outputs: tuple[Path, ...],
     redact: bool,
-    force: bool,
+    overwrite: bool,
     as_json: bool,
 ) -> None:
-    """Compare the ranks whose captures are under PATH."""
-    limits = parse_limits(limit)
-    targets = [checked_target(target, _SUFFIXES, [path], force) for target in outputs]
+    targets = [checked_target(target, SUFFIXES, [path], overwrite) for target in outputs]
     with _executor(scheduler) as executor:
         job = load_cluster(path, executor, limits=limits)
     for target in targets:
         with writing(target):
-            job.export(target, redact=redact, overwrite=force)
-
-    def shareable(content: Any) -> Any:
-        plain = msgspec.to_builtins(content, enc_hook=plain_value)
-        return redacted_content(plain, job._paths(), None) if redact else plain
-
+            job.export(target, redact=redact, overwrite=overwrite)
     if as_json:
-        print_json(shareable(job._document()))
-        return
-    data = job._data
-    tables = (
-        text.ranks_table(data),
-        text.collectives_table(data),
-        text.links_table(data),
-    )
-    lines = [*plain_text.notice_lines(text.notices(data)), text.heading(data)]
-    blocks = ["\n".join(lines), advice_text.advice_text(job.advice(), None)]
-    # The cells are redacted before they are laid out, so that the columns still line up.
-    blocks, cells = shareable([blocks, tables])
-    shown = msgspec.convert(cells, list[TextTable])
-    click.echo("\n\n".join([*blocks, *map(plain_text.table_text, shown)]))
+        print_json(cluster_document(job, redact))
+    else:
+        click.echo(cluster_text(job, redact))
 
 
 @contextmanager
@@ -88,9 +54,8 @@ def _executor(scheduler: str | None) -> Iterator[Executor | None]:
         from distributed import Client
         from distributed.comm import resolve_address
     except ImportError:
-        raise click.UsageError(
-            tr('--scheduler needs dask: pip install "dask[distributed]"')
-        ) from None
+        message = tr('--scheduler needs dask: pip install "dask[distributed]"')
+        raise click.UsageError(message) from None
     try:
         # An empty address would start a cluster of dask's own.
         if not scheduler.strip():
@@ -99,12 +64,11 @@ def _executor(scheduler: str | None) -> Iterator[Executor | None]:
         resolve_address(scheduler)
         client = Client(scheduler, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise click.UsageError(
-            tr(
-                "No dask scheduler answers at {scheduler!r} ({error}). Give the address that `dask "
-                "scheduler` prints, such as tcp://HOST:8786."
-            ).format(scheduler=scheduler, error=error)
-        ) from None
+        message = tr(
+            "No dask scheduler answers at {address!r} ({error}). Give the address that `dask "
+            "scheduler` prints, such as tcp://HOST:8786."
+        )
+        raise click.UsageError(message.format(address=scheduler, error=error)) from None
     with client:
         if not client.nthreads():
             click.echo(tr("The scheduler has no workers yet; waiting for one."), err=True)

@@ -1,0 +1,82 @@
+"""The regression gate behind `asc-notebook compare`."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from asc_notebook.analysis.compare.comparison import compared
+from asc_notebook.analysis.compare.significance import MIN_EFFECT
+from asc_notebook.api.compare.comparison import Comparison, digest_of, run_names
+from asc_notebook.api.exporting import report_text
+from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.messages import prose, tr
+from asc_notebook.store.atomic import replacing
+from asc_notebook.tables.digest import Digest
+from asc_notebook.views.compare import comparison as words
+from asc_notebook.views.core.markdown import markdown
+from asc_notebook.views.core.wording import notices_of
+
+DEFAULT_ROWS = words.ROWS
+
+
+class Gate:
+    """A comparison that fails whenever the mean step is slower by more than the threshold.
+
+    `opening` has the `rank`, `device` and `limits` with which both sides are loaded. Creating one
+    raises CaptureError if a side is unusable, or if its figures cannot be trusted.
+    """
+
+    def __init__(
+        self, baseline: str, current: str, threshold: float, rows: int, **opening: Any
+    ) -> None:
+        opened = partial(digest_of, **opening)
+        sides = _side("--baseline", baseline, opened), _side("--current", current, opened)
+        data = compared(*sides, min(threshold, MIN_EFFECT), run_names(baseline, current, {}))
+        if len(errors := data.problems.message[data.problems.severity == "error"]):
+            raise CaptureError(prose(*errors))
+        self._result = Comparison(data)
+        self.failed = self._result.change > threshold
+        self.document = self._result._document()
+        self.document |= {"threshold": threshold, "passed": not self.failed}
+        outcome = _outcome(self.failed, bool(data.work_differences)).format(
+            change=words.signed(self._result.change), threshold=f"+{threshold * 100:g}%"
+        )
+        heading, sentence = words.heading(data), words.sentence(data)
+        notices, tables = notices_of(data.problems), words.tables(data, rows)
+        self.markdown = markdown(heading, [outcome, sentence], notices, tables)
+        self.text = f"{report_text(heading, sentence, notices, tables)}\n\n{outcome}"
+
+    def write(self, target: Path, overwrite: bool) -> None:
+        """Write `.md`, or any format of `Comparison.export`, to a target that was checked."""
+        if target.suffix.lower() == ".md":
+            with replacing(target) as file:
+                file.write(self.markdown.encode())
+        else:
+            self._result._write(target, False, self.document, overwrite)
+
+
+def _side(flag: str, path: str, opened: Callable[[str], Digest]) -> Digest:
+    # An unset variable in a CI script must not stand for the current folder.
+    if not path.strip():
+        raise CaptureError(tr("{flag} is empty.").format(flag=flag))
+    try:
+        return opened(path)
+    except CaptureError as error:
+        raise CaptureError(f"{flag}: {error}") from None
+
+
+def _outcome(failed: bool, is_other_work: bool) -> str:
+    if not is_other_work:
+        if failed:
+            return tr("FAILED: the change of {change} is past the threshold of {threshold}.")
+        return tr("Passed: the change of {change} is within the threshold of {threshold}.")
+    if failed:
+        return tr(
+            "FAILED: the runs do different work, and the change of {change} is past the threshold "
+            "of {threshold}."
+        )
+    return tr(
+        "Passed: the runs do different work, and the change of {change} is within the threshold of "
+        "{threshold}."
+    )

@@ -1,0 +1,87 @@
+"""The commands that open one capture: `summary`, `top`, `advise` and `export`."""
+
+from pathlib import Path
+
+import click
+
+from asc_notebook import Profile
+from asc_notebook.api import profile_output
+from asc_notebook.cli.failures import usage_errors
+from asc_notebook.cli.options import as_json, force, redact, with_profile
+from asc_notebook.cli.output import print_json, print_notices
+from asc_notebook.common.messages import tr
+
+# Click leaves a paragraph that starts with \b unwrapped.
+_EXPORT_HELP = tr(
+    "Write the capture at PATH to each of TARGETS, in the format that its suffix "
+    "names.\n\n\n.html        an offline report\n.ipynb       an executed notebook, with its "
+    ".npuprof beside it\n.json        a small summary, the baseline of a comparison\n.csv         "
+    "the kernels, or the operators on the CPU\n.svg         a flame graph\n.trace.json  a trace "
+    "for Perfetto\n.npuprof     the whole profile, for asc_notebook"
+)
+
+
+@click.command(
+    help=tr("Print the verdict, the time split and the top operators of the capture at PATH.")
+)
+@with_profile
+@as_json
+def summary(profile: Profile, as_json: bool) -> None:
+    if as_json:
+        print_json(profile_output.figures_document(profile))
+    else:
+        click.echo(profile_output.overview_text(profile))
+
+
+@click.command(help=tr("Rank where the time of the capture at PATH went."))
+@with_profile
+@click.option(
+    "--by", type=click.Choice(profile_output.TOP_GROUPINGS), default="type", show_default=True
+)
+@click.option("-n", "rows", type=click.IntRange(1), help=tr("Rows to print: 20, or all as JSON."))
+@as_json
+def top(profile: Profile, by: str, rows: int | None, as_json: bool) -> None:
+    print_notices(profile_output.notice_lines(profile))
+    if as_json:
+        print_json(profile.top(by)[:rows].to_dict("records"))
+    else:
+        click.echo(profile_output.top_text(profile, by, rows or 20))
+
+
+@click.command(help=tr("Say what to change first in the capture at PATH, and what it can save."))
+@with_profile
+@click.option("--all", "show_all", is_flag=True, help=tr("Also print findings under 1% of a step."))
+@click.option("--peak-tflops", type=float, help=tr("The device's peak rate of operations."))
+@click.option("--peak-gb-per-s", type=float, help=tr("The device's peak memory bandwidth."))
+@as_json
+def advise(profile: Profile, show_all: bool, as_json: bool, **peaks: float | None) -> None:
+    with usage_errors(ValueError):
+        advice = profile.advice(**peaks)
+    # The text names the unchecked rules itself, while the JSON has no place for them.
+    print_notices(profile_output.notice_lines(profile, advice if as_json else None))
+    if as_json:
+        print_json(advice.to_dict("records"))
+    else:
+        click.echo(profile_output.findings_text(profile, advice, show_all))
+
+
+@click.command(help=_EXPORT_HELP)
+@with_profile
+@click.argument("targets", nargs=-1, type=Path)
+@click.option("-o", "--output", "outputs", multiple=True, type=Path, help=tr("Another target."))
+@redact
+@force
+def export(
+    profile: Profile,
+    targets: tuple[Path, ...],
+    outputs: tuple[Path, ...],
+    redact: bool,
+    overwrite: bool,
+) -> None:
+    if not targets + outputs:
+        raise click.UsageError(tr("Name a file to write, such as report.html."))
+    with usage_errors(ValueError, OSError):
+        profile_output.check_targets(profile, targets + outputs, overwrite)
+        for target in targets + outputs:
+            click.echo(profile_output.write_file(profile, target, redact, overwrite))
+    print_notices(profile_output.notice_lines(profile, redact=redact))
