@@ -164,8 +164,10 @@ def test_a_profile_goes_back_into_its_own_file_only_whole(tmp_path):
 
 def test_other_results_and_commands_keep_the_same_rule(tmp_path, command):
     a, b = (capture(tmp_path / str(ns), ns) for ns in (5000, 5001))
+    # Summaries are much quicker to read than the captures.
+    old, new = (an.load(run).export(tmp_path / f"{run.parent.name}.json") for run in (a, b))
     commands = {
-        ("compare", "--baseline", a, "--current", b): (".html", ".json", ".csv", ".md"),
+        ("compare", "--baseline", old, "--current", new): (".html", ".json", ".csv", ".md"),
         ("cluster", a.parent): (".html", ".json", ".csv"),
     }
     for arguments, suffixes in commands.items():
