@@ -26,6 +26,7 @@ _FLOW_PITCH, _TREE_PITCH = (38, NODE_WIDTH + 10), (NODE_WIDTH + 28, NODE_HEIGHT 
 # The column of the node table that each choice of `color` stands for.
 _COLORS = {"time": "time_ns", "memory": "bytes"}
 _PHASES = {"forward": tr("Forward"), "backward": tr("Backward"), "optimizer": tr("Optimizer")}
+# The bounds of the Bokeh figure, in pixels.
 _TALLEST, _NARROWEST = 1600, 870
 _TOOLTIPS = [
     (tr("Name"), "@name"),
@@ -59,9 +60,8 @@ def graph_view(indexes: Indexes, color: str = "time") -> View:
             "tables": tables,
         }
 
-    return View(
-        _TITLE, _note(folds), lambda: _figure(scene(), color), describe, heading=heading(data)
-    )
+    note = _note(folds)
+    return View(_TITLE, note, lambda: _figure(scene(), color), describe, heading=heading(data))
 
 
 def _note(folds: Folds) -> str:
@@ -73,13 +73,8 @@ def _note(folds: Folds) -> str:
     if folds.is_flow:
         return tr("The flow of tensors within each phase; the critical path is bold.")
     data, options = folds.data, folds.data.info["options"]
-    note = prose(
-        tr(
-            "Modules and the operators that they called; %%npuprof --graph records the flow of "
-            "tensors."
-        ),
-        totals_note(len(data.steps)),
-    )
+    note = tr("Modules and the operators that they called; {command} records the flow of tensors.")
+    note = prose(note.format(command="%%npuprof --graph"), totals_note(len(data.steps)))
     if options.get("modules") or options.get("lines") or data.ops.module.notna().any():
         return note
     return prose(note, tr("No modules were recorded."), remedy("modules", data.info))
