@@ -104,10 +104,9 @@ def mismatched_torch() -> Fault | None:
     wanted, torch = installation.torch_wanted(), installation.package_version("torch")
     if not wanted or not torch or re.match(rf"{re.escape(wanted)}(?!\d)", torch):
         return None
+    version = installation.package_version("torch_npu")
     cause = tr("torch-npu {version} is built for torch {wanted}, but torch {torch} is installed.")
-    cause = cause.format(
-        version=installation.package_version("torch_npu"), wanted=wanted, torch=torch
-    )
+    cause = cause.format(version=version, wanted=wanted, torch=torch)
     fix = tr(
         "Run `pip install 'torch=={wanted}.*'`, or install the torch-npu that suits both this "
         "torch and your CANN. Then restart."

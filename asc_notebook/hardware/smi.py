@@ -104,7 +104,8 @@ def _is_idle(chip: Chip) -> bool | None:
 
 def _ask(*arguments: str) -> tuple[str, str | None]:
     """What `npu-smi info` prints, and a sentence on why it failed, if it did."""
-    program = find_npu_smi() or "npu-smi"
+    if (program := find_npu_smi()) is None:
+        return "", None
     try:
         finished = subprocess.run(
             [program, "info", *arguments],

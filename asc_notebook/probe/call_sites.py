@@ -79,7 +79,8 @@ class Locator:
         modules = labels({spot.module for spot in spots if spot.module})
         self.sources = Sources(spot.code for spot in spots if spot.code)
         for spot in spots:
-            code, line = spot.code, spot.line
-            place = self.sources.place(code, line) if code and line is not None else (None, None)
-            sites[spot] = AllocationSite(*place, spot.module and modules[spot.module])
+            file, line = None, spot.line
+            if spot.code and line is not None:
+                file, line = self.sources.place(spot.code, line)
+            sites[spot] = AllocationSite(file, line, spot.module and modules[spot.module])
         return sites

@@ -119,6 +119,29 @@ def test_variables(install, monkeypatch, name, value, fix):
     assert fix in only_fault()
 
 
+def test_two_variables_of_another_profiler_make_one_fault(install, monkeypatch):
+    monkeypatch.setenv("PROFILING_MODE", "dynamic")
+    monkeypatch.setenv("PROFILER_SAMPLECONFIG", "{}")
+    fault = only_fault()
+    assert "PROFILER_SAMPLECONFIG, PROFILING_MODE are set" in fault
+    assert "`unset PROFILER_SAMPLECONFIG PROFILING_MODE`" in fault
+
+
+def test_a_failed_import_with_another_cause_does_not_hide_the_environment(install, monkeypatch):
+    monkeypatch.delenv("ASCEND_HOME_PATH")
+    missing, unsourced = take_survey(Framework("No module named 'yaml'")).faults
+    assert "provides yaml" in missing.fix
+    assert "set_env.sh" in unsourced.fix
+
+
+@pytest.mark.parametrize(
+    ("seen", "found"),
+    [(3, "3 NPU chips. "), (2, "3 NPU chips; PyTorch sees 2."), (0, "; PyTorch sees none.")],
+)
+def test_the_verdict_counts_the_chips(install, seen, found):
+    assert found in take_survey(Framework(npu_count=seen)).verdict
+
+
 @pytest.mark.parametrize(
     ("listing", "seen", "severity", "words"),
     [

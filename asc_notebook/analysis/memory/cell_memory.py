@@ -80,15 +80,12 @@ def _sources(run: MemoryRun, leaks: pd.DataFrame, texts: Texts) -> dict[str, str
 
 
 def _blocks_table(blocks: list[Block]) -> pd.DataFrame:
-    rows = [
-        (
-            *(block.size_bytes, block.kind, block.op, block.site.module, *block.site[:2]),
-            *(shape_text(block.shape), block.dtype),
-            *(block.holder and block.holder.name, block.start_ns, block.end_ns),
-        )
-        for block in blocks
-    ]
-    return BLOCKS.conform(pd.DataFrame(rows, columns=BLOCKS.column_names, dtype=object))
+    names = ("size_bytes", "kind", "op", "dtype", "start_ns", "end_ns")
+    columns = {name: [getattr(block, name) for block in blocks] for name in names}
+    columns["shape"] = [shape_text(block.shape) for block in blocks]
+    columns["holder"] = [block.holder and block.holder.name for block in blocks]
+    sites = pd.DataFrame([block.site for block in blocks], dtype=object)
+    return BLOCKS.conform(pd.DataFrame(columns, dtype=object).join(sites))
 
 
 def _note_limits(run: MemoryRun, problems: Problems) -> None:

@@ -88,10 +88,10 @@ class Ledger:
         for storage, block in self._unknown(census):
             self._allocated(storage, block, Spot())
 
-    def is_new(self, key: int, block: Block) -> bool:
-        """Whether a block of a census was made on this device while the code ran."""
-        known = self.alive.get(key)
-        return bool(known.made_in) if known else block.device == self._device
+    def has_new(self, blocks: dict[int, Block]) -> bool:
+        """Whether any of a census's blocks was made on this device while the code ran."""
+        on_device = (key for key, block in blocks.items() if block.device == self._device)
+        return any(key not in self.alive or self.alive[key].made_in for key in on_device)
 
     def _unknown(self, census: Census) -> Iterator[tuple[Any, Block]]:
         """The census's storages on this device that the ledger lacks. Borrowers are only noted."""

@@ -20,7 +20,7 @@ from asc_notebook.probe.operator_hooks import watching
 from asc_notebook.probe.storages import tensors_in
 from asc_notebook.record.target import Target
 from asc_notebook.tables.memory import use
-from asc_notebook.tables.memory.use import Block, Exhaustion, Holder, MemoryRun
+from asc_notebook.tables.memory.use import Exhaustion, Holder, MemoryRun
 
 _EXHAUSTED = re.compile(r"out of memory|can't allocate memory|not enough memory", re.IGNORECASE)
 _REQUEST = re.compile(r"tried to allocate ([\d.]+) (\w+)", re.IGNORECASE)
@@ -67,7 +67,7 @@ class MemoryWatch:
             with self._noticing_collections():
                 gc.collect()
             ledger.sample()
-            census = take_census(self._scope, self._has_new, shown)
+            census = take_census(self._scope, ledger.has_new, shown)
             ledger.discover(census)
             alive = dict(ledger.alive)
         finally:
@@ -105,9 +105,6 @@ class MemoryWatch:
             outdated=self._locator.sources.outdated,
             exhaustion=exhaustion,
         )
-
-    def _has_new(self, strays: dict[int, Block]) -> bool:
-        return any(self._ledger.is_new(key, block) for key, block in strays.items())
 
     def _stepped(self, optimizer: Any, *arguments: Any) -> None:
         """Mark an optimizer's state after each step, since it may be gone by the last census."""

@@ -132,12 +132,13 @@ def _leaks(memory: MemoryUse) -> TextTable:
 
 def _curve(memory: MemoryUse) -> View:
     totals, curve, peak = lifetimes.totals(memory), memory.curve, memory.peak_bytes or 0
+    sizes = {"baseline": memory.baseline_bytes or 0, "peak": peak, **totals}
     note = tr("Baseline {baseline} · peak {peak}")
     if totals:
-        note += " · " + tr(
-            "allocated {allocated}, of which {left} is left · freed {freed} of the baseline"
+        note = tr(
+            "Baseline {baseline} · peak {peak} · allocated {allocated}, of which {left} is left · "
+            "freed {freed} of the baseline"
         )
-    sizes = {"baseline": memory.baseline_bytes or 0, "peak": peak, **totals}
     note = note.format_map({name: format_bytes(size) for name, size in sizes.items()})
     figure = partial(
         memory_figure,

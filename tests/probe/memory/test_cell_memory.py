@@ -71,6 +71,20 @@ def test_out_of_memory_is_reported_and_propagates(notebook):
     assert "No leak" not in shown(reply)
 
 
+@pytest.mark.parametrize(
+    ("error", "verdict"),
+    [
+        ("MemoryError", "Out of memory, with 44.5 KiB allocated."),
+        (
+            "RuntimeError('NPU out of memory. Tried to allocate 2.00 GiB')",
+            "Out of memory, asking for 2.00 GiB, with 44.5 KiB allocated.",
+        ),
+    ],
+)
+def test_memory_may_run_out_outside_any_operator(notebook, error, verdict):
+    assert verdict in shown(notebook.run(f"%%npumem\nraise {error}"))
+
+
 def test_an_interrupt_keeps_the_report_and_removes_the_watch(notebook):
     cell = "%%npumem\nimport time\ny = x + 1\nprint('ready', flush=True)\ntime.sleep(60)"
     reply = notebook.run(cell, interrupt_on="ready")

@@ -146,6 +146,19 @@ def test_a_recurrent_state_is_the_holder_and_not_the_output(notebook, set_up, ce
     assert "Warning" not in text
 
 
+def test_a_word_in_a_holders_label_is_not_taken_for_a_variable(notebook):
+    set_up = "f = functools.cache(lambda n: x + n); cache, n = {}, 0"
+    (leak,), _ = leaks(notebook, set_up, "n += 1; f(n)\ncache[0] = n")
+    assert (leak["holder"], leak["kept"]) == ("f (cache)", (None, None))
+
+
+def test_the_verdict_says_whether_one_line_allocates_it_all(notebook):
+    _, text = leaks(notebook, "a = []", "a.append(x + 1)")
+    assert "grows by 8.00 KiB per repeat. It is allocated at In [" in text
+    _, text = leaks(notebook, "a = []", "a.append(x + 1)\na.append(x[:4] + 1)")
+    assert "grows by 9.00 KiB per repeat. The largest part is from In [" in text
+
+
 def test_a_leak_on_every_third_repeat(notebook):
     cell = "n += 1\nif n % 3 == 0:\n    kept.append(torch.ones(300))"
     found, _ = leaks(notebook, "kept, n = [], 0", cell, repeat=10)

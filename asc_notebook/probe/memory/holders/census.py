@@ -162,13 +162,13 @@ class _Search:
                 continue
             if not (trail.holder or is_library) and self._scope.is_opaque(type(value)):
                 trail = trail._replace(is_sealed=True)
-            trail_to = onward(trail, value)
+            trails, other = onward(trail, value)
             named = named if trail.holder else (*named, key)
             for child in children[key]:
                 # A pointer back to a parent, or to the object's class, makes no holder.
                 if id(child) not in named and child is not type(value):
-                    child_site = sites.get(id(child), site)
-                    pending.append((child, trail_to(child), through, child_site, named))
+                    way, line = trails.get(id(child), other), sites.get(id(child), site)
+                    pending.append((child, way, through, line, named))
 
     def _hold(
         self, tensor: Any, holder: Holder, through: str | None, site: AllocationSite | None

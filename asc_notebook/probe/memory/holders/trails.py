@@ -2,8 +2,8 @@
 
 import dis
 import functools
+import gc
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 from types import CellType, FrameType, FunctionType, MemberDescriptorType, MethodType, TracebackType
 from typing import Any, NamedTuple
@@ -67,16 +67,17 @@ class Trail(NamedTuple):
         return Trail(name, code, release, None, self.owner, self.outer, None, self.is_sealed)
 
 
-Onward = Callable[[Any], Trail]
+# The trails to some children of an object by their ids, and the trail to all its other children.
+Onward = tuple[dict[int, Trail], Trail]
 
 
 def onward(trail: Trail, parent: Any) -> Onward:
-    """A function that gives the trail to any child of `parent`, which `trail` leads to."""
+    """Extend `trail`, which leads to `parent`, to the children of `parent`."""
     kind = type(parent)
     if issubclass(kind, torch.Tensor):
         return _from_tensor(trail, parent)
     if trail.holder:
-        return lambda child: trail
+        return {}, trail
     if trail.role:
         return _from_part(trail, parent)
     if issubclass(kind, (*_MUTABLE, tuple, frozenset)):
@@ -85,10 +86,11 @@ def onward(trail: Trail, parent: Any) -> Onward:
         capacity = parent.cache_info().maxsize
         release = f"{trail.code}.cache_clear()"
         name = tr("{function} (cache)").format(function=trail.name)
-        return _always(Holder(name, Form.CONTAINER, release, capacity, is_label=True))
+        return {}, Trail(holder=Holder(name, Form.CONTAINER, release, capacity, is_label=True))
     if issubclass(kind, (BaseException, TracebackType, FrameType)):
         # An error and its frames refer to one another, so only a collection frees them.
-        return _always(trail.ended()._replace(release=f"{trail.release}; import gc; gc.collect();"))
+        release = f"{trail.release}; import gc; gc.collect();"
+        return {}, Trail(holder=trail.ended()._replace(release=release))
     if issubclass(kind, torch.nn.Module) and not trail.owner:
         trail = trail._replace(owner=trail.ended(Form.MODEL))
     elif issubclass(kind, torch.optim.Optimizer):
@@ -96,23 +98,18 @@ def onward(trail: Trail, parent: Any) -> Onward:
     return _from_object(trail, parent)
 
 
-def _always(holder: Holder) -> Onward:
-    closed = Trail(holder=holder)
-    return lambda child: closed
-
-
 def _from_tensor(trail: Trail, tensor: Any) -> Onward:
     """A tensor's holder also holds its base and its graph. Its gradient gets a holder apart."""
     holder, gradient = trail.ended(), gradient_of(tensor)
     closed = trail if trail.holder else Trail(holder=holder)
     if gradient is None:
-        return lambda child: closed
+        return {}, closed
     release = f"{trail.code}.grad = None" if trail.code else holder.release
     if holder.form in (Form.MODEL, Form.OPTIMIZER):
         release = f"{holder.name}.zero_grad()"
     name = tr("{holder} (gradients)").format(holder=holder.name)
     of_gradient = Trail(holder=Holder(name, Form.GRADIENTS, release, is_label=True))
-    return lambda child: of_gradient if child is gradient else closed
+    return {id(gradient): of_gradient}, closed
 
 
 def _from_container(trail: Trail, container: Any) -> Onward:
@@ -138,7 +135,7 @@ def _from_container(trail: Trail, container: Any) -> Onward:
         if issubclass(type(value), _NAMEABLE) or trail.name.endswith("defaults__"):
             entry = inside.item(key)
             named[id(value)] = entry._replace(release=trail.release) if kind is tuple else entry
-    return lambda child: named.get(id(child), closed)
+    return named, closed
 
 
 def _from_object(trail: Trail, parent: Any) -> Onward:
@@ -146,7 +143,7 @@ def _from_object(trail: Trail, parent: Any) -> Onward:
     kind, closed = type(parent), Trail(holder=trail.ended())
     named = {}
     if kind is CellType:
-        return lambda child: trail
+        return {}, trail
     if kind is FunctionType:
         named[id(parent.__closure__)] = trail._replace(role=" ".join(parent.__code__.co_freevars))
         for name in ("__defaults__", "__kwdefaults__"):
@@ -154,8 +151,9 @@ def _from_object(trail: Trail, parent: Any) -> Onward:
     elif kind is MethodType:
         named[id(parent.__self__)] = trail.attribute("__self__")._replace(release=trail.release)
     if issubclass(kind, type):
-        inside = trail._replace(role="__dict__")
-        return lambda child: inside if type(child) is dict else closed
+        # `vars` gives only a proxy for the dict that holds a class's attributes.
+        dicts = (id(part) for part in gc.get_referents(parent) if type(part) is dict)
+        return dict.fromkeys(dicts, trail._replace(role="__dict__")), closed
     for base in kind.__mro__:
         for name, slot in vars(base).items():
             if type(slot) is MemberDescriptorType and "__slots__" in vars(base):
@@ -165,7 +163,7 @@ def _from_object(trail: Trail, parent: Any) -> Onward:
         attributes = object.__getattribute__(parent, "__dict__")
         named |= _attributes(trail, attributes)
         named[id(attributes)] = trail._replace(role="__dict__")
-    return lambda child: named.get(id(child), closed)
+    return named, closed
 
 
 def _attributes(trail: Trail, attributes: dict[str, Any]) -> dict[int, Trail]:
@@ -202,7 +200,7 @@ def _from_part(trail: Trail, part: Any) -> Onward:
         }
     else:
         named = _attributes(whole, part)
-    return lambda child: named.get(id(child), other)
+    return named, other
 
 
 def assigning_sites(frame: FrameType) -> dict[int, AllocationSite]:
