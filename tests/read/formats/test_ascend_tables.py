@@ -49,6 +49,18 @@ def test_the_task_table_lists_a_task_of_an_unfamiliar_type_if_an_operator_names_
     assert "NEW_CORE" in messages(profile, "warning")
 
 
+def test_a_kernel_table_that_was_edited_and_cut_short(alone):
+    file = alone("kernel_details.csv")
+    header, *rows = file.read_text().splitlines()
+    rows[1] += ",one cell too many"
+    file.write_text("\n".join([header, "# a remark", "", *rows[:-1], rows[-1][:20]]))
+    profile = an.load(file)
+    assert (profile.kernels.duration_ns / US).tolist() == [200, 300, 250, 30, 200, 50, 300, 250]
+    assert "1 comment" in messages(profile, "info")
+    assert "1 row with more cells" in messages(profile, "warning")
+    assert "cut short inside its last row" in messages(profile, "warning")
+
+
 def test_the_mean_bandwidth_leaves_out_the_row_of_averages(alone):
     profile = an.load(alone("hbm_*.csv", "msprof"))
     means = profile.counters[["name", "value"]].to_numpy().tolist()

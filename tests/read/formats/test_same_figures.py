@@ -237,7 +237,7 @@ def test_sampled_counters_have_one_name_and_unit(loaded, form):
         assert set(series.unit.dropna()) == ({unit} if unit else set())
 
 
-@forms(pytest.param("text", marks=pytest.mark.xfail(reason="read as a fraction")), "database")
+@forms("text", "database", *MSPROF)
 def test_the_hit_rate_of_the_last_level_cache_is_a_percentage(loaded, form):
     counters = loaded(form).counters
     series = counters[counters.name == "LLC 0 Read/Hit Rate"]
