@@ -18,11 +18,11 @@ _Format = Literal["html", "json", "csv"]
 FORMATS = get_args(_Format)
 
 
-class _Section(msgspec.Struct, forbid_unknown_fields=True):
+class _ConfigSection(msgspec.Struct, forbid_unknown_fields=True):
     pass
 
 
-class _Workload(_Section):
+class _Workload(_ConfigSection):
     model: _Text | Annotated[list[_Text], _NOT_EMPTY] | None = None
     batch_size: _Positive | Annotated[list[_Positive], _NOT_EMPTY] | None = None
 
@@ -34,18 +34,18 @@ _RECORDING_KEYS: list[Any] = [
 Profiling: Any = msgspec.defstruct("Profiling", _RECORDING_KEYS, bases=(_Workload,))
 
 
-class Output(_Section):
+class Output(_ConfigSection):
     format: _Format | None = None
     path: _Text | None = None
 
 
-class Visualization(_Section):
+class Visualization(_ConfigSection):
     plot_compute_graph: bool = True
     plot_memory: bool = True
     plot_npu_utilization: bool = True
 
 
-class Config(_Section):
+class Config(_ConfigSection):
     profiling: Profiling = msgspec.field(default_factory=Profiling)
     output: Output = msgspec.field(default_factory=Output)
     visualization: Visualization = msgspec.field(default_factory=Visualization)
