@@ -21,7 +21,7 @@ _IN_THE_LIBRARY = {
     "TASK_QUEUE_ENABLE=2": b"TASK_QUEUE_ENABLE should be 0, 1 or 2",
     "expandable_segments": b"expandable_segments",
 }
-_IN_THE_PACKAGE = {"with torch.compile$": "_inductor", "torchair": "dynamo/torchair"}
+_IN_THE_PACKAGE = {r"with torch\.compile\.$": "_inductor", "torchair": "dynamo/torchair"}
 
 
 @pytest.fixture(params=["installed", "2.7.1.post4", "2.5.1", "2.1.0.post17"])
