@@ -8,12 +8,11 @@ from typing import Any
 
 import click
 
-from asc_notebook import CaptureError, RecordingError
 from asc_notebook.api.recording import programs
 from asc_notebook.cli.config import FORMATS, Config, Output, read_config
 from asc_notebook.cli.options import as_json, combined, force, recording_flags
 from asc_notebook.cli.output import SUFFIXES, checked_target, report_path
-from asc_notebook.common.errors import OptionError
+from asc_notebook.common.errors import CaptureError, OptionError, RecordingError
 from asc_notebook.common.messages import tr
 
 CODE_FAILED = 1

@@ -9,9 +9,10 @@ from typing import Any
 
 import click
 
-from asc_notebook import Limits, load
+from asc_notebook.api.loading import load
 from asc_notebook.api.recording.options import command_flags, value_type
 from asc_notebook.cli.failures import usage_errors
+from asc_notebook.common.limits import Limits
 from asc_notebook.common.messages import prose, tr
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]

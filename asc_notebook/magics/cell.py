@@ -3,7 +3,6 @@
 import ast
 import inspect
 import re
-import sys
 from types import CodeType
 from typing import Any
 
@@ -87,7 +86,7 @@ class Cell:
 
 def _calling_cell(shell: InteractiveShell) -> tuple[int, int]:
     """The execution count of the cell that called the magic, and the line of the call."""
-    frame: Any = sys._getframe()
+    frame: Any = inspect.currentframe()
     while frame is not None:
         label = shell.compile.format_code_name(frame.f_code.co_filename)
         if label and (count := _EXECUTION_COUNT.search(label[1])):

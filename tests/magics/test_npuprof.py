@@ -4,6 +4,7 @@ import io
 import pytest
 from PIL import Image
 
+from asc_notebook.live.registry import RECENT_PROFILES
 from asc_notebook.magics.npuprof import _PARSER, ProfileMagics
 from asc_notebook.views.core.view import MIME_TYPE
 from tests.support.kernel import running_kernel
@@ -136,21 +137,26 @@ def test_the_manual_lists_every_option():
         assert option in ProfileMagics.npuprof.__doc__
 
 
-def test_memory_and_files_level_off_over_200_runs(tmp_path):
+def test_memory_and_files_level_off_over_many_runs(tmp_path):
+    code, runs = "for _ in range(300):\n    x.neg()", 40
     (temporary := tmp_path / "temporary").mkdir()
     with running_kernel(tmp_path, env={"TMPDIR": str(temporary)}) as kernel:
-        kernel.ok("%load_ext asc_notebook\nimport gc, psutil, torch, asc_notebook as an")
+        kernel.ok("%load_ext asc_notebook\nimport ctypes, gc, psutil, torch, asc_notebook as an")
         kernel.ok("x = torch.ones(8)\nme = psutil.Process()")
-        state = "(gc.collect(), me.memory_info().rss, me.num_fds(), me.num_threads())[1:]"
-        for run in range(200):
+        # Free memory that glibc keeps would look like growth, which few runs cannot average out.
+        kernel.ok("trim = getattr(ctypes.CDLL(None), 'malloc_trim', int)")
+        state = "(gc.collect(), trim(0), me.memory_info().rss, me.num_fds(), me.num_threads())[2:]"
+        # The latest profiles that were shown stay alive, so first fill their places.
+        for _ in range(RECENT_PROFILES + 2):
+            kernel.ok(f"%%npuprof\n{code}")
+        early = kernel.value(state)
+        for run in range(runs):
             # Drawing every card would triple the time of this test.
-            kernel.ok(f"%%npuprof {'-q' if run % 8 else ''}\nfor _ in range(300):\n    x.neg()")
-            if run == 60:
-                early = kernel.value(state)
+            kernel.ok(f"%%npuprof {'-q' if run % 5 else ''}\n{code}")
         late = kernel.value(state)
         assert kernel.value("sum(isinstance(o, an.Profile) for o in gc.get_objects())") == 1
-    assert late[0] - early[0] < 20 * 2**20
-    # IPython's history opens its journal now and then. One file for each card would be 17.
+    assert (late[0] - early[0]) / runs < 140 * 2**10
+    # IPython's history opens its journal now and then. One file for each card would be 8.
     assert late[1] <= early[1] + 3
     assert late[2] <= early[2]
     assert not list(temporary.glob("asc_notebook*"))

@@ -112,9 +112,10 @@ class MemoryProbe:
         typed = self._scope.shell.history_manager.input_hist_raw
         count = len(typed) - 1
         output = Holder(f"Out[{count}]", Form.OUTPUT, f"%xdel _{count}")
-        holder = output if is_output else Holder(tr("the value of the code"), Form.OUTPUT, "")
+        unnamed = Holder(tr("the value of the code"), Form.OUTPUT, "", is_label=True)
+        holder = output if is_output else unnamed
         run = watch.finish(error, None if value is None else (value, holder))
-        if size := sum(b.size_bytes for b in run.blocks if b.holds and b.holds[0].holder == output):
+        if size := sum(block.size_bytes for block in run.blocks if block.holder == output):
             message = tr(
                 "{name} keeps the value of this cell, {size}, and each run of the cell keeps "
                 "another. End the last line with `;` to keep none."

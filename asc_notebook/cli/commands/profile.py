@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from asc_notebook import Profile
 from asc_notebook.api import profile_output
+from asc_notebook.api.profile import Profile
 from asc_notebook.cli.failures import usage_errors
 from asc_notebook.cli.options import as_json, force, redact, with_profile
 from asc_notebook.cli.output import print_json, print_notices

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from asc_notebook import Profile
 from asc_notebook.api.compare.sweeping import DEFAULT_WARMUP
+from asc_notebook.api.profile import Profile
 from asc_notebook.api.profile_output import exported_document, overview_text, write_report
 from asc_notebook.api.recording import programs
 from asc_notebook.api.recording.options import COMMAND_OPTIONS, recording_options
