@@ -194,7 +194,10 @@ def _series(name: str, args: dict[str, object]) -> list[tuple[str, float, str | 
     for key, value in args.items():
         unit = _UNIT.search(key)
         label = name if len(args) == 1 else f"{name}/{key}"
-        found.append((label, _number(value), (unit[1] or unit[2]) if unit else None))
+        number = _number(value)
+        # The hit rate is labelled as a percentage, but written as a fraction.
+        number *= 100 if key == "Hit Rate(%)" and number <= 1 else 1
+        found.append((label, number, (unit[1] or unit[2]) if unit else None))
     return found
 
 

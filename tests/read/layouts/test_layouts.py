@@ -92,6 +92,9 @@ def test_a_database_brings_everything_along_under_the_same_names(real):
         text.summary().memory_read_gb_per_s, rel=0.2
     )
     assert database.counters.value[database.counters.name == "AI Core Freq"].max() == 1800
+    for profile in (database, text):
+        hit_rates = profile.counters[profile.counters.name == "LLC 0 Read/Hit Rate"]
+        assert 50 < hit_rates.value.max() <= 100
     assert set(database.counters.name) <= set(text.counters.name)
     for column in ("size_bytes", "transit_bytes"):
         assert database.collectives[column].tolist() == text.collectives[column].tolist()
@@ -283,7 +286,7 @@ def test_a_rank_may_come_from_pandas(captures, tmp_path):
     assert an.load(profile.save(tmp_path / "a.npuprof")).info["rank"] == 2
 
 
-def test_runs_in_subfolders_are_named_with_them(captures):
-    text = messages(an.load(captures / "cuda-2021-resnet50"))
+def test_runs_in_subfolders_are_named_with_them(real):
+    text = messages(real("cuda-2021-resnet50"))
     assert "resnet50_num_workers_0/worker0" in text
     assert "resnet50_num_workers_4/worker0" in text
