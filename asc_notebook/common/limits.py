@@ -69,8 +69,8 @@ class Limits:
 
     def check_unpacked(self, size: int, file: Path, stored_bytes: int) -> None:
         """Refuse a packed file that holds too much, outright or for its size."""
-        self.check("decompressed_bytes", size, file)
         self.check_growth(size, file, stored_bytes)
+        self.check("decompressed_bytes", size, file)
 
     def exceeded(self, limit: str, file: Path) -> RefusalError:
         """Return the error to raise for a file that is over the limit of that name."""

@@ -154,11 +154,16 @@ class _Unpacker:
 
     def unpack(self, kind: str) -> list[Path]:
         """Return the files that were written."""
-        steps = {"zip": self._unpack_zip, "tar": self._unpack_tar, "file": self._unpack_file}
-        with progress_bar(tr("Unpacking {name}").format(name=self._archive.name)) as self._bar:
+        steps = {"zip": self._unpack_zip, "tar": self._unpack_tar}
+        with progress_bar(tr("Unpacking {name}").format(name=self._archive.name)) as bar:
             try:
-                with self._archive.open("rb") as stored:
-                    steps[kind](CallbackIOWrapper(self._bar.update, stored))
+                if kind in steps:
+                    with self._archive.open("rb") as stored:
+                        steps[kind](CallbackIOWrapper(bar.update, stored))
+                else:
+                    self._files.append(self._folder / compression.plain_name(self._archive.name))
+                    reading = Reading(self._limits, problems=self._problems, advance=bar.update)
+                    compression.unpack_to(self._files[0], self._archive, reading)
             except (*_DAMAGE, ValueError, RuntimeError) as error:
                 self._report(error)
         if self._refused:
@@ -209,11 +214,6 @@ class _Unpacker:
             # A compressed stream checks its sum only on reaching its end.
             while archive.fileobj is not stored and archive.fileobj.read(_BLOCK_BYTES):
                 self._count(_BLOCK_BYTES)
-
-    def _unpack_file(self, stored: IO[bytes]) -> None:
-        self._files.append(self._folder / compression.plain_name(self._archive.name))
-        reading = Reading(self._limits, problems=self._problems, advance=self._bar.update)
-        compression.unpack_to(self._files[0], self._archive, reading)
 
     def _count(self, size: int) -> None:
         self._unpacked_bytes += size

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,7 +42,7 @@ class FileFormat:
 
     name: str
     noun: str = field(default="", compare=False)
-    read: Reader | None = field(default=None, compare=False)
+    read: Reader | None = None
     header: Columns = ()
     telling_columns: Columns = ()
     recognise: Callable[[Path, bytes], "Content | None"] | None = None
@@ -77,27 +76,25 @@ class TraceFormat(NamedTuple):
     read: Callable[[Trace, Reading], Capture]
 
 
-def fills(table: str, read: TableReader, unless: Callable[[Capture], bool] | None = None) -> Reader:
-    """Return a reader that sets one table of the Capture, if no earlier format gave it rows.
+@dataclass(frozen=True)
+class Fills:
+    """A reader that sets one table of the Capture, if no earlier format has given it rows.
 
-    The files are not opened either if `unless` is true of the capture so far.
+    table: the name of the Capture's field.
+    read: returns the rows of one file.
+    unless: if this is true of the capture so far, the files are not needed either.
     """
-    return partial(_fill, table, read, unless)
 
+    table: str
+    read: TableReader
+    unless: Callable[[Capture], bool] | None = None
 
-def _fill(
-    table: str,
-    read: TableReader,
-    unless: Callable[[Capture], bool] | None,
-    capture: Capture,
-    files: list[Path],
-    reading: Reading,
-) -> Capture:
-    present = getattr(capture, table)
-    if (present is not None and len(present)) or (unless and unless(capture)):
-        return capture
-    rows = reading.joined(files, read)
-    return capture if rows is None else replace(capture, **{table: rows})
+    def __call__(self, capture: Capture, files: list[Path], reading: Reading) -> Capture:
+        present = getattr(capture, self.table)
+        if (present is not None and len(present)) or (self.unless and self.unless(capture)):
+            return capture
+        rows = reading.joined(files, self.read)
+        return capture if rows is None else replace(capture, **{self.table: rows})
 
 
 def _recognise_trace(file: Path, start: bytes) -> Content | None:

@@ -10,6 +10,7 @@ from asc_notebook.read.ascend import run_info
 from asc_notebook.read.formats import FILE_FORMATS, LAYOUTS
 from asc_notebook.read.layouts import loose, strays, torch_npu
 from asc_notebook.read.layouts.run import Run, children
+from asc_notebook.read.reading import no_such_device
 
 # These two keep a mistaken path, such as a home folder, from being searched for minutes.
 _DEEPEST = 6
@@ -142,9 +143,7 @@ def _name_within(path: Path, run: Run) -> str:
 def _on_device(runs: list[Run], path: Path, device: int | None) -> list[Run]:
     matching = [run for run in runs if device is None or device in run.devices or not run.devices]
     if not matching:
-        devices = sorted({number for run in runs for number in run.devices})
-        message = tr("{path} has nothing for device {device}. It holds: {devices}.")
-        raise CaptureError(message.format(path=path, device=device, devices=listed(devices)))
+        raise no_such_device(path, device, sorted({held for run in runs for held in run.devices}))
     return matching
 
 

@@ -71,10 +71,7 @@ class Reading:
                 )
                 self.problems.warning(message.format(devices=listed(devices), device=self.device))
         elif devices and self.device not in devices:
-            message = tr("{file} has nothing for device {device}. It holds: {devices}.")
-            raise WrongDeviceError(
-                message.format(file=file, device=self.device, devices=listed(devices))
-            )
+            raise no_such_device(file, self.device, devices)
         return self.device
 
     def is_foreign(self, devices: pd.Series, allocators: pd.Series | None = None) -> pd.Series:
@@ -91,3 +88,8 @@ class Reading:
         is_in_order = named.transform("nunique") == len(self._working_devices)
         place = sorted(self._working_devices).index(self.device) + 1
         return is_foreign.mask(is_in_order, named.rank(method="dense").fillna(place) != place)
+
+
+def no_such_device(path: Path, device: int | None, devices: list[int]) -> WrongDeviceError:
+    message = tr("{path} has nothing for device {device}. It holds: {devices}.")
+    return WrongDeviceError(message.format(path=path, device=device, devices=listed(devices)))

@@ -151,8 +151,7 @@ def _read_tables(
 
 
 def _check_size(size: int, path: Path, limits: Limits) -> None:
-    limits.check_growth(size, path, path.stat().st_size)
-    limits.check("decompressed_bytes", size, path)
+    limits.check_unpacked(size, path, path.stat().st_size)
 
 
 def _as_parquet(frame: pd.DataFrame) -> memoryview:

@@ -58,7 +58,7 @@ class _Info(msgspec.Struct):
 
 
 def check_info(info: dict[str, Any], file: Path, limits: Limits) -> None:
-    """Refuse a file's `info` if it nests too deeply. A wrong type raises msgspec.ValidationError."""
+    """Refuse a file's `info` if it nests too deeply. A wrong type raises a ValidationError."""
     msgspec.convert(info, _Info)
     level: list[Any] = [info]
     depth = -_OWN_LEVELS

@@ -83,10 +83,9 @@ def _as_type(values: pd.Series | None, dtype: object, index: pd.Index) -> pd.Ser
         return as_text(values)
     if dtype == CODED and isinstance(values.dtype, pd.CategoricalDtype):
         # Categories are always Python objects, whichever library made them.
-        texts = values.cat.categories.astype(object)
-        return (
-            values.cat.rename_categories(texts) if values.cat.categories.dtype != object else values
-        )
+        if values.cat.categories.dtype == object:
+            return values
+        return values.cat.rename_categories(values.cat.categories.astype(object))
     if dtype == INTEGER and values.hasnans:
         return values.astype(OPTIONAL)
     return values.astype(dtype)

@@ -9,7 +9,7 @@ from asc_notebook.common.messages import tr
 from asc_notebook.read.ascend import tasks
 from asc_notebook.read.decode.csv_table import CsvTable
 from asc_notebook.read.decode.numbers import whole_number
-from asc_notebook.read.format_types import FileFormat, fills
+from asc_notebook.read.format_types import FileFormat, Fills
 from asc_notebook.read.reading import Reading
 from asc_notebook.read.trace_tables import argument_list, stack_text
 from asc_notebook.tables import schema
@@ -163,25 +163,25 @@ def _traces_api(capture: Capture) -> bool:
 TYPES = FileFormat(
     "types",
     tr("table of kernel types"),
-    fills("type_totals", _read_types),
+    Fills("type_totals", _read_types),
     header=(("OP Type",), ("Core Type",), ("Count",), ("Total Time(us)",)),
 )
 OPS = FileFormat(
     "ops",
     tr("operator table"),
-    fills("listed_ops", _read_ops, unless=_traces_ops),
+    Fills("listed_ops", _read_ops, unless=_traces_ops),
     header=(("Name",), ("Host Self Duration(us)",), ("Host Total Duration(us)",)),
 )
 STEPS = FileFormat(
     "steps",
     tr("step table"),
-    fills("listed_steps", _read_steps),
+    Fills("listed_steps", _read_steps),
     header=(("Computing",), ("Free",), ("Communication(Not Overlapped)",)),
 )
 MEMORY = FileFormat(
     "memory",
     tr("memory table"),
-    fills("memory", _read_memory),
+    Fills("memory", _read_memory),
     header=(("Component",), ("Timestamp(us)",), ("Total Reserved(MB)", "Total Reserved(KB)")),
     # npu_module_mem.csv has the same header, but not this column.
     telling_columns=(("Total Allocated(MB)", "Total Allocated(KB)"),),
@@ -189,14 +189,14 @@ MEMORY = FileFormat(
 ALLOCATIONS = FileFormat(
     "allocations",
     tr("allocation table"),
-    fills("allocations", _read_allocations),
+    Fills("allocations", _read_allocations),
     header=(("Name",), ("Size(KB)",)),
     telling_columns=(("Allocation Time(us)",),),
 )
 API = FileFormat(
     "api",
     tr("API table"),
-    fills("api_totals", _read_api, unless=_traces_api),
+    Fills("api_totals", _read_api, unless=_traces_api),
     header=(("API Name",), ("Time(us)",), ("Count",)),
 )
 HBM = FileFormat(

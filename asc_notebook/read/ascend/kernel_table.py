@@ -14,7 +14,7 @@ from asc_notebook.read.ascend.csv_tables import keep_one_device
 from asc_notebook.read.ascend.hardware_counters import hardware_counter
 from asc_notebook.read.decode.csv_layout import key
 from asc_notebook.read.decode.csv_table import CsvTable
-from asc_notebook.read.format_types import FileFormat, fills
+from asc_notebook.read.format_types import FileFormat, Fills
 from asc_notebook.read.reading import Reading
 from asc_notebook.tables import schema
 from asc_notebook.tables.capture import Capture
@@ -151,14 +151,14 @@ def _with_l2_rates(capture: Capture, files: list[Path], reading: Reading) -> Cap
 KERNELS = FileFormat(
     "kernels",
     tr("kernel table"),
-    fills("listed_kernels", _read_kernels),
+    Fills("listed_kernels", _read_kernels),
     header=(_NAME, _DURATION, _START),
     is_main=True,
 )
 TASKS = FileFormat(
     "tasks",
     tr("task table"),
-    fills("listed_kernels", _read_tasks, unless=_has_kernels),
+    Fills("listed_kernels", _read_tasks, unless=_has_kernels),
     header=(("task_start(us)",), ("task_time(us)",), ("kernel_name",), ("kernel_type",)),
 )
 L2 = FileFormat(

@@ -10,7 +10,7 @@ from asc_notebook.read.ascend.csv_tables import steps_table
 from asc_notebook.read.database.export import Export
 from asc_notebook.read.decode.numbers import optional, scaled_to_integers
 from asc_notebook.read.decode.sqlite import open_database, table_names
-from asc_notebook.read.format_types import Content, FileFormat, fills
+from asc_notebook.read.format_types import Content, FileFormat, Fills
 from asc_notebook.read.reading import Reading
 from asc_notebook.tables.capture import Capture
 
@@ -36,7 +36,7 @@ def _read(capture: Capture, files: list[Path], reading: Reading) -> Capture:
         details = reading.joined(files, _read_collectives)
         if details is not None and len(details):
             capture.collectives = details
-    return fills("listed_steps", _read_steps)(capture, files, reading)
+    return Fills("listed_steps", _read_steps)(capture, files, reading)
 
 
 def _read_steps(file: Path, reading: Reading) -> pd.DataFrame:

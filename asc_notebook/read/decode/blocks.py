@@ -89,18 +89,11 @@ def _encoding_of(sample: bytes) -> str | None:
 
 
 def _report_encoding(codec: str, file: Path, reading: Reading) -> None:
+    message = tr(
+        "The text is not UTF-8, and was read as {encoding}. If names look wrong, save it as UTF-8."
+    )
     if codec != "utf-8":
-        reading.problems.info(
-            tr(
-                "The text is not UTF-8, and was read as {encoding}. If names look wrong, save it "
-                "as UTF-8."
-            ).format(encoding=_name(codec)),
-            file,
-        )
-
-
-def _name(codec: str) -> str:
-    return _NAMES.get(codec, codec.upper())
+        reading.problems.info(message.format(encoding=_NAMES.get(codec, codec.upper())), file)
 
 
 class TextDecoder:
@@ -126,8 +119,8 @@ class TextDecoder:
         text = piece.decode(self._codec, "replace")
         if _LOST in text and _LOST.encode() not in piece:
             message = tr("Some bytes are not valid {encoding}, and stand as {mark} in the text.")
-            message = message.format(encoding=_name(self._codec), mark=_LOST)
-            self._reading.problems.warning(message, self._file)
+            name = _NAMES.get(self._codec, self._codec.upper())
+            self._reading.problems.warning(message.format(encoding=name, mark=_LOST), self._file)
         return text
 
     def _weight(self, word: bytes) -> tuple[bool, int]:

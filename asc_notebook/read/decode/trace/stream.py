@@ -125,19 +125,15 @@ class TraceStream:
                     end = following.start() + 1
                 elif not final or (end := _repairable_end(data, position)) == position:
                     break
-                event = self._repair(data[position:end])
+                event, repair = repaired(data[position:end]) or (None, None)
+                if repair:
+                    self._repairs[repair] += 1
             if event is None:
                 self._skipped += 1
             else:
                 events.append(event)
             position = end
         return events, data[position:]
-
-    def _repair(self, data: bytes) -> Event | None:
-        if not (found := repaired(data)):
-            return None
-        self._repairs[found[1]] += 1
-        return found[0]
 
     def _check_length(self, length: int) -> None:
         self._reading.limits.check("field_bytes", length, self._file)
