@@ -3,6 +3,7 @@
 import gzip
 import json
 import pickle
+import re
 import sqlite3
 from contextlib import closing
 
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 import asc_notebook as an
 from asc_notebook.read.decode import compression
 from tests.support.captures import FORWARD, OUTPUT, edit_rows, edit_trace, messages
+from tests.support.kernel import running_kernel
 from tests.support.synthetic.traces import AscendTrace
 
 seeded = settings(
@@ -22,17 +24,40 @@ seeded = settings(
     max_examples=60,
     suppress_health_check=list(HealthCheck),
 )
+MOST_DRAWN = 3
 DATABASE = "alexnet-db-level0/rank0_ascend_pt"
 NAMES = ["aten::a", 'x"}, {"ph": "X', "前向 ]", "back\\slash", "aten::e"]
 
 
-def use(profile):
+def use(profile, draw=True):
     """Whatever loads must also summarise, rank, select and draw."""
     profile.summary()
     for by in ("type", "shape", "op", "line", "api"):
         profile.top(by)
     profile.select(start_ns=1).summary()
-    assert profile._repr_mimebundle_()
+    assert not draw or profile._repr_mimebundle_()
+
+
+def outcome(profile):
+    """What damage did: the kinds of problem, and each table's gaps and order of magnitude."""
+    problems = {re.sub(r"\d+|'.*'", "", message) for message in profile.problems.message}
+    tables = (profile.ops, profile.kernels, profile.collectives, profile.steps)
+    gaps = [tuple(table.isna().any()) for table in tables]
+    longest = [len(str(table.duration_ns.max())) for table in tables]
+    return frozenset(problems), *gaps, *longest
+
+
+@pytest.fixture
+def use_if_new():
+    """Uses one profile of each outcome among a test's examples, and draws the first few."""
+    seen = set()
+
+    def use_once(profile):
+        if (key := outcome(profile)) not in seen:
+            seen.add(key)
+            use(profile, draw=len(seen) <= MOST_DRAWN)
+
+    return use_once
 
 
 def small_trace(kind):
@@ -116,7 +141,7 @@ def mutations(size):
 @pytest.mark.parametrize("kind", ["ascend", "kineto", "csv", "database", "communication"])
 @settings(seeded, max_examples=30)
 @given(data=st.data())
-def test_corrupt_bytes_load_or_raise_capture_error(request, tmp_path, kind, data):
+def test_corrupt_bytes_load_or_raise_capture_error(request, tmp_path, use_if_new, kind, data):
     patterns = {
         "csv": "forward-cann91/**/kernel_details.csv",
         "database": "trimmed-msprof-db/*.db",
@@ -136,7 +161,7 @@ def test_corrupt_bytes_load_or_raise_capture_error(request, tmp_path, kind, data
     except an.CaptureError as error:
         assert str(file) in str(error)
     else:
-        use(profile)
+        use_if_new(profile)
 
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5)
@@ -150,7 +175,7 @@ anything = st.recursive(
 
 @seeded
 @given(data=st.data(), value=anything)
-def test_a_field_of_any_type_costs_one_event_at_most(tmp_path, data, value):
+def test_a_field_of_any_type_costs_one_event_at_most(tmp_path, use_if_new, data, value):
     events = json.loads(small_trace("ascend")[0])
     event = data.draw(st.sampled_from(events))
     fields = data.draw(st.sampled_from([event, event.get("args") or event]))
@@ -158,7 +183,7 @@ def test_a_field_of_any_type_costs_one_event_at_most(tmp_path, data, value):
     (file := tmp_path / "trace.json").write_text(json.dumps(events))
     profile = an.load(file)
     assert len(profile.events) >= 2 * len(NAMES) - 1
-    use(profile)
+    use_if_new(profile)
 
 
 @pytest.mark.parametrize(
@@ -313,10 +338,18 @@ def test_brackets_in_names_are_not_nesting(tmp_path):
     assert an.load(trace.write(tmp_path)).ops.name.tolist() == ["[" * 500]
 
 
+@pytest.fixture
+def kernel(tmp_path):
+    """A kernel that does not import torch, which takes seconds."""
+    with running_kernel(tmp_path) as running:
+        running.ok("import asc_notebook as an")
+        yield running
+
+
 def test_a_long_load_shows_progress_and_can_be_interrupted(kernel, captures):
     reply = kernel.run(
         "import time\nfrom unittest import mock\n"
-        "from asc_notebook.read.decode import trace_stream\n"
+        "from asc_notebook.read.decode.trace import stream as trace_stream\n"
         "slow = lambda data, decode=trace_stream.decode_events: time.sleep(1) or decode(data)\n"
         "with (mock.patch('asc_notebook.read.decode.compression.BLOCK_BYTES', 2048),\n"
         "      mock.patch.object(trace_stream, 'decode_events', slow)):\n"

@@ -8,7 +8,7 @@ import asc_notebook as an
 from asc_notebook.store import npuprof
 from asc_notebook.tables.schema import TABLES
 from tests.support.captures import ALEXNET, FORWARD, RESNET
-from tests.support.command import asc_notebook
+from tests.support.command import runner
 from tests.support.synthetic.traces import AscendTrace
 
 
@@ -54,13 +54,12 @@ def test_the_save_option(kernel):
         assert message in reply.stderr
 
 
-def test_the_file_is_a_zip_of_parquet_and_json(saved):
+def test_the_file_is_a_zip_of_parquet_and_json(saved, monkeypatch, capfd):
     with zipfile.ZipFile(saved) as archive:
         assert json.loads(archive.read("npuprof.json"))["format_version"] == 1
         assert pd.read_parquet(archive.open("ops.parquet")).name.tolist() == ["前向"]
-    assert (
-        "前向" in asc_notebook("top", saved.rename(saved.with_name("renamed")), "--by", "op").stdout
-    )
+    run = runner(saved.parent, monkeypatch, capfd)
+    assert "前向" in run("top", saved.rename(saved.with_name("renamed")), "--by", "op").out
 
 
 def test_a_newer_version_is_refused(tmp_path):

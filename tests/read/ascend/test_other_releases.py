@@ -109,12 +109,12 @@ def test_impossible_counters_give_no_advice(timeline):
     assert savings(timeline.advice()) == {"slow-kernel": 99.8}
 
 
-def test_only_the_impossible_counters_of_real_captures_are_doubted(captures):
-    assert "give a core far more time" in messages(an.load(captures / "trimmed-2023"))
-    assert "give a core far more time" not in messages(an.load(captures / ALEXNET))
+def test_only_the_impossible_counters_of_real_captures_are_doubted(real):
+    assert "give a core far more time" in messages(real("trimmed-2023"))
+    assert "give a core far more time" not in messages(real(ALEXNET))
 
 
-def test_an_allocator_that_counts_among_the_visible_devices(captures, copy_of):
+def test_an_allocator_that_counts_among_the_visible_devices(real, copy_of):
     """Older torch_npu writes the allocator's number, and CANN's for the other components."""
     capture = copy_of(ALEXNET)
 
@@ -128,7 +128,7 @@ def test_an_allocator_that_counts_among_the_visible_devices(captures, copy_of):
         edit_rows(capture / OUTPUT / name, renumbered)
     profile = an.load(capture)
     assert len(profile.allocations) == len(read_rows(capture / OUTPUT / "operator_memory.csv"))
-    pd.testing.assert_frame_equal(profile.memory, an.load(captures / ALEXNET).memory)
+    pd.testing.assert_frame_equal(profile.memory, real(ALEXNET).memory)
 
 
 def test_the_same_in_a_database(copy_of):

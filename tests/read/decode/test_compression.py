@@ -59,13 +59,13 @@ def test_a_snapshot(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("name", [ALEXNET, "alexnet-db-level0/rank0_ascend_pt"])
-def test_a_real_folder_with_every_file_compressed(captures, tmp_path, name):
+def test_a_real_folder_with_every_file_compressed(captures, real, tmp_path, name):
     folder = writable_copy(captures / name, tmp_path / "run_ascend_pt")
     files = [compressed(file, ".xz") for file in [*(folder / OUTPUT).iterdir()]]
     for path in (folder, *(file for file in files if "pytorch_profiler" in file.name)):
         profile = an.load(path)
         assert len(profile.kernels) == 191
-        assert len(profile.ops) == len(an.load(captures / name).ops)
+        assert len(profile.ops) == len(real(name).ops)
 
 
 @each_codec

@@ -65,14 +65,21 @@ TABLES = {
 }
 
 
-@pytest.mark.parametrize("save", SAVED_AS.values(), ids=SAVED_AS)
-@pytest.mark.parametrize("name", TABLES)
-def test_same_tables_as_the_clean_file(captures, tmp_path, name, save):
+@pytest.fixture(scope="module", params=TABLES)
+def original(request, captures, tmp_path_factory):
+    """A table's name, its rows with a Chinese name among them, and their profile."""
+    name, file = request.param, tmp_path_factory.mktemp("clean") / "clean.csv"
     text = (captures / ALEXNET / OUTPUT / name).read_text()
     rows = list(csv.reader(io.StringIO(re.sub("Conv2D1|aten::empty_strided", "前向", text))))
-    (tmp_path / "clean.csv").write_text(text_of(rows), encoding="utf-8")
+    file.write_text(text_of(rows), encoding="utf-8")
+    return name, rows, an.load(file)
+
+
+@pytest.mark.parametrize("save", SAVED_AS.values(), ids=SAVED_AS)
+def test_same_tables_as_the_clean_file(original, tmp_path, save):
+    name, rows, clean = original
     (tmp_path / "saved.csv").write_bytes(save(rows))
-    clean, saved = (an.load(tmp_path / file) for file in ("clean.csv", "saved.csv"))
+    saved = an.load(tmp_path / "saved.csv")
     tables = [getattr(profile, TABLES[name]) for profile in (clean, saved)]
     assert len(tables[0]) == len(rows) - 1
     pd.testing.assert_frame_equal(*tables, check_like=True)

@@ -99,3 +99,40 @@ def test_a_cut_tar_file_gives_what_came_before_the_cut(tmp_path):
     profile = an.load(archive)
     assert len(profile.kernels) == 1
     assert "cut short at log" in messages(profile, "warning")
+
+
+@pytest.mark.parametrize("write", [write_zip, write_tar])
+def test_backslashes_from_windows_separate_folders(tmp_path, write):
+    members = {"run\\ASCEND_PROFILER_OUTPUT\\kernel_details.csv": TABLE, "notes.txt": b"a"}
+    archive = write(tmp_path / "archive", members)
+    assert an.load(archive).info["source"] == f"{archive}/run"
+
+
+def test_a_tar_file_keeps_neither_modes_nor_special_members(tmp_path):
+    table, link, pipe = map(tarfile.TarInfo, ("kernel_details.csv", "link", "pipe"))
+    table.size, table.mode = len(TABLE), 0
+    link.type, link.linkname, pipe.type = tarfile.LNKTYPE, table.name, tarfile.FIFOTYPE
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        archive.addfile(table, io.BytesIO(TABLE))
+        archive.addfile(link)
+        archive.addfile(pipe)
+    profile = an.load(tmp_path / "a.tar")
+    assert len(profile.kernels) == 1
+    assert "link, pipe" in messages(profile, "warning")
+
+
+def test_a_wrong_checksum_at_the_end_of_a_tar_file_is_seen(tmp_path):
+    archive = write_tar(tmp_path / "a.tar.gz", {"kernel_details.csv": TABLE})
+    data = bytearray(archive.read_bytes())
+    data[-8] ^= 0xFF
+    archive.write_bytes(data)
+    with pytest.raises(an.CaptureError, match="is corrupt"):
+        an.load(archive)
+
+
+def test_a_python_without_extraction_filters_refuses_tar_files_only(tmp_path, monkeypatch):
+    monkeypatch.delattr(tarfile, "data_filter")
+    members = {"kernel_details.csv": TABLE}
+    with pytest.raises(an.CaptureError, match=r"a\.tar\.gz is a tar file.*3\.10\.12.*Unpack it"):
+        an.load(write_tar(tmp_path / "a.tar.gz", members))
+    assert len(an.load(write_zip(tmp_path / "a.zip", members)).kernels) == 1

@@ -94,16 +94,14 @@ def test_a_file_that_only_looks_like_a_table_is_named(tmp_path, content):
     assert "my_op_summary.xlsx" in messages(profile, "warning")
 
 
-def test_the_vendors_other_files_raise_no_alarm(captures):
+def test_the_vendors_other_files_raise_no_alarm(captures, real):
     for name in (
         ALEXNET,
         "msprof-2023",
         "msprof-cann852",
         next((captures / FORWARD).glob("PROF*")),
     ):
-        assert not any(
-            word in messages(an.load(captures / name)) for word in ("Not read", "content")
-        )
+        assert not any(word in messages(real(name)) for word in ("Not read", "content"))
 
 
 def test_an_extract_neither_hides_nor_replaces_the_captures_below_it(tmp_path):
