@@ -47,13 +47,11 @@ def report_missing_data(data: ProfileData, capture: Capture, is_backlog: pd.Seri
 def _report_missing_kernels(data: ProfileData, problems: Problems) -> None:
     missing = data.steps.step[data.steps.device_span_ns.isna()]
     if len(data.type_totals):
-        problems.warning(
-            tr(
-                "The capture lists no single kernel, only the totals of op_statistic, which leave "
-                "out collectives. top() ranks those; for the rest, add kernel_details.csv or "
-                "op_summary."
-            )
+        message = tr(
+            "The capture lists no single kernel, only the totals of op_statistic, which leave out "
+            "collectives. top() ranks those; for the rest, add kernel_details.csv or op_summary."
         )
+        problems.warning(message)
     elif len(data.kernels):
         if len(missing) and data.kernels.start_ns.notna().any():
             message = tr(
@@ -63,7 +61,7 @@ def _report_missing_kernels(data: ProfileData, problems: Problems) -> None:
             steps = counted(len(missing), "step", "steps")
             problems.warning(message.format(steps=steps, numbers=listed([*missing])))
     elif data.doubt("time") and (data.events.category == Category.DEVICE_TASK).any():
-        # The doubt already says that the device's tasks were not recognised.
+        # The doubt already explains why none of the device's tasks is a kernel.
         return
     elif len(missing) < len(data.steps):
         message = tr("The capture holds no kernels; the split of its steps is the profiler's own.")

@@ -14,17 +14,13 @@ _WINDOWS_STANDARD = re.compile(
 _TYPED = re.compile(r"<(ipython-input|stdin|python-input)")
 # A cache can be put anywhere, so a compiler's files are known by their names too.
 _GENERATED = re.compile(
-    "|".join(
-        (
-            # Inductor's modules and Triton kernels are named by a hash.
-            r"(?:^|/)c[a-z2-7]{51}[./]",
-            r"(?:^|/)(?:fx_generated_|__compiled_fn_|__transformed_code_|triton_hop_)[^/]*$",
-            r"(?:^|/)(?:torchinductor_[^/]*|torch_compile_(?:cache|debug)|\.torchair_cache)/",
-            r"/\.triton/|(?:^|/)_remote_module_[^/]*$|/rank_\d+_\d+/(?:\w+/)?computation_graph\.py$",
-            # The launchers that pip writes.
-            r"/bin/[^/.]+$|/Scripts/[^/]+(?:\.exe/__main__|-script)\.py$",
-        )
-    )
+    # Inductor's modules and Triton kernels are named by a hash.
+    r"(?:^|/)c[a-z2-7]{51}[./]"
+    r"|(?:^|/)(?:fx_generated_|__compiled_fn_|__transformed_code_|triton_hop_)[^/]*$"
+    r"|(?:^|/)(?:torchinductor_[^/]*|torch_compile_(?:cache|debug)|\.torchair_cache)/"
+    r"|/\.triton/|(?:^|/)_remote_module_[^/]*$|/rank_\d+_\d+/(?:\w+/)?computation_graph\.py$"
+    # These are the launchers that pip writes.
+    r"|/bin/[^/.]+$|/Scripts/[^/]+(?:\.exe/__main__|-script)\.py$"
 )
 # Profilers cut `site-packages` off a path, so well-known libraries are known by name too.
 _LIBRARIES = frozenset(

@@ -28,12 +28,11 @@ class Backend(ABC):
         torch = import_torch()
         # `is_profiling` sees only this thread. The flag shows a torch.profiler on any thread.
         if is_profiling() or getattr(torch.autograd.profiler, "_is_profiler_enabled", False):
-            raise RecordingError(
-                tr(
-                    "Another profiler is running, and PyTorch allows one at a time. It was left as "
-                    "it is. Stop it first, or restart the kernel if you no longer hold it."
-                )
+            message = tr(
+                "Another profiler is running, and PyTorch allows one at a time. It was left as it "
+                "is. Stop it first, or restart the kernel if you no longer hold it."
             )
+            raise RecordingError(message)
 
     @abstractmethod
     def start(self) -> None: ...

@@ -173,7 +173,7 @@ class Recorder:
         try:
             if self._code_started:
                 self._backend.check()
-            budget = Budget(self.target, options.max_ops, self._cut)
+            budget = Budget(self.target, options.max_ops, uninterrupted(self.stepper.cut))
             # Naming the modules takes a while, so it is done before anything is measured.
             if options.lines:
                 journal = Journal(self._marks, budget.check)
@@ -217,10 +217,6 @@ class Recorder:
         finally:
             self._stop_backend()
 
-    @uninterrupted
-    def _cut(self) -> None:
-        self.stepper.cut()
-
     def _report_cut(self) -> None:
         max_ops = self.options.max_ops
         if self.notes.steps:
@@ -245,12 +241,11 @@ class Recorder:
 
     def _stop_backend(self) -> None:
         if not is_profiling():
-            self.problems.error(
-                tr(
-                    "Nothing was recorded: the code stopped the profiler, as starting and stopping "
-                    "another one inside it does. Take its own profiler out."
-                )
+            message = tr(
+                "Nothing was recorded: the code stopped the profiler, as starting and stopping "
+                "another one inside it does. Take its own profiler out."
             )
+            self.problems.error(message)
             return
         try:
             self._backend.stop()

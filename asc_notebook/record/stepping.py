@@ -66,12 +66,11 @@ class Stepper:
             return
         if self.source == "optimizer":
             if self._stopped:
-                self._problems.warning(
-                    tr(
-                        "step() was first called after the recording had reached its limit, so "
-                        "these steps are optimizer steps. Call it sooner, or record more steps."
-                    )
+                message = tr(
+                    "step() was first called after the recording had reached its limit, so these "
+                    "steps are optimizer steps. Call it sooner, or record more steps."
                 )
+                self._problems.warning(message)
                 return
             del self._edges[1:]
             self._round.clear()

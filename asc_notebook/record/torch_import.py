@@ -21,25 +21,22 @@ def is_installed(package: str) -> bool:
 
 def import_torch() -> ModuleType:
     if not is_installed("torch"):
-        raise RecordingError(
-            tr(
-                "Recording needs PyTorch, which is not installed in this environment. Install "
-                "torch, and on an Ascend host the torch-npu that matches it. Loading captures "
-                "works without."
-            )
+        message = tr(
+            "Recording needs PyTorch, which is not installed in this environment. Install torch, "
+            "and on an Ascend host the torch-npu that matches it. Loading captures works without."
         )
+        raise RecordingError(message)
     return _import("torch")
 
 
 def import_torch_npu() -> ModuleType:
     import_torch()
     if not is_installed("torch_npu"):
-        raise RecordingError(
-            tr(
-                "torch_npu is not installed in this environment, so there is no NPU to profile. "
-                "Install the torch-npu that matches your torch and CANN, or choose the device cpu."
-            )
+        message = tr(
+            "torch_npu is not installed in this environment, so there is no NPU to profile. "
+            "Install the torch-npu that matches your torch and CANN, or choose the device cpu."
         )
+        raise RecordingError(message)
     return _import("torch_npu")
 
 

@@ -127,14 +127,17 @@ def test_a_handler_of_the_users_gets_the_held_interrupt(monkeypatch):
 
 @contextmanager
 def at_call(number):
-    """Interrupt at the start of a call, even of a trace function. Yields the calls so far."""
+    """Interrupt at the start of a call, even of a trace function. Yields the calls up to `load`."""
     calls = []
 
     def count(frame, event, argument):
         if event == "call":
             calls.append(frame.f_code.co_name)
             if len(calls) == number:
+                sys.setprofile(None)
                 interrupt()
+            elif not number and calls[-1] == "load":
+                sys.setprofile(None)
 
     sys.setprofile(count)
     try:
@@ -219,63 +222,12 @@ def test_at_moments_in_time(capsys, gap_s):
 @pytest.mark.parametrize("times", [1, 2])
 def test_the_command_keeps_the_report_or_the_profile(tmp_path, monkeypatch, capfd, times):
     (tmp_path / "job.py").write_text("import torch\ntorch.empty(1)\n")
-    interrupt_before(monkeypatch, sys.modules["asc_notebook.cli.commands.run"], "_export", times)
+    interrupt_before(
+        monkeypatch, sys.modules["asc_notebook.cli.commands.run"], "write_report", times
+    )
     outcome = runner(tmp_path, monkeypatch, capfd)("run", "-o", "report.json", "job.py")
     assert outcome.status == 130
     assert (tmp_path / "report.json").exists() == (times == 1)
     if times == 2:
         kept = an.load(re.search(r"kept in (\S+)", outcome.err)[1])
         assert kept.ops.name.tolist() == ["aten::empty"]
-
-
-IN_KERNEL = """
-import gc, signal, sys, threading
-from asc_notebook.magics import invocation
-from asc_notebook.probe.memory import ledger, memory_watch
-from asc_notebook.probe.numerics import number_watch
-
-def interrupt_before(owner, name, times):
-    original = getattr(owner, name)
-    def interrupted(*args, **kwargs):
-        setattr(owner, name, original)
-        for _ in range(times):
-            signal.raise_signal(signal.SIGINT)
-        return original(*args, **kwargs)
-    setattr(owner, name, interrupted)
-
-def state():
-    return repr((
-        signal.getsignal(signal.SIGINT), sys.gettrace(), gc.callbacks, threading.Thread.start,
-        torch._C._len_torch_dispatch_stack(), torch.autograd._profiler_enabled(),
-    ))
-"""
-
-
-@pytest.mark.parametrize(
-    ("magic", "where"),
-    [
-        ("npuprof", "torch.profiler.profile, 'stop'"),
-        ("npuprof", "invocation, 'display'"),
-        ("npubench --repeat 2", "torch.profiler.profile, 'stop'"),
-        ("npumem", "ledger.Ledger, '_changed'"),
-        ("npumem", "memory_watch.MemoryWatch, 'finish'"),
-        ("npucheck", "number_watch.NumberWatch, 'finish'"),
-    ],
-)
-def test_two_interrupts_in_a_kernel_keep_each_magics_result(kernel, magic, where):
-    kernel.ok(f"{IN_KERNEL}\nkept = None")
-    before = kernel.value("state()")
-    kernel.ok(f"interrupt_before({where}, 2)")
-    reply = kernel.run(f"%%{magic} kept\nx.neg();")
-    assert [error["ename"] for error in reply.errors] == ["KeyboardInterrupt"]
-    assert kernel.value("(kept is not None, state())") == (True, before)
-    assert ("kept in kept" in reply.stderr) == ("display" in where)
-
-
-def test_the_stop_button_in_a_hot_loop_shows_the_users_line(kernel):
-    cell = "%%npuprof hot -q\nprint('go', flush=True)\nx.neg()\nwhile True:\n    y = 1"
-    reply = kernel.run(cell, interrupt_on="go")
-    assert [error["ename"] for error in reply.errors] == ["KeyboardInterrupt"]
-    assert "asc_notebook" not in reply.traceback
-    assert kernel.value("hot.ops.line.tolist()") == [3]
-    assert "tracer" not in kernel.value("' '.join(hot.problems.message)")

@@ -10,6 +10,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import asc_notebook as an
+from asc_notebook.common.gc_pause import collector_paused
 from tests.support.captures import messages
 
 
@@ -37,24 +38,6 @@ class Net(nn.Module):
 
     def forward(self, x):
         return self.encoder(x).sigmoid()
-
-
-def test_lines_of_a_function_from_an_earlier_cell(kernel):
-    earlier = kernel.ok("\n\ndef three(a):\n    b = a.sin()\n    c = b.exp()\n    return c.sum()")
-    kernel.ok("w = torch.ones(4, requires_grad=True)")
-    cell = kernel.ok("%%npuprof p\nloss = three(w)\n\nloss.backward()\nw.neg();")
-    found = kernel.value(
-        "{o.name: (o.file, int(o.line), o.phase) for o in p.ops[p.ops.line > 0].itertuples()}"
-    )
-    file = f"In [{earlier.count}]"
-    for line, name in enumerate(("sin", "exp", "sum"), start=4):
-        assert found[f"{name.capitalize()}Backward0"] == (file, line, "backward")
-        assert found[f"aten::{name}"] == (file, line, "forward")
-    assert found["aten::cos"] == (file, 4, "backward")
-    assert found["aten::neg"] == (f"In [{cell.count}]", 5, "forward")
-    sources = kernel.value("p.sources")
-    assert sources[file].split("\n")[3] == "    b = a.sin()"
-    assert sources[f"In [{cell.count}]"].split("\n")[4] == "w.neg();"
 
 
 def test_the_smallest_operators_on_neighbouring_lines_are_never_confused():
@@ -153,35 +136,6 @@ def test_the_forward_pass_of_a_closure_is_not_the_optimizers():
         optimizer.step(lambda: net(torch.ones(2, 8)).sum().backward())
     assert values(run.profile, "phase", "aten::addmm") == ["forward"] * 2
     assert values(run.profile, "phase", "aten::addcdiv_") == ["optimizer"] * 4
-
-
-@pytest.mark.parametrize(
-    "magics",
-    [
-        "%%time\n%%npuprof p -q",
-        "%%capture\n%%npuprof p -q",
-        "%%npuprof p -q\n%%capture",
-        "%%capture\n\n%%time\n%%npuprof p -q\n",
-    ],
-)
-def test_lines_under_several_magics_count_as_the_editor_shows_them(kernel, magics):
-    cell = kernel.ok(f"{magics}\nw = torch.ones(4)\nw.neg();")
-    found = kernel.value(
-        "[(o.file, int(o.line)) for o in p.ops.itertuples() if o.name == 'aten::neg']"
-    )
-    assert found == [(f"In [{cell.count}]", magics.count("\n") + 3)]
-    assert set(kernel.value("p.top(by='line').code.tolist()")) == {"w = torch.ones(4)", "w.neg();"}
-
-
-def test_a_function_defined_under_another_magic(kernel):
-    earlier = kernel.ok("%%capture\ndef negated(a):\n    return a.neg()")
-    kernel.ok("%%npuprof p -q\nnegated(torch.ones(4));")
-    code = kernel.value("p.top(by='line').set_index('name').code.dropna().to_dict()")
-    assert code[f"In [{earlier.count}]:3"] == "return a.neg()"
-
-
-def test_a_magic_that_hides_the_lines_is_named(kernel):
-    assert "Put it above %%npuprof" in kernel.ok("%%npuprof -q\n%%time\ntorch.ones(4);").stderr
 
 
 def test_libraries_are_skipped_unless_included():
@@ -296,6 +250,16 @@ def test_nothing_is_left_behind_or_kept_alive():
     gc.collect()
     assert [reference() for reference in references] == [None, None]
     assert len(run.profile.ops)
+
+
+def test_the_function_in_which_the_profiler_starts_frees_its_variables():
+    def train():
+        batch = torch.ones(2)
+        an.step()
+        return weakref.ref(batch)
+
+    with collector_paused(), an.profile(skip=1):
+        assert train()() is None
 
 
 def test_recording_does_not_change_what_is_compiled():

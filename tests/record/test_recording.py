@@ -8,6 +8,8 @@ import pytest
 import torch
 
 import asc_notebook as an
+from asc_notebook.record import recorder
+from asc_notebook.record.patches import budget
 from tests.support.captures import messages
 
 
@@ -100,6 +102,15 @@ def test_a_failed_export_does_not_bury_the_error(monkeypatch, capsys):
     assert "No space left" in capsys.readouterr().err
     with pytest.raises(an.RecordingError, match="No space left"), an.profile():
         pass
+
+
+def test_a_torch_that_cannot_count_its_calls_still_records(monkeypatch):
+    for module in (budget, recorder):
+        monkeypatch.setattr(module, "can_count", lambda: False)
+    with an.profile(max_ops=1) as run:
+        torch.ones(2).neg()
+    assert "aten::neg" in set(run.profile.ops.name)
+    assert "--max-ops is not kept" in messages(run.profile, "info")
 
 
 def test_another_profiler_is_refused_and_left_intact(temporary):

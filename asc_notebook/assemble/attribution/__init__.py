@@ -85,24 +85,21 @@ def _report_limits(
     operators: Operators, sites: Sites, autograd: Autograd, problems: Problems
 ) -> None:
     if categoricals.where(operators.frame.name, _is_compiled_region).any():
-        problems.info(
-            tr(
-                "Work inside a torch.compile region cannot be attributed to its own lines and "
-                "modules. It is credited to the line and module that called the compiled code."
-            )
+        message = tr(
+            "Work inside a torch.compile region cannot be attributed to its own lines and modules. "
+            "It is credited to the line and module that called the compiled code."
         )
+        problems.info(message)
     has_numbered_nodes = (operators.frame.forward_thread > 0).any()
     if has_numbered_nodes and not (autograd.forward >= 0).any():
-        problems.info(
-            tr(
-                "The backward pass has no lines, since its forward pass was not recorded. Record "
-                "both together."
-            )
+        message = tr(
+            "The backward pass has no lines, since its forward pass was not recorded. Record both "
+            "together."
         )
+        problems.info(message)
     if not any(site.file for site in sites.sites):
-        problems.info(
-            tr(
-                "Every recorded frame is in an installed library, so no operator has a line. Name "
-                "the library with include= or --include."
-            )
+        message = tr(
+            "Every recorded frame is in an installed library, so no operator has a line. Name the "
+            "library with include= or --include."
         )
+        problems.info(message)

@@ -32,13 +32,12 @@ def recorded_sites(capture: Capture, operators: Operators, include: tuple[str, .
     stack = operators.frame["stack"].astype("category")
     if stack.isna().all() and (is_python & ~is_module).any():
         stack = _stacks_from_spans(spans[is_python & ~is_module], operators)
-        capture.problems.info(
-            tr(
-                "The recorded stacks name functions, not the lines inside them, so `line` is the "
-                "line of each function's `def`. Their paths are shortened too, so only well-known "
-                "packages count as libraries. %%npuprof records exact lines."
-            )
+        message = tr(
+            "The recorded stacks name functions, not the lines inside them, so `line` is the line "
+            "of each function's `def`. Their paths are shortened too, so only well-known packages "
+            "count as libraries. %%npuprof records exact lines."
         )
+        capture.problems.info(message)
     # The vendor's inner calls have no stack. A step's stack is of the moment when it began.
     code = stack.cat.codes.to_numpy("int64")
     is_step = categoricals.where(operators.frame.name, lambda name: name.startswith(STEP_RANGE))

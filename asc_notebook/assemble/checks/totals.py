@@ -60,7 +60,7 @@ class Total:
         return self.sentence.format(theirs=self.show(self.theirs), ours=self.show(ours))
 
 
-# A total is a time, unless one of these makes it.
+# A plain Total is a time. These make the totals of counts and of bytes.
 _count = partial(Total, slack=0, show="{:,.0f}".format)
 _size = partial(Total, slack=0, show=format_bytes, subject="memory")
 
@@ -111,16 +111,16 @@ class _Device:
         # Choosing rows is quicker without the shapes and counters.
         self.kernels = kernels = kernels[_CHECKED_COLUMNS]
         computes = ~kernels.is_communication
-        self.busy, self.computing = TimeSet.of(kernels), TimeSet.of(kernels[computes])
+        self.busy, computing = TimeSet.of(kernels), TimeSet.of(kernels[computes])
         recorded = capture.listed_kernels
         if recorded is None or recorded.empty:
             recorded = capture.traced_kernels
         # Releases differ on whether the kernels that carry out a collective count as compute.
+        # These are their durations.
         self.helpers = recorded.duration_ns[are_helpers(recorded)]
         unplaced = kernels.duration_ns.where(kernels.start_ns.isna())
         self.most_busy_ns = self.busy.total_ns + unplaced.sum()
-        self.most_compute_ns = self.computing.total_ns + unplaced[computes].sum()
-        self.most_compute_ns += self.helpers.sum()
+        self.most_compute_ns = computing.total_ns + unplaced[computes].sum() + self.helpers.sum()
 
 
 def _of_time(capture: Capture, kernels: pd.DataFrame, ranges: pd.DataFrame) -> Iterator[Total]:

@@ -149,10 +149,9 @@ class AscendBackend(Backend):
                 self.problems.warning(message.format(option=option))
         made = profiler._ExperimentalConfig(**{k: v for k, v in settings.items() if k in accepted})
         if group == "none" and getattr(made, "_aic_metrics", metrics) != metrics:
-            self.problems.warning(
-                tr(
-                    "This torch_npu records the PipeUtilization counters at every level but 0, "
-                    "whatever is asked. Use --level 0 to do without."
-                )
+            message = tr(
+                "This torch_npu records the PipeUtilization counters at every level but 0, "
+                "whatever is asked. Use --level 0 to do without."
             )
+            self.problems.warning(message)
         return made

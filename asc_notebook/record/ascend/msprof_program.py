@@ -7,10 +7,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from asc_notebook.common.errors import RecordingError
+from asc_notebook.common.errors import OptionError, RecordingError
 from asc_notebook.common.messages import tr
 from asc_notebook.hardware.installation import find_msprof
-from asc_notebook.record.options import OptionError
 
 
 class MsprofProgram:
@@ -20,12 +19,10 @@ class MsprofProgram:
         """`words` are msprof's own options, as `--name=value` or `--name value`, then a command."""
         msprof = find_msprof()
         if not msprof:
-            raise RecordingError(
-                tr(
-                    "msprof was not found. It comes with the CANN toolkit: source its set_env.sh "
-                    "first."
-                )
+            message = tr(
+                "msprof was not found. It comes with the CANN toolkit: source its set_env.sh first."
             )
+            raise RecordingError(message)
         self._msprof, self._options = msprof, []
         command, application = list(words), None
         while command and command[0].startswith("--"):
@@ -46,7 +43,7 @@ class MsprofProgram:
             raise OptionError(message.format(program=self._command[0]))
 
     def run(self, folder: Path) -> tuple[str, int]:
-        """Return who failed, the program or msprof, and its status. Both print to standard error.
+        """Return `program` or `msprof`, whichever failed, and its status. Both print to stderr.
 
         msprof passes no status on: it exits with 0 after a crash, and exports nothing after
         `exit 1`. So it runs a script that notes the status and succeeds.
@@ -65,6 +62,6 @@ class MsprofProgram:
                     message.format(tool=command[0], reason=error.strerror)
                 ) from None
             if noted.exists() and (programs := int(noted.read_text() or 0)):
-                return "The program", programs
+                return "program", programs
         # A signal is reported as a shell does: 128 plus its number.
         return "msprof", status if status >= 0 else 128 - status

@@ -3,9 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from asc_notebook.common.messages import prose, tr
-
-sentences = prose
+from asc_notebook.common.messages import tr
 
 _ERROR = re.compile(r"\[ERROR\]|^[\w.]*(Error|Exception): ")
 # torch_npu replaces an option that it dislikes by the default, and goes on.

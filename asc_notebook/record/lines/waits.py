@@ -61,13 +61,10 @@ class Waits:
     def by_line(self, places: list[Place]) -> list[dict[str, Any]]:
         """The rows of `info["waits"]`. A line's places, one for each call stack, are summed."""
         waited_ns: Counter[str] = Counter()
-        ran_process = set()
-        for at, time_ns in self._waited_ns.items():
-            if places[at].file is not None:
-                line = f"{places[at].file}:{places[at].line}"
-                waited_ns[line] += time_ns
-                if at in self._ran_process:
-                    ran_process.add(line)
+        lines = {at: f"{p.file}:{p.line}" for at in self._waited_ns if (p := places[at]).file}
+        for at, line in lines.items():
+            waited_ns[line] += self._waited_ns[at]
+        ran_process = {lines.get(at) for at in self._ran_process}
         return [
             {"line": line, "waited_ns": time_ns, "for_process": line in ran_process}
             for line, time_ns in waited_ns.most_common(_MOST_LINES)

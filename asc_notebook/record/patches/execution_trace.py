@@ -24,12 +24,11 @@ def observing_tensors(file: Path, problems: Problems) -> Iterator[None]:
         observer._registered = False
         yield
         return
-    problems.warning(
-        tr(
-            "Recording dataflow slows every operator call, so host times are inflated. Record "
-            "without --graph to time the host."
-        )
+    message = tr(
+        "Recording dataflow slows every operator call, so host times are inflated. Record without "
+        "--graph to time the host."
     )
+    problems.warning(message)
     try:
         yield
     finally:

@@ -55,13 +55,12 @@ def reporting_unseen_work(problems: Problems) -> Iterator[None]:
         )
         problems.warning(message.format(names=listed([*started, *busy], most=3)))
     if any(seconds > child_seconds.get(pid, -1) for pid, seconds in _child_seconds().items()):
-        problems.info(
-            tr(
-                "Work also ran in a subprocess, such as a DataLoader worker, a process pool or a "
-                "shell command. Operators there are not recorded; only the wait for them is. Run "
-                "that code in this process to profile it."
-            )
+        message = tr(
+            "Work also ran in a subprocess, such as a DataLoader worker, a process pool or a shell "
+            "command. Operators there are not recorded; only the wait for them is. Run that code "
+            "in this process to profile it."
         )
+        problems.info(message)
 
 
 def _is_housekeeping(thread: threading.Thread) -> bool:

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from asc_notebook.common.errors import RecordingError
+from asc_notebook.common.errors import OptionError, RecordingError
 from asc_notebook.common.messages import tr
-from asc_notebook.record.options import OptionError
 from asc_notebook.record.target import Target
 from asc_notebook.record.torch_import import import_torch, is_installed, root_cause
 

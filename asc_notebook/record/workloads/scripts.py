@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import TracebackType
 
+from asc_notebook.common.errors import OptionError
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.record.lines.sources import OwnFiles
-from asc_notebook.record.options import OptionError
 
 
 def check_script(script: str) -> None:

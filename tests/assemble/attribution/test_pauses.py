@@ -3,6 +3,7 @@
 import inspect
 import time
 from dataclasses import replace
+from functools import cache
 
 import pandas as pd
 import pytest
@@ -69,6 +70,7 @@ def test_what_ends_a_pause(category, thread, expected):
     assert found == [("a.py:1", *times) for times in expected]
 
 
+@cache
 def sleeping(seconds):
     with an.profile(device="cpu") as run:
         for _ in range(3):
@@ -80,7 +82,7 @@ def sleeping(seconds):
 
 @pytest.mark.parametrize(("share", "fires"), [(0.021, True), (0.019, False)])
 def test_the_advice_names_a_line_from_a_fiftieth_of_the_step(share, fires):
-    profile, line = sleeping(0.05)
+    profile, line = sleeping(0.2)
     events = profile.events[profile.events.name == f"{__file__}:{line}"]
     longest = events.nlargest(1, "duration_ns")
     pause = longest.assign(duration_ns=int(share * profile.steps.duration_ns.sum()))

@@ -144,8 +144,9 @@ def test_cut_memory_samples_give_no_verdict(copy_of, rows):
     profile = an.load(capture)
     assert list(doubts(profile)) == ["memory"]
     assert ("reaches 10.0 GiB" in doubts(profile)["memory"]) is (rows < 15_000)
-    assert "No verdict" in shown(profile.memory_report())
-    assert "The peak is" not in shown(profile.memory_report())
+    text = shown(profile.memory_report())
+    assert "No verdict" in text
+    assert "The peak is" not in text
 
 
 def test_a_cut_list_of_blocks_is_reported_and_leaves_the_peak(copy_of):
@@ -160,12 +161,15 @@ def test_a_cut_list_of_blocks_is_reported_and_leaves_the_peak(copy_of):
 @pytest.mark.parametrize(
     ("ranks", "stages", "sentence"),
     [
-        ([2], [[3]], "Pipeline stage 1 has more work than the others, leaving aside rank 2."),
+        ([2], [[3]], "Pipeline stage 1 has more work than the others. That leaves aside rank 2."),
         ([2, 3], [], "No verdict: the times of ranks 2, 3 are in doubt."),
     ],
 )
 def test_a_cut_rank_shifts_no_blame(copy_of, ranks, stages, sentence):
     folder = copy_of("qwen3-4rank-csv")
+    # The memory tables play no part in this, and take long to read.
+    for table in folder.glob(f"*/{OUTPUT}/*mem*.csv"):
+        table.unlink()
     table = folder / "rank_2_ascend_pt" / OUTPUT / "kernel_details.csv"
     cut(table, 400)
     if 3 in ranks:
