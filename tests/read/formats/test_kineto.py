@@ -77,6 +77,19 @@ def test_memory_on_a_device_whose_events_were_not_recorded(written, tmp_path):
     assert "allocated on an accelerator (CUDA)" in messages(profile, "warning")
 
 
+def test_fields_of_the_wrong_type_cost_only_themselves(written, tmp_path):
+    def spoil(events):
+        spoilt = {"Relu": {"name": 404}, "Add": {"dur": "soon"}}
+        spoilt["aten::relu"] = {"args": {"Sequence number": "many", "Input Dims": [[8, 8]]}}
+        return [event | spoilt.get(event["name"], {}) for event in events]
+
+    profile = an.load(edited(written, tmp_path, spoil))
+    kernels = profile.kernels
+    assert (kernels.duration_ns / US).fillna(-1).tolist() == [200, 50, 300, 250, -1] * 2
+    assert (kernels["name"][1], profile.ops.name[kernels.op[1]]) == ("404", "aten::relu")
+    assert profile.ops.input_shapes[kernels.op[1]] == "8,8"
+
+
 def described(argument):
     """A tensor or a list of tensors, as the observer's value, shape, type and strides."""
     if isinstance(argument, list):
