@@ -1,3 +1,5 @@
+from functools import cache
+
 import pytest
 
 from tests.support.synthetic.timelines import Timeline
@@ -10,3 +12,9 @@ def gap(tmp_path):
     timeline.kernel("Sort", 0, 200, timeline.op("aten::sort", 0, 10, line=3))
     timeline.kernel("Sort", 600, 400, timeline.op("aten::topk", 590, 10, line=9))
     return timeline
+
+
+@pytest.fixture(scope="session")
+def advice_on(real):
+    """The advice for a real capture, worked out once. Do not change the result."""
+    return cache(lambda name: real(name).advice())

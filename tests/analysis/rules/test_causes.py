@@ -76,13 +76,13 @@ def test_fixes_for_a_collective_fit_it_and_the_job(gap, name, stages, backward, 
 @pytest.mark.parametrize(
     "name", [FORWARD, "gpu-qwen-eager/h100.json.gz", "qwen3-4rank-csv/rank_2_ascend_pt"]
 )
-def test_forward_passes_and_pipelines_get_no_fix_for_ddp_training(real, name):
+def test_forward_passes_and_pipelines_get_no_fix_for_ddp_training(advice_on, name):
     words = ["DDP", "FSDP", "no_sync"] + ([] if "qwen3" in name else ["loss", "GradScaler"])
-    assert [word for word in words if word in " ".join(real(name).advice().fix)] == []
+    assert [word for word in words if word in " ".join(advice_on(name).fix)] == []
 
 
-def test_training_is_still_told_to_read_its_loss_less_often(real):
-    assert "loss.detach()" in only(real(ALEXNET).advice(), "synchronization").fix
+def test_training_is_still_told_to_read_its_loss_less_often(advice_on):
+    assert "loss.detach()" in only(advice_on(ALEXNET), "synchronization").fix
 
 
 def test_a_blocking_copy_on_rocm():

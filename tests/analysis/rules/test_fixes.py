@@ -5,9 +5,11 @@ What each chip and release has is from op-plugin's manual and from the wheels.
 
 import ast
 import re
+from dataclasses import replace
 
 import pytest
 
+import asc_notebook as an
 from asc_notebook.analysis.rules.fixes import catalog
 from tests.support.requirements import ROOT
 from tests.support.synthetic.runs import Run
@@ -17,6 +19,8 @@ LOADER = "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"
 BACKWARD = "autograd::engine::evaluate_function: MmBackward0"
 UNSET = {"TASK_QUEUE_ENABLE": None, "CPU_AFFINITY_CONF": None, "interactive": False}
 FLOATS = {"types": "FLOAT;FLOAT", "core": "AI_CORE"}
+# Many tests differ only in what is known of the host, so equal timelines are read once.
+LOADED = {}
 
 
 @pytest.fixture
@@ -28,8 +32,12 @@ def gap(gap):
 
 def finding(timeline, rule, chip="Ascend910B3", release="2.7.1", live=False, **settings):
     versions = {"torch_npu": release} if release else {}
-    profile = timeline.load(chip=chip, versions=versions, settings=settings, live=live)
-    return only(profile.advice(), rule)
+    content = repr((timeline.trace.events, timeline.rows, timeline.transits, timeline.files))
+    if content not in LOADED:
+        LOADED[content] = timeline.load()._data
+    known = {"chip": chip, "versions": versions, "settings": settings, "live": live}
+    data = replace(LOADED[content], info=LOADED[content].info | known)
+    return only(an.Profile(data).advice(), rule)
 
 
 def fix(*arguments, **options):

@@ -1,7 +1,12 @@
 """The rules that share out idle time, on timelines whose answers are worked out on paper."""
 
+import pandas as pd
 import pytest
 
+from asc_notebook.analysis.profile.time_use import Bound
+from asc_notebook.analysis.rules import RULES, Diagnosis, Rule
+from asc_notebook.analysis.rules.evidence import time_taken
+from asc_notebook.tables.findings import Finding
 from tests.support.synthetic.timelines import Timeline, only, savings
 
 LOADER = "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"
@@ -179,3 +184,43 @@ def test_a_device_that_lags_is_idle_only_for_what_the_step_leaves_over(tmp_path)
         timeline.kernel("Add", start, 200, timeline.op("aten::add_", start // 10, 5))
     # The device idles for 100 µs of each 1000, and the optimizer's kernels take 800.
     assert only(timeline.advice(), "fusion").saving_us == 900
+
+
+@pytest.mark.parametrize(
+    ("count", "steps", "sentence"),
+    [
+        (1, 1, "1 call per step takes 10.0 µs."),
+        (3, 3, "1 call per step takes 10.0 µs."),
+        (1, 2, "0.5 calls per step take 5.00 µs."),
+        (5, 4, "1.2 calls per step take 12.5 µs."),
+        (1200, 1, "1,200 calls per step take 12.0 ms."),
+    ],
+)
+def test_words_agree_with_the_mean_count_that_is_shown(gap, count, steps, sentence):
+    case = Diagnosis(gap.load()._data).case
+    case.step_count = steps
+    assert time_taken(case, pd.DataFrame({"duration_ns": [10_000] * count})) == sentence
+
+
+def test_a_rule_runs_only_on_its_backends_and_within_its_limit(gap, monkeypatch):
+    def boast(case):
+        yield Finding("Title", 10**9, "Evidence.", "Fix.")
+
+    monkeypatch.setitem(RULES, "here", Rule(boast, {"npu"}, Bound.COMPUTE))
+    monkeypatch.setitem(RULES, "elsewhere", Rule(boast, {"cuda"}, Bound.COMPUTE))
+    advice = gap.advice()
+    assert savings(advice) == {"here": 600, "host-bound": 400}
+    assert "elsewhere" not in advice.attrs["unchecked"]
+
+
+def test_a_long_pause_is_suspected_only_outside_operators(tmp_path):
+    def evidence(folder, *ranges):
+        timeline = Timeline(tmp_path / folder, step_us=300_000)
+        for start in (0, 299_000):
+            timeline.kernel("Sort", start, 1000, timeline.op("aten::sort", start, 10))
+        for name in ranges:
+            timeline.op(name, 2000, 290_000)
+        return only(timeline.advice(), "host-bound").evidence
+
+    assert "garbage collection" in evidence("outside")
+    assert "garbage collection" not in evidence("inside", "Python between operators")

@@ -70,8 +70,13 @@ def test_a_loop_of_tiny_operators():
 
 def test_one_large_product_gets_no_advice():
     x = torch.randn(512, 512)
-    # On a busy machine the line may lose its core for a moment, which is a real pause.
-    assert any(savings(recorded(lambda: x @ x).advice()) == {} for _ in range(5))
+    profile = recorded(lambda: x @ x)
+    # On a busy machine a line may lose its core, which is a real pause. Only that may be blamed.
+    paused_ns = profile.events.duration_ns[profile.events.category == "python_line"].sum()
+    is_notable = paused_ns >= 0.02 * profile.steps.duration_ns.sum()
+    found = savings(profile.advice())
+    assert set(found) <= ({"python-code"} if is_notable else set())
+    assert sum(found.values()) <= paused_ns / 1000
 
 
 def test_casts_and_a_written_out_norm():

@@ -69,9 +69,14 @@ def test_the_python_of_backward_and_of_an_optimizer_is_not_the_users(monkeypatch
 
     profile = recorded(work)
     pauses = profile.events[profile.events.category == "python_line"]
-    assert pauses.duration_ns.sum() > 190e6
+    first = work.__code__.co_firstlineno
+    pytorchs = [f"{__file__}:{first + 2}", f"{__file__}:{first + 3}"]
+    assert pauses.duration_ns[pauses["name"].isin(pytorchs)].sum() > 190e6
+    # On a busy machine, any other line may lose its core for a while, which is a real pause.
+    elsewhere_ns = pauses.duration_ns[~pauses["name"].isin(pytorchs)].sum()
     advice = profile.advice()
-    assert advice.saving_us[advice.rule == "python-code"].sum() < 90_000
+    assert savings(advice).get("python-code", 0) <= elsewhere_ns / 1000
+    assert not set(pytorchs) & set(advice.lines[advice.rule == "python-code"].explode())
 
 
 def test_a_line_that_runs_the_model_and_the_optimizer_keeps_its_pauses():

@@ -10,6 +10,8 @@ import pandas as pd
 import pytest
 
 import asc_notebook as an
+from asc_notebook.tables.cluster import PROBLEMS, ClusterData
+from asc_notebook.views.cluster.text import notices
 from tests.support.captures import ALEXNET, OUTPUT, edit_rows
 from tests.support.jobs import copied_rank, stretch
 from tests.support.synthetic.timelines import Timeline, only, savings
@@ -361,3 +363,21 @@ def test_two_slow_cards_are_not_slower_than_each_other(job, tmp_path):
     assert sorted(load(tmp_path).advice().title) == [
         f"Rank {rank} computes for longer than 6 of its 7 peers" for rank in (2, 5)
     ]
+
+
+@pytest.mark.parametrize(
+    ("problems", "shown"),
+    [
+        ([(None, None)], "Text."),
+        ([("a.csv", 0)], "Rank 0, a.csv: Text."),
+        ([("a.csv", 0), ("b.csv", 1)], "Ranks 0, 1: Text."),
+        ([(None, 0), ("a.csv", 1)], "Ranks 0, 1, a.csv: Text."),
+        # The message about a rank that was left out names it already.
+        ([("rank2", 2)], "Text."),
+    ],
+)
+def test_a_notice_says_which_loaded_ranks_it_concerns(problems, shown):
+    rows = [("warning", file, "Text.", rank) for file, rank in problems]
+    table = PROBLEMS.conform(pd.DataFrame(rows, columns=PROBLEMS.column_names, dtype=object))
+    data = ClusterData("npu", [], [0, 1], [2], False, {}, problems=table)
+    assert [notice.text for notice in notices(data)] == [shown]

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -35,7 +36,8 @@ def test_the_rank_that_sleeps_is_named(tmp_path):
     finally:
         for worker in workers:
             worker.kill()
-    cluster = an.load_cluster(tmp_path)
+    with ThreadPoolExecutor(1) as executor:
+        cluster = an.load_cluster(tmp_path, executor)
     finding = next(cluster.advice().itertuples())
     assert (finding.rule, finding.ranks) == ("slow-rank", [1])
     assert cluster.collectives.last_rank.tolist() == [1] * 6
