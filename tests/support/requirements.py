@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-SHARED = ROOT.parent / "shared"
 _NAMED = os.environ.get("ASC_NOTEBOOK_CAPTURES")
 # The folder of real captures that docs/real-captures.md describes, if there is one.
 CAPTURES = Path(_NAMED).expanduser().absolute() if _NAMED else None
