@@ -16,8 +16,7 @@ from asc_notebook.views.graph.graph import graph_view
 from asc_notebook.views.png import text_pictures
 from asc_notebook.views.profile.indexes import Indexes
 from asc_notebook.views.profile.lines import lines_view
-from asc_notebook.views.timeline.curves import memory_view, utilization_view
-from asc_notebook.views.timeline.lanes import timeline_view
+from asc_notebook.views.timeline.tabs import memory_view, timeline_view, utilization_view
 
 # A tab's title, and the function that makes its view.
 Tab = tuple[str, Callable[[Indexes], View]]

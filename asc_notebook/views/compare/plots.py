@@ -1,0 +1,124 @@
+"""The bar plots of a comparison and of a benchmark."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import pandas as pd
+from bokeh.plotting import figure
+
+from asc_notebook.analysis.compare.benchmark import BenchmarkData, Trial
+from asc_notebook.analysis.compare.comparison import ComparisonData
+from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.units import UNKNOWN, format_bytes, format_ns, format_share, format_us
+from asc_notebook.views.compare import benchmark, comparison
+from asc_notebook.views.core import palette
+from asc_notebook.views.core.bar_figure import BETTER, WORSE, bar_figure
+from asc_notebook.views.core.figures import inked
+from asc_notebook.views.core.view import View
+from asc_notebook.views.core.wording import format_rate
+
+_WATERFALL_TITLE = tr("From the baseline's step to the current one")
+_MOST_BARS = 40
+
+
+def waterfall_view(data: ComparisonData, by: str | None = None) -> View:
+    table = data.changes(by)
+    if table.empty:
+        return View(_WATERFALL_TITLE, table.attrs["note"])
+    step = data.figures().loc["step_us"]
+    build = partial(
+        _waterfall, comparison.largest(table, comparison.ROWS), step.baseline, step.current
+    )
+    return View(_WATERFALL_TITLE, "", build, heading=comparison.heading(data))
+
+
+def _waterfall(table: pd.DataFrame, baseline_us: float, current_us: float) -> figure:
+    table = table[table.change_us != 0]
+    levels_ns = [us * 1000 for us in accumulate(table.change_us, initial=baseline_us)]
+    colors = [WORSE if us > 0 else BETTER for us in table.change_us]
+    changes = [comparison.signed(us, format_us) for us in table.change_us]
+    return bar_figure(
+        names=[tr("Baseline"), *table["name"], tr("Current")],
+        left=[0, *map(min, levels_ns, levels_ns[1:]), 0],
+        right=[levels_ns[0], *map(max, levels_ns, levels_ns[1:]), current_us * 1000],
+        colors=[palette.MERGED, *colors, palette.COMPUTE],
+        texts=[format_us(baseline_us), *changes, format_us(current_us)],
+        unit="ns",
+    )
+
+
+def speed_view(data: BenchmarkData) -> View:
+    """A bar for each setting of a benchmark."""
+    ranked = data.ranked()
+    if not ranked:
+        return View(tr("Speed"), tr("No setting ran to its end."))
+    by_items = bool(ranked[0].items)
+    trials = _drawn(data)
+
+    def speeds(share: float) -> list[float]:
+        return [1e6 / t.cost(share) if by_items else t.cost(share) * 1000 for t in trials]
+
+    def build() -> figure:
+        spread = pd.DataFrame({"x0": speeds(0.25), "x1": speeds(0.75)})
+        written, unit = (format_rate, "count") if by_items else (format_ns, "ns")
+        reach = spread.max(axis=1).fillna(0).tolist()
+        plot = _bars(trials, speeds(0.5), written, unit, data.best(), reach)
+        source = spread.reset_index(names="y").dropna().to_dict("list")
+        inked(plot.segment(y0="y", y1="y", source=source, line_width=2).glyph, "line_color")
+        return plot
+
+    note = tr("A bar is the median, and its line spans the middle half of the calls.")
+    if len(trials) < len(data.trials):
+        best = tr("These are the {count} best settings.")
+        which = best if data.best() else tr("These are the {count} quickest settings.")
+        note = prose(note, which.format(count=len(trials)))
+    title = tr("Items a second") if by_items else tr("Time of a call")
+    return View(title, note, build, heading=benchmark.heading(data))
+
+
+def resource_views(data: BenchmarkData) -> dict[str, View]:
+    """The plots of `memory` and of `utilization`, where those were measured."""
+    trials = _drawn(data)
+    kinds: dict[str, tuple[str, list[Any], Callable[[float], str], str]] = {
+        "memory": (
+            benchmark.peak_title(data),
+            [t.peak_bytes for t in trials],
+            format_bytes,
+            "bytes",
+        ),
+        "utilization": (tr("Utilization"), [t.utilization for t in trials], format_share, "share"),
+    }
+    return {
+        kind: View(title, "", partial(_bars, trials, values, written, unit))
+        for kind, (title, values, written, unit) in kinds.items()
+        if any(values)
+    }
+
+
+def _drawn(data: BenchmarkData) -> list[Trial]:
+    """All settings in their order, or the best ones if there are too many."""
+    return data.trials if len(data.trials) <= _MOST_BARS else data.ranked()[:_MOST_BARS]
+
+
+def _bars(
+    trials: list[Trial],
+    values: list[float],
+    written: Callable[[float], str],
+    unit: str,
+    best: Trial | None = None,
+    reach: list[float] | None = None,
+) -> figure:
+    return bar_figure(
+        names=[trial.label for trial in trials],
+        left=[0] * len(trials),
+        right=[0 if pd.isna(value) else value for value in values],
+        colors=[BETTER if trial is best else palette.COMPUTE for trial in trials],
+        texts=[
+            benchmark.failure(trial) or (UNKNOWN if pd.isna(value) else written(value))
+            for trial, value in zip(trials, values, strict=True)
+        ],
+        unit=unit,
+        reach=reach,
+    )

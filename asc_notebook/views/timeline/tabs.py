@@ -1,0 +1,99 @@
+"""The views on the time axis: the timeline's lanes, the memory curve and utilization."""
+
+from functools import partial
+
+from asc_notebook.analysis.timeline.curves import Track
+from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.units import counted, format_bytes
+from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.tables.remedies import remedy
+from asc_notebook.views.core.overview import heading
+from asc_notebook.views.core.view import Figure, View
+from asc_notebook.views.png.timeline_picture import timeline_picture
+from asc_notebook.views.profile.indexes import Indexes
+from asc_notebook.views.timeline.panel import SNAPSHOT_BARS, time_panel
+
+_PEAKS = {"Allocated": tr("{size} allocated"), "Reserved": tr("{size} reserved")}
+
+
+def timeline_view(indexes: Indexes) -> View:
+    """Host threads and device streams, with a row for each level of nesting."""
+    data, count, title = indexes.data, len(indexes.lanes), tr("Timeline")
+    if not count:
+        if data.kernels.empty and data.ops.empty:
+            return View(title, tr("There is nothing to draw: no operator or kernel was recorded."))
+        why = tr("There is no timeline, since no start times were recorded: load the whole folder.")
+        return View(title, why)
+    note = tr("{spans}.").format(spans=counted(len(data.events), "span", "spans"))
+    if data.events.empty:
+        note = tr("{kernels} from the kernel table; the capture has no trace.")
+        note = note.format(kernels=counted(count, "kernel", "kernels"))
+    if count > SNAPSHOT_BARS:
+        note = prose(note, tr("Thin bars merge short spans."))
+    tracks = {tr("Memory"): indexes.memory, tr("Utilization"): indexes.utilization}
+
+    def build() -> Figure:
+        from asc_notebook.views.timeline.figures import timeline_figure
+
+        return timeline_figure(indexes)
+
+    describe, paint = partial(time_panel, indexes, tracks, True), partial(timeline_picture, indexes)
+    return View(title, note, build, describe, paint, heading=heading(data))
+
+
+def memory_view(indexes: Indexes) -> View:
+    data, title = indexes.data, tr("Memory")
+    if not indexes.memory:
+        if data.info["options"].get("memory"):
+            return View(title, tr("Nothing was allocated or freed while recording."))
+        return View(title, prose(tr("No memory was recorded."), remedy("memory", data.info)))
+    curves = indexes.memory[0].curves
+    peaks = [_PEAKS[key].format(size=format_bytes(curve.peak)) for key, curve in curves.items()]
+    note = tr("At the peak, {peaks}.").format(peaks=", ".join(peaks))
+    if data.on_cpu:
+        note = prose(note, tr("On the CPU only what is allocated while recording counts."))
+    return _curves_view(indexes, title, note, indexes.memory)
+
+
+def utilization_view(indexes: Indexes) -> View:
+    data, tracks, title = indexes.data, indexes.utilization, tr("Utilization")
+    if not tracks:
+        return View(title, tr("There is nothing to draw: no timed kernel was recorded."))
+    note = tr("Busy is the share of the time in which a kernel ran.")
+    if data.on_cpu:
+        note = tr("The share of the time in which a PyTorch operator ran on any thread.")
+    elif data.info["backend"] == "npu":
+        kinds = {track.kind for track in tracks}
+        note = prose(note, _pipes_note(data, kinds), _samples_note(data, kinds))
+    return _curves_view(indexes, title, note, tracks)
+
+
+def _pipes_note(data: ProfileData, kinds: set[str]) -> str:
+    if "pipes" in kinds:
+        return tr("Cube and vector use is each kernel's pipe time, spread over the kernel.")
+    return prose(tr("Cube and vector use were not recorded."), remedy("counters", data.info))
+
+
+def _samples_note(data: ProfileData, kinds: set[str]) -> str:
+    """Say which of the tracks that the device samples are missing, and how to get them."""
+    if {"bandwidth", "clock"} <= kinds:
+        return ""
+    if "bandwidth" in kinds:
+        missing = tr("The clock is missing.")
+    elif "clock" in kinds:
+        missing = tr("HBM bandwidth is missing.")
+    else:
+        missing = tr("HBM bandwidth and the clock are missing.")
+    if data.events.empty:
+        return prose(missing, tr("Load a capture that has its trace."))
+    return prose(missing, remedy("types" if "bandwidth" in kinds else "memory", data.info))
+
+
+def _curves_view(indexes: Indexes, title: str, note: str, tracks: list[Track]) -> View:
+    def build() -> Figure:
+        from asc_notebook.views.timeline.figures import curves_figure
+
+        return curves_figure(indexes, title, tracks)
+
+    describe = partial(time_panel, indexes, {title: tracks}, False)
+    return View(title, note, build, describe, heading=heading(indexes.data))
