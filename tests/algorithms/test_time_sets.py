@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asc_notebook.algorithms.time_sets import TimeSet
+from asc_notebook.algorithms.intervals import TimeSet
 
 spans = st.lists(st.tuples(st.integers(0, 40), st.integers(0, 8)), max_size=8)
 

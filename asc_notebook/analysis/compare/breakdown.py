@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals, forest
-from asc_notebook.algorithms.intervals import bounds, timed
-from asc_notebook.algorithms.time_sets import TimeSet
+from asc_notebook.algorithms.intervals import TimeSet, bounds, timed
 from asc_notebook.analysis.compare.work_sizes import Size, kernel_size, operator_size
 from asc_notebook.analysis.profile.line_costs import moves_from_ranges
 from asc_notebook.analysis.profile.operation_names import PRODUCTS, is_operator, is_step, operation

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import forest
-from asc_notebook.algorithms.intervals import bounds, timed
+from asc_notebook.algorithms.intervals import TimeSet, bounds, timed
 from asc_notebook.algorithms.nesting import Nesting
-from asc_notebook.algorithms.time_sets import TimeSet
 from asc_notebook.analysis.profile.operation_names import is_step
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import TEXT, Category, as_text

@@ -7,8 +7,7 @@ from functools import cached_property
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals, forest
-from asc_notebook.algorithms.intervals import device_spans
-from asc_notebook.algorithms.time_sets import TimeSet
+from asc_notebook.algorithms.intervals import TimeSet, device_spans
 from asc_notebook.analysis.profile.operation_names import EXCHANGE, is_step
 from asc_notebook.analysis.profile.workload import Workload
 from asc_notebook.common.messages import tr

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from asc_notebook.algorithms import categoricals, forest
 from asc_notebook.algorithms.forest import Integers
-from asc_notebook.algorithms.time_sets import TimeSet
+from asc_notebook.algorithms.intervals import TimeSet
 from asc_notebook.analysis.profile.operation_names import EXCHANGE, operation, type_in_name
 from asc_notebook.analysis.profile.summary import measured_steps
 from asc_notebook.analysis.profile.top import Work

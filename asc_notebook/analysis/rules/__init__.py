@@ -11,7 +11,6 @@ from asc_notebook.analysis.roofline.peaks import Peaks, peaks_of
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.device import communication, efficiency, fusion, kernel_choice
 from asc_notebook.analysis.rules.host import (
-    compiling,
     cpu_fallback,
     environment,
     launching,
@@ -39,7 +38,7 @@ class Rule(NamedTuple):
 # Each rule takes idle time from what those before it left, so the most specific come first.
 RULES = {
     "garbage-collection": Rule(pauses.garbage_collection, _ALL),
-    "compilation": Rule(compiling.compilation, _ALL),
+    "compilation": Rule(pauses.compilation, _ALL),
     "allocation": Rule(pauses.allocation, _DEVICES),
     "data-loader": Rule(pauses.data_loader, _ALL),
     "cpu-fallback": Rule(cpu_fallback.cpu_fallback, _NPU),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
-from asc_notebook.algorithms.time_sets import TimeSet
+from asc_notebook.algorithms.intervals import TimeSet
 from asc_notebook.analysis.profile.workload import Mask, is_point_to_point
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, short, time_taken

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals, forest
-from asc_notebook.algorithms.time_sets import TimeSet
+from asc_notebook.algorithms.intervals import TimeSet
 from asc_notebook.analysis.profile.operation_names import ELEMENTWISE, operation
 from asc_notebook.analysis.profile.workload import LOADER
 from asc_notebook.analysis.rules.case import Case

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from asc_notebook.algorithms.intervals import timed
-from asc_notebook.algorithms.time_sets import TimeSet
+from asc_notebook.algorithms.intervals import TimeSet, timed
 from asc_notebook.analysis.profile.cpu_fallbacks import copying_ns, costliest
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, short, time_taken

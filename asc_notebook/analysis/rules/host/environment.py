@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from asc_notebook.algorithms.time_sets import TimeSet
+from asc_notebook.algorithms.intervals import TimeSet
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.fixes.conditions import joined
 from asc_notebook.common.messages import prose, tr

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals, forest
-from asc_notebook.algorithms.intervals import bounds, timed
+from asc_notebook.algorithms.intervals import TimeSet, bounds, timed
 from asc_notebook.algorithms.nesting import Nesting
-from asc_notebook.algorithms.time_sets import TimeSet
 from asc_notebook.analysis.profile.workload import LOADER
 from asc_notebook.analysis.roofline import SHORT_NS
 from asc_notebook.analysis.rules.case import NEVER_NS, Case

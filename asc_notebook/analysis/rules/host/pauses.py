@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
-from asc_notebook.algorithms.time_sets import TimeSet
-from asc_notebook.analysis.profile.workload import LOADER
-from asc_notebook.analysis.rules.case import Case
+from asc_notebook.algorithms.intervals import TimeSet, timed
+from asc_notebook.analysis.profile.workload import COMPILING_RANGE, LOADER
+from asc_notebook.analysis.rules.case import NEVER_NS, Case
 from asc_notebook.analysis.rules.evidence import blame, longest
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.tables.findings import Finding, UncheckedError
@@ -19,6 +20,14 @@ _ALLOCATING_CALL = (
     r"aclrt(Malloc|Free|MapMem|UnmapMem|ReserveMemAddress)"
     r"|(cuda|hip)(Malloc|Free|HostAlloc|HostMalloc|HostFree|HostRegister)"
     r"|(cu|hip)Mem(Alloc|Free|Create|Map|Unmap|Release)"
+)
+_COMPILING_CALL = (
+    r"aclopCompile|aclgrphBuild|(cu|hip)ModuleLoad|cuLibraryLoad|cudaLibraryLoad|cuLink"
+    r"|(nv|hip)rtcCompile"
+)
+_WARM_UP = tr(
+    "Warm up before measuring. If it compiles again in later steps, find out why with "
+    "TORCH_LOGS=recompiles."
 )
 
 
@@ -45,7 +54,7 @@ def garbage_collection(case: Case) -> Iterator[Finding]:
     )
     cause = tr("Most of the delay comes while Python collects garbage.")
     counted = case.counted(len(rows), "collection", "collections")
-    yield from pause(case, rows, title, fix, cause, counted)
+    yield from _pause(case, rows, title, fix, cause, counted)
 
 
 def allocation(case: Case) -> Iterator[Finding]:
@@ -57,7 +66,7 @@ def allocation(case: Case) -> Iterator[Finding]:
     )
     fix = case.fix("expandable-segments", first=first, last=last)
     cause = tr("Most of the delay comes while the driver allocates and frees memory.")
-    yield from pause(case, runtime_calls(case, _ALLOCATING_CALL), title, fix, cause)
+    yield from _pause(case, _runtime_calls(case, _ALLOCATING_CALL), title, fix, cause)
 
 
 def data_loader(case: Case) -> Iterator[Finding]:
@@ -78,10 +87,10 @@ def data_loader(case: Case) -> Iterator[Finding]:
     if case.idle.on_device:
         title = tr("The {device} waits for the data loader").format(device=case.device)
     cause = tr("Most of the delay comes while the data loader fetches a batch.")
-    yield from pause(case, fetches, title, case.fix("pin-memory", first=fix), cause)
+    yield from _pause(case, fetches, title, case.fix("pin-memory", first=fix), cause)
 
 
-def runtime_calls(case: Case, pattern: str, required: bool = True) -> pd.DataFrame:
+def _runtime_calls(case: Case, pattern: str, required: bool = True) -> pd.DataFrame:
     """The matching calls into CANN or CUDA; without a trace, an untimed row for each function.
 
     If they are `required`, a capture that records no calls leaves the rule unchecked.
@@ -98,7 +107,7 @@ def runtime_calls(case: Case, pattern: str, required: bool = True) -> pd.DataFra
     return rows.assign(start_ns=pd.array([None] * len(rows), dtype="Int64"))
 
 
-def pause(
+def _pause(
     case: Case, rows: pd.DataFrame, title: str, fix: str, cause: str, counted: str = ""
 ) -> Iterator[Finding]:
     """Blame the idle time during these rows. Rows without times may all have been idle time.
@@ -129,3 +138,24 @@ def pause(
         saving=case.per_step(saving_ns),
     )
     yield blame(case, rows, cost, title, evidence, fix, saving_ns=saving_ns, cause=cause)
+
+
+def compilation(case: Case) -> Iterator[Finding]:
+    ranges = case.calls(case.outermost(case.named(COMPILING_RANGE)))
+    calls = _runtime_calls(case, _COMPILING_CALL, required=ranges.empty)
+    # The task queue's thread makes these calls outside any operator; their kernel comes next.
+    kernels = timed(case.tasks)
+    following = np.searchsorted(kernels.start_ns.to_numpy("int64"), calls.start_ns.fillna(NEVER_NS))
+    launcher = np.append(kernels.op.to_numpy("int64"), -1)[following]
+    calls["op"] = np.where(calls.op >= 0, calls.op, launcher)
+    title = tr("Operators go through the compiler during the step")
+    cause = tr("Most of the delay comes while code is being compiled.")
+    fix = _WARM_UP if len(ranges) else ""
+    if len(ranges) and case.setup.recompiles:
+        title, fix = tr("The model recompiles during the step"), case.fix("stop-recompiling")
+        cause = tr("Most of the delay comes while the model recompiles.")
+    if len(calls):
+        first = prose(fix, tr("Warm up with every shape before measuring."))
+        fix = case.fix("prebuilt-kernels", "public-layouts", first=first)
+    parts = [part for part in (calls, ranges) if len(part)] or [calls]
+    yield from _pause(case, pd.concat(parts, ignore_index=True), title, fix, cause)

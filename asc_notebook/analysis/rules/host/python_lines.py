@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
-from asc_notebook.algorithms.time_sets import TimeSet
+from asc_notebook.algorithms.intervals import TimeSet
 from asc_notebook.analysis.profile.workload import COMPILING_RANGE
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, longest, short

@@ -8,8 +8,7 @@ import pandas as pd
 
 from asc_notebook.algorithms import categoricals, forest
 from asc_notebook.algorithms.forest import Integers
-from asc_notebook.algorithms.intervals import bounds, timed
-from asc_notebook.algorithms.time_sets import TimeSet
+from asc_notebook.algorithms.intervals import TimeSet, bounds, timed
 from asc_notebook.analysis.profile.workload import Mask
 from asc_notebook.analysis.rules.case import NEVER_NS, Case
 from asc_notebook.analysis.rules.evidence import blame, longest
