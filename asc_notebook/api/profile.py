@@ -318,7 +318,7 @@ class Profile:
         Example:
             >>> view = prof.timeline()
         """
-        from asc_notebook.views.timeline.lanes import timeline_view
+        from asc_notebook.views.timeline.tabs import timeline_view
 
         return timeline_view(self._indexes())
 
@@ -331,7 +331,7 @@ class Profile:
         Example:
             >>> view = prof.memory_curve()
         """
-        from asc_notebook.views.timeline.curves import memory_view
+        from asc_notebook.views.timeline.tabs import memory_view
 
         return memory_view(self._indexes())
 
@@ -344,7 +344,7 @@ class Profile:
         Example:
             >>> view = prof.utilization()
         """
-        from asc_notebook.views.timeline.curves import utilization_view
+        from asc_notebook.views.timeline.tabs import utilization_view
 
         return utilization_view(self._indexes())
 

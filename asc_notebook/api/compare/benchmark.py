@@ -77,7 +77,7 @@ class Benchmark:
         Example:
             >>> view = sizes.plot()
         """
-        from asc_notebook.views.compare.benchmark_plots import speed_view
+        from asc_notebook.views.compare.plots import speed_view
 
         return speed_view(self._data)
 
@@ -113,7 +113,7 @@ class Benchmark:
         return f"<Benchmark of {device_label(self.info)}: {settings}>"
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
-        from asc_notebook.views.compare.benchmark_plots import resource_views
+        from asc_notebook.views.compare.plots import resource_views
         from asc_notebook.views.core.report import report_bundle
 
         data = self._data

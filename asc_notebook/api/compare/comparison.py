@@ -128,7 +128,7 @@ class Comparison:
         Example:
             >>> view = change.waterfall(by="type")
         """
-        from asc_notebook.views.compare.waterfall import waterfall_view
+        from asc_notebook.views.compare.plots import waterfall_view
 
         return waterfall_view(self._data, by)
 
