@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
-from asc_notebook.algorithms.intervals import timed
-from asc_notebook.algorithms.time_sets import TimeSet
+from asc_notebook.algorithms.intervals import TimeSet, timed
 from asc_notebook.assemble.checks.times import NEGLIGIBLE
 from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted, format_ns, listed

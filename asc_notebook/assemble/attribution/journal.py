@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms.forest import Integers, follow, nearest, spread
-from asc_notebook.algorithms.intervals import bounds, timed
-from asc_notebook.algorithms.time_sets import TimeSet
+from asc_notebook.algorithms.intervals import TimeSet, bounds, timed
 from asc_notebook.assemble.attribution.sites import Site, Sites
 from asc_notebook.assemble.operators import Operators
 from asc_notebook.tables.recording_notes import Place, RecordingNotes, Whereabouts
