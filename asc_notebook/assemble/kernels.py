@@ -8,7 +8,7 @@ import pandas as pd
 from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.forest import Integers, follow
 from asc_notebook.algorithms.intervals import Coverage, bounds, timed
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import tr, tr_count
 from asc_notebook.common.units import counted
 from asc_notebook.tables.capture import Capture
 from asc_notebook.tables.schema import KERNELS, Category, as_text
@@ -85,9 +85,12 @@ def _with_unlisted(listed: pd.DataFrame, unlisted: pd.DataFrame, capture: Captur
         capture.problems.warning(message.format(kernels=counted(count, "kernel", "kernels")))
         listed = pd.concat([listed, unlisted[lost].dropna(axis=1, how="all")], ignore_index=True)
     if count := int((~lost).sum()):
-        message = tr(
+        message = tr_count(
+            "{tasks} of the trace overlaps listed kernels but is not listed itself. It is in "
+            "`events`, and not counted as a kernel.",
             "{tasks} of the trace overlap listed kernels but are not listed themselves. They are "
-            "in `events`, and not counted as kernels."
+            "in `events`, and not counted as kernels.",
+            count,
         )
         capture.problems.info(message.format(tasks=counted(count, "device task", "device tasks")))
     return listed
