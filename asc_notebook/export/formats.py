@@ -17,31 +17,21 @@ from asc_notebook.export.targets import suffix_of
 from asc_notebook.store.atomic import replacing
 from asc_notebook.tables.profile_data import ProfileData
 
-# A writer takes the data, the path to write, and the Profile that wraps the data.
-_Writer = Callable[[ProfileData, Path, object], None]
-
-
-def _one_file(write: Callable[[ProfileData, BinaryIO], None]) -> _Writer:
-    """Make a writer that replaces its target only once `write` has succeeded."""
-
-    def export(data: ProfileData, target: Path, profile: object) -> None:
-        with replacing(target) as file:
-            write(data, file)
-
-    return export
-
-
-_WRITERS: dict[str, _Writer] = {
-    ".html": _one_file(write_report),
-    ".json": _one_file(write_summary),
-    ".csv": _one_file(write_calls),
-    ".svg": _one_file(write_flame),
-    ".trace.json": _one_file(write_trace),
-    ".ipynb": write_notebook,
+_WRITERS: dict[str, Callable[[ProfileData, BinaryIO], None]] = {
+    ".html": write_report,
+    ".json": write_summary,
+    ".csv": write_calls,
+    ".svg": write_flame,
+    ".trace.json": write_trace,
 }
-PROFILE_SUFFIXES = tuple(_WRITERS)
+# A notebook has no entry above, since it is two files: its profile lies beside it.
+PROFILE_SUFFIXES = (*_WRITERS, ".ipynb")
 
 
 def export_profile(data: ProfileData, target: Path, profile: object) -> None:
     """`profile` wraps `data`. An exported notebook shows what its methods return."""
-    _WRITERS[suffix_of(target, PROFILE_SUFFIXES)](data, target, profile)
+    if write := _WRITERS.get(suffix_of(target, PROFILE_SUFFIXES)):
+        with replacing(target) as file:
+            write(data, file)
+    else:
+        write_notebook(data, target, profile)

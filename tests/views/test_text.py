@@ -44,3 +44,11 @@ def test_a_notice_names_its_file_once_in_any_language():
     problems = {"severity": "warning", "file": ["a.csv", "a.csv", pd.NA], "message": messages}
     shown = [notice.text for notice in notices(profile_of(problems=problems)._data)]
     assert shown == ["a.csv 已损坏。", "a.csv: 缺少一列。", "没有内核。"]
+
+
+def test_a_table_pads_its_last_row_and_drops_the_columns_without_a_value():
+    table = TextTable.of({"Name": "ab", "Size": [1, None], "Kind": [None, ""], "Line": "xy"})
+    table.add_rest(1200, "9")
+    shown = table.without_blank_columns()
+    assert shown.columns == ["Name", "Size", "Line"]
+    assert shown.rows == [["a", "1", "x"], ["b", "", "y"], ["(1,200 more)", "9", ""]]

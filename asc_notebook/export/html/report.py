@@ -40,18 +40,13 @@ def write_report(data: ProfileData, file: BinaryIO, without: Collection[str] = (
 
 def _calls_view(indexes: Indexes) -> View:
     """The drill-down, worked out in advance: types, their shapes, and their longest calls."""
-    data, sides = indexes.data, []
-    if len(data.kernels):
-        sides.append(_side(tr("Kernels"), indexes.calls(on_host=False), indexes.zero_ns))
-    if len(data.ops):
-        name = tr("Host operators (self time)")
-        sides.append(_side(name, indexes.calls(on_host=True), indexes.zero_ns))
+    sides = [_side(calls, indexes.zero_ns) for calls in indexes.sides]
     if not sides:
         return View("", tr("No operator or kernel was recorded."))
     return View("", "", _describe=lambda _: {"kind": "calls", "sides": sides})
 
 
-def _side(name: str, calls: Calls, zero_ns: int) -> dict[str, Any]:
+def _side(calls: Calls, zero_ns: int) -> dict[str, Any]:
     rows = calls.rows
     all_types, all_shapes = _totals(rows, ["type"]), _totals(rows, ["type", "shape"])
     types = all_types[:_MOST_TYPES]
@@ -62,9 +57,8 @@ def _side(name: str, calls: Calls, zero_ns: int) -> dict[str, Any]:
     longest = longest.sort_values("time_ns", ascending=False, kind="stable").set_index("label")
     # Every shape gets its longest call before any gets a second.
     turn = longest.groupby("parent").cumcount()
-    longest = longest.loc[
-        turn[turn < _CALLS_PER_SHAPE].sort_values(kind="stable").index[:_MOST_CALLS]
-    ]
+    turn = turn[turn < _CALLS_PER_SHAPE].sort_values(kind="stable")
+    longest = longest.loc[turn.index[:_MOST_CALLS]]
     left_out = [
         counted(more, "type", "types") if (more := len(all_types) - len(types)) else "",
         counted(more, "shape", "shapes") if (more := len(all_shapes) - len(shapes)) else "",
@@ -77,7 +71,7 @@ def _side(name: str, calls: Calls, zero_ns: int) -> dict[str, Any]:
     }
     note = tr("Left out, though counted in the totals: {counts}, the shortest of each.")
     return {
-        "name": name,
+        "name": tr("Host operators (self time)") if calls.on_host else tr("Kernels"),
         "note": note.format(counts=", ".join(filter(None, left_out))) if any(left_out) else "",
         "zero_ns": zero_ns,
         "tables": {key: columns.saved(_clipped(table)) for key, table in tables.items()},

@@ -16,7 +16,7 @@ from asc_notebook.tables.cluster import ClusterData
 from asc_notebook.views.cluster import text
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.figures import new_figure
-from asc_notebook.views.core.overview import Notice, ShownFinding, TextTable
+from asc_notebook.views.core.overview import Notice, ShownFinding
 from asc_notebook.views.core.plain_text import table_text
 from asc_notebook.views.core.report import report_bundle
 from asc_notebook.views.core.view import View
@@ -39,10 +39,8 @@ def cluster_bundle(data: ClusterData) -> dict[str, Any]:
     if more := len(advice) - len(findings):
         note = tr("{count:,} more in `advice()`.").format(count=more)
         findings.append(ShownFinding("", "", note, ""))
-    parts: list[TextTable | View] = [heat_map_view(data)]
-    parts += [text.collectives_table(data), text.links_table(data)]
-    heading, verdict = text.heading(data), text.verdict(data, advice)
-    return report_bundle(heading, verdict, notices, parts, findings)
+    parts = heat_map_view(data), text.collectives_table(data), text.links_table(data)
+    return report_bundle(text.heading(data), text.verdict(data, advice), notices, parts, findings)
 
 
 def heat_map_view(data: ClusterData) -> View:

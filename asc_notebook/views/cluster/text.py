@@ -5,10 +5,11 @@ import pandas as pd
 from asc_notebook.analysis.cluster import rank_means
 from asc_notebook.analysis.profile.time_use import Use
 from asc_notebook.common.messages import prose, tr, tr_count
-from asc_notebook.common.units import UNKNOWN, counted, format_bytes, format_ns, format_us
+from asc_notebook.common.units import counted, format_bytes, format_ns, format_us
 from asc_notebook.tables.cluster import ClusterData, as_runs, rank_ranges
 from asc_notebook.tables.findings import MINOR_SHARE
 from asc_notebook.views.core.overview import Notice, TextTable
+from asc_notebook.views.core.wording import cells_of, text
 
 # The columns of `rank_means` that split a step, with their titles.
 PARTS = {
@@ -70,34 +71,25 @@ def ranks_table(data: ClusterData) -> TextTable:
     means = means.assign(host_us=(means.step_us - means.device_span_us).clip(lower=0))
     if not (means.host_us > MINOR_SHARE * means.step_us).any():
         del titles["host_us"]
-    rows = [
-        [str(rank), _number(row.stage), *map(format_us, row[list(titles)])]
-        for rank, row in means.astype("float64").iterrows()
-    ]
-    return TextTable([tr("Rank"), tr("Stage"), *titles.values()], rows, note, tr("Mean step"))
-
-
-def _number(value: float) -> str:
-    return UNKNOWN if pd.isna(value) else str(int(value))
+    columns = {tr("Rank"): means.index, tr("Stage"): cells_of(means.stage, "{:.0f}")}
+    columns |= {title: map(format_us, means[name]) for name, title in titles.items()}
+    return TextTable.of(columns, note, tr("Mean step"))
 
 
 def collectives_table(data: ClusterData) -> TextTable:
-    calls = data.collectives
-    worst = calls.sort_values("duration_ns", ascending=False).drop_duplicates("collective")
-    rows = [
-        [
-            row.name,
-            _number(row.step),
-            str(row.rank),
-            *map(format_ns, (row.duration_ns, row.waiting_ns, row.transfer_ns)),
-            _number(row.last_rank) if row.complete else UNKNOWN,
-        ]
-        for row in worst.iloc[:_ROWS].itertuples()
-    ]
-    columns = [tr("Collective"), tr("Step"), tr("On rank"), tr("Elapsed")]
-    columns += [PARTS["waiting_us"], PARTS["transfer_us"], tr("Last to arrive")]
-    note = "" if rows else tr("No collectives were recorded.")
-    return TextTable(columns, rows, note, tr("Longest collectives"))
+    calls = data.collectives.sort_values("duration_ns", ascending=False)
+    worst = calls.drop_duplicates("collective").iloc[:_ROWS]
+    columns = {
+        tr("Collective"): worst["name"],
+        tr("Step"): cells_of(worst.step, "{:.0f}"),
+        tr("On rank"): worst["rank"],
+        tr("Elapsed"): map(format_ns, worst.duration_ns),
+        tr("Waiting"): map(format_ns, worst.waiting_ns),
+        tr("Transfer"): map(format_ns, worst.transfer_ns),
+        tr("Last to arrive"): cells_of(worst.last_rank.where(worst.complete), "{:.0f}"),
+    }
+    note = "" if len(worst) else tr("No collectives were recorded.")
+    return TextTable.of(columns, note, tr("Longest collectives"))
 
 
 def links_table(data: ClusterData) -> TextTable:
@@ -105,15 +97,13 @@ def links_table(data: ClusterData) -> TextTable:
     links = data.links[data.links.transit_bytes >= _LEAST_LINK_BYTES].dropna(subset="gb_per_s")
     typical = links.gb_per_s.groupby(links.transport).median()
     links = links.assign(relative=links.gb_per_s / links.transport.map(typical).astype("float64"))
-    rows = [
-        [
-            f"{row.rank} → {'?' if pd.isna(row.peer) else row.peer}",
-            row.transport,
-            format_bytes(row.transit_bytes),
-            f"{row.gb_per_s:.1f} GB/s",
-        ]
-        for row in links.nsmallest(_ROWS, "relative").itertuples()
-    ]
+    worst = links.nsmallest(_ROWS, "relative")
+    columns = {
+        tr("Link"): (f"{row.rank} → {text(row.peer) or '?'}" for row in worst.itertuples()),
+        tr("Transport"): worst.transport,
+        tr("Carried"): map(format_bytes, worst.transit_bytes),
+        tr("Bandwidth"): cells_of(worst.gb_per_s, "{:.1f} GB/s"),
+    }
     medians = ", ".join(f"{name} {rate:.1f} GB/s" for name, rate in typical.items())
     count = counted(len(links), "link", "links")
     note = tr("Median of {links}: {medians}.").format(links=count, medians=medians)
@@ -121,5 +111,4 @@ def links_table(data: ClusterData) -> TextTable:
         note = tr("Link bandwidth is recorded on NPUs, with profiler_level=Level1.")
     elif links.empty:
         note = tr("No link is known to have carried 1 MB.")
-    columns = [tr("Link"), tr("Transport"), tr("Carried"), tr("Bandwidth")]
-    return TextTable(columns, rows, note, tr("Slowest links"))
+    return TextTable.of(columns, note, tr("Slowest links"))

@@ -1,7 +1,5 @@
 """A benchmark's words and table, the same in every medium."""
 
-import pandas as pd
-
 from asc_notebook.analysis.compare.benchmark import OUT_OF_MEMORY, BenchmarkData, Trial
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted, format_bytes, format_share, format_us, listed
@@ -37,10 +35,9 @@ def sentence(data: BenchmarkData) -> str:
     said = [tr("Best: {setting}, with {speed}.").format(setting=best.label, speed=speed)]
     close = data.too_close()
     if worst is not best and worst not in close:
+        factor = format_rate(worst.cost() / best.cost())
         message = tr("That is {factor}× as fast as {setting}.")
-        said.append(
-            message.format(factor=format_rate(worst.cost() / best.cost()), setting=worst.label)
-        )
+        said.append(message.format(factor=factor, setting=worst.label))
     if close:
         labels = [trial.label for trial in data.trials if trial in close]
         # A label of several variables has commas of its own.
@@ -83,8 +80,7 @@ def table(data: BenchmarkData) -> TextTable:
         tr("Utilization"): figures.utilization.map(format_share, na_action="ignore"),
         tr("Status"): [failure(trial) for trial in data.trials],
     }
-    cells = pd.DataFrame(columns, dtype=object).dropna(axis=1, how="all")
-    return TextTable(list(cells), cells.where(cells.notna(), "").to_numpy().tolist())
+    return TextTable.of(columns).without_blank_columns()
 
 
 def _spread(trial: Trial) -> str | None:

@@ -1,7 +1,7 @@
 """A comparison's words and tables, the same in every medium."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 
 import msgspec
 import pandas as pd
@@ -13,16 +13,10 @@ from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.common.units import UNKNOWN, counted, format_bytes, format_share, format_us
 from asc_notebook.tables.digest import Digest
 from asc_notebook.tables.profile_data import device_label
-from asc_notebook.views.core.overview import TextTable, row_name
+from asc_notebook.views.core.overview import GROUP_TITLES, TextTable, row_name
 
 ROWS, _PLACE_ROWS, _COUNTER_ROWS = 8, 4, 8
-_TITLES = {
-    "op": tr("Operator"),
-    "type": tr("Kernel type"),
-    "line": tr("Line"),
-    "module": tr("Module"),
-    "shape": tr("Input shapes"),
-}
+_TITLES = GROUP_TITLES | {"shape": tr("Input shapes")}
 # A row with a larger share than this is plainly more than the whole change.
 _WHOLE = 1.1
 _SIDES = [tr("Baseline"), tr("Current"), tr("Change")]
@@ -71,6 +65,9 @@ def signed(value: float, written: Callable[[float], str] = "{:.1%}".format) -> s
         return UNKNOWN
     text = written(abs(value))
     return text if text == written(0) else f"{'+' if value > 0 else '-'}{text}"
+
+
+signed_us = partial(signed, written=format_us)
 
 
 def heading(data: ComparisonData) -> str:
@@ -146,7 +143,7 @@ def _leader(data: ComparisonData) -> str:
         message = tr("The largest part is {name}, {change}, which others partly offset.")
     else:
         message = tr("The largest part is {name}, {change}.")
-    return message.format(name=clipped(row.name, 80), change=signed(row.change_us, format_us))
+    return message.format(name=clipped(row.name, 80), change=signed_us(row.change_us))
 
 
 def _caveat(data: ComparisonData) -> str:
@@ -224,21 +221,18 @@ def _changes_table(data: ComparisonData, by: str, most: int) -> TextTable:
         _TITLES[by]: [_row_name(by, row) for row in shown.to_dict("records")],
         tr("Baseline"): shown.baseline_us.map(format_us).mask(shown.status == NEW, "–"),
         tr("Current"): shown.current_us.map(format_us).mask(shown.status == VANISHED, "–"),
-        tr("Change"): [signed(us, format_us) for us in shown.change_us],
+        tr("Change"): shown.change_us.map(signed_us),
     }
     note = table.attrs.get("note", "")
     if has_shares:
         columns[tr("Share")] = [f"{round(share * 100):,}%" for share in shown.share]
     if has_kernels and by != "type":
-        columns[tr("In kernels")] = [
-            "" if pd.isna(us) else signed(us, format_us) for us in shown.device_change_us
-        ]
+        columns[tr("In kernels")] = shown.device_change_us.map(signed_us, na_action="ignore")
         if by == "op":
             note = tr("A row has its kernels' time, and the time that the device waited for it.")
     if by in ("op", "type", "shape"):
         columns[tr("Calls")] = list(map(_calls, shown.baseline_calls, shown.current_calls))
-    rows = [list(row) for row in zip(*columns.values(), strict=True)]
-    return TextTable(list(columns), rows, note)
+    return TextTable.of(columns, note)
 
 
 def _row_name(by: str, row: dict[str, str]) -> str:

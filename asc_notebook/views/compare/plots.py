@@ -38,7 +38,7 @@ def _waterfall(table: pd.DataFrame, baseline_us: float, current_us: float) -> fi
     table = table[table.change_us != 0]
     levels_ns = [us * 1000 for us in accumulate(table.change_us, initial=baseline_us)]
     colors = [WORSE if us > 0 else BETTER for us in table.change_us]
-    changes = [comparison.signed(us, format_us) for us in table.change_us]
+    changes = map(comparison.signed_us, table.change_us)
     return bar_figure(
         names=[tr("Baseline"), *table["name"], tr("Current")],
         left=[0, *map(min, levels_ns, levels_ns[1:]), 0],

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from asc_notebook.views.core.overview import SEVERITY_LABELS, Notice, TextTable
+from asc_notebook.views.core.overview import Notice, TextTable
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&$#!]")
@@ -20,7 +20,7 @@ def markdown(
     """The first of the sentences is the verdict, and is set in bold."""
     first, *others = map(_escaped, sentences)
     blocks = [f"**{first}**", *others, _escaped(heading)]
-    blocks += [f"> **{SEVERITY_LABELS[n.severity]}:** {_escaped(n.text)}" for n in notices]
+    blocks += [f"> **{notice.label}:** {_escaped(notice.text)}" for notice in notices]
     for table in tables:
         head, *body = ([_escaped(cell) for cell in row] for row in (table.columns, *table.rows))
         if body:

@@ -22,7 +22,7 @@ _LONGEST_CODE = 80
 # A cell that may stand in a column of figures: blank, unknown, a dash, or a number with its unit.
 _FIGURE = re.compile(rf"|{re.escape(UNKNOWN)}|[-–—]|[-+−<>~≈±×]? ?\d.{{0,24}}")
 # The heading of the first column of `top(by=...)`.
-_GROUP_TITLES = {
+GROUP_TITLES = {
     "type": tr("Kernel type"),
     "name": tr("Kernel"),
     "core": tr("Core"),
@@ -38,6 +38,10 @@ SEVERITY_LABELS = {"error": tr("Error"), "warning": tr("Warning"), "info": tr("I
 class Notice(msgspec.Struct):
     severity: str
     text: str
+
+    @property
+    def label(self) -> str:
+        return SEVERITY_LABELS[self.severity]
 
 
 class SplitPart(msgspec.Struct):
@@ -56,13 +60,22 @@ class TextTable(msgspec.Struct):
     note: str = ""
     title: str = ""
 
-    @classmethod
-    def of(
-        cls, columns: Mapping[str, Iterable[str]], note: str = "", title: str = ""
-    ) -> "TextTable":
-        """Make a table from each column's heading and cells."""
-        rows = [list(row) for row in zip(*columns.values(), strict=True)]
-        return cls(list(columns), rows, note, title)
+    @staticmethod
+    def of(columns: Mapping[str, Iterable[Any]], note: str = "", title: str = "") -> "TextTable":
+        """Make a table from each column's heading and cells. A missing value is left blank."""
+        rows = zip(*columns.values(), strict=True)
+        texts = [["" if pd.isna(cell) else str(cell) for cell in row] for row in rows]
+        return TextTable(list(columns), texts, note, title)
+
+    def add_rest(self, count: int, *sums: str) -> None:
+        """Add a row that stands for `count` others. `sums` fill its first columns of figures."""
+        row = [tr("({count:,} more)").format(count=count), *sums]
+        self.rows.append(row + [""] * (len(self.columns) - len(row)))
+
+    def without_blank_columns(self) -> "TextTable":
+        columns = {name: [row[at] for row in self.rows] for at, name in enumerate(self.columns)}
+        filled = {name: cells for name, cells in columns.items() if any(cells)}
+        return TextTable.of(filled, self.note, self.title)
 
     def head(self, most: int) -> "TextTable":
         """The first rows, with a note that counts the others."""
@@ -96,11 +109,9 @@ class ShownFinding(msgspec.Struct):
     @property
     def headline(self) -> str:
         """The title and the saving, or whichever of them there is."""
-        return (
-            f"{self.title} ({self.saving})"
-            if self.title and self.saving
-            else self.title or self.saving
-        )
+        if self.title and self.saving:
+            return f"{self.title} ({self.saving})"
+        return self.title or self.saving
 
 
 class Overview(msgspec.Struct):
@@ -196,20 +207,17 @@ def row_name(by: str, row: dict[str, Any]) -> str:
 
 def top_table(data: ProfileData, by: str, table: pd.DataFrame, most: int) -> TextTable:
     """The first rows of `top(data, by)`, and one row that sums up the others."""
-    title = _GROUP_TITLES.get(by, by)
+    title = GROUP_TITLES.get(by, by)
     has_own_totals = by == "api" or (len(data.type_totals) and by in ("type", "core"))
     if data.kernels.empty and not has_own_totals:
-        group = _GROUP_TITLES["op"] if by in ("type", "name") else title
+        group = GROUP_TITLES["op"] if by in ("type", "name") else title
         title = tr("{group} (host self time)").format(group=group)
-    rows = []
-    for row in table[:most].to_dict("records"):
-        total, mean = format_us(row["total_us"]), format_us(row["mean_us"])
-        rows.append(
-            [row_name(by, row), f"{row['count']:,}", total, mean, format_share(row["share"])]
-        )
-    if len(rest := table[most:]):
-        name = tr("({count:,} more)").format(count=len(rest))
-        total, share = format_us(rest.total_us.sum()), format_share(rest.share.sum())
-        rows.append([name, f"{rest['count'].sum():,}", total, "", share])
     columns = [title, tr("Calls"), tr("Total"), tr("Mean"), tr("Share")]
-    return TextTable(columns, rows, table.attrs.get("note", ""))
+    shown = TextTable(columns, [], table.attrs.get("note", ""))
+    for row in table[:most].to_dict("records"):
+        figures = format_us(row["total_us"]), format_us(row["mean_us"]), format_share(row["share"])
+        shown.rows.append([row_name(by, row), f"{row['count']:,}", *figures])
+    if len(rest := table[most:]):
+        total, share = format_us(rest.total_us.sum()), format_share(rest.share.sum())
+        shown.add_rest(len(rest), f"{rest['count'].sum():,}", total, "", share)
+    return shown

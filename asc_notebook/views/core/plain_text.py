@@ -5,13 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from asc_notebook.common.messages import clipped, clipped_within, prose, tr
-from asc_notebook.views.core.overview import (
-    SEVERITY_LABELS,
-    Notice,
-    Overview,
-    ShownFinding,
-    TextTable,
-)
+from asc_notebook.views.core.overview import Notice, Overview, ShownFinding, TextTable
 
 _LONGEST_NAME = 72
 # A row such as `train.py:7  loss.backward()`, and any short remark in brackets after it.
@@ -34,7 +28,7 @@ def finding_text(finding: ShownFinding) -> str:
 
 
 def notice_lines(notices: list[Notice]) -> list[str]:
-    return [f"{SEVERITY_LABELS[notice.severity]}: {printable(notice.text)}" for notice in notices]
+    return [f"{notice.label}: {printable(notice.text)}" for notice in notices]
 
 
 def table_text(table: TextTable) -> str:

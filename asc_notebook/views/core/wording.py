@@ -1,5 +1,6 @@
 """Pieces of text that the views share."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -8,7 +9,7 @@ from asc_notebook.common.messages import tr
 from asc_notebook.common.units import UNKNOWN
 from asc_notebook.tables.memory.use import place_text
 from asc_notebook.tables.source_text import code_at, short_place
-from asc_notebook.views.core.overview import Notice, TextTable
+from asc_notebook.views.core.overview import Notice
 
 
 def format_rate(rate: float) -> str:
@@ -28,6 +29,11 @@ def text(value: Any) -> str:
     return "" if pd.isna(value) else str(value)
 
 
+def cells_of(values: Iterable[Any], pattern: str = "{}") -> list[str]:
+    """Write each value by a format pattern, and say of a missing one that it is unknown."""
+    return [UNKNOWN if pd.isna(value) else pattern.format(value) for value in values]
+
+
 def tensor_text(shape: Any, dtype: Any) -> str:
     return "" if pd.isna(shape) else f"{dtype}[{shape.replace(',', ', ')}]"
 
@@ -36,9 +42,3 @@ def line_text(sources: dict[str, str], file: Any, line: Any) -> str:
     """`file:line`, followed by its code where that is known."""
     code = "" if pd.isna(line) else code_at(sources, file, line)
     return f"{short_place(place_text(file, line))}  {code}".strip()
-
-
-def without_blank_columns(table: TextTable) -> TextTable:
-    kept = [at for at in range(len(table.columns)) if any(row[at] for row in table.rows)]
-    columns, *rows = ([row[at] for at in kept] for row in (table.columns, *table.rows))
-    return TextTable(columns, rows, table.note, table.title)

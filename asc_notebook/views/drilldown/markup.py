@@ -66,7 +66,7 @@ def side_pane(state: DrillState) -> str:
 
 
 def _histogram(state: DrillState, rows: pd.DataFrame) -> dict[str, Any] | None:
-    """The distribution of the calls' times, for the template. It takes two calls to have one."""
+    """The distribution of the calls' times for the template, or None for fewer than two calls."""
     times = rows.time_ns.dropna().clip(lower=1)
     if len(times) < 2:
         return None

@@ -135,16 +135,16 @@ class DrillDown(widgets.VBox):
         for number, box in enumerate(self._rows):
             self._show(box, number < len(self._page))
             if number < len(self._page):
-                row, (button, cells) = self._page.iloc[number], box.children
-                is_call = state.level == CALLS
-                name = row["name"]
-                self._label(
-                    button, tr("Call {number:,.0f}").format(number=name) if is_call else name
-                )
-                cells.value = markup.figures(state, row)
-                is_chosen = is_call and row.name == state.call
-                (box.add_class if is_chosen else box.remove_class)("asc-chosen")
+                self._draw_row(box, self._page.iloc[number])
         self._draw_pager(first, len(table))
+
+    def _draw_row(self, box: widgets.HBox, row: pd.Series) -> None:
+        (button, cells), is_call = box.children, self.state.level == CALLS
+        name = tr("Call {number:,.0f}").format(number=row["name"]) if is_call else row["name"]
+        self._label(button, name)
+        cells.value = markup.figures(self.state, row)
+        is_chosen = is_call and row.name == self.state.call
+        (box.add_class if is_chosen else box.remove_class)("asc-chosen")
 
     def _draw_pager(self, first: int, count: int) -> None:
         text = {

@@ -4,13 +4,13 @@ import unicodedata
 from collections.abc import Sequence
 
 import jinja2
-import pandas as pd
 
 from asc_notebook.common.messages import tr
-from asc_notebook.common.units import UNKNOWN, format_bytes
+from asc_notebook.common.units import format_bytes
 from asc_notebook.hardware.survey import Survey
 from asc_notebook.views.core.overview import SEVERITY_LABELS
 from asc_notebook.views.core.plain_text import aligned
+from asc_notebook.views.core.wording import cells_of
 
 _VERSION_LABELS = {"cann": "CANN", "npu_smi": "npu-smi"}
 _PAGE = jinja2.Environment(autoescape=True, trim_blocks=True).from_string("""\
@@ -68,25 +68,24 @@ def _versions(survey: Survey) -> str:
     versions = {_VERSION_LABELS.get(key, key): version for key, version in survey.versions.items()}
     known = ", ".join(f"{name} {version}" for name, version in versions.items() if version)
     missing = ", ".join(name for name, version in versions.items() if not version)
-    return "; ".join(
-        filter(None, [known, missing and tr("not found: {names}").format(names=missing)])
-    )
+    not_found = tr("not found: {names}").format(names=missing) if missing else ""
+    return "; ".join(filter(None, [known, not_found]))
 
 
 def _chips(survey: Survey) -> list[Sequence[str]]:
     """The headings and a row for each chip, or nothing if there is no chip."""
     chips = survey.chips
     columns = {
-        tr("Device"): _cells(chips.device, "npu:{}"),
-        "NPU": _cells(chips.npu),
-        tr("Chip"): _cells(chips.chip),
-        tr("Name"): _cells(chips["name"]),
-        tr("Health"): _cells(chips.health),
-        tr("Power"): _cells(chips.power_w, "{:.0f} W"),
-        tr("Temp."): _cells(chips.temperature_c, "{:.0f} °C"),
-        "AI Core": _cells(chips.utilization, "{:.0%}"),
+        tr("Device"): cells_of(chips.device, "npu:{}"),
+        "NPU": cells_of(chips.npu),
+        tr("Chip"): cells_of(chips.chip),
+        tr("Name"): cells_of(chips["name"]),
+        tr("Health"): cells_of(chips.health),
+        tr("Power"): cells_of(chips.power_w, "{:.0f} W"),
+        tr("Temp."): cells_of(chips.temperature_c, "{:.0f} °C"),
+        "AI Core": cells_of(chips.utilization, "{:.0%}"),
         tr("Memory"): map(memory_text, chips.memory_used_bytes, chips.memory_total_bytes),
-        tr("Idle"): _cells(chips.idle.map({True: tr("yes"), False: tr("no")})),
+        tr("Idle"): cells_of(chips.idle.map({True: tr("yes"), False: tr("no")})),
     }
     return [list(columns), *zip(*columns.values(), strict=True)] if len(chips) else []
 
@@ -111,7 +110,3 @@ def _details(survey: Survey) -> list[tuple[str, list[Sequence[str]]]]:
 
 def memory_text(used: int, total: int) -> str:
     return tr("{used} of {total}").format(used=format_bytes(used), total=format_bytes(total))
-
-
-def _cells(values: pd.Series, pattern: str = "{}") -> list[str]:
-    return [UNKNOWN if pd.isna(value) else pattern.format(value) for value in values]

@@ -14,23 +14,22 @@ _BINS, _MOST_BOUNDARIES = 700, 100
 
 
 def memory_figure(
-    x: pd.Series,
-    used: pd.Series,
-    reserved: pd.Series,
-    *,
+    history: pd.DataFrame,
     used_label: str,
-    peak: tuple[int, int],
+    peak: int,
     x_label: str | None = None,
     boundaries: Sequence[int] = (),
 ) -> UIElement:
-    """The used and the reserved bytes over `x`, with a mark at `peak` and a line at each boundary.
+    """A curve of bytes, with a mark at its `peak` and a line at each boundary.
 
-    Without `x_label`, `x` is a time in nanoseconds.
+    The columns of `history` are x, the bytes used and the bytes reserved. Without `x_label`, x is a
+    time in nanoseconds.
     """
+    x, used, reserved = (history[name] for name in history)
     curves = [(used_label, palette.COMPUTE, Samples(x, used))]
     if reserved.notna().any():
         curves.append((tr("Reserved"), palette.MERGED, Samples(x, reserved)))
-    top = 1.08 * max(*(samples.peak for _, _, samples in curves), peak[1], 1)
+    top = 1.08 * max(*(samples.peak for _, _, samples in curves), peak, 1)
     plot = figures.new_figure(
         220, "count" if x_label else "ns", "bytes", y_range=Range1d(0, top), x_axis_label=x_label
     )
@@ -43,7 +42,7 @@ def memory_figure(
         at, value = samples.points(int(samples.time[0]), int(samples.time[-1]), _BINS)
         edges = at.astype("float64")
         plot.step(edges, value, mode="after", color=color, line_width=1.5, legend_label=label)
-    point = {"x": [float(peak[0])], "y": [float(peak[1])]}
+    point = {"x": [float(x.iloc[used.argmax()])], "y": [float(peak)]}
     mark = plot.scatter(source=point, size=7, color=palette.COMMUNICATION, legend_label=tr("Peak"))
     tooltip = tr("{size} bytes").format(size="@y{0,0}")
     plot.add_tools(HoverTool(renderers=[mark], tooltips=tooltip, visible=False))

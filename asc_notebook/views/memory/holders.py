@@ -12,7 +12,7 @@ from asc_notebook.tables.profile_data import device_label
 from asc_notebook.tables.source_text import short_place
 from asc_notebook.views.core.overview import TextTable
 from asc_notebook.views.core.report import report_bundle
-from asc_notebook.views.core.wording import notices_of, tensor_text, text, without_blank_columns
+from asc_notebook.views.core.wording import notices_of, tensor_text, text
 
 _MOST_ROWS, _LONGEST_STATEMENT = 12, 80
 
@@ -76,9 +76,8 @@ def holders_text(holders: pd.DataFrame, title: str = "", most: int = _MOST_ROWS)
         notes.append(tr("(*) stands for: {statement}").format(statement=footnote))
     table = TextTable.of(columns, prose(*notes), title)
     if len(rest := holders[most:]):
-        sums = format_bytes(rest.size_bytes.sum()), f"{rest.storages.sum():,}"
-        table.rows.append([tr("({count:,} more)").format(count=len(rest)), *sums, "", "", ""])
-    return without_blank_columns(table)
+        table.add_rest(len(rest), format_bytes(rest.size_bytes.sum()), f"{rest.storages.sum():,}")
+    return table.without_blank_columns()
 
 
 def _holder_label(row: Any) -> str:

@@ -13,13 +13,7 @@ from asc_notebook.tables.profile_data import device_label
 from asc_notebook.views.core.overview import ShownFinding, TextTable
 from asc_notebook.views.core.report import report_bundle
 from asc_notebook.views.core.view import View
-from asc_notebook.views.core.wording import (
-    line_text,
-    notices_of,
-    tensor_text,
-    text,
-    without_blank_columns,
-)
+from asc_notebook.views.core.wording import line_text, notices_of, tensor_text, text
 from asc_notebook.views.memory.curve import memory_figure
 from asc_notebook.views.memory.holders import holders_text
 
@@ -95,25 +89,21 @@ def _leak_verdict(leaks: pd.DataFrame) -> str:
     holder, rate, others = rates.index[0], rates.iloc[0], list(rates.index[1:])
     worst = leaks[leaks.holder == holder].iloc[0]
     growth = _LEAK[text(worst.through)].format(holder=holder, size=format_bytes(rate))
-    is_all, place = worst.bytes_per_repeat == rate, place_text(worst.file, worst.line)
-    origin = (
-        tr("It is allocated at {place}.") if is_all else tr("The largest part is from {place}.")
-    )
+    place = place_text(worst.file, worst.line)
+    origin = tr("It is allocated at {place}.")
+    if worst.bytes_per_repeat != rate:
+        origin = tr("The largest part is from {place}.")
     also = tr("Also growing: {holders}.").format(holders=listed(others, 3)) if others else ""
     return prose(growth, place and origin.format(place=place), also)
 
 
 def _fixes(memory: MemoryUse) -> list[ShownFinding]:
-    rates = memory.leaks.groupby("holder").bytes_per_repeat.sum()
-    return [
-        ShownFinding(
-            line_text(memory.sources, leak.kept_file, leak.kept_line) or leak.holder,
-            tr("keeps {size} per repeat").format(size=format_bytes(rates[leak.holder])),
-            "",
-            leak.fix,
-        )
-        for leak in memory.leaks.drop_duplicates("holder")[:_MOST_ROWS].itertuples()
-    ]
+    rates, fixes = memory.leaks.groupby("holder").bytes_per_repeat.sum(), []
+    for leak in memory.leaks.drop_duplicates("holder")[:_MOST_ROWS].itertuples():
+        place = line_text(memory.sources, leak.kept_file, leak.kept_line)
+        kept = tr("keeps {size} per repeat").format(size=format_bytes(rates[leak.holder]))
+        fixes.append(ShownFinding(place or leak.holder, kept, "", leak.fix))
+    return fixes
 
 
 def _leaks(memory: MemoryUse) -> TextTable:
@@ -124,14 +114,14 @@ def _leaks(memory: MemoryUse) -> TextTable:
         tr("Per repeat"): map(format_bytes, shown.bytes_per_repeat),
         tr("Largest"): map(tensor_text, shown["shape"], shown["dtype"]),
         tr("Holder"): shown.holder,
-        tr("Through"): map(text, shown.through),
+        tr("Through"): shown.through,
     }
     note = _more_in("leaks", len(memory.leaks) - len(shown))
-    return without_blank_columns(TextTable.of(columns, note, tr("Leaks")))
+    return TextTable.of(columns, note, tr("Leaks")).without_blank_columns()
 
 
 def _curve(memory: MemoryUse) -> View:
-    totals, curve, peak = lifetimes.totals(memory), memory.curve, memory.peak_bytes or 0
+    totals, peak = lifetimes.totals(memory), memory.peak_bytes or 0
     sizes = {"baseline": memory.baseline_bytes or 0, "peak": peak, **totals}
     note = tr("Baseline {baseline} · peak {peak}")
     if totals:
@@ -140,15 +130,8 @@ def _curve(memory: MemoryUse) -> View:
             "freed {freed} of the baseline"
         )
     note = note.format_map({name: format_bytes(size) for name, size in sizes.items()})
-    figure = partial(
-        memory_figure,
-        curve.time_ns,
-        curve.allocated_bytes,
-        curve.reserved_bytes,
-        used_label=tr("Allocated"),
-        peak=(int(curve.time_ns.iloc[curve.allocated_bytes.argmax()]), peak),
-        boundaries=memory.repeat_ends_ns,
-    )
+    curve = memory.curve[["time_ns", "allocated_bytes", "reserved_bytes"]]
+    figure = partial(memory_figure, curve, tr("Allocated"), peak, boundaries=memory.repeat_ends_ns)
     return View(tr("Memory"), note, figure)
 
 
@@ -158,25 +141,22 @@ def _alive(memory: MemoryUse) -> list[TextTable]:
     if by_line.empty:
         return []
     shown = by_line[:_MOST_ROWS]
-    place_of = partial(line_text, memory.sources)
+    places = (line_text(memory.sources, r.file, r.line) or r.name for r in shown.itertuples())
     columns = {
-        tr("Allocated at"): (
-            place_of(row.file, row.line) or row.name for row in shown.itertuples()
-        ),
+        tr("Allocated at"): places,
         tr("Size"): map(format_bytes, shown.size_bytes),
         tr("Share"): map(format_share, shown.share),
-        tr("Blocks"): map(text, shown["blocks"]),
+        tr("Blocks"): shown["blocks"],
         tr("Largest"): map(tensor_text, shown["shape"], shown["dtype"]),
-        tr("Its kind"): map(text, shown.kind),
+        tr("Its kind"): shown.kind,
     }
     kinds = ", ".join(f"{row.name} {format_bytes(row.size_bytes)}" for row in by_kind.itertuples())
     title = tr("Alive when memory ran out") if memory.exhaustion else tr("Alive at the peak")
     table = TextTable.of(columns, tr("By kind: {kinds}.").format(kinds=kinds), title)
     if len(rest := by_line[_MOST_ROWS:]):
-        name = tr("({count:,} more)").format(count=len(rest))
-        sums = format_bytes(rest.size_bytes.sum()), format_share(rest.share.sum())
-        table.rows.append([name, *sums, str(rest.blocks.sum()), "", ""])
-    return [without_blank_columns(table)]
+        size, share = format_bytes(rest.size_bytes.sum()), format_share(rest.share.sum())
+        table.add_rest(len(rest), size, share, str(rest.blocks.sum()))
+    return [table.without_blank_columns()]
 
 
 def _lifetimes(memory: MemoryUse) -> TextTable:

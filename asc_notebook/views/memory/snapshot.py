@@ -63,15 +63,8 @@ def _curve(events: pd.DataFrame) -> View:
     if events.empty:
         return View(title, tr("There is none: call `_record_memory_history()` before the work."))
     peak = events.iloc[events.requested_bytes.argmax()]
-    figure = partial(
-        memory_figure,
-        events.order,
-        events.requested_bytes,
-        events.reserved_bytes,
-        used_label=tr("Requested"),
-        peak=(peak.order, peak.requested_bytes),
-        x_label=tr("Event"),
-    )
+    curve = events[["order", "requested_bytes", "reserved_bytes"]]
+    figure = partial(memory_figure, curve, tr("Requested"), peak.requested_bytes, tr("Event"))
     note = tr(
         "Requests peak at {size}, at event {order:,} of {count:,}. They leave out the allocator's "
         "padding."

@@ -3,7 +3,7 @@
 from typing import Any
 
 from asc_notebook.common.messages import prose, tr
-from asc_notebook.common.units import UNKNOWN, counted
+from asc_notebook.common.units import counted
 from asc_notebook.tables.memory.use import place_text, shape_text
 from asc_notebook.tables.numerics import (
     INF,
@@ -16,7 +16,7 @@ from asc_notebook.tables.numerics import (
 )
 from asc_notebook.views.core.overview import Notice, TextTable
 from asc_notebook.views.core.report import report_bundle
-from asc_notebook.views.core.wording import line_text, notices_of, tensor_text
+from asc_notebook.views.core.wording import cells_of, line_text, notices_of, tensor_text
 
 _MOST_INPUTS = 12
 _NOUNS = {NAN: tr("a NaN"), INF: tr("an Inf")}
@@ -160,6 +160,5 @@ def _later_table(number: BadNumber) -> TextTable:
 
 def _row(values: Values) -> list[str]:
     tensor = "" if values.shape is None else tensor_text(shape_text(values.shape), values.dtype)
-    ends = (UNKNOWN if end is None else f"{end:.5g}" for end in (values.min, values.max))
-    counts = (UNKNOWN if count is None else f"{count:,}" for count in (values.nans, values.infs))
-    return [values.name, tensor, *ends, *counts]
+    ends = cells_of((values.min, values.max), "{:.5g}")
+    return [values.name, tensor, *ends, *cells_of((values.nans, values.infs), "{:,}")]

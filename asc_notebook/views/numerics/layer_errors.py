@@ -13,7 +13,7 @@ from asc_notebook.views.core import figures, palette
 from asc_notebook.views.core.overview import TextTable
 from asc_notebook.views.core.report import report_bundle
 from asc_notebook.views.core.view import View
-from asc_notebook.views.core.wording import notices_of, tensor_text, text, without_blank_columns
+from asc_notebook.views.core.wording import cells_of, notices_of, tensor_text, text
 
 _MOST_ROWS, _ROWS_BEFORE, _MOST_POINTS = 10, 3, 1500
 _TOOLTIPS = [(tr("Module"), "@module"), (tr("Relative error"), "@error"), (tr("Cosine"), "@cosine")]
@@ -56,13 +56,13 @@ def _table(shown: pd.DataFrame, title: str, count: int) -> TextTable:
     columns = {
         tr("Module"): map(_name, shown.itertuples()),
         tr("Output"): map(tensor_text, shown["shape"], shown["dtype"]),
-        tr("Cosine"): (UNKNOWN if pd.isna(cosine) else f"{cosine:.6f}" for cosine in shown.cosine),
+        tr("Cosine"): cells_of(shown.cosine, "{:.6f}"),
         tr("Max abs. error"): map(_error_text, shown.max_abs_error),
         tr("Relative error"): map(_error_text, shown.relative_error),
         "": map(_remark, shown.note, shown.within_tolerance),
     }
     note = tr("All {count:,} rows are in `table`.") if count > len(shown) else ""
-    return without_blank_columns(TextTable.of(columns, note.format(count=count), note and title))
+    return TextTable.of(columns, note.format(count=count), note and title).without_blank_columns()
 
 
 def _error_text(error: float) -> str:

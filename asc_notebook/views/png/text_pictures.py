@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from PIL import Image, ImageChops, ImageDraw
+from PIL import Image, ImageChops
 
 from asc_notebook.common.messages import tr
 from asc_notebook.views.core.overview import Notice, Overview, ShownFinding, TextTable
@@ -45,7 +45,9 @@ def first_advice(finding: ShownFinding) -> Image.Image:
 
 def advice(finding: ShownFinding) -> Image.Image:
     lines = [_headline(finding), _prose(finding.evidence, MUTED), _prose(finding.fix, PLAIN)]
-    return drawing.stacked([_rule(), gap(6), *lines, gap(6)])
+    rule, draw = drawing.canvas(1)
+    draw.line((MARGIN, 0, RIGHT, 0), drawing.RULE)
+    return drawing.stacked([rule, gap(6), *lines, gap(6)])
 
 
 def titled(title: str, body: Image.Image, note: str) -> Image.Image:
@@ -141,9 +143,3 @@ def _boxed(strips: Sequence[Image.Image], bar: str, ground: str) -> Image.Image:
     draw.rectangle((MARGIN, 0, RIGHT, image.height), ground)
     draw.rectangle((MARGIN, 0, MARGIN + 2, image.height), bar)
     return drawing.stacked([gap(2), ImageChops.multiply(image, tint), gap(4)])
-
-
-def _rule() -> Image.Image:
-    image = gap(1)
-    ImageDraw.Draw(image).line((MARGIN, 0, RIGHT, 0), drawing.RULE)
-    return image

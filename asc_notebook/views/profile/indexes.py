@@ -54,6 +54,12 @@ class Indexes:
     def folds(self) -> Folds:
         return Folds(self.data, build_graph(self.data))
 
+    @property
+    def sides(self) -> list[Calls]:
+        """The kernels and then the operators, without a side of which nothing was recorded."""
+        tables = {False: self.data.kernels, True: self.data.ops}
+        return [self.calls(on_host) for on_host, table in tables.items() if len(table)]
+
     def calls(self, on_host: bool) -> Calls:
         if on_host not in self._calls:
             self._calls[on_host] = Calls(self.data, on_host)

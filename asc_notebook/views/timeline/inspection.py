@@ -73,17 +73,12 @@ def stretch(indexes: Indexes, start: int, end: int) -> dict[str, Any]:
         f"{CURVE_LABELS[key]} {format_share(curve.points(start, end, 1)[1][0])}"
         for key, curve in indexes.busy.items()
     ]
-    data, rankings = indexes.data, []
-    if len(data.kernels):
-        title = tr("Kernel type on the {device}").format(device=DEVICE_NOUNS[data.info["backend"]])
-        rankings.append(_ranking(title, indexes.calls(on_host=False), start, end))
-    if len(data.ops):
-        title = tr("Host operator (self time)")
-        rankings.append(_ranking(title, indexes.calls(on_host=True), start, end))
-    return {"facts": facts, "rankings": rankings}
+    return {"facts": facts, "rankings": [_ranking(calls, start, end) for calls in indexes.sides]}
 
 
-def _ranking(title: str, calls: Calls, start: int, end: int) -> dict[str, Any]:
+def _ranking(calls: Calls, start: int, end: int) -> dict[str, Any]:
+    title = tr("Host operator (self time)") if calls.on_host else tr("Kernel type on the {device}")
+    title = title.format(device=DEVICE_NOUNS[calls.data.info["backend"]])
     ranked = totals(calls.within(start, end), "type")
     rows = [
         {
