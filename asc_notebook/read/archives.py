@@ -199,18 +199,14 @@ class _Unpacker:
                     archive.extract(member, self._folder)
 
     def _unpack_tar(self, stored: IO[bytes]) -> None:
-        if not hasattr(tarfile, "data_filter"):
-            message = tr(
-                "{archive} is a tar file, which only Python 3.10.12, 3.11.4 and later can unpack "
-                "safely. Unpack it yourself, or update Python."
-            )
-            raise CaptureError(message.format(archive=self._archive))
         with tarfile.open(fileobj=stored) as archive:
+            # Python before 3.10.12 has no filter, but `_admit` passes only plain files within.
+            archive.extraction_filter = getattr(tarfile, "data_filter", None)
             for member in archive:
                 self._count(_TAR_HEADER_BYTES + member.size)
                 if not member.isdir() and (name := self._admit(member.name, member.isfile())):
                     member.name = name
-                    archive.extract(member, self._folder, set_attrs=False, filter="data")
+                    archive.extract(member, self._folder, set_attrs=False)
             # A compressed stream checks its sum only on reaching its end.
             while archive.fileobj is not stored and archive.fileobj.read(_BLOCK_BYTES):
                 self._count(_BLOCK_BYTES)

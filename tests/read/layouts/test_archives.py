@@ -130,9 +130,12 @@ def test_a_wrong_checksum_at_the_end_of_a_tar_file_is_seen(tmp_path):
         an.load(archive)
 
 
-def test_a_python_without_extraction_filters_refuses_tar_files_only(tmp_path, monkeypatch):
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_python_without_extraction_filters_opens_a_tar_file_as_safely(tmp_path, monkeypatch):
     monkeypatch.delattr(tarfile, "data_filter")
-    members = {"kernel_details.csv": TABLE}
-    with pytest.raises(an.CaptureError, match=r"a\.tar\.gz is a tar file.*3\.10\.12.*Unpack it"):
-        an.load(write_tar(tmp_path / "a.tar.gz", members))
-    assert len(an.load(write_zip(tmp_path / "a.zip", members)).kernels) == 1
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    members = {"kernel_details.csv": TABLE, "../../outside.csv": TABLE}
+    profile = an.load(write_tar(tmp_path / "a.tar.gz", members))
+    assert len(profile.kernels) == 1
+    assert "../../outside.csv" in messages(profile, "warning")
+    assert not (tmp_path / "outside.csv").exists()
