@@ -94,6 +94,11 @@ def sum_into(targets: Integers, values: Integers, size: int) -> Integers:
     return totals[:size]
 
 
+def sum_by_label(labels: pd.Series, amounts: pd.Series, index: pd.Index) -> Integers:
+    """For each row of `index`, the sum of the amounts that have its label. NA adds nothing."""
+    return sum_into(positions(labels, index), amounts.fillna(0).to_numpy("int64"), len(index))
+
+
 def subtree_sums(parent: Integers, values: Integers) -> Integers:
     """For each node, its own value plus those of all its descendants."""
     totals = values.copy()

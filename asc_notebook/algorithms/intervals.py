@@ -80,13 +80,11 @@ def split_device_time(kernels: pd.DataFrame, start: Integers, end: Integers) -> 
 
 
 class TimeSet(Coverage):
+    """A set of moments, which can be joined with another, intersected and subtracted."""
+
     def __init__(self, start: Integers, end: Integers) -> None:
         lasting = end > start
         super().__init__(start[lasting], end[lasting])
-
-    @classmethod
-    def nothing(cls) -> "TimeSet":
-        return cls(np.zeros(0, "int64"), np.zeros(0, "int64"))
 
     @property
     def total_ns(self) -> int:
@@ -123,3 +121,8 @@ class TimeSet(Coverage):
         goal = np.minimum(self._before(start) + amount, self.total_ns)
         piece = np.maximum(np.searchsorted(self._covered, goal, side="left") - 1, 0)
         return np.maximum(self.start[piece] + goal - self._covered[piece], start)
+
+
+def covered_ns(rows: pd.DataFrame) -> int:
+    """The time that the rows cover. Overlaps count once, and a row without a start in full."""
+    return TimeSet.of(rows).total_ns + int(rows.duration_ns[rows.start_ns.isna()].sum())

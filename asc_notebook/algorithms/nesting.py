@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from asc_notebook.algorithms.forest import Integers
+from asc_notebook.algorithms.forest import Integers, follow
 
 
 class Nesting:
@@ -21,7 +21,7 @@ class Nesting:
         self._above[first_of_thread] = -1
         self._climb(self._above, self._end)
         self.parent = np.empty(len(start), dtype="int64")
-        self.parent[self._order] = self._positions(self._above)
+        self.parent[self._order] = follow(self._order, self._above)
 
     def innermost(self, thread: Integers, start: Integers, end: Integers) -> Integers:
         """The deepest span around each interval on its thread, or -1."""
@@ -33,7 +33,7 @@ class Nesting:
                 begun = np.searchsorted(self._start[low:high], start[asked], side="right")
                 found[asked] = np.where(begun > 0, low + begun - 1, -1)
         self._climb(found, np.maximum(end, start + 1))
-        return self._positions(found)
+        return follow(self._order, found)
 
     def _climb(self, candidates: Integers, end: Integers) -> None:
         """Move each candidate outwards until it lasts to `end`.
@@ -46,6 +46,3 @@ class Nesting:
             active = active[self._end[candidates[active]] < end[active]]
             candidates[active] = self._above[candidates[active]]
             active = active[candidates[active] >= 0]
-
-    def _positions(self, sorted_positions: Integers) -> Integers:
-        return np.append(self._order, -1)[sorted_positions]

@@ -1,6 +1,6 @@
 """The ranks of one job, side by side."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
@@ -48,7 +48,15 @@ def combine(ranks: dict[int, RankData], doubts: Iterable[Doubt]) -> ClusterData:
 
     steps = stacked("steps")
     steps = cluster.STEPS.conform(steps.assign(stage=steps["rank"].map(layout.stages)))
-    doubts += _step_doubts(steps, sorted(ranks.keys() - doubted), layout)
+    warnings = _step_warnings(steps, sorted(ranks.keys() - doubted), layout)
+    doubts += [("warning", None, message, None) for message in warnings]
+    if layout.stages_inferred:
+        message = tr(
+            "The parallel layout was not recorded, so ranks that make the same collective calls "
+            "count as one pipeline stage. To record it, keep profiler_metadata.json and call "
+            'prof.add_metadata_json("distributed_args", ...).'
+        )
+        doubts.append(("info", None, message, None))
     own = stacked("problems")[cluster.PROBLEMS.column_names]
     rows = [*doubts, *own.itertuples(index=False)]
     problems = pd.DataFrame(rows, columns=list(own), dtype=object)
@@ -78,34 +86,22 @@ def compared_steps(steps: pd.DataFrame) -> pd.DataFrame:
     return steps[shared] if shared.any() else steps
 
 
-def _step_doubts(steps: pd.DataFrame, ranks: list[int], layout: RankLayout) -> list[Doubt]:
+def _step_warnings(steps: pd.DataFrame, ranks: list[int], layout: RankLayout) -> Iterator[str]:
     measured, compared = steps[steps.device_span_ns.notna()], compared_steps(steps)
-    messages = []
     if unmeasured := sorted(set(ranks) - set(measured["rank"])):
         message = tr("No device data for {ranks}, which count as neither idle nor fast.")
-        messages.append(message.format(ranks=rank_ranges(unmeasured)))
+        yield message.format(ranks=rank_ranges(unmeasured))
     if left_out := sorted(set(measured.step) - set(compared.step)):
         message = tr("Not every rank has step {steps}; only shared steps are compared.")
-        messages.append(message.format(steps=listed(left_out)))
+        yield message.format(steps=listed(left_out))
     elif (compared.groupby("step").size() < compared["rank"].nunique()).any():
-        message = tr("The ranks have no step in common, so each one's own steps are compared.")
-        messages.append(message)
+        yield tr("The ranks have no step in common, so each one's own steps are compared.")
     if layout.unplaced and len(ranks) > 1:
-        message = tr(
+        yield tr(
             "The parallel layout is unknown for {ranks}: it was not recorded, and there are no "
             "collective calls to infer it from. The ranks may be different pipeline stages. Copy "
             "each rank's whole capture folder."
-        )
-        messages.append(message.format(ranks=rank_ranges(layout.unplaced)))
-    doubts: list[Doubt] = [("warning", None, message, None) for message in messages]
-    if layout.stages_inferred:
-        message = tr(
-            "The parallel layout was not recorded, so ranks that make the same collective calls "
-            "count as one pipeline stage. To record it, keep profiler_metadata.json and call "
-            'prof.add_metadata_json("distributed_args", ...).'
-        )
-        doubts.append(("info", None, message, None))
-    return doubts
+        ).format(ranks=rank_ranges(layout.unplaced))
 
 
 def rank_means(data: ClusterData) -> pd.DataFrame:

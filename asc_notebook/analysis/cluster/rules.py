@@ -22,6 +22,26 @@ _SPREAD = 0.05
 _NAMED_KERNELS = 3
 # Ranks of unknown stage are compared only with each other.
 _UNKNOWN_STAGE = -1
+# For each kind of slow rank: the title, the title if its stage is unknown, the evidence, the fix.
+_SLOW_DEVICE = (
+    tr("Rank {rank} computes for longer than {peers}"),
+    tr("Rank {rank} computes for longer than {peers}, but may be another pipeline stage"),
+    tr("Rank {rank} computes for {time} per step, against {usual}."),
+    tr(
+        "See cluster[{rank}].advice(). If all kernels are slower, check the clock, temperature and "
+        "other processes; if a few are, balance the data, such as sequence lengths or tokens per "
+        "expert."
+    ),
+)
+_SLOW_HOST = (
+    tr("Rank {rank}'s host is slower than {peers}"),
+    tr("Rank {rank}'s host is slower than {peers}, but may be another pipeline stage"),
+    tr("Rank {rank} leaves its device idle for {time} per step, against {usual}."),
+    tr(
+        "See cluster[{rank}].advice() for what its host does meanwhile. Look for logging or saving "
+        "on that rank alone, a slow disk, and CPU cores shared with others."
+    ),
+)
 
 
 class Job:
@@ -70,10 +90,8 @@ class Job:
 
 
 def _kernels_text(excess: pd.Series) -> str:
-    parts = [f"{short(name)} +{format_ns(time)}" for name, time in excess.items()]
-    return (
-        tr("Most of the difference: {kernels}.").format(kernels=", ".join(parts)) if parts else ""
-    )
+    kernels = ", ".join(f"{short(name)} +{format_ns(time)}" for name, time in excess.items())
+    return kernels and tr("Most of the difference: {kernels}.").format(kernels=kernels)
 
 
 def slow_rank(job: Job) -> Iterator[Finding]:
@@ -88,7 +106,6 @@ def slow_rank(job: Job) -> Iterator[Finding]:
     # Fast ranks spend the difference in collectives, so all steps are equally long.
     own = ranks[["step", "device_span"]].max(axis=1) - ranks.exposed_communication
     idle = own - ranks.compute
-    usual_idle = job.typical(idle)
     extra_own = own - job.typical(own)
     computes_longer = extra_compute > _SPREAD * usual_compute
     is_slow = computes_longer | (extra_own > _SPREAD * job.step_ns)
@@ -96,63 +113,24 @@ def slow_rank(job: Job) -> Iterator[Finding]:
         job.need_sound_times(tr("A slow rank may be among them."))
     for rank in ranks.index[is_slow]:
         peers = ranks.index[(ranks.stage == ranks.stage[rank]) & (ranks.index != rank)]
-        is_placed = ranks.stage[rank] != _UNKNOWN_STAGE
         if computes_longer[rank] and 2 * extra_compute[rank] >= extra_own[rank]:
-            kernels, times, usual = (
-                job.costlier_kernels([rank], peers),
-                ranks.compute,
-                usual_compute,
-            )
-            title, evidence, fix = _for_slow_device(is_placed)
+            texts, times, kernels = _SLOW_DEVICE, ranks.compute, job.costlier_kernels([rank], peers)
         else:
-            kernels, times, usual = pd.Series(dtype="float64"), idle, usual_idle
-            title, evidence, fix = _for_slow_host(is_placed)
-        title = title.format(rank=rank, peers=_outdone(times - usual, rank, peers))
-        evidence = evidence.format(
-            rank=rank, time=format_ns(times[rank]), usual=format_ns(usual[rank])
-        )
-        fix = fix.format(rank=rank)
-        if not is_placed:
+            texts, times, kernels = _SLOW_HOST, idle, pd.Series(dtype="float64")
+        usual = job.typical(times)
+        facts = {"rank": rank, "peers": _outdone(times - usual, rank, peers)}
+        facts |= {"time": format_ns(times[rank]), "usual": format_ns(usual[rank])}
+        title, unsure_title, evidence, fix = (text.format(**facts) for text in texts)
+        if ranks.stage[rank] == _UNKNOWN_STAGE:
             doubt = tr("The parallel layout is unknown, so its peers may do other work.")
             first = tr(
                 "First copy each rank's whole capture folder, which tells the stages apart. The "
                 "rest holds if these ranks are one stage."
             )
-            evidence, fix = prose(evidence, doubt), prose(first, fix)
+            title, evidence, fix = unsure_title, prose(evidence, doubt), prose(first, fix)
         evidence = prose(evidence, _kernels_text(kernels), _lateness(job, rank), job.caveat)
         saving_ns = max(extra_compute[rank], extra_own[rank])
         yield Finding(title, saving_ns, evidence, fix, list(kernels.index), ranks=[int(rank)])
-
-
-def _for_slow_device(is_placed: bool) -> tuple[str, str, str]:
-    """The title, evidence and fix, still to be filled in."""
-    title = tr("Rank {rank} computes for longer than {peers}")
-    if not is_placed:
-        title = tr(
-            "Rank {rank} computes for longer than {peers}, but may be another pipeline stage"
-        )
-    fix = tr(
-        "See cluster[{rank}].advice(). If all kernels are slower, check the clock, temperature and "
-        "other processes; if a few are, balance the data, such as sequence lengths or tokens per "
-        "expert."
-    )
-    return title, tr("Rank {rank} computes for {time} per step, against {usual}."), fix
-
-
-def _for_slow_host(is_placed: bool) -> tuple[str, str, str]:
-    """The title, evidence and fix, still to be filled in."""
-    title = tr("Rank {rank}'s host is slower than {peers}")
-    if not is_placed:
-        title = tr("Rank {rank}'s host is slower than {peers}, but may be another pipeline stage")
-    fix = tr(
-        "See cluster[{rank}].advice() for what its host does meanwhile. Look for logging or saving "
-        "on that rank alone, a slow disk, and CPU cores shared with others."
-    )
-    return (
-        title,
-        tr("Rank {rank} leaves its device idle for {time} per step, against {usual}."),
-        fix,
-    )
 
 
 def _outdone(excess: pd.Series, rank: int, peers: pd.Index) -> str:

@@ -53,19 +53,15 @@ def changes(baseline: Digest, current: Digest, by: str) -> pd.DataFrame:
     if by == "shape":
         before, after = shape_rows(baseline, current)
     if not before or not after:
-        table = _table([])
-        if before or after:
-            note = (
-                tr("The current profile has no {data}.")
-                if before
-                else tr("The baseline has no {data}.")
-            )
-        else:
-            note = tr("Both profiles have no {data}.")
+        note = tr("Both profiles have no {data}.")
+        if before:
+            note = tr("The current profile has no {data}.")
+        elif after:
+            note = tr("The baseline has no {data}.")
         on_cpu = baseline.info.backend == current.info.backend == "cpu"
-        table.attrs["note"] = note.format(
-            data=tr("operators") if by == "op" and on_cpu else _NEEDS[by]
-        )
+        needed = tr("operators") if by == "op" and on_cpu else _NEEDS[by]
+        table = _table([])
+        table.attrs["note"] = note.format(data=needed)
         return table
     pairs = (paired_lines if by == "line" else paired_by_name)(before, after)
     table = _table([_row(*pair) for pair in pairs])

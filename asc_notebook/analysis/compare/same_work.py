@@ -55,8 +55,8 @@ def differences(
     """The ways in which the work differs. With `exact`, any change in amount counts."""
     found = [_phases(baseline, current, names), _settings(baseline, current)]
     if has_comparable_shapes(baseline, current):
-        before, after = map(_Calls, shape_rows(baseline, current))
-        found.append(_resized(before, after, names, exact) or _repeated(before, after, names))
+        before, after = map(_Calls, shape_rows(baseline, current), names)
+        found.append(_resized(before, after, exact) or _repeated(before, after))
     return [difference for difference in found if difference]
 
 
@@ -123,10 +123,10 @@ def _settings(baseline: Digest, current: Digest) -> Difference | None:
 
 
 class _Calls:
-    """One side's rows. `operations` has those of known size, by operation."""
+    """One side's rows, and its name. `operations` has those of known size, by operation."""
 
-    def __init__(self, rows: _Rows) -> None:
-        self._all_rows = rows
+    def __init__(self, rows: _Rows, name: str = "") -> None:
+        self._all_rows, self.name = rows, name
         self._on_device = any(row.device_us for row in rows)
         self.operations: dict[str, _Rows] = defaultdict(list)
         for row in rows:
@@ -153,7 +153,7 @@ def _is_as_much(before: _Rows, after: _Rows, within: float = _PADDING) -> bool:
     return math.isclose(_amount(before), _amount(after), rel_tol=within)
 
 
-def _resized(before: _Calls, after: _Calls, names: _Names, exact: bool) -> Difference | None:
+def _resized(before: _Calls, after: _Calls, exact: bool) -> Difference | None:
     """Find operations that run on tensors of other sizes.
 
     Products are tried first and copies last, since optimisations change them least and most.
@@ -166,13 +166,13 @@ def _resized(before: _Calls, after: _Calls, names: _Names, exact: bool) -> Diffe
         is_telling = [side.share(side.rows(tier)) >= _TELLING_SHARE for side in sides]
         if exact and old and new and not _is_as_much(old, new, within=0.01):
             factor = _amount(new) / _amount(old)
-            return _shapes(before, after, old, new, names) or _multiple(factor, names)
+            return _shapes(before, after, old, new) or _multiple(before, after, factor)
         gone, come = _replaced(before, after, tier)
         # A replayed graph hides most of its calls, so products are weighed only among themselves.
         wholes = (old, new) if products.intersection(tier) else (None, None)
         share = max(before.share(gone, wholes[0]), after.share(come, wholes[1]))
         if share >= _TELLING_SHARE and not _is_as_much(old, new):
-            return _shapes(before, after, gone, come, names)
+            return _shapes(before, after, gone, come)
         # A rewrite that brings in a product or removes the last one resizes what lies around it.
         if all(is_telling) or bool(old) != bool(new):
             break
@@ -198,13 +198,7 @@ def _only(rows: _Rows, others: _Rows) -> _Rows:
     return [row for row in rows if (row.operation, row.size) not in known]
 
 
-def _shapes(
-    before: _Calls,
-    after: _Calls,
-    old: _Rows,
-    new: _Rows,
-    names: _Names,
-) -> Difference | None:
+def _shapes(before: _Calls, after: _Calls, old: _Rows, new: _Rows) -> Difference | None:
     """Quote the costliest call that gave way to another size, and its closest counterpart."""
     gone, come = _only(old, new), _only(new, old)
     on_both = {row.operation for row in come}
@@ -224,11 +218,11 @@ def _shapes(
         ),
     )
     message = tr("The work differs in its shapes: {first} runs {old} where {second} runs {new}.")
-    evidence = message.format(first=names[0], old=first.name, second=names[1], new=second.name)
+    evidence = message.format(first=before.name, old=first.name, second=after.name, new=second.name)
     return Difference("shapes", evidence)
 
 
-def _repeated(before: _Calls, after: _Calls, names: _Names) -> Difference | None:
+def _repeated(before: _Calls, after: _Calls) -> Difference | None:
     """Find more calls of nearly every operation, as in a step with more batches or layers."""
     common = sorted(before.operations.keys() & after.operations.keys())
     if not (products := [word for word in common if word in PRODUCT_OPERATIONS]):
@@ -236,16 +230,14 @@ def _repeated(before: _Calls, after: _Calls, names: _Names) -> Difference | None
     factor = _amount(after.rows(products)) / _amount(before.rows(products))
     factors = {word: _amount(after.rows([word])) / _amount(before.rows([word])) for word in common}
     scaled = [word for word in common if math.isclose(factors[word], factor, rel_tol=_PADDING)]
-    covered = min(
-        side.share(side.rows(scaled), side.rows(side.operations)) for side in (before, after)
-    )
-    if max(factor, 1 / factor) < _REPEATED or len(scaled) < 2 or covered < _NEARLY_ALL:
+    shares = [side.share(side.rows(scaled), side.rows(side.operations)) for side in (before, after)]
+    if max(factor, 1 / factor) < _REPEATED or len(scaled) < 2 or min(shares) < _NEARLY_ALL:
         return None
-    return _multiple(factor, names)
+    return _multiple(before, after, factor)
 
 
-def _multiple(factor: float, names: _Names) -> Difference:
-    more, less = names[::-1] if factor > 1 else names
+def _multiple(before: _Calls, after: _Calls, factor: float) -> Difference:
+    more, less = (after.name, before.name) if factor > 1 else (before.name, after.name)
     times = float(f"{max(factor, 1 / factor):.3g}")
     message = tr(
         "The work differs in its call counts: {more} computes {times:,g} times as much as {less}."

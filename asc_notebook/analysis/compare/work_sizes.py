@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from asc_notebook.analysis.profile.operation_names import PRODUCTS, operation
 from asc_notebook.analysis.roofline.costs import MISFITS, kernel_cost
-from asc_notebook.analysis.roofline.tensors import ShapedTensor
+from asc_notebook.analysis.roofline.tensors import ShapedTensor, Tensors
 
 # Products of two activations stand apart, since a fused attention replaces just those.
 _BATCHED_MATMUL = "batchmatmul"
@@ -22,7 +22,7 @@ class Size(NamedTuple):
     size: float
 
 
-def operator_size(name: str, inputs: list[ShapedTensor]) -> Size:
+def operator_size(name: str, inputs: Tensors) -> Size:
     word = operation(name)
     # A bias comes first in `addmm` and its like.
     operands = inputs[1:] if word == "matmul" and "add" in name else inputs
@@ -33,14 +33,13 @@ def operator_size(name: str, inputs: list[ShapedTensor]) -> Size:
         if word in ("conv", "convgrad"):
             # Strides are not recorded, so this counts the positions of the input.
             *images, weight = tensors[: 2 if word == "conv" else 3]
-            positions = max(image.elements // image.shape[1] for image in images)
-            return Size(word, positions * weight.elements)
+            return Size(word, max(image.positions for image in images) * weight.elements)
     except MISFITS:
         return Size(word, 0)
     return _by_elements(word, tensors)
 
 
-def kernel_size(kernel_type: str, inputs: list[ShapedTensor], outputs: list[ShapedTensor]) -> Size:
+def kernel_size(kernel_type: str, inputs: Tensors, outputs: Tensors) -> Size:
     word = operation(kernel_type)
     if word not in ("matmul", "conv", "convgrad"):
         return _by_elements(word, [tensor for tensor in inputs if tensor.shape])
@@ -58,7 +57,7 @@ def _matmul(left: ShapedTensor, right: ShapedTensor) -> Size:
     return Size(word, left.elements * right.elements / shared)
 
 
-def _by_elements(word: str, tensors: list[ShapedTensor]) -> Size:
+def _by_elements(word: str, tensors: Tensors) -> Size:
     if word in PRODUCTS:
         # Of an attention's inputs, only the query is as large in every layout and implementation.
         tensors = tensors[:1]

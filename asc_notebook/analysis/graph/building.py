@@ -1,5 +1,7 @@
 """A profile as a networkx graph: its dataflow where that was recorded, else its hierarchy."""
 
+from collections.abc import Callable
+
 import networkx as nx
 import pandas as pd
 
@@ -18,6 +20,8 @@ _DATAFLOW_NOTE = tr(
 )
 _COMPILED_NOTE = tr("Tensors cannot be followed through code that torch.compile made.")
 _EMPTY_NOTE = tr("There is no graph, since the capture holds no framework operators.")
+# A function that turns each operator's own amount into each node's, with all that lies below it.
+_Total = Callable[[forest.Integers], forest.Integers]
 
 
 def build_graph(data: ProfileData) -> nx.DiGraph:
@@ -36,38 +40,21 @@ def _has_device_times(data: ProfileData) -> bool:
     return bool(data.ops.self_device_ns.notna().any())
 
 
-def _own_costs(data: ProfileData) -> dict[str, forest.Integers]:
-    """Each operator's time, host time and allocated bytes, without its children's."""
+def _add_nodes(graph: nx.DiGraph, data: ProfileData, nodes: pd.DataFrame, total: _Total) -> None:
+    """Add the nodes with their costs."""
     ops, blocks = data.ops, data.allocations
-    host = ops.self_ns.fillna(0).to_numpy("int64")
-    allocator = forest.positions(blocks.op, ops.index)
-    sizes = blocks.size_bytes.fillna(0).to_numpy("int64")
-    return {
-        "time": ops.self_device_ns.fillna(0).to_numpy("int64") if _has_device_times(data) else host,
-        "host": host,
-        "allocated": forest.sum_into(allocator, sizes, len(ops)),
-    }
-
-
-def _add_nodes(graph: nx.DiGraph, nodes: pd.DataFrame, costs: dict[str, forest.Integers]) -> None:
-    nodes = nodes.assign(
-        time_us=costs["time"] / 1000,
-        host_us=costs["host"] / 1000,
-        allocated_bytes=costs["allocated"],
-    )
+    time_ns = host_ns = total(ops.self_ns.fillna(0).to_numpy("int64"))
+    if _has_device_times(data):
+        time_ns = total(ops.self_device_ns.fillna(0).to_numpy("int64"))
+    allocated = total(forest.sum_by_label(blocks.op, blocks.size_bytes, ops.index))
+    nodes = nodes.assign(time_us=time_ns / 1000, host_us=host_ns / 1000, allocated_bytes=allocated)
     graph.add_nodes_from(nodes.to_dict("index").items())
 
 
 def _hierarchy(data: ProfileData) -> nx.DiGraph:
     graph = nx.DiGraph(kind="hierarchy", note=_EMPTY_NOTE if data.ops.empty else _HIERARCHY_NOTE)
     tree = hierarchy_of(data)
-    costs = {
-        name: forest.subtree_sums(
-            tree.parent, forest.sum_into(tree.node_of_op, own, len(tree.nodes))
-        )
-        for name, own in _own_costs(data).items()
-    }
-    _add_nodes(graph, tree.nodes, costs)
+    _add_nodes(graph, data, tree.nodes, tree.totals)
     graph.add_edges_from((int(above), node) for node, above in enumerate(tree.parent) if above >= 0)
     return graph
 
@@ -80,8 +67,8 @@ def _dataflow(data: ProfileData, flows: pd.DataFrame) -> nx.DiGraph:
     ops, parent = data.ops.iloc[rows], forest.positions(data.ops.parent, data.ops.index)
     nodes = ops[["name", "module", "phase", "file", "input_shapes"]].fillna("")
     nodes = nodes.assign(kind="op", count=1, line=ops.line.fillna(0), step=ops.step.fillna(-1))
-    costs = {name: forest.subtree_sums(parent, own)[rows] for name, own in _own_costs(data).items()}
-    _add_nodes(graph, nodes.astype({"line": "int64", "step": "int64"}), costs)
+    nodes = nodes.astype({"line": "int64", "step": "int64"})
+    _add_nodes(graph, data, nodes, lambda own: forest.subtree_sums(parent, own)[rows])
     # A tensor is made before it is read, which keeps the graph free of cycles.
     edges = flows[flows.source.isin(ops.index) & (flows.source < flows.target).fillna(False)]
     edges = edges.fillna({"shape": "", "dtype": "", "size_bytes": 0})

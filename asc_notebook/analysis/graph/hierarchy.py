@@ -62,6 +62,11 @@ class Hierarchy(NamedTuple):
     # The node of each row of `ops`, or -1 for a step.
     node_of_op: Integers
 
+    def totals(self, own: Integers) -> Integers:
+        """For each node, the sum of the operators' own amounts in it and below it."""
+        in_nodes = forest.sum_into(self.node_of_op, own, len(self.nodes))
+        return forest.subtree_sums(self.parent, in_nodes)
+
 
 def hierarchy_of(data: ProfileData) -> Hierarchy:
     ops = data.ops

@@ -54,6 +54,7 @@ def _in_order(graph: nx.DiGraph) -> list[Hashable]:
 
 
 def _ranks(count: int, edges: list[tuple[int, int]]) -> list[int]:
+    """Each node's rank. Nodes are numbered in topological order, and the edges are sorted."""
     rank = [0] * count
     inputs = [0] * count
     consumers: list[list[int]] = [[] for _ in range(count)]

@@ -86,12 +86,11 @@ def _names(blocks: pd.DataFrame, by: str) -> pd.Series:
     """The name of each block's group. A block without a line goes by its operator."""
     if by == "kind":
         return blocks.kind
-    names = blocks.op if by == "line" else blocks[by]
-    if by == "line":
-        lines = blocks.file + ":" + blocks.line.astype("string").astype(TEXT)
-        names = lines.fillna(names)
-    older = (blocks.holder + f" {_OLDER}").fillna(_OLDER) if by == "line" else _OLDER
-    return names.fillna(_UNKNOWN).mask(blocks.start_ns.isna(), older)
+    if by != "line":
+        return blocks[by].fillna(_UNKNOWN).mask(blocks.start_ns.isna(), _OLDER)
+    lines = blocks.file + ":" + blocks.line.astype("string").astype(TEXT)
+    older = (blocks.holder + f" {_OLDER}").fillna(_OLDER)
+    return lines.fillna(blocks.op).fillna(_UNKNOWN).mask(blocks.start_ns.isna(), older)
 
 
 def _grouped(blocks: pd.DataFrame, by: str) -> pd.DataFrame:

@@ -45,6 +45,7 @@ def with_curves(data: SnapshotData) -> SnapshotData:
 
 
 def live_by_stack(blocks: pd.DataFrame) -> pd.DataFrame:
+    """The live blocks, summed by device and allocating stack, largest first."""
     live = blocks[blocks.state == LIVE]
     groups = live.groupby(["device", "stack"], dropna=False, observed=True)
     table = groups.agg(

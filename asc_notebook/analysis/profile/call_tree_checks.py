@@ -81,9 +81,8 @@ def with_lost_links_reported(data: ProfileData, file: Path) -> ProfileData:
                 "unknown, so time may be credited to the wrong place."
             )
             links = counted(lost, "link", "links")
-            problems.warning(
-                message.format(table=table, column=column, links=links, target=target), file
-            )
+            message = message.format(table=table, column=column, links=links, target=target)
+            problems.warning(message, file)
     if not any(problems):
         return data
     problems.extend_from(data.problems)

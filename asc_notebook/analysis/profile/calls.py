@@ -54,9 +54,8 @@ class Calls:
         finish = rows.start_ns + rows.duration_ns
         inside = finish.clip(upper=end) - rows.start_ns.clip(lower=start)
         if self.on_host:
-            parent = forest.positions(self.source.parent.loc[rows.index], rows.index)
-            known = inside.fillna(0).to_numpy("int64")
-            inside = (inside - forest.sum_into(parent, known, len(rows))).clip(lower=0)
+            parents = self.source.parent.loc[rows.index]
+            inside = (inside - forest.sum_by_label(parents, inside, rows.index)).clip(lower=0)
         return rows.assign(time_ns=inside)
 
     def of(self, ops: pd.Index) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """Operators that torch_npu ran on the CPU, because the NPU has no kernel for them."""
 
 import numpy as np
-import pandas as pd
 
 from asc_notebook.algorithms import forest
 from asc_notebook.algorithms.forest import Integers
@@ -13,11 +12,6 @@ _FETCH = "aten::_to_cpu"
 _OWN_FALLBACK = "aten::scatter_reduce"
 _MOVE = r"aten::(to|_to_copy|copy_|_to_cpu|_copy_from(_and_resize)?)$"
 _OPERATOR = r"(?!autograd::|torch::autograd)[\w.]+::[\w:]+$"
-
-
-def costliest(calls: pd.DataFrame) -> str:
-    """The name whose calls take longest together."""
-    return str(calls.duration_ns.groupby(calls["name"]).sum().idxmax())
 
 
 def fallbacks(work: Workload) -> Mask:

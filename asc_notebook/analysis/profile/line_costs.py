@@ -21,15 +21,10 @@ def line_costs(data: ProfileData) -> pd.DataFrame:
     there is one, and is no part of the other times.
     """
     ops, kernels, blocks = data.ops, data.kernels, data.allocations
-
-    def per_op(owners: pd.Series, amounts: pd.Series) -> forest.Integers:
-        at = forest.positions(owners, ops.index)
-        return forest.sum_into(at, amounts.fillna(0).to_numpy("int64"), len(ops))
-
     host = np.where(is_step(ops["name"]), 0, ops.self_ns.fillna(0).to_numpy("int64"))
     in_ranges = pauses_in_ranges(data)
     host -= forest.sum_into(in_ranges.op.to_numpy(), in_ranges.duration_ns.to_numpy(), len(ops))
-    device = per_op(kernels.op, kernels.duration_ns)
+    device = forest.sum_by_label(kernels.op, kernels.duration_ns, ops.index)
     is_backward = (ops.phase == "backward").to_numpy(bool)
     costs = {
         "file": ops.file,
@@ -37,7 +32,7 @@ def line_costs(data: ProfileData) -> pd.DataFrame:
         "host_ns": host * ~is_backward,
         "device_ns": device * ~is_backward,
         "backward_ns": (host if kernels.empty else device) * is_backward,
-        "allocated_bytes": per_op(blocks.op, blocks.size_bytes),
+        "allocated_bytes": forest.sum_by_label(blocks.op, blocks.size_bytes, ops.index),
         "python_ns": 0,
     }
     table = pd.DataFrame(costs)
@@ -79,10 +74,8 @@ def with_pauses_moved(
     pauses = pauses_in_ranges(data)
     taken = pauses.duration_ns.groupby(data.ops.index[pauses.op]).sum()
     self_ns = self_ns - taken.reindex(self_ns.index, fill_value=0)
-    return (
-        pd.concat([lines, pauses["name"]], ignore_index=True),
-        pd.concat([self_ns, pauses.duration_ns], ignore_index=True),
-    )
+    lines = pd.concat([lines, pauses["name"]], ignore_index=True)
+    return lines, pd.concat([self_ns, pauses.duration_ns], ignore_index=True)
 
 
 def moves_from_ranges(data: ProfileData, idle: TimeSet) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from functools import cached_property
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals, forest
-from asc_notebook.algorithms.intervals import TimeSet, device_spans
+from asc_notebook.algorithms.intervals import TimeSet, covered_ns, device_spans
 from asc_notebook.analysis.profile.operation_names import EXCHANGE, is_step
 from asc_notebook.analysis.profile.workload import Workload
 from asc_notebook.common.messages import tr
@@ -109,9 +109,7 @@ class TimeUse:
     @cached_property
     def exchange_ns(self) -> int:
         """The time spent exchanging, counted once where several streams overlap."""
-        rows = self.exchanges
-        covered_ns = TimeSet.of(rows).total_ns + rows.duration_ns[rows.start_ns.isna()].sum()
-        return int(min(rows.exchange_ns.sum(), covered_ns))
+        return int(min(self.exchanges.exchange_ns.sum(), covered_ns(self.exchanges)))
 
     @cached_property
     def operators_ns(self) -> pd.Series:

@@ -71,6 +71,10 @@ class Workload:
         index = op.index if isinstance(op, pd.Series) else None
         return forest.take(self.ops[column], np.asarray(op), index)
 
+    def op_columns(self, op: Integers | pd.Series, *columns: str) -> dict[str, pd.Series]:
+        """Several columns of `ops` at these positions, ready for `assign`."""
+        return {column: self.of_op(column, op) for column in columns}
+
     def calls(self, op: Integers) -> pd.DataFrame:
         """`name, step, start_ns, duration_ns, op` of the operators at these positions."""
         rows = self.ops[["name", "step", "start_ns", "duration_ns"]].iloc[op]
@@ -129,7 +133,7 @@ class Workload:
         op = self.outermost(self.named(_TENSOR_OPERATOR))
         op = op[(~self.named(_VIEW)[op] | copies[op]) & ~self.is_traced[op]]
         rows = self.calls(op)
-        shapes = {name: self.of_op(name, op) for name in ("input_shapes", "input_types")}
+        shapes = self.op_columns(op, "input_shapes", "input_types")
         return self.data.kernels[:0].reindex(rows.index).assign(**rows, **shapes, type=rows.name)
 
     @cached_property
@@ -146,7 +150,7 @@ class Workload:
             calls = self.calls(self.outermost(self.named(_GLOO)))
             return rows[:0].reindex(calls.index).assign(**calls)
         launchers = self.data.kernels.op.reindex(rows.kernel.fillna(-1).to_numpy("int64"))
-        # No link moves data in no time, so that transit time was not measured.
+        # A large transfer cannot take no time, so a zero there means that it was not measured.
         unmeasured = ((rows.transfer_ns == 0) & (rows.transit_bytes > 2**16)).fillna(False)
         rows = rows.assign(
             op=forest.positions(launchers, self.data.ops.index),

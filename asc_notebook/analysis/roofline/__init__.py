@@ -10,15 +10,11 @@ from asc_notebook.analysis.profile.operation_names import ELEMENTWISE, EXCHANGE
 from asc_notebook.analysis.profile.workload import Workload
 from asc_notebook.analysis.roofline.calls import busiest_pipe, costed_calls, recorded_pipes
 from asc_notebook.analysis.roofline.peaks import HOW_TO_GIVE, Peaks, family_note
+from asc_notebook.analysis.roofline.pipes import SATURATED, SHORT_NS, UNDERUSED
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.tables.schema import INTEGER, REAL, TEXT, Column, Table
-
-# Below this duration, starting and ending a kernel weigh as much as its work.
-SHORT_NS = 20_000
-# The shares of a peak, or ratios of a pipe, that count as full use and as poor use.
-SATURATED, UNDERUSED = 0.8, 0.5
 
 ROOFLINE = Table(
     "roofline",

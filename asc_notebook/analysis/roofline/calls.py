@@ -101,11 +101,8 @@ def _operator_calls(work: Workload) -> pd.DataFrame:
         )
         calls = calls[["name", "step", "op"]].join(on_device, on="op", how="inner")
     calls = calls[calls.duration_ns.notna()].reset_index(drop=True)
-    return calls.assign(
-        type=calls.name,
-        operation=categoricals.rewrite(calls.name, operation),
-        **{column: work.of_op(column, calls.op) for column in _INPUTS[:2]},
-    )
+    calls = calls.assign(type=calls.name, operation=categoricals.rewrite(calls.name, operation))
+    return calls.assign(**work.op_columns(calls.op, *_INPUTS[:2]))
 
 
 def _result_shapes(work: Workload, calls: pd.DataFrame) -> pd.Series:

@@ -9,7 +9,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from asc_notebook.analysis.profile.operation_names import ELEMENTWISE, STREAMING, operation
-from asc_notebook.analysis.roofline.tensors import ShapedTensor
+from asc_notebook.analysis.roofline.tensors import ShapedTensor, Tensors
 
 # The backward pass of attention is five matrix products to the forward's two.
 _ATTENTION_BACKWARD = 2.5
@@ -31,11 +31,7 @@ def _total_bytes(*tensors: ShapedTensor) -> float:
 
 
 def kernel_cost(
-    kernel_type: str,
-    inputs: list[ShapedTensor],
-    outputs: list[ShapedTensor],
-    op: str,
-    op_inputs: list[ShapedTensor],
+    kernel_type: str, inputs: Tensors, outputs: Tensors, op: str, op_inputs: Tensors
 ) -> CallCost:
     """The cost of one kernel, with NaN for what has no formula.
 
@@ -70,9 +66,7 @@ def _matrix(tensor: ShapedTensor) -> tuple[int, ...]:
     return tensor.shape
 
 
-def _kernel_matmul(
-    inputs: list[ShapedTensor], outputs: list[ShapedTensor], op_inputs: list[ShapedTensor]
-) -> int:
+def _kernel_matmul(inputs: Tensors, outputs: Tensors, op_inputs: Tensors) -> int:
     """The FLOPs of A @ B. Whatever is transposed, each element of A meets each column."""
     (result,) = (_matrix(tensor) for tensor in outputs if tensor.shape)
     left, right = _matrix(inputs[0]), _matrix(inputs[1])
@@ -87,17 +81,14 @@ def _kernel_matmul(
     return 2 * math.prod(left) * result[-1] * max(repeats, 1)
 
 
-def _weight(op: str, op_inputs: list[ShapedTensor]) -> ShapedTensor | None:
+def _weight(op: str, op_inputs: Tensors) -> ShapedTensor | None:
     """A convolution operator's weight, if its shape was recorded."""
     position = {"conv": 1, "convgrad": 2}.get(operation(op))
     return op_inputs[position] if position and op_inputs and op_inputs[position].shape else None
 
 
 def _kernel_convolution(
-    kernel_type: str,
-    inputs: list[ShapedTensor],
-    output: ShapedTensor,
-    unpadded: ShapedTensor | None,
+    kernel_type: str, inputs: Tensors, output: ShapedTensor, unpadded: ShapedTensor | None
 ) -> int:
     """The FLOPs, as every weight is used once for each position of the forward output."""
     tensors = [tensor for tensor in inputs if len(tensor.shape) > 2]
@@ -114,7 +105,7 @@ def _kernel_convolution(
     return 2 * (image.elements // channels) * (unpadded or weight).elements
 
 
-def _kernel_attention(word: str, inputs: list[ShapedTensor], outputs: list[ShapedTensor]) -> float:
+def _kernel_attention(word: str, inputs: Tensors, outputs: Tensors) -> float:
     query, key, value = inputs[:3]
     axis = _sequence_axis(query, key, [*inputs[3:], *outputs])
     # Query times key, then weights times value, whose heads may be of another size.
@@ -125,14 +116,14 @@ def _kernel_attention(word: str, inputs: list[ShapedTensor], outputs: list[Shape
     return flops * (_ATTENTION_BACKWARD if word == "attentiongrad" else 1)
 
 
-def _sequence_axis(query: ShapedTensor, key: ShapedTensor, others: list[ShapedTensor]) -> int:
+def _sequence_axis(query: ShapedTensor, key: ShapedTensor, others: Tensors) -> int:
     """The axis of the query that counts tokens.
 
     The layout is not recorded, but the softmax statistics are always batch, head, query, 8.
     """
     statistics = [t.shape for t in others if t.shape[-1:] == (8,) and t.dtype == "float32"]
     if statistics:
-        # Packed sequences have one axis fewer, and lengths that no shape tells.
+        # Unpacking fails for packed sequences, and rightly so, as no shape tells their lengths.
         batch, heads, length, _ = statistics[0]
         if query.shape[:3] == (batch, heads, length) and len(query.shape) == 4:
             return 2
@@ -144,7 +135,7 @@ def _sequence_axis(query: ShapedTensor, key: ShapedTensor, others: list[ShapedTe
     return 2 if len(query.shape) == 4 and key.shape[2] > key.shape[1] else 1
 
 
-def operator_cost(name: str, inputs: list[ShapedTensor], result: ShapedTensor | None) -> CallCost:
+def operator_cost(name: str, inputs: Tensors, result: ShapedTensor | None) -> CallCost:
     """The cost of one call, with NaN for what has no formula.
 
     `result` is the tensor that a convolution, or its backward pass, was seen to produce.
@@ -175,7 +166,7 @@ def _broadcast(*shapes: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(max(sizes) for sizes in zip_longest(*map(reversed, shapes), fillvalue=1))[::-1]
 
 
-def _operator_matmul(name: str, tensors: list[ShapedTensor]) -> tuple[float, list[ShapedTensor]]:
+def _operator_matmul(name: str, tensors: Tensors) -> tuple[float, Tensors]:
     # A bias comes first, and may be a scalar.
     left, right = tensors[1:3] if "add" in name and len(tensors) > 2 else tensors[:2]
     *batch, rows, inner = left.shape
@@ -185,42 +176,36 @@ def _operator_matmul(name: str, tensors: list[ShapedTensor]) -> tuple[float, lis
     return 2 * result.elements * inner, [result]
 
 
-def _positions(image: ShapedTensor) -> int:
-    return image.elements // image.shape[1]
-
-
-def _operator_convolution(
-    tensors: list[ShapedTensor], result: ShapedTensor | None
-) -> tuple[float, list[ShapedTensor]]:
+def _operator_convolution(tensors: Tensors, result: ShapedTensor | None) -> tuple[float, Tensors]:
     image, weight = tensors[:2]
     if result is None:
         raise ValueError
     output = ShapedTensor(result.shape, image.dtype)
-    return 2 * _positions(_weighted_side(weight, output, image)) * weight.elements, [output]
+    return _convolution_flops(weight, output, image), [output]
 
 
-def _weighted_side(weight: ShapedTensor, output: ShapedTensor, image: ShapedTensor) -> ShapedTensor:
-    """The tensor whose positions each use every weight once: the output, unless transposed."""
+def _convolution_flops(weight: ShapedTensor, output: ShapedTensor, image: ShapedTensor) -> int:
+    """Each position of the output uses every weight once, or each of the image if transposed."""
     if output.shape[1] == image.shape[1]:
-        is_upsampling = output.elements > 2 * image.elements
-        return image if is_upsampling else output
-    return output if output.shape[1] == weight.shape[0] else image
+        is_transposed = output.elements > 2 * image.elements
+    else:
+        is_transposed = output.shape[1] != weight.shape[0]
+    return 2 * (image if is_transposed else output).positions * weight.elements
 
 
 def _convolution_backward(
-    name: str, inputs: list[ShapedTensor], result: ShapedTensor | None
-) -> tuple[float, list[ShapedTensor]]:
+    name: str, inputs: Tensors, result: ShapedTensor | None
+) -> tuple[float, Tensors]:
     if "cudnn" in name:
         image, gradient, weight = inputs[:3]
     else:
         gradient, image, weight = inputs[:3]
     # The first layer's input needs no gradient.
     outputs = [weight] if result is None else [weight, image]
-    flops = 2 * _positions(_weighted_side(weight, gradient, image)) * weight.elements
-    return flops * len(outputs), outputs
+    return _convolution_flops(weight, gradient, image) * len(outputs), outputs
 
 
-def _operator_attention(word: str, tensors: list[ShapedTensor]) -> tuple[float, list[ShapedTensor]]:
+def _operator_attention(word: str, tensors: Tensors) -> tuple[float, Tensors]:
     is_backward = word == "attentiongrad"
     query, key, value = tensors[1:4] if is_backward else tensors[:3]
     rows = math.prod(query.shape[:-1])

@@ -24,11 +24,8 @@ class PeakSource(NamedTuple):
     brief: str = ""
     full: str = ""
 
-    def doubted(self, doubt: str) -> "PeakSource":
-        brief = tr("{source}, uncertain").format(source=self.brief) if doubt else self.brief
-        return PeakSource(brief, prose(self.full, doubt))
 
-
+_Peak = tuple[float, PeakSource]
 _UNKNOWN = math.nan, PeakSource()
 
 
@@ -88,12 +85,13 @@ def _cores_and_clock(info: dict[str, Any]) -> tuple[Any, Any]:
     return info["hardware"].get("cube_cores"), info["hardware"].get("clock_mhz")
 
 
-def _peak(value: float, brief: str, message: str, **facts: object) -> tuple[float, PeakSource]:
+def _peak(value: float, brief: str, message: str, doubt: str = "", **facts: object) -> _Peak:
     figure = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-    return float(value), PeakSource(brief, message.format(peak=figure, **facts))
+    brief = tr("{source}, uncertain").format(source=brief) if doubt else brief
+    return float(value), PeakSource(brief, prose(message.format(peak=figure, **facts), doubt))
 
 
-def _rate(info: dict[str, Any], given: float | None) -> tuple[float, PeakSource]:
+def _rate(info: dict[str, Any], given: float | None) -> _Peak:
     if given:
         return _peak(float(given), tr("given"), tr("The peak rate is {peak} TFLOP/s, as given."))
     cores, mhz = _cores_and_clock(info)
@@ -109,11 +107,10 @@ def _rate(info: dict[str, Any], given: float | None) -> tuple[float, PeakSource]
         "The peak rate is {peak} TFLOP/s, from the {chip}'s rated {cores} cores at {mhz:,} MHz."
     )
     facts = {"chip": info["chip"], "cores": model.cube_cores, "mhz": model.clock_mhz}
-    tflops, source = _peak(model.tflops, tr("rated"), message, **facts)
-    return tflops, source.doubted(model.rate_doubt)
+    return _peak(model.tflops, tr("rated"), message, model.rate_doubt, **facts)
 
 
-def _bandwidth(info: dict[str, Any], given: float | None) -> tuple[float, PeakSource]:
+def _bandwidth(info: dict[str, Any], given: float | None) -> _Peak:
     if given:
         return _peak(float(given), tr("given"), tr("The peak bandwidth is {peak} GB/s, as given."))
     cores, mhz = _cores_and_clock(info)
@@ -138,5 +135,4 @@ def _bandwidth(info: dict[str, Any], given: float | None) -> tuple[float, PeakSo
     if cores and cores != model.cube_cores:
         mismatch = tr("That is uncertain: this chip has {cores} cores, and the table's {listed}.")
         doubt = prose(doubt, mismatch.format(cores=cores, listed=model.cube_cores))
-    gb_per_s, source = _peak(model.gb_per_s, brief, message, chip=chip)
-    return gb_per_s, source.doubted(doubt)
+    return _peak(model.gb_per_s, brief, message, doubt, chip=chip)

@@ -9,8 +9,11 @@ from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import format_share
 from asc_notebook.tables.counters import without_broken_counters
 
-# msprof-analyze calls a kernel bound by a pipe from this ratio on, and skips shorter kernels.
-_BOUND, _SHORT_NS = 0.8, 20_000
+# Below this duration, starting and ending a kernel weigh as much as its work.
+SHORT_NS = 20_000
+# The shares of a peak, or ratios of a pipe, that count as full use and as poor use. Like
+# SHORT_NS, the first is the threshold that msprof-analyze uses.
+SATURATED, UNDERUSED = 0.8, 0.5
 _FUSE = tr("Memory-bound: fuse it with its neighbours, or use a narrower type.")
 _ALIGN = tr("Scalar-bound: the core computes addresses and branches; aligned, static shapes help.")
 _LOADING = tr("The core spends {share} of the time loading from device memory.")
@@ -79,9 +82,9 @@ def pipe_use(kernels: pd.DataFrame) -> list[PipeUse]:
 def reading(pipes: list[PipeUse], mean_ns: float) -> str:
     """What the busiest pipe says about kernels of this mean duration."""
     busiest = max(pipes, key=lambda pipe: pipe.share)
-    if busiest.share >= _BOUND:
+    if busiest.share >= SATURATED:
         return prose(busiest.activity, busiest.consequence)
-    if mean_ns < _SHORT_NS:
+    if mean_ns < SHORT_NS:
         cause = tr(
             "In so short a kernel, starting and finishing weigh most; fewer, larger calls help."
         )

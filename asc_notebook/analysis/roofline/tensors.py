@@ -37,10 +37,18 @@ class ShapedTensor(NamedTuple):
         return math.prod(self.shape) if self.shape else 0
 
     @property
+    def positions(self) -> int:
+        """The pixels of a batch of images, whose second axis has the channels."""
+        return self.elements // self.shape[1]
+
+    @property
     def size_bytes(self) -> float:
         if not self.shape:
             return 0
         return self.elements * float(_TYPES[self.dtype][0]) if self.dtype else math.nan
+
+
+Tensors = list[ShapedTensor]
 
 
 def element_type(recorded: str) -> str | None:
@@ -49,9 +57,7 @@ def element_type(recorded: str) -> str | None:
     return _NAMES.get(name)
 
 
-def parse_tensors(
-    shapes: object, types: object = None, layouts: object = None
-) -> list[ShapedTensor]:
+def parse_tensors(shapes: object, types: object = None, layouts: object = None) -> Tensors:
     """Read a call's tensors from cells such as `2,3;3,4` and `FLOAT;FLOAT`, any of them NA."""
     if not isinstance(shapes, str):
         return []

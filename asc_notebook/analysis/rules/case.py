@@ -26,8 +26,6 @@ from asc_notebook.tables.schema import STEP_RANGE, Category, as_text
 
 # A cause of idle time that costs less than this share of a step is left to `host-bound`.
 _NEGLIGIBLE = 0.002
-# A time after every event, which pads arrays so that each search finds a next entry.
-NEVER_NS = 2**62
 
 
 class IdleTime:
@@ -47,7 +45,7 @@ class IdleTime:
         # A step table alone says how long the device idled, but not when.
         self.is_placed = not (self.on_device and steps.device_start_ns.isna().all())
         if not self.is_placed:
-            self.left, self._unplaced_ns = TimeSet.nothing(), int(steps.idle_ns.sum())
+            self.left, self._unplaced_ns = TimeSet.of(steps[:0]), int(steps.idle_ns.sum())
         else:
             self.left = self.window - self.busy
         # The device lags behind the host, so the window is longer than the steps by that lag.
@@ -140,11 +138,6 @@ class Case(Workload):
         """The number to give `tr_count` for words that must agree with `counted(count)`."""
         mean = count / self.step_count
         return 1 if f"{mean:.2g}" == "1" else max(round(mean), 2)
-
-    def covered_ns(self, rows: pd.DataFrame) -> int:
-        """The time that the rows cover. Where streams overlap, it can be saved only once."""
-        untimed = rows.duration_ns[rows.start_ns.isna()]
-        return TimeSet.of(rows).total_ns + int(untimed.sum())
 
     def lacks(self, sentence: str, missing: str) -> UncheckedError:
         """Follow the sentence with the option that records `missing`."""

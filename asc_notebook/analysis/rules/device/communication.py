@@ -161,9 +161,8 @@ def _fix(case: Case, rows: pd.DataFrame, exposed: pd.Series, waits: bool | None)
             what = tr(
                 "Most of it is in sends and receives, which NCCL also uses for an all-to-all."
             )
-        return prose(
-            what, tr("In a pipeline, the wait is for another pipeline stage."), _FILL_PIPELINE
-        )
+        why = tr("In a pipeline, the wait is for another pipeline stage.")
+        return prose(what, why, _FILL_PIPELINE)
     if waits:
         stages = tr("In a pipeline, that may be a stage with more work.") if pipelined else None
         return prose(_FIND_LATE_RANK, stages)

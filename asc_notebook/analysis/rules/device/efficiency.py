@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
-from asc_notebook.algorithms.intervals import bounds, timed
+from asc_notebook.algorithms.intervals import bounds, covered_ns, timed
 from asc_notebook.analysis.profile.operation_names import EXCHANGE, LAYOUT_CHANGES, PRODUCTS
-from asc_notebook.analysis.roofline import SATURATED, SHORT_NS, UNDERUSED, bounds_of, roof_ns
+from asc_notebook.analysis.roofline import bounds_of, roof_ns
 from asc_notebook.analysis.roofline.calls import busiest_pipe, pipe_ratios, recorded_pipes
 from asc_notebook.analysis.roofline.peaks import HOW_TO_GIVE
+from asc_notebook.analysis.roofline.pipes import SATURATED, SHORT_NS, UNDERUSED
 from asc_notebook.analysis.roofline.tensors import element_type, parse_tensors
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, time_taken, with_shapes
@@ -93,12 +94,10 @@ def _slower_than_peers(case: Case) -> Iterator[Finding]:
     keys = tasks[["type", "input_shapes", "input_types", "input_formats", "output_shapes"]]
     if keys.input_shapes.isna().all():
         # An operator may launch one kernel several times, on parts of different sizes.
-        of_op = {
-            name: case.of_op(name, tasks.op) for name in ("name", "input_shapes", "input_types")
-        }
+        of_op = case.op_columns(tasks.op, "name", "input_shapes", "input_types")
         keys = keys.assign(**of_op, turn=tasks.groupby(["op", "type"]).cumcount())
     # One line's calls share strides and other arguments that shapes do not show.
-    keys = keys.assign(**{name: case.of_op(name, tasks.op) for name in ("module", "line")})
+    keys = keys.assign(**case.op_columns(tasks.op, "module", "line"))
     has_shapes = keys.input_shapes.str.contains(r"\d", na=False).astype(bool)
     peers = tasks.duration_ns.groupby([keys[name] for name in keys], dropna=False)
     usual = peers.transform("median")
@@ -217,9 +216,8 @@ def memory_bound(case: Case) -> Iterator[Finding]:
         "For the matrix products, raise the batch size so that each weight serves more rows."
     )
     fix = prose(fix, batch if rows.operation.isin(PRODUCTS).any() else None)
-    yield blame(
-        case, rows, rows.duration_ns - needed, title, evidence, fix, labels=with_shapes(rows)
-    )
+    waste = rows.duration_ns - needed
+    yield blame(case, rows, waste, title, evidence, fix, labels=with_shapes(rows))
 
 
 def low_cache_hit(case: Case) -> Iterator[Finding]:
@@ -320,5 +318,5 @@ def throttling(case: Case) -> Iterator[Finding]:
         "Check temperature and power with `npu-smi info`, then the fans, the air inlet and the "
         "power limit. If only this card does it, have it serviced."
     )
-    saving_ns = case.covered_ns(tasks) * (1 - speed)
+    saving_ns = covered_ns(tasks) * (1 - speed)
     yield blame(case, tasks, lost, title, evidence, fix, labels=tasks.type, saving_ns=saving_ns)

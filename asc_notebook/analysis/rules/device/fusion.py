@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals, forest
-from asc_notebook.algorithms.intervals import TimeSet
+from asc_notebook.algorithms.intervals import TimeSet, covered_ns
 from asc_notebook.analysis.profile.operation_names import ELEMENTWISE, operation
 from asc_notebook.analysis.profile.workload import LOADER
 from asc_notebook.analysis.rules.case import Case
@@ -141,11 +141,10 @@ def _optimizer(case: Case) -> Iterator[Finding]:
         evidence = time_taken(case, tasks, case.counted(len(tasks), "kernel", "kernels"))
         if saving_ns:
             idles = tr("The {device} idles for {time} between them.")
-            evidence = prose(
-                evidence, idles.format(device=case.device, time=case.per_step(saving_ns))
-            )
+            idles = idles.format(device=case.device, time=case.per_step(saving_ns))
+            evidence = prose(evidence, idles)
         cost = cost + steps.op.map(tasks.duration_ns.groupby(tasks.op).sum()).fillna(0)
-        saving_ns += case.covered_ns(tasks)
+        saving_ns += covered_ns(tasks)
     title = tr("The {kind} optimizer is not fused").format(kind=kind)
     fix = _optimizer_fix(case, kind, uses_foreach)
     cause = tr("Most of the delay comes while the {kind} optimizer steps.").format(kind=kind)

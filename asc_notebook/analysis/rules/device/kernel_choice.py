@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
+from asc_notebook.algorithms.intervals import covered_ns
 from asc_notebook.analysis.profile.operation_names import EXCHANGE, LAYOUT_CHANGES, PRODUCTS
 from asc_notebook.analysis.profile.workload import LOADER, Mask
-from asc_notebook.analysis.roofline import SHORT_NS
+from asc_notebook.analysis.roofline.pipes import SHORT_NS
 from asc_notebook.analysis.roofline.tensors import element_type, parse_tensors
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, longest, time_taken
@@ -42,8 +43,8 @@ _CONVERTING_OP = r"aten::(_to_copy|contiguous|reshape|flatten)$"
 _cuda_converts = re.compile(r"nchwToNhwc|nhwcToNchw|tensorTransform", re.IGNORECASE).search
 _cuda_is_single = re.compile(r"sgemm|scudnn|tf32|f32f32_f32f32|_s1688gemm_\d").search
 _cuda_uses_tf32 = re.compile(r"tf32|_s1688gemm_\d").search
-# With 16-bit inputs, the matrix units are at best so many times as fast as with float32, and as
-# with the HF32 or TF32 that they can round it to.
+# How many times as fast the matrix units are at best with 16-bit inputs: against float32, and
+# against float32 that they round to HF32 or TF32.
 _HALF_PRECISION_GAIN, _GAIN_OVER_ROUNDED = {"npu": 4, "cuda": 8}, 2
 
 
@@ -63,8 +64,7 @@ def ai_cpu(case: Case) -> Iterator[Finding]:
         case.plural(len(rows)),
     ).format(kernels=case.counted(len(rows), "kernel", "kernels"), longest=longest(rows))
     if wide:
-        types = joined(wide)
-        evidence = prose(evidence, tr("Their inputs include {types}.").format(types=types))
+        evidence = prose(evidence, tr("Their inputs include {types}.").format(types=joined(wide)))
     worst = rows.duration_ns.groupby(rows.operation, observed=True).sum().idxmax()
     fix = _OFF_THE_AI_CPU.get(worst, tr("Rewrite the operator with others that AI Core has."))
     if {"INT64", "DOUBLE"} & set(wide):
@@ -72,7 +72,7 @@ def ai_cpu(case: Case) -> Iterator[Finding]:
         fix = prose(cast, tr("Alternatively: {fix}").format(fix=fix))
     elif rows.input_types.isna().any():
         fix = prose(fix, tr("If it has 64-bit inputs, casting them to 32 bits may be enough."))
-    cost, saving_ns = rows.duration_ns, case.covered_ns(rows)
+    cost, saving_ns = rows.duration_ns, covered_ns(rows)
     yield blame(case, rows, cost, title, evidence, fix, labels=rows.type, saving_ns=saving_ns)
 
 
@@ -132,7 +132,7 @@ def layout_conversion(case: Case) -> Iterator[Finding]:
         if tasks.operation.isin(["conv"]).any():
             fix = case.fix("channels-last", first=fix)
     labels = _cuda_labels(case, rows) if case.backend == "cuda" else rows.type
-    cost, saving_ns = rows.duration_ns, case.covered_ns(rows)
+    cost, saving_ns = rows.duration_ns, covered_ns(rows)
     yield blame(case, rows, cost, title, evidence, fix, labels=labels, saving_ns=saving_ns)
 
 
@@ -146,7 +146,8 @@ def precision(case: Case) -> Iterator[Finding]:
     tasks = case.need_tasks()
     products = tasks[tasks.operation.isin(PRODUCTS)]
     types = products.input_types.fillna(case.of_op("input_types", products.op))
-    single = categoricals.where(types, _computes_in_float32)
+    computing = categoricals.rewrite(types, _computing_type)
+    single = computing.isin(["float32"]).to_numpy(copy=True)
     if case.backend == "cuda":
         single |= types.isna().to_numpy() & categoricals.where(products["name"], _cuda_is_single)
     if len(products) and types.isna().all() and not single.any():
@@ -177,9 +178,9 @@ def precision(case: Case) -> Iterator[Finding]:
             "if so, the saving on those is half."
         )
         evidence = prose(evidence, doubt)
-    halves_ns = products.duration_ns[categoricals.where(types, _computes_in_16_bits)].sum()
+    halves_ns = products.duration_ns[computing.isin(["float16", "bfloat16"])].sum()
     fix = _narrower_types(case, rows[~rounded], is_mixed=halves_ns > rows.duration_ns.sum())
-    saving_ns = case.covered_ns(rows) * saved
+    saving_ns = covered_ns(rows) * saved
     yield blame(case, rows, cost, title, evidence, fix, labels=labels, saving_ns=saving_ns)
 
 
@@ -209,11 +210,3 @@ def _computing_type(types: str) -> str | None:
     """The first floating-point input decides: a bias or a scale may be float32 beside halves."""
     known = (element_type(name) for name in types.split(";"))
     return next((name for name in known if name not in (None, "int32", "int64")), None)
-
-
-def _computes_in_float32(types: str) -> bool:
-    return _computing_type(types) == "float32"
-
-
-def _computes_in_16_bits(types: str) -> bool:
-    return _computing_type(types) in ("float16", "bfloat16")

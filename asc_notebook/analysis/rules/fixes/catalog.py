@@ -59,6 +59,7 @@ _FUSED_ON_NPU = (_A2_OR_LATER, wheel_for_cann("8.0"), fact("scales_gradients", F
 # The NPU's fused kernel is handed the scale and the overflow flag, and ignores both.
 _NO_SCALER = tr("Never do so with a GradScaler, whose scale it ignores on the NPU.")
 _PASS_FUSED = tr("Pass fused=True to torch.optim.{optimizer}.")
+_ADAMW_FOR_ADAM = tr("Without weight decay, use torch.optim.AdamW(weight_decay=0, fused=True).")
 _PASS_FOREACH = tr("Pass foreach=True to the optimizer.")
 _NO_INTERNAL_FORMAT = Fix(
     NPU,
@@ -292,17 +293,7 @@ FIXES: dict[str, tuple[Fix, ...]] = {
         Fix(NPU, prose(_PASS_FUSED.format(optimizer="AdamW"), _NO_SCALER), *_FUSED_ON_NPU),
         *_fused("AdamW"),
     ),
-    "fused-Adam": (
-        Fix(
-            NPU,
-            prose(
-                tr("Without weight decay, use torch.optim.AdamW(weight_decay=0, fused=True)."),
-                _NO_SCALER,
-            ),
-            *_FUSED_ON_NPU,
-        ),
-        *_fused("Adam"),
-    ),
+    "fused-Adam": (Fix(NPU, prose(_ADAMW_FOR_ADAM, _NO_SCALER), *_FUSED_ON_NPU), *_fused("Adam")),
     "fused-SGD": _fused("SGD", torch_since(2, 3)),
     "foreach": (Fix(NPU, _PASS_FOREACH, _A2_OR_LATER), Fix(CUDA, _PASS_FOREACH)),
     "fewer-gradients": (

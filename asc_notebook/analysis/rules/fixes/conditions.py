@@ -22,7 +22,8 @@ Condition = Callable[[Setup], bool | Proviso]
 
 _VERSION = re.compile(r"(\d+)\.(\d+)(?:\.(\d+))?(\.?(?:a|b|rc|dev))?(?:\.post(\d+))?")
 # torch_npu is released for several versions of torch at once, and each release is for one CANN.
-# These are the first wheels of a release. Later versions of torch have only later releases.
+# For each CANN and torch, this is the `.postN` of the first wheel. From _LATER_TORCH on, every
+# wheel is recent enough.
 _FIRST_WHEELS = {
     "8.0": {(2, 1, 0): 10, (2, 3, 1): 4, (2, 4, 0): 2},
     "8.1": {(2, 1, 0): 12, (2, 3, 1): 6, (2, 4, 0): 4},

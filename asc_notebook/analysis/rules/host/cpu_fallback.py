@@ -5,15 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from asc_notebook.algorithms.intervals import TimeSet, timed
-from asc_notebook.analysis.profile.cpu_fallbacks import copying_ns, costliest
+from asc_notebook.analysis.graph.hierarchy import AUTOGRAD
+from asc_notebook.analysis.profile.cpu_fallbacks import copying_ns
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, short, time_taken
 from asc_notebook.analysis.rules.host import synchronization
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted
 from asc_notebook.tables.findings import Finding
-
-_NODE = "autograd::engine::evaluate_function: "
 
 
 def cpu_fallback(case: Case) -> Iterator[Finding]:
@@ -35,7 +34,7 @@ def cpu_fallback(case: Case) -> Iterator[Finding]:
         copies = copies.format(time=case.per_step(copying_ns(case, calls.op.to_numpy())))
         idles = tr("The NPU idles for {time} as a result.").format(time=case.per_step(saving_ns))
         evidence = prose(evidence, copies, idles if case.idle.on_device else None)
-    name = costliest(calls)
+    name = calls.duration_ns.groupby(calls["name"]).sum().idxmax()
     worst = calls[calls["name"] == name]
     op = int(worst.op[worst.duration_ns.fillna(0).idxmax()])
     is_backward = bool(case.ops.phase.isin(["backward"])[op])
@@ -56,18 +55,16 @@ def _title_and_cause(name: str, others: int) -> tuple[str, str]:
 
 def _caller(case: Case, op: int, is_backward: bool) -> str:
     """Say where the operator ran, since it is often not one that the user wrote."""
-    names, outer, sentences = case.ops["name"], case.tensor_op[op], []
-    name = short(names[op])
+    names, outer = case.ops["name"], case.tensor_op[op]
+    name, inside, backward = short(names[op]), None, None
     if outer >= 0 and names[outer] != names[op]:
-        sentences.append(
-            tr("{name} runs inside {outer}.").format(name=name, outer=short(names[outer]))
-        )
-    if is_backward and (node := case.owner(case.named(_NODE))[op]) >= 0:
+        inside = tr("{name} runs inside {outer}.").format(name=name, outer=short(names[outer]))
+    if is_backward and (node := case.owner(case.named(AUTOGRAD))[op]) >= 0:
         sentence = tr("{name} runs in the backward pass, for {node}.")
-        sentences.append(sentence.format(name=name, node=short(names[node].removeprefix(_NODE))))
+        backward = sentence.format(name=name, node=short(names[node].removeprefix(AUTOGRAD)))
     elif is_backward:
-        sentences.append(tr("{name} runs in the backward pass.").format(name=name))
-    return prose(*sentences)
+        backward = tr("{name} runs in the backward pass.").format(name=name)
+    return prose(inside, backward)
 
 
 def _fix(name: str, is_backward: bool) -> str:
@@ -80,6 +77,5 @@ def _fix(name: str, is_backward: bool) -> str:
         rewrite = tr("Write the forward operator whose gradient needs it with other operators.")
     if name.startswith("aten::"):
         return prose(why, rewrite, tr("A later torch_npu and CANN may have one."))
-    return prose(
-        why, rewrite, tr("If the operator is yours, register a kernel for the NPU (PrivateUse1).")
-    )
+    register = tr("If the operator is yours, register a kernel for the NPU (PrivateUse1).")
+    return prose(why, rewrite, register)

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals, forest
-from asc_notebook.algorithms.intervals import TimeSet, bounds, timed
+from asc_notebook.algorithms.intervals import EARLIEST, LATEST, TimeSet, bounds, timed
 from asc_notebook.algorithms.nesting import Nesting
 from asc_notebook.analysis.profile.workload import LOADER
-from asc_notebook.analysis.roofline import SHORT_NS
-from asc_notebook.analysis.rules.case import NEVER_NS, Case
+from asc_notebook.analysis.roofline.pipes import SHORT_NS
+from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, short
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import format_ns, format_share
@@ -26,7 +26,6 @@ _LAUNCH_NS = 20_000
 _SUSPECTED_COLLECTION_NS = 200_000_000
 # No launch takes this long.
 _STALL_NS = 20_000_000
-_BEFORE = tr("before {kernel}")
 
 
 def small_kernels(case: Case) -> Iterator[Finding]:
@@ -39,7 +38,7 @@ def small_kernels(case: Case) -> Iterator[Finding]:
     start, end = bounds(small)
     if not case.data.on_cpu:
         # On a device, the cost is the idle time just before each kernel, and not the kernel.
-        busy_until = np.append(-NEVER_NS, case.idle.busy.end)
+        busy_until = np.append(EARLIEST, case.idle.busy.end)
         previous_end = busy_until[np.searchsorted(case.idle.busy.end, start, side="right")]
         start, end = np.maximum(start - _LAUNCH_NS, previous_end), start
     times = TimeSet(start, end)
@@ -77,8 +76,9 @@ def host_bound(case: Case) -> Iterator[Finding]:
         )
     total, rest = case.per_step(case.idle.total_ns), case.per_step(saving_ns)
     evidence = sentence.format(device=case.device, total=total, rest=rest)
+    hint = ""
     if timed(case.ops).empty:
-        rows, is_suspect = _gaps_before_kernels(case), False
+        rows = _gaps_before_kernels(case)
         lack = tr(
             "The capture has no host operators to blame: record with the CPU activity, and keep "
             "trace_view.json or the database."
@@ -86,7 +86,8 @@ def host_bound(case: Case) -> Iterator[Finding]:
         evidence = prose(evidence, lack)
     else:
         rows, info = _host_activity(case), case.data.info
-        is_suspect = (rows.duration_ns[rows["name"].isna()] > _SUSPECTED_COLLECTION_NS).any()
+        if (rows.duration_ns[rows["name"].isna()] > _SUSPECTED_COLLECTION_NS).any():
+            hint = tr("A pause that long outside operators may be garbage collection.")
         rows["name"] = rows["name"].fillna(tr("Python between operators"))
         if case.ops.line.isna().all() and not info["options"].get("lines"):
             evidence = prose(evidence, tr("No lines were recorded."), remedy("lines", info))
@@ -96,10 +97,7 @@ def host_bound(case: Case) -> Iterator[Finding]:
     if len(left.start):
         gap = int(np.argmax(left.end - left.start))
         start, end = int(left.start[gap]), int(left.end[gap])
-        hint = tr("A pause that long outside operators may be garbage collection.")
-        evidence = prose(
-            finding.evidence, _longest_gap(case, start, end), hint if is_suspect else None
-        )
+        evidence = prose(finding.evidence, _longest_gap(case, start, end), hint)
         finding = replace(finding, evidence=evidence, start_ns=start, end_ns=end)
     yield finding
 
@@ -124,7 +122,7 @@ def _gaps_before_kernels(case: Case) -> pd.DataFrame:
     following[following == len(kernels)] = -1
     names = forest.take(kernels.type.fillna(kernels["name"]), following)
     gaps = pd.DataFrame({"start_ns": left.start, "duration_ns": left.end - left.start, "op": -1})
-    labels = categoricals.rewrite(names, lambda name: _BEFORE.format(kernel=name))
+    labels = categoricals.rewrite(names, lambda name: tr("before {kernel}").format(kernel=name))
     return gaps.assign(name=as_text(labels))
 
 
@@ -152,17 +150,11 @@ def _host_activity(case: Case) -> pd.DataFrame:
     around = forest.follow(ranges, inner)
     # Python code prepares the next call, so that call's line is the nearest one known.
     following = np.searchsorted(start, last)
-    ends_range = (inner >= 0) & (
-        np.append(start, NEVER_NS)[following] >= forest.follow(closes, inner)
-    )
-    gaps = pd.DataFrame(
-        {
-            "name": case.of_op("name", around).astype(TEXT),
-            "op": np.where(ends_range, around, np.append(calls.op, -1)[following]),
-            "start_ns": first,
-            "duration_ns": last - first,
-        }
-    )
+    next_start = np.append(start, LATEST)[following]
+    ends_range = (inner >= 0) & (next_start >= forest.follow(closes, inner))
+    op = np.where(ends_range, around, np.append(calls.op, -1)[following])
+    names = case.of_op("name", around).astype(TEXT)
+    gaps = pd.DataFrame({"name": names, "op": op, "start_ns": first, "duration_ns": last - first})
     return pd.concat([calls[list(gaps)], gaps], ignore_index=True) if len(calls) else gaps
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
-from asc_notebook.algorithms.intervals import TimeSet, timed
+from asc_notebook.algorithms.intervals import LATEST, TimeSet, covered_ns, timed
 from asc_notebook.analysis.profile.workload import COMPILING_RANGE, LOADER
-from asc_notebook.analysis.rules.case import NEVER_NS, Case
+from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, longest
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.tables.findings import Finding, UncheckedError
@@ -131,7 +131,7 @@ def _pause(
     else:
         sentence = tr("{time} in {counted} per step, the longest {longest}.")
     evidence = sentence.format(
-        time=case.per_step(case.covered_ns(rows)),
+        time=case.per_step(covered_ns(rows)),
         counted=counted or case.counted(count, "call", "calls"),
         longest=longest(rows),
         device=case.device,
@@ -145,7 +145,7 @@ def compilation(case: Case) -> Iterator[Finding]:
     calls = _runtime_calls(case, _COMPILING_CALL, required=ranges.empty)
     # The task queue's thread makes these calls outside any operator; their kernel comes next.
     kernels = timed(case.tasks)
-    following = np.searchsorted(kernels.start_ns.to_numpy("int64"), calls.start_ns.fillna(NEVER_NS))
+    following = np.searchsorted(kernels.start_ns.to_numpy("int64"), calls.start_ns.fillna(LATEST))
     launcher = np.append(kernels.op.to_numpy("int64"), -1)[following]
     calls["op"] = np.where(calls.op >= 0, calls.op, launcher)
     title = tr("Operators go through the compiler during the step")

@@ -48,28 +48,20 @@ def python_code(case: Case) -> Iterator[Finding]:
     if not case.matters(case.idle.during(times)):
         return
     saving_ns = case.idle.take(times)
-    worst = cost[rows.index].groupby(rows["name"]).sum().idxmax()
+    cost, lines = cost[rows.index], rows["name"]
+    worst = cost.groupby(lines).sum().idxmax()
     activity = _activity(case, worst, pauses.duration_ns[pauses["name"] == worst].sum())
     names = {"device": case.device, "place": short(without_folder(worst))}
-    title = _title(case, activity).format(**names)
-    sentence = tr(
-        "No operator runs for {saving} per step, in {pauses} per step; the longest is {longest}."
-    )
+    title, fix = _title(case, activity).format(**names), _fix(case, activity)
+    cause = _CAUSES.get(activity, _PYTHON_RUNS).format(**names)
     counted = case.counted(len(rows), "pause", "pauses")
-    evidence = sentence.format(
-        saving=case.per_step(saving_ns), pauses=counted, longest=longest(rows)
-    )
+    evidence = tr(
+        "No operator runs for {saving} per step, in {pauses} per step; the longest is {longest}."
+    ).format(saving=case.per_step(saving_ns), pauses=counted, longest=longest(rows))
+    # A pause belongs to a line, and has no operator to name.
+    rows = rows.assign(name=None)
     yield blame(
-        case,
-        rows,
-        cost[rows.index],
-        title,
-        evidence,
-        _fix(case, activity),
-        saving_ns=saving_ns,
-        labels=pd.Series(None, rows.index, object),
-        lines=rows["name"],
-        cause=_CAUSES.get(activity, _PYTHON_RUNS).format(**names),
+        case, rows, cost, title, evidence, fix, saving_ns=saving_ns, lines=lines, cause=cause
     )
 
 
@@ -82,10 +74,8 @@ def _is_pytorchs_own(case: Case, lines: pd.Series) -> pd.Series:
         case.lines(pd.Series(np.flatnonzero(case.named(pattern)))).dropna()
         for pattern in (r"Optimizer\.", COMPILING_RANGE)
     )
-    sources = case.data.sources
-    backward = categoricals.where(
-        lines, lambda line: _starts_backward(code_of(sources, line) or "")
-    )
+    code = categoricals.rewrite(lines, lambda line: code_of(case.data.sources, line))
+    backward = categoricals.where(code, _starts_backward)
     return (lines.isin(optimizing) & ~lines.isin(others)) | lines.isin(compiling) | backward
 
 

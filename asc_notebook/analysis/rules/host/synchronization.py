@@ -8,9 +8,9 @@ import pandas as pd
 
 from asc_notebook.algorithms import categoricals, forest
 from asc_notebook.algorithms.forest import Integers
-from asc_notebook.algorithms.intervals import TimeSet, bounds, timed
+from asc_notebook.algorithms.intervals import LATEST, TimeSet, bounds, timed
 from asc_notebook.analysis.profile.workload import Mask
-from asc_notebook.analysis.rules.case import NEVER_NS, Case
+from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, longest
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.tables.findings import Finding, UncheckedError
@@ -45,9 +45,8 @@ def host_device_copies(case: Case) -> Iterator[Finding]:
     hidden = transfers[~transfers.op.isin(copies.op)]
     rows = pd.concat([part for part in (copies, hidden) if len(part)], ignore_index=True)
     cost = np.append(case.idle.left.within(*reach), case.idle.left.during(hidden))
-    title = tr("Copies between the host and the {device} hold up the step").format(
-        device=case.device
-    )
+    title = tr("Copies between the host and the {device} hold up the step")
+    title = title.format(device=case.device)
     evidence = tr("{time} in {counted} per step, the longest {longest}.").format(
         time=case.per_step(rows.duration_ns.sum()),
         counted=case.counted(len(rows), "transfer", "transfers"),
@@ -146,7 +145,7 @@ def _stalls(case: Case) -> pd.DataFrame:
     stalls = timed(pd.concat([named, bare], ignore_index=True) if len(bare) else named)
     stalls = stalls.sort_values("start_ns", ignore_index=True)
     start, end = bounds(stalls)
-    return stalls.assign(until_ns=np.maximum(np.append(start[1:], NEVER_NS)[: len(start)], end))
+    return stalls.assign(until_ns=np.maximum(np.append(start[1:], LATEST)[: len(start)], end))
 
 
 def _is_our_own(case: Case, calls: pd.DataFrame) -> Mask:
@@ -154,9 +153,9 @@ def _is_our_own(case: Case, calls: pd.DataFrame) -> Mask:
     if not case.data.info["live"] or calls.empty:
         return np.zeros(len(calls), dtype=bool)
     starts = np.sort(timed(case.ops[~case.named(STEP_RANGE)]).start_ns.to_numpy("int64"))
-    step_ends = np.sort(np.append(bounds(timed(case.steps))[1], NEVER_NS))
+    step_ends = np.sort(np.append(bounds(timed(case.steps))[1], LATEST))
     start = calls.start_ns.to_numpy("int64")
-    next_op = np.append(starts, NEVER_NS)[np.searchsorted(starts, start)]
+    next_op = np.append(starts, LATEST)[np.searchsorted(starts, start)]
     is_last = next_op >= step_ends[np.searchsorted(step_ends, start)]
     return is_last & calls["name"].str.contains("Device").to_numpy(bool)
 
@@ -199,7 +198,8 @@ def _transfers(case: Case) -> pd.DataFrame:
 def _reach(case: Case, stalls: pd.DataFrame) -> tuple[Integers, Integers]:
     """The start and end of the stretch in which each stall is to blame for idle time.
 
-    Without a stall the host would be ahead by its length, until the next one stops it.
+    Without a stall, the host would be ahead by the stall's length. So that much of the idle time
+    after its start is its fault, up to the next stall.
     """
     start, end = bounds(stalls)
     reached = case.idle.left.reached(start, end - start)
