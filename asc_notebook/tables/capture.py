@@ -48,7 +48,7 @@ Indexed = TypeVar("Indexed", pd.DataFrame, pd.Series)
 
 
 def _table(name: str, row: str, /, **dtypes: object) -> Table:
-    return Table(name, row, tuple(Column(column, dtype, "") for column, dtype in dtypes.items()))
+    return Table(name, row, *tuple(Column(column, dtype, "") for column, dtype in dtypes.items()))
 
 
 SPANS = _table(

@@ -18,52 +18,49 @@ _TRANSIT = (
     Column("transfer_ns", OPTIONAL, "Time that they took"),
 )
 
-STEPS = Table("steps", "one rank's step", (_RANK, _STAGE, *schema.STEPS.columns))
+STEPS = Table("steps", "one rank's step", _RANK, _STAGE, *schema.STEPS.columns)
 COLLECTIVES = Table(
     "collectives",
     "one rank's part in a collective",
-    (
-        Column("collective", INTEGER, "The same for all parts of one collective"),
-        _RANK,
-        *(column for column in schema.COLLECTIVES.columns if column.name != "kernel"),
-        Column("ranks_seen", INTEGER, "Loaded ranks that took part"),
-        Column("complete", "bool", "Whether those are all that took part"),
-        Column("last_rank", OPTIONAL, "The loaded rank that arrived last, and so waited least"),
-        Column("lead_ns", OPTIONAL, "How much longer this rank was in it than that one"),
-    ),
+    Column("collective", INTEGER, "The same for all parts of one collective"),
+    _RANK,
+    *(column for column in schema.COLLECTIVES.columns if column.name != "kernel"),
+    Column("ranks_seen", INTEGER, "Loaded ranks that took part"),
+    Column("complete", "bool", "Whether those are all that took part"),
+    Column("last_rank", OPTIONAL, "The loaded rank that arrived last, and so waited least"),
+    Column("lead_ns", OPTIONAL, "How much longer this rank was in it than that one"),
 )
 # These are the links as one rank recorded them, with both ends numbered within the group.
 RECORDED_LINKS = Table(
     "links",
     "a link's traffic for one group",
-    (
-        Column("group", TEXT, "Id of the communication group"),
-        Column("source", INTEGER, "The recording rank"),
-        Column("target", INTEGER, "The other end"),
-        Column("transport", TEXT, "Such as `HCCS`, `PCIE` or `RDMA`"),
-        *_TRANSIT,
-    ),
+    Column("group", TEXT, "Id of the communication group"),
+    Column("source", INTEGER, "The recording rank"),
+    Column("target", INTEGER, "The other end"),
+    Column("transport", TEXT, "Such as `HCCS`, `PCIE` or `RDMA`"),
+    *_TRANSIT,
 )
 LINKS = Table(
     "links",
     "the traffic between two ranks, over all steps",
-    (
-        _RANK,
-        Column("peer", OPTIONAL, "Global rank of the other end; NA if the capture does not say"),
-        Column("transport", TEXT, "Such as `HCCS`, `PCIE` or `RDMA`"),
-        *_TRANSIT,
-        Column("gb_per_s", REAL, "Bandwidth while transferring"),
-    ),
+    _RANK,
+    Column("peer", OPTIONAL, "Global rank of the other end; NA if the capture does not say"),
+    Column("transport", TEXT, "Such as `HCCS`, `PCIE` or `RDMA`"),
+    *_TRANSIT,
+    Column("gb_per_s", REAL, "Bandwidth while transferring"),
 )
 KERNEL_TOTALS = Table(
     "kernel_totals",
     "one rank's kernels of one type",
-    (_RANK, Column("name", TEXT, "Type"), Column("step_ns", REAL, "Their time per step")),
+    _RANK,
+    Column("name", TEXT, "Type"),
+    Column("step_ns", REAL, "Their time per step"),
 )
 PROBLEMS = Table(
     "problems",
     "a doubt about the job's captures",
-    (*schema.PROBLEMS.columns, Column("rank", OPTIONAL, "Rank concerned; NA for the whole job")),
+    *schema.PROBLEMS.columns,
+    Column("rank", OPTIONAL, "Rank concerned; NA for the whole job"),
 )
 
 

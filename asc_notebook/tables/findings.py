@@ -21,15 +21,13 @@ _COMMON = (
 FINDINGS = Table(
     "advice",
     "a finding",
-    (
-        *_COMMON,
-        Column("lines", object, "Lines concerned, as `file:line`, costliest first"),
-        Column("start_ns", OPTIONAL, "Start of the worst instance, since `origin_ns`"),
-        Column("end_ns", OPTIONAL, "Its end"),
-    ),
+    *_COMMON,
+    Column("lines", object, "Lines concerned, as `file:line`, costliest first"),
+    Column("start_ns", OPTIONAL, "Start of the worst instance, since `origin_ns`"),
+    Column("end_ns", OPTIONAL, "Its end"),
 )
 CLUSTER_FINDINGS = Table(
-    "advice", "a finding", (*_COMMON, Column("ranks", object, "The ranks concerned"))
+    "advice", "a finding", *_COMMON, Column("ranks", object, "The ranks concerned")
 )
 # Findings that can save less than this share of a step are folded away in displays.
 MINOR_SHARE = 0.01

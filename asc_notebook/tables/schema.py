@@ -28,14 +28,11 @@ class Column:
     meaning: str
 
 
-@dataclass(frozen=True)
 class Table:
     """A table. `row` says what one row is. With `has_counters` it may have further columns."""
 
-    name: str
-    row: str
-    columns: tuple[Column, ...]
-    has_counters: bool = False
+    def __init__(self, name: str, row: str, *columns: Column, has_counters: bool = False) -> None:
+        self.name, self.row, self.columns, self.has_counters = name, row, columns, has_counters
 
     @property
     def column_names(self) -> list[str]:
@@ -101,168 +98,146 @@ _TYPES = Column("input_types", TEXT, "Input types, separated by `;`")
 EVENTS = Table(
     "events",
     "any span of the trace",
-    (
-        Column("name", CODED, "Name as recorded"),
-        Column("category", CODED, "Kind of span, the same for every format"),
-        Column("process", CODED, "Group of lanes, such as `Python` or `Ascend Hardware`"),
-        Column("thread", CODED, "Lane: a host thread or a device stream"),
-        _START,
-        _DURATION,
-        Column("op", OPTIONAL, "Its row in `ops`, if it is an operator"),
-        Column("kernel", OPTIONAL, "Its row in `kernels`, if it is a kernel"),
-        Column("launched_by", OPTIONAL, "Row in `ops` of the operator that launched this task"),
-    ),
+    Column("name", CODED, "Name as recorded"),
+    Column("category", CODED, "Kind of span, the same for every format"),
+    Column("process", CODED, "Group of lanes, such as `Python` or `Ascend Hardware`"),
+    Column("thread", CODED, "Lane: a host thread or a device stream"),
+    _START,
+    _DURATION,
+    Column("op", OPTIONAL, "Its row in `ops`, if it is an operator"),
+    Column("kernel", OPTIONAL, "Its row in `kernels`, if it is a kernel"),
+    Column("launched_by", OPTIONAL, "Row in `ops` of the operator that launched this task"),
 )
 
 OPS = Table(
     "ops",
     "a framework operator call or a named range",
-    (
-        Column("name", TEXT, "Name, such as `aten::mm`"),
-        _START,
-        Column("duration_ns", INTEGER, "Host time, children included"),
-        Column("self_ns", INTEGER, "Host time outside its child operators"),
-        Column("device_ns", OPTIONAL, "Kernels and copies launched by it or its children"),
-        Column("self_device_ns", OPTIONAL, "Kernels and copies launched by it alone"),
-        Column("parent", OPTIONAL, "Row of the enclosing operator on the same thread"),
-        _STEP,
-        Column("phase", TEXT, "`forward`, `backward` or `optimizer`; NA in a data loader"),
-        Column("module", TEXT, "The `nn.Module` that it ran in"),
-        Column("file", TEXT, "File or cell of the innermost line of your own code"),
-        Column("line", OPTIONAL, "That line's number"),
-        Column("stack", CODED, "Python frames, innermost first, one per line"),
-        _SHAPES,
-        _TYPES,
-    ),
+    Column("name", TEXT, "Name, such as `aten::mm`"),
+    _START,
+    Column("duration_ns", INTEGER, "Host time, children included"),
+    Column("self_ns", INTEGER, "Host time outside its child operators"),
+    Column("device_ns", OPTIONAL, "Kernels and copies launched by it or its children"),
+    Column("self_device_ns", OPTIONAL, "Kernels and copies launched by it alone"),
+    Column("parent", OPTIONAL, "Row of the enclosing operator on the same thread"),
+    _STEP,
+    Column("phase", TEXT, "`forward`, `backward` or `optimizer`; NA in a data loader"),
+    Column("module", TEXT, "The `nn.Module` that it ran in"),
+    Column("file", TEXT, "File or cell of the innermost line of your own code"),
+    Column("line", OPTIONAL, "That line's number"),
+    Column("stack", CODED, "Python frames, innermost first, one per line"),
+    _SHAPES,
+    _TYPES,
 )
 
 KERNELS = Table(
     "kernels",
     "a device kernel or collective, once",
-    (
-        Column("name", TEXT, "Name as recorded"),
-        Column("type", TEXT, "Operator type, such as `MatMulV2`"),
-        Column("core", TEXT, "Unit that ran it, such as `AI_CORE` or `COMMUNICATION`"),
-        Column("stream", OPTIONAL, "Device stream"),
-        _STEP,
-        _START,
-        _DURATION,
-        Column("is_communication", "bool", "Whether it is a collective or a send or receive"),
-        Column("op", OPTIONAL, "Row in `ops` of the innermost operator that launched it"),
-        _SHAPES,
-        _TYPES,
-        Column("input_formats", TEXT, "Input layouts, such as `ND` or `NC1HWC0`"),
-        Column("output_shapes", TEXT, "Output shapes"),
-        Column("output_types", TEXT, "Output types"),
-        Column("output_formats", TEXT, "Output layouts"),
-        Column("block_count", OPTIONAL, "Blocks that the work was split into"),
-        Column("shape_mode", TEXT, "`static` or `dynamic`"),
-        Column("hf32", "boolean", "Whether it computed its float32 inputs as HF32"),
-    ),
+    Column("name", TEXT, "Name as recorded"),
+    Column("type", TEXT, "Operator type, such as `MatMulV2`"),
+    Column("core", TEXT, "Unit that ran it, such as `AI_CORE` or `COMMUNICATION`"),
+    Column("stream", OPTIONAL, "Device stream"),
+    _STEP,
+    _START,
+    _DURATION,
+    Column("is_communication", "bool", "Whether it is a collective or a send or receive"),
+    Column("op", OPTIONAL, "Row in `ops` of the innermost operator that launched it"),
+    _SHAPES,
+    _TYPES,
+    Column("input_formats", TEXT, "Input layouts, such as `ND` or `NC1HWC0`"),
+    Column("output_shapes", TEXT, "Output shapes"),
+    Column("output_types", TEXT, "Output types"),
+    Column("output_formats", TEXT, "Output layouts"),
+    Column("block_count", OPTIONAL, "Blocks that the work was split into"),
+    Column("shape_mode", TEXT, "`static` or `dynamic`"),
+    Column("hf32", "boolean", "Whether it computed its float32 inputs as HF32"),
     has_counters=True,
 )
 
 COLLECTIVES = Table(
     "collectives",
     "a collective's detail",
-    (
-        Column("kernel", OPTIONAL, "Its row in `kernels`"),
-        Column("name", TEXT, "Name as recorded"),
-        Column("group", TEXT, "Id of its communication group"),
-        _STEP,
-        _START,
-        _DURATION,
-        Column("size_bytes", OPTIONAL, "Size of the data that it was called with"),
-        Column("transit_bytes", OPTIONAL, "Bytes that crossed this device's links"),
-        Column("transfer_ns", OPTIONAL, "Time spent moving data"),
-        Column("waiting_ns", OPTIONAL, "Elapsed time minus transfer time"),
-    ),
+    Column("kernel", OPTIONAL, "Its row in `kernels`"),
+    Column("name", TEXT, "Name as recorded"),
+    Column("group", TEXT, "Id of its communication group"),
+    _STEP,
+    _START,
+    _DURATION,
+    Column("size_bytes", OPTIONAL, "Size of the data that it was called with"),
+    Column("transit_bytes", OPTIONAL, "Bytes that crossed this device's links"),
+    Column("transfer_ns", OPTIONAL, "Time spent moving data"),
+    Column("waiting_ns", OPTIONAL, "Elapsed time minus transfer time"),
 )
 
 STEPS = Table(
     "steps",
     "a step",
-    (
-        Column("step", INTEGER, "Recorded id; 0 where the capture marks no steps"),
-        _START,
-        Column("duration_ns", INTEGER, "Host range where recorded, else the device span"),
-        Column("device_start_ns", OPTIONAL, "Start of its first kernel"),
-        Column("device_span_ns", OPTIONAL, "From its first kernel to the next step's first"),
-        Column("compute_ns", OPTIONAL, "Union of the non-collective kernels in that span"),
-        Column("communication_ns", OPTIONAL, "Union of the collectives in that span"),
-        Column("exposed_communication_ns", OPTIONAL, "Communication not hidden by compute"),
-        Column("idle_ns", OPTIONAL, "The rest of that span"),
-    ),
+    Column("step", INTEGER, "Recorded id; 0 where the capture marks no steps"),
+    _START,
+    Column("duration_ns", INTEGER, "Host range where recorded, else the device span"),
+    Column("device_start_ns", OPTIONAL, "Start of its first kernel"),
+    Column("device_span_ns", OPTIONAL, "From its first kernel to the next step's first"),
+    Column("compute_ns", OPTIONAL, "Union of the non-collective kernels in that span"),
+    Column("communication_ns", OPTIONAL, "Union of the collectives in that span"),
+    Column("exposed_communication_ns", OPTIONAL, "Communication not hidden by compute"),
+    Column("idle_ns", OPTIONAL, "The rest of that span"),
 )
 
 MEMORY = Table(
     "memory",
     "an allocator sample",
-    (
-        _TIME,
-        Column("component", TEXT, "`PTA`, `GE`, `PTA+GE`, `APP`, `CUDA` or `CPU`. Never add them"),
-        Column("allocated_bytes", OPTIONAL, "Held by tensors"),
-        Column("reserved_bytes", OPTIONAL, "Held by the allocator"),
-    ),
+    _TIME,
+    Column("component", TEXT, "`PTA`, `GE`, `PTA+GE`, `APP`, `CUDA` or `CPU`. Never add them"),
+    Column("allocated_bytes", OPTIONAL, "Held by tensors"),
+    Column("reserved_bytes", OPTIONAL, "Held by the allocator"),
 )
 
 ALLOCATIONS = Table(
     "allocations",
     "a block's life",
-    (
-        Column("name", TEXT, "Operator that allocated it"),
-        Column("size_bytes", INTEGER, "Size, never negative"),
-        Column("start_ns", OPTIONAL, "Allocation; NA if before the capture"),
-        Column("end_ns", OPTIONAL, "Release; NA if after the capture"),
-        Column("op", OPTIONAL, "Row in `ops` of that operator"),
-    ),
+    Column("name", TEXT, "Operator that allocated it"),
+    Column("size_bytes", INTEGER, "Size, never negative"),
+    Column("start_ns", OPTIONAL, "Allocation; NA if before the capture"),
+    Column("end_ns", OPTIONAL, "Release; NA if after the capture"),
+    Column("op", OPTIONAL, "Row in `ops` of that operator"),
 )
 
 COUNTERS = Table(
     "counters",
     "a sampled value",
-    (
-        Column("name", CODED, "Series, such as `HBM 0/Read` or `AI Core Freq`"),
-        _TIME,
-        Column("value", REAL, "Value"),
-        Column("unit", CODED, "Unit of the value; NA for a plain level"),
-    ),
+    Column("name", CODED, "Series, such as `HBM 0/Read` or `AI Core Freq`"),
+    _TIME,
+    Column("value", REAL, "Value"),
+    Column("unit", CODED, "Unit of the value; NA for a plain level"),
 )
 
 PROBLEMS = Table(
     "problems",
     "a doubt about the capture",
-    (
-        Column("severity", TEXT, "`error`, `warning` or `info`"),
-        Column("file", TEXT, "File concerned"),
-        Column("message", TEXT, "Cause, consequence and remedy"),
-    ),
+    Column("severity", TEXT, "`error`, `warning` or `info`"),
+    Column("file", TEXT, "File concerned"),
+    Column("message", TEXT, "Cause, consequence and remedy"),
 )
 
 # This table is no member of Profile. It lets `top(by="api")` answer for a capture without a trace.
 API_TOTALS = Table(
     "api_totals",
     "all calls of one runtime function",
-    (
-        Column("name", TEXT, "Function"),
-        Column("count", INTEGER, "Calls"),
-        Column("total_ns", INTEGER, "Their summed duration"),
-        Column("min_ns", INTEGER, "The shortest"),
-        Column("max_ns", INTEGER, "The longest"),
-    ),
+    Column("name", TEXT, "Function"),
+    Column("count", INTEGER, "Calls"),
+    Column("total_ns", INTEGER, "Their summed duration"),
+    Column("min_ns", INTEGER, "The shortest"),
+    Column("max_ns", INTEGER, "The longest"),
 )
 
 # `graph()` is built from this table. A row without a source says only that its target is a node.
 DATAFLOW = Table(
     "dataflow",
     "a tensor passed between two operators",
-    (
-        Column("source", OPTIONAL, "Row in `ops` of the operator that made or changed it"),
-        Column("target", INTEGER, "Row in `ops` of the operator that read it"),
-        Column("shape", TEXT, "Shape"),
-        Column("dtype", TEXT, "Element type"),
-        Column("size_bytes", OPTIONAL, "Size"),
-    ),
+    Column("source", OPTIONAL, "Row in `ops` of the operator that made or changed it"),
+    Column("target", INTEGER, "Row in `ops` of the operator that read it"),
+    Column("shape", TEXT, "Shape"),
+    Column("dtype", TEXT, "Element type"),
+    Column("size_bytes", OPTIONAL, "Size"),
 )
 
 TABLES = (EVENTS, OPS, KERNELS, COLLECTIVES, STEPS, MEMORY, ALLOCATIONS, COUNTERS, PROBLEMS)

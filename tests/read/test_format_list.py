@@ -27,6 +27,11 @@ def read_toy_table(file, reading):
     return KERNELS.conform(rows)
 
 
+def is_toy_trace(trace):
+    """A trace that is a bare list of events, as Ascend's are, has no header."""
+    return "toy" in (trace.header or {})
+
+
 def read_toy_trace(trace, reading):
     meanings = [trace_tables.LaneMeaning(Category.KERNEL, "Toy", "Stream 0")] * len(trace.lanes)
     spans = trace_tables.spans_table(trace, meanings)
@@ -48,7 +53,7 @@ TABLE = FileFormat(
 def toys():
     added = (
         (formats.FILE_FORMATS, TABLE),
-        (formats.TRACE_FORMATS, TraceFormat(lambda trace: "toy" in trace.header, read_toy_trace)),
+        (formats.TRACE_FORMATS, TraceFormat(is_toy_trace, read_toy_trace)),
         (formats.LAYOUTS, Layout(find_toy_runs)),
     )
     for entries, entry in added:

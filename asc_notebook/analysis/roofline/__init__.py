@@ -19,25 +19,23 @@ from asc_notebook.tables.schema import INTEGER, REAL, TEXT, Column, Table
 ROOFLINE = Table(
     "roofline",
     "the calls of one kernel with one set of shapes",
-    (
-        Column("name", TEXT, "Kernel type, or operator where kernels have no shapes"),
-        Column("kind", TEXT, "`matmul`, `convolution`, `attention`, `elementwise` or `other`"),
-        Column("input_shapes", TEXT, "Input shapes"),
-        Column("output_shapes", TEXT, "Output shapes, where known"),
-        Column("dtype", TEXT, "Element type of its inputs"),
-        Column("count", INTEGER, "Calls"),
-        Column("total_us", REAL, "Their summed duration"),
-        Column("mean_us", REAL, "Their mean duration"),
-        Column("flops", REAL, "Operations in one call"),
-        Column("moved_bytes", REAL, "Inputs plus outputs of one call"),
-        Column("flops_per_byte", REAL, "Arithmetic intensity"),
-        Column("tflop_per_s", REAL, "Achieved rate of operations"),
-        Column("gb_per_s", REAL, "Achieved rate of data, cache hits included"),
-        Column("bound", TEXT, "`compute`, `memory` or `launch`"),
-        Column("busiest_pipe", TEXT, "The pipe with the highest ratio, such as `aic_mte2`"),
-        Column("compute_share", REAL, "`tflop_per_s` as a share of the peak"),
-        Column("bandwidth_share", REAL, "`gb_per_s` as a share of the peak"),
-    ),
+    Column("name", TEXT, "Kernel type, or operator where kernels have no shapes"),
+    Column("kind", TEXT, "`matmul`, `convolution`, `attention`, `elementwise` or `other`"),
+    Column("input_shapes", TEXT, "Input shapes"),
+    Column("output_shapes", TEXT, "Output shapes, where known"),
+    Column("dtype", TEXT, "Element type of its inputs"),
+    Column("count", INTEGER, "Calls"),
+    Column("total_us", REAL, "Their summed duration"),
+    Column("mean_us", REAL, "Their mean duration"),
+    Column("flops", REAL, "Operations in one call"),
+    Column("moved_bytes", REAL, "Inputs plus outputs of one call"),
+    Column("flops_per_byte", REAL, "Arithmetic intensity"),
+    Column("tflop_per_s", REAL, "Achieved rate of operations"),
+    Column("gb_per_s", REAL, "Achieved rate of data, cache hits included"),
+    Column("bound", TEXT, "`compute`, `memory` or `launch`"),
+    Column("busiest_pipe", TEXT, "The pipe with the highest ratio, such as `aic_mte2`"),
+    Column("compute_share", REAL, "`tflop_per_s` as a share of the peak"),
+    Column("bandwidth_share", REAL, "`gb_per_s` as a share of the peak"),
 )
 _KINDS = {
     "matmul": "matmul",
@@ -45,7 +43,7 @@ _KINDS = {
     **dict.fromkeys(("attention", "attentiongrad"), "attention"),
     **dict.fromkeys(ELEMENTWISE, "elementwise"),
 }
-_SHARES_NEED_PEAKS = prose(tr("So are the shares of a peak."), HOW_TO_GIVE)
+_SHARES_NEED_PEAKS = prose(tr("Shares of an unknown peak are left out."), HOW_TO_GIVE)
 _MEMORY_BOUND = tr(
     "Memory-bound means that a transfer pipe is busier than the computing ones. Those also move "
     "data within the core and from the cache, so the bandwidth may be far from its peak."

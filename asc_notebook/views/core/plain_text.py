@@ -14,27 +14,27 @@ _PLACE_AND_CODE = re.compile(r"(.{1,50}:\d+  .*?)((?: \(\w{1,12}\))?)")
 
 def overview_text(overview: Overview) -> str:
     figures = [part.label for part in overview.split] + overview.facts
-    lines = [*notice_lines(overview.warnings), overview.heading, printable(overview.verdict)]
+    lines = [*notice_lines(overview.warnings), overview.heading, without_controls(overview.verdict)]
     lines += [*(f"  {figure}" for figure in figures), *notice_lines(overview.remarks)]
     for first in overview.findings[:1]:
         advice = tr("First advice: {title}.").format(title=first.headline)
-        lines.append(printable(prose(advice, first.fix)))
+        lines.append(without_controls(prose(advice, first.fix)))
     return "\n".join([*lines, "", table_text(overview.table)]).strip("\n")
 
 
 def finding_text(finding: ShownFinding) -> str:
     lines = (finding.headline, finding.evidence, finding.fix)
-    return "\n".join(map(printable, filter(None, lines)))
+    return "\n".join(map(without_controls, filter(None, lines)))
 
 
 def notice_lines(notices: list[Notice]) -> list[str]:
-    return [f"{notice.label}: {printable(notice.text)}" for notice in notices]
+    return [f"{notice.label}: {without_controls(notice.text)}" for notice in notices]
 
 
 def table_text(table: TextTable) -> str:
-    rows = [[printable(cell) for cell in row] for row in (table.columns, *table.rows)]
+    rows = [[without_controls(cell) for cell in row] for row in (table.columns, *table.rows)]
     rows = [[_shortened(name), *cells] for name, *cells in rows] if table.rows else []
-    lines = [printable(table.title), aligned(rows, table.sides), table.note]
+    lines = [without_controls(table.title), aligned(rows, table.sides), table.note]
     return "\n".join(filter(None, lines))
 
 
@@ -50,7 +50,7 @@ def aligned(rows: Sequence[Sequence[str]], sides: Sequence[str] | None = None) -
     )
 
 
-def printable(text: str) -> str:
+def without_controls(text: str) -> str:
     """Spell out control characters, so that no name can move the cursor or recolour a terminal."""
     return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in text)
 

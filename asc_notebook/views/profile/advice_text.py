@@ -10,7 +10,7 @@ from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted, format_share, format_us
 from asc_notebook.tables.findings import MINOR_SHARE
 from asc_notebook.views.core.overview import ShownFinding, TextTable
-from asc_notebook.views.core.plain_text import printable
+from asc_notebook.views.core.plain_text import without_controls
 
 _WIDTH = 100
 
@@ -75,7 +75,7 @@ def advice_text(advice: pd.DataFrame, way_to_all: str | None) -> str:
     blocks = [verdict(advice)]
     for number, finding in enumerate(findings(advice, fold=bool(way_to_all)), start=1):
         lines = (finding.saving, finding.evidence, tr("Fix: {fix}").format(fix=finding.fix))
-        title = printable(f"{number}. {finding.title}")
+        title = without_controls(f"{number}. {finding.title}")
         blocks.append("\n".join([title, *(_wrapped(line, "   ") for line in lines)]))
     notes = [folded_note(advice, way_to_all) if way_to_all else "", *unchecked_notes(advice)]
     blocks.append("\n".join(_wrapped(note) for note in notes if note))
@@ -85,7 +85,7 @@ def advice_text(advice: pd.DataFrame, way_to_all: str | None) -> str:
 def _wrapped(text: str, indent: str = "") -> str:
     """Names and options stay in one piece, so that they can be copied and searched for."""
     return textwrap.fill(
-        printable(text),
+        without_controls(text),
         _WIDTH,
         initial_indent=indent,
         subsequent_indent=indent or "  ",
