@@ -20,8 +20,7 @@ from IPython.display import display
 import msgspec
 from asc_notebook.views.core import figures
 from asc_notebook.views.core.overview import Notice, ShownFinding, TextTable, overview
-from asc_notebook.views.core.report import report_bundle
-from asc_notebook.views.core.view import View
+from asc_notebook.views.core.view import View, report_bundle
 from asc_notebook.views.profile.card import card_bundle
 
 def bars():

@@ -2,9 +2,8 @@
 
 import pandas as pd
 
-from asc_notebook.views.core.markdown import markdown
 from asc_notebook.views.core.overview import TextTable, notices
-from asc_notebook.views.core.plain_text import table_text
+from asc_notebook.views.core.plain_text import markdown, table_text
 from tests.support.synthetic.profiles import profile_of
 
 TABLE = TextTable(["Name", "Time"], [["1e5", "0010"], ["  前向", "1.50"], ["a|*b*", "n/a"]])

@@ -114,7 +114,7 @@ class Benchmark:
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
         from asc_notebook.views.compare.plots import resource_views
-        from asc_notebook.views.core.report import report_bundle
+        from asc_notebook.views.core.view import report_bundle
 
         data = self._data
         others = [view for kind, view in resource_views(data).items() if kind in self._plots]

@@ -207,7 +207,7 @@ class Comparison:
         return f"<Comparison: {self.verdict}, {work}{words.signed(self.change)} per step>"
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
-        from asc_notebook.views.core.report import report_bundle
+        from asc_notebook.views.core.view import report_bundle
 
         data = self._data
         figures, *others = words.tables(data)

@@ -14,7 +14,7 @@ from asc_notebook.common.messages import prose, tr
 from asc_notebook.store.atomic import replacing
 from asc_notebook.tables.digest import Digest
 from asc_notebook.views.compare import comparison as words
-from asc_notebook.views.core.markdown import markdown
+from asc_notebook.views.core.plain_text import markdown
 from asc_notebook.views.core.wording import notices_of
 
 DEFAULT_ROWS = words.ROWS

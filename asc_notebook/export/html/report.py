@@ -14,8 +14,7 @@ from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.views.core import columns
 from asc_notebook.views.core.overview import Notice
 from asc_notebook.views.core.plain_text import overview_text
-from asc_notebook.views.core.report import bounded
-from asc_notebook.views.core.view import View
+from asc_notebook.views.core.view import View, bounded
 from asc_notebook.views.profile.advice import advised_overview
 from asc_notebook.views.profile.card import TABS, card_payload
 from asc_notebook.views.profile.indexes import Indexes

@@ -18,8 +18,7 @@ from asc_notebook.views.core import palette
 from asc_notebook.views.core.figures import new_figure
 from asc_notebook.views.core.overview import Notice, ShownFinding
 from asc_notebook.views.core.plain_text import table_text
-from asc_notebook.views.core.report import report_bundle
-from asc_notebook.views.core.view import View
+from asc_notebook.views.core.view import View, report_bundle
 from asc_notebook.views.profile import advice_text
 
 _MOST_FINDINGS, _MOST_LABELLED, _MOST_COLUMNS = 3, 12, 1024

@@ -1,6 +1,6 @@
-"""A figure with its data, and the forms in which a notebook stores it."""
+"""A figure with its data, and the forms in which a notebook stores a result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import msgspec
 from PIL.Image import Image
 
+from asc_notebook.common.messages import clipped, tr_count
 from asc_notebook.views.core import columns
-from asc_notebook.views.core.overview import Overview
-from asc_notebook.views.core.plain_text import overview_text
+from asc_notebook.views.core.overview import Notice, Overview, ShownFinding, TextTable
+from asc_notebook.views.core.plain_text import finding_text, overview_text, table_text
 from asc_notebook.views.png import drawing, text_pictures
 
 # Bokeh is imported on use: it takes longer than all the rest of a result that has only tables.
@@ -87,10 +88,7 @@ class View:
         return text_pictures.titled(self.title, self._picture(), self.note if self._build else "")
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
-        top = Overview(self.heading)
-        pictures = [text_pictures.overview(top), self._titled_picture()]
-        text = "\n\n".join(filter(None, [overview_text(top), self._text or repr(self)]))
-        return bundle(lambda detail: payload(top, [self._panel(detail)]), pictures, text)
+        return report_bundle(self.heading, parts=[self])
 
 
 def payload(overview: Overview, panels: list[Panel], tabbed: bool = False) -> dict[str, Any]:
@@ -126,3 +124,65 @@ def _plot(figure: Figure) -> Panel:
     # references depend on their order.
     encoded = msgspec.json.encode(json_item(figure), enc_hook=lambda number: number.item()).decode()
     return {"kind": "plot", "figure": encoded, "sources": sources}
+
+
+_MOST_ROWS, _MOST_NOTICES = 200, 20
+
+
+def report_bundle(
+    heading: str,
+    verdict: str = "",
+    notices: Sequence[Notice] = (),
+    parts: Sequence[TextTable | View] = (),
+    findings: Sequence[ShownFinding] = (),
+) -> dict[str, Any]:
+    """What `_repr_mimebundle_` returns. The parts stand below the findings, in order.
+
+    A plot is `View(title, note, build)`, where `build` makes a figure from `figures.new_figure`.
+    """
+    content = bounded(Overview(heading, verdict, list(notices), findings=list(findings)))
+    parts = [bounded_table(part) if isinstance(part, TextTable) else part for part in parts]
+    pictures = [text_pictures.overview(content), *map(text_pictures.advice, content.findings)]
+    top = msgspec.structs.replace(content, findings=[])
+    texts = [overview_text(top), *map(finding_text, content.findings)]
+    for part in parts:
+        if isinstance(part, TextTable):
+            pictures.append(text_pictures.table(part))
+            texts.append(table_text(part))
+        else:
+            pictures.append(part._titled_picture())
+            texts += [part._text or repr(part)] if part.note or len(parts) == 1 else []
+
+    def describe(detail: float) -> dict[str, Any]:
+        panels = [table_panel(p) if isinstance(p, TextTable) else p._panel(detail) for p in parts]
+        return payload(content, panels)
+
+    return bundle(describe, pictures, "\n\n".join(filter(None, texts)))
+
+
+def table_panel(table: TextTable) -> Panel:
+    return {"kind": "table", **msgspec.structs.asdict(table), "figures": table.figure_columns}
+
+
+def bounded(content: Overview) -> Overview:
+    """An output's size must not grow with the number of problems or the length of names."""
+    notices = [Notice(n.severity, clipped(n.text)) for n in content.notices[:_MOST_NOTICES]]
+    if more := len(content.notices[_MOST_NOTICES:]):
+        text = tr_count(
+            "{more:,} more notice is in `problems`.",
+            "{more:,} more notices are in `problems`.",
+            more,
+        )
+        notices.append(Notice("info", text.format(more=more)))
+    findings = [
+        msgspec.structs.replace(finding, evidence=clipped(finding.evidence))
+        for finding in content.findings[:_MOST_NOTICES]
+    ]
+    table = bounded_table(content.table)
+    return msgspec.structs.replace(content, notices=notices, findings=findings, table=table)
+
+
+def bounded_table(table: TextTable) -> TextTable:
+    shown = table.head(_MOST_ROWS)
+    shown.rows = [[clipped(cell, 300) for cell in row] for row in shown.rows]
+    return shown

@@ -11,7 +11,7 @@ from asc_notebook.tables.memory.use import AllocatorState, place_text
 from asc_notebook.tables.profile_data import device_label
 from asc_notebook.tables.source_text import short_place
 from asc_notebook.views.core.overview import TextTable
-from asc_notebook.views.core.report import report_bundle
+from asc_notebook.views.core.view import report_bundle
 from asc_notebook.views.core.wording import notices_of, tensor_text, text
 
 _MOST_ROWS, _LONGEST_STATEMENT = 12, 80

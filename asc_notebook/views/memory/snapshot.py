@@ -12,8 +12,7 @@ from asc_notebook.tables.memory.snapshot import SnapshotData
 from asc_notebook.tables.memory.use import place_text
 from asc_notebook.tables.source_text import without_folder
 from asc_notebook.views.core.overview import Notice, TextTable
-from asc_notebook.views.core.report import report_bundle
-from asc_notebook.views.core.view import View
+from asc_notebook.views.core.view import View, report_bundle
 from asc_notebook.views.core.wording import notices_of, text
 from asc_notebook.views.memory.curve import memory_figure
 

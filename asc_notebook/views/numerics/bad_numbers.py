@@ -15,7 +15,7 @@ from asc_notebook.tables.numerics import (
     Written,
 )
 from asc_notebook.views.core.overview import Notice, TextTable
-from asc_notebook.views.core.report import report_bundle
+from asc_notebook.views.core.view import report_bundle
 from asc_notebook.views.core.wording import cells_of, line_text, notices_of, tensor_text
 
 _MOST_INPUTS = 12

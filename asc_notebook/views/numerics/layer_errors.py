@@ -11,8 +11,7 @@ from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import UNKNOWN, counted
 from asc_notebook.views.core import figures, palette
 from asc_notebook.views.core.overview import TextTable
-from asc_notebook.views.core.report import report_bundle
-from asc_notebook.views.core.view import View
+from asc_notebook.views.core.view import View, report_bundle
 from asc_notebook.views.core.wording import cells_of, notices_of, tensor_text, text
 
 _MOST_ROWS, _ROWS_BEFORE, _MOST_POINTS = 10, 3, 1500

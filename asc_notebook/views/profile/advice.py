@@ -9,7 +9,7 @@ from asc_notebook.analysis.rules import Diagnosis
 from asc_notebook.common.messages import tr
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.views.core.overview import Overview, ShownFinding, overview
-from asc_notebook.views.core.report import report_bundle
+from asc_notebook.views.core.view import report_bundle
 from asc_notebook.views.profile import advice_text
 
 WAY_TO_ALL = tr("The table has them all, as in pd.DataFrame(advice).")

@@ -12,8 +12,7 @@ from asc_notebook.common.units import UNKNOWN, counted, format_share, format_us
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.figures import new_figure, style_legend
 from asc_notebook.views.core.overview import Notice, TextTable
-from asc_notebook.views.core.report import report_bundle
-from asc_notebook.views.core.view import View
+from asc_notebook.views.core.view import View, report_bundle
 from asc_notebook.views.core.wording import format_rate
 
 _MOST_POINTS, _ROWS = 500, 12
