@@ -4,12 +4,11 @@ import sys
 
 import click
 
-from asc_notebook.cli.commands.bench import bench
 from asc_notebook.cli.commands.cluster import cluster
 from asc_notebook.cli.commands.compare import compare
 from asc_notebook.cli.commands.info import info
 from asc_notebook.cli.commands.profile import advise, export, summary, top
-from asc_notebook.cli.commands.run import run
+from asc_notebook.cli.commands.run import bench, run
 from asc_notebook.cli.failures import ReportingGroup, report
 from asc_notebook.common.messages import tr
 

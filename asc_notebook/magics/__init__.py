@@ -3,13 +3,10 @@
 from IPython.core.interactiveshell import InteractiveShell
 
 from asc_notebook.magics.npubench import BenchMagics
-from asc_notebook.magics.npucheck import CheckMagics
 from asc_notebook.magics.npuinfo import InfoMagics
-from asc_notebook.magics.npumem import MemoryMagics
 from asc_notebook.magics.npuprof import ProfileMagics
-
-MAGICS = (ProfileMagics, BenchMagics, MemoryMagics, CheckMagics, InfoMagics)
+from asc_notebook.magics.probes import ProbeMagics
 
 
 def register(shell: InteractiveShell) -> None:
-    shell.register_magics(*MAGICS)
+    shell.register_magics(ProfileMagics, BenchMagics, ProbeMagics, InfoMagics)

@@ -1,13 +1,15 @@
-"""`asc-notebook run`."""
+"""The commands that run code: `run` and `bench`."""
 
 import tempfile
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from asc_notebook.api.compare.sweeping import DEFAULT_WARMUP
+from asc_notebook.api.compare.benchmark import benchmark_document, benchmark_text
+from asc_notebook.api.compare.sweeping import DEFAULT_WARMUP, Sweep
 from asc_notebook.api.profile import Profile
 from asc_notebook.api.profile_output import exported_document, overview_text, write_report
 from asc_notebook.api.recording import programs
@@ -129,3 +131,35 @@ def _delivery(job: RunSettings, name: str) -> programs.Deliver:
 def _rescued(profile: Profile) -> Path:
     """Save a profile whose report was interrupted to a temporary folder."""
     return profile.save(Path(tempfile.mkdtemp(prefix="asc_notebook_")) / "interrupted.npuprof")
+
+
+@click.command(
+    help=tr("Time models at several batch sizes, without a profiler."),
+    epilog="\b\nasc-notebook bench --models resnet50,bert,gpt --batch-size 32,64,128",
+)
+@click.option("--no-profile", is_flag=True, help=tr("Leave out the profiled pass."))
+@with_job
+def bench(job: RunSettings) -> int:
+    if not job.models:
+        message = tr("Name the models with --models, or as profiling.model in --config.")
+        raise click.UsageError(message)
+    flags, sizes = job.flags, job.batch_sizes
+    workloads = [job.workload(model) for model in job.models]
+    calls = {"repeat": flags["steps"], "warmup": job.warmup(DEFAULT_WARMUP)}
+    with programs.keeping_stdout_clean(flags["as_json"]):
+        sweep = Sweep(recording_options(flags | calls), profiled=not flags["no_profile"])
+    report = job.report("benchmark")
+    try:
+        with programs.keeping_stdout_clean(flags["as_json"]):
+            sweep.run_models(workloads, sizes, partial(click.echo, err=True))
+    finally:
+        if result := sweep.result([plot for plot, is_wanted in job.plots.items() if is_wanted]):
+            if flags["as_json"]:
+                print_json(benchmark_document(result))
+            else:
+                click.echo(benchmark_text(result))
+            with writing(report):
+                result.export(report, overwrite=flags["overwrite"])
+    if not sweep.has_timings:
+        raise click.UsageError(tr("Every setting ran out of memory. Choose smaller batch sizes."))
+    return 0

@@ -1,4 +1,4 @@
-"""`%npumem` and `%%npumem`."""
+"""The magics that run code under a probe: `%%npumem` and `%%npucheck`, and their line forms."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from IPython.core.displayhook import DisplayHook
 from IPython.core.magic import Magics, magics_class
 
 from asc_notebook.api.memory.probing import MemoryProbe
+from asc_notebook.api.numerics.number_check import NumberProbe
 from asc_notebook.api.recording.options import recording_options
 from asc_notebook.common.interrupts import uninterrupted
 from asc_notebook.common.messages import tr
@@ -16,17 +17,25 @@ _REPEAT_HELP = tr(
     "Run the code N times, and say whether it leaks: the line, the shape, the bytes per repeat, "
     "the holder and the fix. Use 5 or more, and more than any cache needs to fill."
 )
-_PARSER = Parser("npumem")
-_PARSER.add_recording_option("repeat", help=_REPEAT_HELP)
-_PARSER.add_recording_option("device")
-_PARSER.add_quiet()
+_NPUMEM = Parser("npumem")
+_NPUMEM.add_recording_option("repeat", help=_REPEAT_HELP)
+_NPUMEM.add_recording_option("device")
+_NPUMEM.add_quiet()
+
+_DEVICE_HELP = tr(
+    "Check only the results on npu[:N], cuda[:N] or cpu. The default, auto, checks every device. "
+    "Tensors are never moved."
+)
+_NPUCHECK = Parser("npucheck")
+_NPUCHECK.add_recording_option("device", help=_DEVICE_HELP)
+_NPUCHECK.add_quiet()
 
 
 @magics_class
-class MemoryMagics(Magics):
+class ProbeMagics(Magics):
     @code_magic
     @uninterrupted
-    @_PARSER.documenting
+    @_NPUMEM.documenting
     def npumem(
         self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None
     ) -> Any:
@@ -63,7 +72,7 @@ class MemoryMagics(Magics):
             report.at_peak(by="kind")
         """
         __tracebackhide__ = True
-        use = Invocation(self.shell, _PARSER, line, cell, local_ns)
+        use = Invocation(self.shell, _NPUMEM, line, cell, local_ns)
         asks_for_state = cell is None and not use.has_code and use.options["repeat"] is None
         code = None if asks_for_state else use.compiled(tr("there is no code to measure"))
         with use.preparing():
@@ -77,5 +86,47 @@ class MemoryMagics(Magics):
         keeps_value = not DisplayHook.semicolon_at_end_of_expression(use.code)
         try:
             return probe.run(code.run, text, keeps_value, is_output)
+        finally:
+            use.deliver(probe.result)
+
+    @code_magic
+    @uninterrupted
+    @_NPUCHECK.documenting
+    def npucheck(
+        self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None
+    ) -> Any:
+        """Find the first operator that makes a NaN or an Inf, forward or backward.
+
+        Usage::
+
+            %%npucheck [NAME] [OPTIONS]
+            CODE
+
+            %npucheck [OPTIONS] CODE
+
+        It reports the first operator that makes a NaN from inputs without one, or an Inf from
+        finite inputs, with its module, line, shapes and input ranges. Deliberate infinities, as in
+        an attention mask, and the contents of ``empty`` tensors raise no alarm.
+
+        The code runs once and to its end, but slower: the device is waited for after every
+        operator. The result goes to the variable NAME and to ``_npucheck``; its ``first`` is None
+        if all is well.
+
+        {options}
+
+        Examples::
+
+            %%npucheck check
+            loss_fn(model(batch), labels).backward()
+
+            check.first.module, check.first.line
+        """
+        __tracebackhide__ = True
+        use = Invocation(self.shell, _NPUCHECK, line, cell, local_ns)
+        code = use.compiled(tr("there is no code to check"))
+        with use.preparing():
+            probe = NumberProbe(recording_options(use.options))
+        try:
+            return probe.run(code.run, [*use.variables.maps])
         finally:
             use.deliver(probe.result)
