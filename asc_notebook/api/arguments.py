@@ -21,6 +21,7 @@ from asc_notebook.common.errors import OptionError
 from asc_notebook.common.limits import Limits
 from asc_notebook.common.messages import tr
 
+FilePath = str | os.PathLike[str]
 _Public = TypeVar("_Public", bound=Callable[..., Any])
 # Any other text would count as true as well, although "no" and "false" mean the opposite.
 _PLAIN_SWITCHES = ("", "1", "true", "yes", "on")

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import pandas as pd
 
 from asc_notebook.analysis.redaction.identities import names_by_key, with_short_forms
 from asc_notebook.analysis.redaction.redactor import Redactor, redacted
+from asc_notebook.api.arguments import FilePath
 from asc_notebook.common.messages import tr
 from asc_notebook.common.plain_values import plain_value, with_none
 from asc_notebook.export.html.page import write_page
@@ -27,44 +28,48 @@ from asc_notebook.views.core.plain_text import overview_text, table_text
 from asc_notebook.views.core.view import MIME_TYPE
 
 
-def export_result(
-    result: Any,
-    path: str | os.PathLike[str],
-    redact: bool,
-    *,
-    table: pd.DataFrame | None = None,
-    document: object = None,
-    sources: Sequence[str | Path | None] = (),
-    known: object = None,
-    overwrite: bool = False,
-) -> Path:
-    """Write whatever displays in a cell as HTML, its `table` as CSV, and its `document` as JSON.
+class Exportable(NamedTuple):
+    """A result in each form that can be exported.
 
-    `sources` are the paths of its captures, and `known` their `info`: redaction learns from both.
+    Attributes:
+        result: Whatever displays in a cell, for HTML.
+        table: The rows of a CSV file.
+        document: The content of a JSON file, or None if the result has no such form.
+        sources: The paths of the result's captures, which are protected and which redaction hides.
+        known: The captures' `info`, from which redaction learns names.
     """
-    target = Path(path).expanduser()
-    forms = {".html": result, ".csv": table, ".json": document}
-    if target.name.lower().endswith(".trace.json"):
-        message = tr("{path} cannot be written: only a profile exports as a trace.")
-        raise ValueError(message.format(path=target))
-    suffix = suffix_of(target, (suffix for suffix, form in forms.items() if form is not None))
-    check_target(target, sources, overwrite)
 
-    def cleaned(content: Any) -> Any:
-        return redacted_content(content, sources, known) if redact else content
+    result: Any
+    table: pd.DataFrame
+    document: object = None
+    sources: Sequence[str | Path | None] = ()
+    known: object = None
 
-    with replacing(target) as file:
-        if suffix == ".csv" and table is not None:
-            texts = table.select_dtypes(exclude=["number", "bool"])
-            write_table(table.assign(**cleaned(with_none(texts).to_dict("list"))), file)
-        elif suffix == ".json":
-            plain = cleaned(msgspec.to_builtins(document, enc_hook=plain_value))
-            file.write(msgspec.json.format(msgspec.json.encode(plain), indent=1) + b"\n")
-        else:
-            bundle = result._repr_mimebundle_()
-            payload, text = cleaned([bundle[MIME_TYPE], bundle["text/plain"]])
-            write_page(payload, text, file)
-    return target
+    def write(self, path: FilePath, redact: bool, overwrite: bool) -> Path:
+        """Write the form that the path's suffix names, and return the path."""
+        target = Path(path).expanduser()
+        if target.name.lower().endswith(".trace.json"):
+            message = tr("{path} cannot be written: only a profile exports as a trace.")
+            raise ValueError(message.format(path=target))
+        forms = {".html": self.result, ".csv": self.table, ".json": self.document}
+        suffix = suffix_of(target, (suffix for suffix, form in forms.items() if form is not None))
+        check_target(target, self.sources, overwrite)
+
+        def cleaned(content: Any) -> Any:
+            return redacted_content(content, self.sources, self.known) if redact else content
+
+        with replacing(target) as file:
+            if suffix == ".csv":
+                texts = self.table.select_dtypes(exclude=["number", "bool"])
+                write_table(self.table.assign(**cleaned(with_none(texts).to_dict("list"))), file)
+            elif suffix == ".json":
+                plain = cleaned(msgspec.to_builtins(self.document, enc_hook=plain_value))
+                file.write(msgspec.json.format(msgspec.json.encode(plain), indent=1) + b"\n")
+            else:
+                bundle = self.result._repr_mimebundle_()
+                payload, text = cleaned([bundle[MIME_TYPE], bundle["text/plain"]])
+                write_page(payload, text, file)
+        return target
 
 
 def prepare_target(

@@ -1,6 +1,5 @@
 """Opens captures and saved profiles. A capture of raw data is parsed first."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from asc_notebook.analysis.profile.call_tree_checks import (
     with_lost_links_reported,
 )
 from asc_notebook.analysis.profile.selection import select
-from asc_notebook.api.arguments import checked
+from asc_notebook.api.arguments import FilePath, checked
 from asc_notebook.api.profile import Profile
 from asc_notebook.assemble import assemble
 from asc_notebook.assemble.attribution import with_lines
@@ -32,7 +31,7 @@ from asc_notebook.tables.profile_data import ProfileData
 
 @checked
 def load(
-    path: str | os.PathLike[str],
+    path: FilePath,
     *,
     rank: int | None = None,
     device: int | None = None,

@@ -1,6 +1,5 @@
 """The Profile class."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +12,7 @@ from asc_notebook.analysis.roofline import roofline
 from asc_notebook.analysis.roofline.peaks import peaks_of
 from asc_notebook.analysis.rules import advise
 from asc_notebook.api.advice import Advice, Roofline
-from asc_notebook.api.arguments import checked
+from asc_notebook.api.arguments import FilePath, checked
 from asc_notebook.api.exporting import shareable
 from asc_notebook.api.memory.reports import MemoryReport
 from asc_notebook.common.messages import tr
@@ -246,9 +245,7 @@ class Profile:
         """
         return MemoryReport(captured_memory(self._data))
 
-    def save(
-        self, path: str | os.PathLike[str], *, redact: bool = False, overwrite: bool = False
-    ) -> Path:
+    def save(self, path: FilePath, *, redact: bool = False, overwrite: bool = False) -> Path:
         """Write one `.npuprof` file, which `load` opens in this and every later release.
 
         Args:
@@ -274,9 +271,7 @@ class Profile:
         npuprof.save(shareable(self._data, redact), file, copy_mark(self._data, npuprof.SUFFIX))
         return file
 
-    def export(
-        self, path: str | os.PathLike[str], *, redact: bool = False, overwrite: bool = False
-    ) -> Path:
+    def export(self, path: FilePath, *, redact: bool = False, overwrite: bool = False) -> Path:
         """Write a file for someone who has none of our tools.
 
         Args:

@@ -1,6 +1,6 @@
 """What the commands print and write for a Profile."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -63,20 +63,19 @@ def findings_text(profile: Profile, advice: pd.DataFrame, show_all: bool) -> str
     return f"{heading(profile._data)}\n\n{text}"
 
 
-def check_targets(profile: Profile, targets: Sequence[Path], overwrite: bool) -> None:
-    """Raise what `write_file` would for any of the targets, before one of them is written."""
+def write_files(
+    profile: Profile, targets: Sequence[Path], redact: bool, overwrite: bool
+) -> Iterator[Path]:
+    """Check every target, then save or export to each as its suffix says, and yield its path."""
     # This import is slow, and most commands do without it.
     from asc_notebook.export.formats import PROFILE_SUFFIXES
 
     for target in targets:
         suffix_of(target, (*PROFILE_SUFFIXES, npuprof.SUFFIX))
         check_profile_target(target, profile._data, overwrite)
-
-
-def write_file(profile: Profile, target: Path, redact: bool, overwrite: bool) -> Path:
-    """Save or export the profile, as the target's suffix says."""
-    write = profile.save if target.suffix.lower() == npuprof.SUFFIX else profile.export
-    return write(target, redact=redact, overwrite=overwrite)
+    for target in targets:
+        write = profile.save if target.suffix.lower() == npuprof.SUFFIX else profile.export
+        yield write(target, redact=redact, overwrite=overwrite)
 
 
 def write_report(

@@ -12,6 +12,8 @@ from IPython.core.interactiveshell import InteractiveShell
 from asc_notebook.common.interrupts import users_code
 from asc_notebook.common.messages import tr
 
+# The variables of the scope that calls a magic. None stands for those of the notebook.
+LocalNames = dict[str, Any] | None
 _EXECUTION_COUNT = re.compile(r"In\[(\d+)\]")
 
 
@@ -19,12 +21,7 @@ class Cell:
     """A magic's code. It is compiled on creation, so that compiling is not measured."""
 
     def __init__(
-        self,
-        shell: InteractiveShell,
-        code: str,
-        local_names: dict[str, Any] | None,
-        *,
-        magic_line: str | None,
+        self, shell: InteractiveShell, code: str, local_names: LocalNames, magic_line: str | None
     ) -> None:
         __tracebackhide__ = True
         self._shell = shell
@@ -75,12 +72,11 @@ class Cell:
         with self._shell.compile.extra_flags(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT):
             code = self._shell.compile(tree, self._filename, mode)
         if code.co_flags & inspect.CO_COROUTINE:
-            raise UsageError(
-                tr(
-                    "A magic cannot run top-level `await`. The code was not run; put it inside "
-                    "`with asc_notebook.profile() as run:` instead."
-                )
+            message = tr(
+                "A magic cannot run top-level `await`. The code was not run; put it inside `with "
+                "asc_notebook.profile() as run:` instead."
             )
+            raise UsageError(message)
         return code
 
 

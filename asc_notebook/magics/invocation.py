@@ -16,7 +16,7 @@ from asc_notebook.common.errors import OptionError, RecordingError
 from asc_notebook.common.interrupts import breakable
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.magics.arguments import Parser
-from asc_notebook.magics.cell import Cell
+from asc_notebook.magics.cell import Cell, LocalNames
 
 _HIDES_LINES = re.compile(r"\s*(%%(time|timeit|prun))\b")
 
@@ -36,7 +36,7 @@ class Invocation:
         parser: Parser,
         line: str,
         cell: str | None,
-        local_names: dict[str, Any] | None = None,
+        local_names: LocalNames = None,
     ) -> None:
         assert shell is not None
         self.shell, self.parser, self._local_names = shell, parser, local_names

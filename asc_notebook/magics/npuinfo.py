@@ -1,7 +1,7 @@
 """`%npuinfo`."""
 
 import math
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, line_magic, magics_class, needs_local_scope, no_var_expand
@@ -12,6 +12,7 @@ from asc_notebook.api.machine.self_test import self_test
 from asc_notebook.common.errors import RecordingError
 from asc_notebook.common.messages import tr
 from asc_notebook.magics.arguments import Parser
+from asc_notebook.magics.cell import LocalNames
 
 _WATCH_S = 600.0
 
@@ -48,7 +49,7 @@ class InfoMagics(Magics):
     @needs_local_scope
     @line_magic
     @_PARSER.documenting
-    def npuinfo(self, line: str, local_ns: dict[str, Any] | None = None) -> None:
+    def npuinfo(self, line: str, local_ns: LocalNames = None) -> None:
         """Show the NPUs, their processes and topology, the versions, and any fault in the set-up.
 
         Usage::

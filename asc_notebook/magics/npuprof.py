@@ -15,7 +15,7 @@ from asc_notebook.common.errors import CaptureError, RecordingError
 from asc_notebook.common.interrupts import uninterrupted
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.magics.arguments import Parser
-from asc_notebook.magics.cell import Cell
+from asc_notebook.magics.cell import Cell, LocalNames
 from asc_notebook.magics.invocation import Invocation, code_magic
 
 _COMPARISON = "_npucompare"
@@ -34,9 +34,7 @@ _PARSER.add_quiet()
 class ProfileMagics(Magics):
     @code_magic
     @_PARSER.documenting
-    def npuprof(
-        self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None
-    ) -> Any:
+    def npuprof(self, line: str, cell: str | None = None, local_ns: LocalNames = None) -> Any:
         """Profile PyTorch code, and show where its time went.
 
         Usage::

@@ -11,6 +11,7 @@ from asc_notebook.api.recording.options import recording_options
 from asc_notebook.common.interrupts import uninterrupted
 from asc_notebook.common.messages import tr
 from asc_notebook.magics.arguments import Parser
+from asc_notebook.magics.cell import LocalNames
 from asc_notebook.magics.invocation import Invocation, code_magic
 
 _REPEAT_HELP = tr(
@@ -36,9 +37,7 @@ class ProbeMagics(Magics):
     @code_magic
     @uninterrupted
     @_NPUMEM.documenting
-    def npumem(
-        self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None
-    ) -> Any:
+    def npumem(self, line: str, cell: str | None = None, local_ns: LocalNames = None) -> Any:
         """Show who holds memory now, or the peak and the leaks of some code.
 
         Usage::
@@ -92,9 +91,7 @@ class ProbeMagics(Magics):
     @code_magic
     @uninterrupted
     @_NPUCHECK.documenting
-    def npucheck(
-        self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None
-    ) -> Any:
+    def npucheck(self, line: str, cell: str | None = None, local_ns: LocalNames = None) -> Any:
         """Find the first operator that makes a NaN or an Inf, forward or backward.
 
         Usage::

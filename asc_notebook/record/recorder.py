@@ -91,9 +91,9 @@ class Recorder:
             message = tr("No temporary folder can be made ({error}). Set TMPDIR.")
             raise RecordingError(message.format(error=error)) from None
         backend = AscendBackend if self.target.backend == "npu" else KinetoBackend
-        self._backend = backend(self.target, options, self.folder, self.problems)
+        self.backend = backend(self.target, options, self.folder, self.problems)
         try:
-            self._backend.check()
+            self.backend.check()
         except RecordingError:
             self.discard()
             raise
@@ -145,13 +145,9 @@ class Recorder:
     def tracing(self) -> Tracing:
         return self._tracer.tracing if self._tracer else Tracing()
 
-    @property
-    def held_bytes(self) -> int:
-        return self._backend.held_bytes
-
     def write_files(self, was_interrupted: bool) -> Path | None:
         """Return the capture's folder, or None if the profiler never ran to its end."""
-        capture = self._backend.write_files() if self._has_run else None
+        capture = self.backend.write_files() if self._has_run else None
         options = self.options.described(self.target.backend)
         self.notes.info["options"] = {**options, "steps_from": self.stepper.source}
         self.notes.aliases = {alias: encodable(name) for name, alias in self._aliases.items()}
@@ -172,7 +168,7 @@ class Recorder:
         options, patches, tracer = self.options, self._until_stop, None
         try:
             if self._code_started:
-                self._backend.check()
+                self.backend.check()
             budget = Budget(self.target, options.max_ops, uninterrupted(self.stepper.cut))
             # Naming the modules takes a while, so it is done before anything is measured.
             if options.lines:
@@ -180,7 +176,7 @@ class Recorder:
                 tracer = Tracer(journal, options.include, self._running_frames())
             if options.memory:
                 use_up_old_block_warning()
-            self._backend.start()
+            self.backend.start()
         except RecordingError as error:
             if not self._code_started:
                 raise
@@ -248,7 +244,7 @@ class Recorder:
             self.problems.error(message)
             return
         try:
-            self._backend.stop()
+            self.backend.stop()
             self._has_run = True
         except RecordingError as error:
             self.problems.error(prose(tr("Nothing was recorded."), str(error)))

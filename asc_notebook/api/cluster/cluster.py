@@ -1,10 +1,9 @@
 """The Cluster class."""
 
-import os
 from collections.abc import Iterator
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import pandas as pd
@@ -12,9 +11,9 @@ import pandas as pd
 from asc_notebook.analysis.cluster import rank_means
 from asc_notebook.analysis.cluster.rules import advise_cluster
 from asc_notebook.api.advice import Advice
-from asc_notebook.api.arguments import checked
+from asc_notebook.api.arguments import FilePath, checked
 from asc_notebook.api.cluster.ranks import RankSource
-from asc_notebook.api.exporting import export_result, redacted_content
+from asc_notebook.api.exporting import Exportable, redacted_content
 from asc_notebook.api.loading import load
 from asc_notebook.api.profile import Profile
 from asc_notebook.common.messages import prose, tr
@@ -25,10 +24,8 @@ from asc_notebook.tables.cluster import ClusterData, rank_ranges
 from asc_notebook.views.cluster import text
 from asc_notebook.views.core import plain_text
 from asc_notebook.views.core.overview import TextTable
+from asc_notebook.views.core.view import View
 from asc_notebook.views.profile.advice_text import advice_text
-
-if TYPE_CHECKING:
-    from asc_notebook.views.core.view import View
 
 
 @checked
@@ -97,7 +94,7 @@ class Cluster:
         )
         return Advice(advise_cluster(self._data), heading)
 
-    def heat_map(self) -> "View":
+    def heat_map(self) -> View:
         """Draw each rank's split of a step, coloured by how far it is above the lowest.
 
         Returns:
@@ -110,9 +107,7 @@ class Cluster:
 
         return heat_map_view(self._data)
 
-    def export(
-        self, path: str | os.PathLike[str], *, redact: bool = False, overwrite: bool = False
-    ) -> Path:
+    def export(self, path: FilePath, *, redact: bool = False, overwrite: bool = False) -> Path:
         """Write the result to a file.
 
         Args:
@@ -131,15 +126,8 @@ class Cluster:
         Example:
             >>> path = job.export("job.json", redact=True)
         """
-        return export_result(
-            self,
-            path,
-            redact,
-            table=self.steps,
-            document=self._document(),
-            sources=self._paths(),
-            overwrite=overwrite,
-        )
+        forms = Exportable(self, self.steps, self._document(), self._paths())
+        return forms.write(path, redact, overwrite)
 
     def _paths(self) -> list[Path]:
         """Return the paths of the job and of its ranks, which redaction hides."""

@@ -1,6 +1,5 @@
 """Opens the captures of all ranks of one job."""
 
-import os
 import re
 from collections import Counter
 from concurrent.futures import Executor
@@ -9,7 +8,7 @@ from typing import NamedTuple
 
 from asc_notebook.algorithms.intervals import bounds, timed
 from asc_notebook.analysis.cluster import Doubt, combine
-from asc_notebook.api.arguments import checked
+from asc_notebook.api.arguments import FilePath, checked
 from asc_notebook.api.cluster.cluster import Cluster
 from asc_notebook.api.cluster.ranks import Outcome, RankSource, reduce_all
 from asc_notebook.common.errors import CaptureError
@@ -30,7 +29,7 @@ _CLOCK_SKEW_NS = 2 * 10**9
 
 @checked
 def load_cluster(
-    path: str | os.PathLike[str], executor: Executor | None = None, *, limits: Limits | None = None
+    path: FilePath, executor: Executor | None = None, *, limits: Limits | None = None
 ) -> Cluster:
     """Open the captures of all ranks of a job, and reduce each to a few small tables.
 

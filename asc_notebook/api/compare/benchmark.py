@@ -1,25 +1,22 @@
 """The result of `%%npubench`."""
 
-import os
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from asc_notebook.analysis.compare.benchmark import BenchmarkData
-from asc_notebook.api.arguments import checked
-from asc_notebook.api.exporting import export_result, report_text
+from asc_notebook.api.arguments import FilePath, checked
+from asc_notebook.api.exporting import Exportable, report_text
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.plain_values import with_none
 from asc_notebook.common.units import counted
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.profile_data import device_label
 from asc_notebook.views.compare import benchmark as words
+from asc_notebook.views.core.view import View, report_bundle
 from asc_notebook.views.core.wording import notices_of
-
-if TYPE_CHECKING:
-    from asc_notebook.views.core.view import View
 
 
 @checked
@@ -68,7 +65,7 @@ class Benchmark:
             problems.warning(prose(objection, advice))
         return problems.table()
 
-    def plot(self) -> "View":
+    def plot(self) -> View:
         """Draw a bar for each setting, with its spread.
 
         Returns:
@@ -81,9 +78,7 @@ class Benchmark:
 
         return speed_view(self._data)
 
-    def export(
-        self, path: str | os.PathLike[str], *, redact: bool = False, overwrite: bool = False
-    ) -> Path:
+    def export(self, path: FilePath, *, redact: bool = False, overwrite: bool = False) -> Path:
         """Write the result to a file.
 
         Args:
@@ -103,10 +98,7 @@ class Benchmark:
             >>> path = sizes.export("sizes.csv")
         """
         table = self.table.assign(measured_on=device_label(self.info))
-        document = benchmark_document(self)
-        return export_result(
-            self, path, redact, table=table, document=document, overwrite=overwrite
-        )
+        return Exportable(self, table, benchmark_document(self)).write(path, redact, overwrite)
 
     def __repr__(self) -> str:
         settings = counted(len(self.table), "setting", "settings")
@@ -114,7 +106,6 @@ class Benchmark:
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
         from asc_notebook.views.compare.plots import resource_views
-        from asc_notebook.views.core.view import report_bundle
 
         data = self._data
         others = [view for kind, view in resource_views(data).items() if kind in self._plots]

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import pandas as pd
@@ -14,8 +14,8 @@ from asc_notebook.analysis.compare.changes import GROUPINGS
 from asc_notebook.analysis.compare.comparison import ComparisonData, check_usable, compared
 from asc_notebook.analysis.compare.digest import comparable
 from asc_notebook.analysis.compare.significance import CONFIDENCE, MIN_EFFECT
-from asc_notebook.api.arguments import checked, is_real
-from asc_notebook.api.exporting import export_result
+from asc_notebook.api.arguments import FilePath, checked, is_real
+from asc_notebook.api.exporting import Exportable
 from asc_notebook.api.loading import load
 from asc_notebook.api.profile import Profile
 from asc_notebook.api.recording.context_manager import Recording
@@ -24,12 +24,10 @@ from asc_notebook.common.messages import printable, tr
 from asc_notebook.read.exported.summary import is_exported_json, read_summary
 from asc_notebook.tables.digest import Digest
 from asc_notebook.views.compare import comparison as words
+from asc_notebook.views.core.view import View, report_bundle
 from asc_notebook.views.core.wording import notices_of
 
-if TYPE_CHECKING:
-    from asc_notebook.views.core.view import View
-
-Side = Profile | Recording | str | os.PathLike[str]
+Side = Profile | Recording | FilePath
 
 
 @checked
@@ -116,7 +114,7 @@ class Comparison:
             raise ValueError(tr("n must not be negative, not {n}").format(n=n))
         return self._data.changes(by)[:n]
 
-    def waterfall(self, by: str | None = None) -> "View":
+    def waterfall(self, by: str | None = None) -> View:
         """Draw the way from the baseline's step to the current one, a bar for each large change.
 
         Args:
@@ -132,9 +130,7 @@ class Comparison:
 
         return waterfall_view(self._data, by)
 
-    def export(
-        self, path: str | os.PathLike[str], *, redact: bool = False, overwrite: bool = False
-    ) -> Path:
+    def export(self, path: FilePath, *, redact: bool = False, overwrite: bool = False) -> Path:
         """Write the comparison to a file.
 
         Args:
@@ -155,22 +151,12 @@ class Comparison:
         """
         data = replace(self._data, shows_code=False, names=("", "")) if redact else self._data
         result = Comparison(data, self._sources)
-        return result._write(path, redact, result._document(), overwrite)
+        return result._exportable(result._document()).write(path, redact, overwrite)
 
-    def _write(
-        self, path: str | os.PathLike[str], redact: bool, document: object, overwrite: bool
-    ) -> Path:
+    def _exportable(self, document: object) -> Exportable:
         infos = [self._data.baseline.info, self._data.current.info]
-        return export_result(
-            self,
-            path,
-            redact,
-            table=self._rows(),
-            document=document,
-            sources=[*self._sources, *(info.source for info in infos)],
-            known=msgspec.to_builtins(infos),
-            overwrite=overwrite,
-        )
+        sources = [*self._sources, *(info.source for info in infos)]
+        return Exportable(self, self._rows(), document, sources, msgspec.to_builtins(infos))
 
     def _rows(self) -> pd.DataFrame:
         """Return the rankings of every grouping as one table, for CSV."""
@@ -207,7 +193,6 @@ class Comparison:
         return f"<Comparison: {self.verdict}, {work}{words.signed(self.change)} per step>"
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
-        from asc_notebook.views.core.view import report_bundle
 
         data = self._data
         figures, *others = words.tables(data)

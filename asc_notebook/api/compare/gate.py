@@ -1,7 +1,5 @@
 """The regression gate behind `asc-notebook compare`."""
 
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +28,7 @@ class Gate:
     def __init__(
         self, baseline: str, current: str, threshold: float, rows: int, **opening: Any
     ) -> None:
-        opened = partial(digest_of, **opening)
-        sides = _side("--baseline", baseline, opened), _side("--current", current, opened)
+        sides = _side("--baseline", baseline, opening), _side("--current", current, opening)
         data = compared(*sides, min(threshold, MIN_EFFECT), run_names(baseline, current, {}))
         if len(errors := data.problems.message[data.problems.severity == "error"]):
             raise CaptureError(prose(*errors))
@@ -53,15 +50,15 @@ class Gate:
             with replacing(target) as file:
                 file.write(self.markdown.encode())
         else:
-            self._result._write(target, False, self.document, overwrite)
+            self._result._exportable(self.document).write(target, redact=False, overwrite=overwrite)
 
 
-def _side(flag: str, path: str, opened: Callable[[str], Digest]) -> Digest:
+def _side(flag: str, path: str, opening: dict[str, Any]) -> Digest:
     # An unset variable in a CI script must not stand for the current folder.
     if not path.strip():
         raise CaptureError(tr("{flag} is empty.").format(flag=flag))
     try:
-        return opened(path)
+        return digest_of(path, **opening)
     except CaptureError as error:
         raise CaptureError(f"{flag}: {error}") from None
 

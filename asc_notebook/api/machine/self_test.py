@@ -44,14 +44,10 @@ class SelfTest(NamedTuple):
         return all(check.result != "FAILED" for check in self.checks)
 
     def text(self) -> str:
-        heading = tr(
-            "Self-test of asc_notebook {version} on {device}, Python {python}, {machine}"
-        ).format(
-            version=package_version("asc_notebook"),
-            device=self.device,
-            python=platform.python_version(),
-            machine=platform.machine(),
-        )
+        message = tr("Self-test of asc_notebook {version} on {device}, Python {python}, {machine}")
+        host = {"python": platform.python_version(), "machine": platform.machine()}
+        version = package_version("asc_notebook")
+        heading = message.format(version=version, device=self.device, **host)
         notices = [Notice(problem.severity, problem.message) for problem in self.problems]
         failed = tr("The self-test FAILED. Please paste all of this into a bug report.")
         outcome = tr("The self-test passed.") if self.passed else failed

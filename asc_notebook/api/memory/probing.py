@@ -93,21 +93,16 @@ class MemoryProbe:
             message = tr("The code ended early with {type}; the report is partial.")
             self._problems.warning(message.format(type=type(error).__name__))
             try:
-                self._report(watch, text, error)
+                self._report(watch, text, is_output, error, value=None)
             except Exception as failure:
                 message = tr("The memory report is lost: {failure}")
                 print(message.format(failure=failure), file=sys.stderr)
             raise
-        self._report(watch, text, None, value, is_output)
+        self._report(watch, text, is_output, error=None, value=value)
         return value
 
     def _report(
-        self,
-        watch: Any,
-        text: str,
-        error: BaseException | None,
-        value: Any = None,
-        is_output: bool = False,
+        self, watch: Any, text: str, is_output: bool, error: BaseException | None, value: Any
     ) -> None:
         typed = self._scope.shell.history_manager.input_hist_raw
         count = len(typed) - 1

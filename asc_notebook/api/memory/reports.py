@@ -1,6 +1,5 @@
 """The results of `%npumem`, `%%npumem` and `Profile.memory_report`."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from asc_notebook.analysis.memory import lifetimes
-from asc_notebook.api.arguments import checked
-from asc_notebook.api.exporting import export_result
+from asc_notebook.api.arguments import FilePath, checked
+from asc_notebook.api.exporting import Exportable
 from asc_notebook.common.units import counted, format_bytes
 from asc_notebook.tables.memory.use import AllocatorState, MemoryUse
 from asc_notebook.tables.profile_data import device_label
@@ -114,9 +113,7 @@ class MemoryReport:
         """
         return lifetimes.lifetimes(self._memory)
 
-    def export(
-        self, path: str | os.PathLike[str], *, redact: bool = False, overwrite: bool = False
-    ) -> Path:
+    def export(self, path: FilePath, *, redact: bool = False, overwrite: bool = False) -> Path:
         """Write the report to a file.
 
         Args:
@@ -135,15 +132,8 @@ class MemoryReport:
             >>> path = report.export("blocks.csv")
         """
         shown = MemoryReport(replace(self._memory, sources={})) if redact else self
-        return export_result(
-            shown,
-            path,
-            redact,
-            table=self.blocks,
-            sources=[self.info["source"]],
-            overwrite=overwrite,
-            known=[self.info],
-        )
+        forms = Exportable(shown, self.blocks, sources=[self.info["source"]], known=[self.info])
+        return forms.write(path, redact, overwrite)
 
     def __repr__(self) -> str:
         peak = format_bytes(float("nan") if self.peak_bytes is None else self.peak_bytes)

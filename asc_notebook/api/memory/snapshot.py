@@ -1,6 +1,5 @@
 """`load_snapshot` and its result."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from asc_notebook.analysis.memory.snapshots import live_by_stack, with_curves
-from asc_notebook.api.arguments import checked
+from asc_notebook.api.arguments import FilePath, checked
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.limits import Limits
 from asc_notebook.common.messages import tr
@@ -75,7 +74,7 @@ class Snapshot:
 
 @checked
 def load_snapshot(
-    path: str | os.PathLike[str], *, device: int | None = None, limits: Limits | None = None
+    path: FilePath, *, device: int | None = None, limits: Limits | None = None
 ) -> Snapshot:
     """Open a pickled snapshot of torch_npu's or CUDA's allocator.
 

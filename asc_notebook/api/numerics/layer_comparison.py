@@ -117,12 +117,11 @@ def compare_layers(
         if names:
             problems.warning(message.format(modules=listed([*names])))
     if model is reference:
-        problems.warning(
-            tr(
-                "The model and the reference are one object. `half()` and `to()` change a model in "
-                "place, so convert a `copy.deepcopy` of it."
-            )
+        message = tr(
+            "The model and the reference are one object. `half()` and `to()` change a model in "
+            "place, so convert a `copy.deepcopy` of it."
         )
+        problems.warning(message)
     ours, theirs = layer_errors.describe(model), layer_errors.describe(reference)
     if tolerance is None:
         types = {*ours.split(), *theirs.split(), *(row["dtype"] for row in rows)}

@@ -108,17 +108,14 @@ class NumberProbe:
             message = tr("A gradient scaler ran. It expects some overflows, and skips those steps.")
             problems.info(message)
         if any(device.startswith("npu") for device in watch.devices) and _saturates():
-            problems.warning(
-                tr(
-                    "This NPU saturates: an overflow gives the largest finite number and no Inf, "
-                    "so it is not seen here. Chips since Atlas A2 give Inf with "
-                    "INF_NAN_MODE_ENABLE=1."
-                )
+            message = tr(
+                "This NPU saturates: an overflow gives the largest finite number and no Inf, so it "
+                "is not seen here. Chips since Atlas A2 give Inf with INF_NAN_MODE_ENABLE=1."
             )
+            problems.warning(message)
         devices = sorted(watch.devices)
-        self.result = NumberCheck(
-            CheckedNumbers(findings, watch.checked, devices, sources.texts, problems.table())
-        )
+        numbers = CheckedNumbers(findings, watch.checked, devices, sources.texts, problems.table())
+        self.result = NumberCheck(numbers)
 
 
 def _came_in(arrival: Arrival) -> str:

@@ -203,7 +203,7 @@ def _with_distortions(data: ProfileData, recorder: Recorder) -> Profile:
     problems.extend_from(data.problems)
     if slower := slowdown(data, recorder.tracing, recorder.addition_ns):
         problems.warning(slower)
-    if larger := inflated_peak(data, recorder.held_bytes):
+    if larger := inflated_peak(data, recorder.backend.held_bytes):
         problems.warning(larger)
         data.info.setdefault("doubts", {}).setdefault("memory", larger)
     if recorder.stepper.was_cut and not recorder.notes.steps:

@@ -1,11 +1,10 @@
 """`profile()`: records a block of code."""
 
-import os
 import sys
 from collections.abc import Iterable
-from types import FrameType, TracebackType
+from types import FrameType
 
-from asc_notebook.api.arguments import checked
+from asc_notebook.api.arguments import FilePath, checked
 from asc_notebook.api.profile import Profile
 from asc_notebook.api.recording.code_recording import CodeRecording
 from asc_notebook.common.errors import RecordingError
@@ -48,12 +47,7 @@ class Recording:
         return self
 
     @uninterrupted
-    def __exit__(
-        self,
-        error_type: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, error_type: object, error: BaseException | None, traceback: object) -> None:
         assert self._recording is not None
         self._release_guard()
         drop_own_frames(error)
@@ -96,9 +90,9 @@ def profile(
     lines: bool = True,
     include: str | Iterable[str] = (),
     graph: bool = False,
-    save: str | os.PathLike[str] | None = None,
+    save: FilePath | None = None,
     overwrite: bool = False,
-    keep_raw: str | os.PathLike[str] | None = None,
+    keep_raw: FilePath | None = None,
 ) -> Recording:
     """Profile a block of code. The keywords are the options of `%%npuprof`.
 

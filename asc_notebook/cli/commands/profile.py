@@ -81,7 +81,6 @@ def export(
     if not targets + outputs:
         raise click.UsageError(tr("Name a file to write, such as report.html."))
     with usage_errors(ValueError, OSError):
-        profile_output.check_targets(profile, targets + outputs, overwrite)
-        for target in targets + outputs:
-            click.echo(profile_output.write_file(profile, target, redact, overwrite))
+        for path in profile_output.write_files(profile, targets + outputs, redact, overwrite):
+            click.echo(path)
     print_notices(profile_output.notice_lines(profile, redact=redact))

@@ -59,11 +59,8 @@ class ModelWorkload:
 
     def described(self) -> dict[str, Any]:
         """The entries that this workload adds to a result's `info["options"]`."""
-        return {
-            "train": self.train,
-            "seq_len": self.sequence_length,
-            "dtype": self.dtype or "as built",
-        }
+        dtype = self.dtype or "as built"
+        return {"train": self.train, "seq_len": self.sequence_length, "dtype": dtype}
 
     def build(self, batch_size: int, target: Target) -> Callable[[], object]:
         """Return one step: a forward pass, or with `train` also backward and the optimizer."""
