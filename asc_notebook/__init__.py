@@ -12,7 +12,7 @@ from asc_notebook.api.compare.comparison import Comparison, compare
 from asc_notebook.api.loading import load
 from asc_notebook.api.machine.devices import devices
 from asc_notebook.api.memory.snapshot import load_snapshot
-from asc_notebook.api.numerics.layer_comparison import compare_layers
+from asc_notebook.api.numerics import compare_layers
 from asc_notebook.api.profile import Profile
 from asc_notebook.api.recording.context_manager import Recording, profile
 from asc_notebook.common.errors import CaptureError, RecordingError

@@ -21,7 +21,7 @@ from asc_notebook.read import read_capture
 from asc_notebook.read.archives import unpacked
 from asc_notebook.read.decode.blocks import text_blocks
 from asc_notebook.read.reading import Reading
-from asc_notebook.record.ascend.raw_capture import can_parse, parsed_copy
+from asc_notebook.record.ascend.parser_process import can_parse, parsed_copy
 from asc_notebook.record.options import check_count, package_names
 from asc_notebook.store.npuprof import is_saved_profile, open_saved
 from asc_notebook.tables.capture import Capture

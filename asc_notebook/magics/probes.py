@@ -6,7 +6,7 @@ from IPython.core.displayhook import DisplayHook
 from IPython.core.magic import Magics, magics_class
 
 from asc_notebook.api.memory.probing import MemoryProbe
-from asc_notebook.api.numerics.number_check import NumberProbe
+from asc_notebook.api.numerics import NumberProbe
 from asc_notebook.api.recording.options import recording_options
 from asc_notebook.common.interrupts import uninterrupted
 from asc_notebook.common.messages import tr

@@ -1,8 +1,10 @@
 """Turns raw Ascend data into tables with the vendor's parsers, which work in place.
 
-Each runs in a process of its own, with progress and a time limit.
+Each runs in a process of its own, with progress and a time limit. A user's capture is parsed as a
+temporary copy.
 """
 
+import json
 import math
 import os
 import shutil
@@ -11,7 +13,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from asc_notebook.common.errors import RecordingError
@@ -19,6 +22,8 @@ from asc_notebook.common.interrupts import breakable, uninterrupted
 from asc_notebook.common.messages import tr
 from asc_notebook.common.progress import progress_bar
 from asc_notebook.hardware.installation import find_msprof
+from asc_notebook.record.ascend.vendor_errors import errors_in, quoted
+from asc_notebook.record.torch_import import is_installed
 
 LIMIT_VARIABLE = "ASC_NOTEBOOK_PARSE_SECONDS"
 _DEFAULT_LIMIT_S = 1800
@@ -35,6 +40,64 @@ import runpy, sys
 sys.path[:] = sys.argv[3:]
 runpy.run_path(sys.argv[1], run_name="__main__")
 """
+
+
+def can_parse(folder: Path) -> bool:
+    """Whether torch_npu or msprof is installed, whichever this raw capture needs."""
+    is_cann_run = not (folder / "FRAMEWORK").is_dir()
+    has_cann_data = is_cann_run or bool(cann_runs(folder))
+    return _suits_torch_npu(folder) or (has_cann_data and find_msprof() is not None)
+
+
+@contextmanager
+def parsed_copy(folder: Path) -> Iterator[tuple[Path, str]]:
+    """Yield the copy, however far parsing got, and what the tools said of any failure."""
+    with tempfile.TemporaryDirectory(prefix="asc_notebook_") as temporary:
+        # The tools accept few characters in a path, and know a run by its name.
+        is_cann_run = not (cann_runs(folder) or (folder / "FRAMEWORK").is_dir())
+        name = "PROF_000001_0_copy" if is_cann_run else "copy_ascend_pt"
+        copy = Path(temporary).resolve() / name
+        shutil.copytree(folder, copy, copy_function=_copy_file, ignore=_unwanted)
+        printed = []
+        if _suits_torch_npu(folder):
+            _ask_for_all_tables(copy)
+            printed += parse_with_torch_npu(copy)
+        if not (copy / TRACE).is_file() and find_msprof():
+            for run in [copy] if is_cann_run else cann_runs(copy):
+                printed += parse_with_msprof(run)
+        said = quoted(tr("The parser said: {quotes}"), errors_in(printed))
+        yield copy, said.replace(str(copy), str(folder))
+
+
+def _suits_torch_npu(folder: Path) -> bool:
+    return (folder / "FRAMEWORK").is_dir() and is_installed("torch_npu")
+
+
+def _copy_file(source: str, target: str) -> None:
+    """Skip pipes, devices and broken links."""
+    if Path(source).is_file():
+        shutil.copyfile(source, target)
+
+
+def _unwanted(folder: str, names: list[str]) -> list[str]:
+    """The names not to copy: earlier output, and links to folders, which may lead anywhere."""
+    paths = [Path(folder, name) for name in names]
+    return [p.name for p in paths if p.name == OUTPUT or (p.is_symlink() and p.is_dir())]
+
+
+def _ask_for_all_tables(copy: Path) -> None:
+    """Rewrite the capture's settings, since older releases of the parser obey nothing else.
+
+    The settings may ask for a database alone, or to delete CANN's tables, HBM bandwidth included.
+    """
+    for file in copy.glob("profiler_info*.json"):
+        with suppress(ValueError, KeyError, TypeError, RecursionError):
+            info = json.loads(file.read_bytes())
+            info["config"]["experimental_config"] |= {
+                "_data_simplification": False,
+                "_export_type": "text",
+            }
+            file.write_text(json.dumps(info))
 
 
 @uninterrupted

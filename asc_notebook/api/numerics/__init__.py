@@ -1,1 +1,0 @@
-"""Checks for NaN and Inf, and for layers whose results differ."""
