@@ -29,10 +29,8 @@ def collectives_table(capture: Capture, kernels: pd.DataFrame) -> pd.DataFrame:
             capture.payload_bytes.reindex(own.span).set_axis(own.index)
         ),
     )
-    parts = [COLLECTIVES.conform(table), details[~details.index.isin(found)]]
-    parts = [part for part in parts if len(part)] or parts[:1]
-    table = pd.concat(parts).sort_values("start_ns", kind="stable", ignore_index=True)
-    return COLLECTIVES.conform(table)
+    table = COLLECTIVES.joined([table, details[~details.index.isin(found)]])
+    return table.sort_values("start_ns", kind="stable", ignore_index=True)
 
 
 def allocations_table(capture: Capture, operators: Operators) -> pd.DataFrame:

@@ -1,6 +1,5 @@
 """Takes a live recording's marks out of its spans, and puts the user's range names back."""
 
-import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
@@ -40,5 +39,4 @@ def _step_ranges(marks: pd.DataFrame, notes: RecordingNotes) -> pd.DataFrame:
         for step in notes.steps
         if step.start in time and step.end in time
     ]
-    ranges = np.array(rows, dtype="int64").reshape(-1, 3)
-    return pd.DataFrame(ranges, columns=STEP_RANGES.column_names)
+    return pd.DataFrame(rows, columns=STEP_RANGES.column_names, dtype="int64")

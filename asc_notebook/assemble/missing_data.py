@@ -24,15 +24,15 @@ def report_missing_data(data: ProfileData, capture: Capture, is_backlog: pd.Seri
     if count := int(is_backlog.sum()):
         message = tr(
             "The device was still busy with {kernels} ({time}) launched before the capture began. "
-            "They are in the tables and rankings, but in no step."
+            "Such kernels are in the tables and rankings, but in no step."
         )
         time = format_ns(data.kernels.duration_ns[is_backlog].sum())
         problems.info(message.format(kernels=counted(count, "kernel", "kernels"), time=time))
         data = replace(data, kernels=data.kernels[~is_backlog])
     if count := int(has_broken_counters(data.kernels).sum()):
         message = tr(
-            "The counters of {kernels} give a core far more time than the kernel took. They stay "
-            "in `kernels`, and are left out of advice and plots."
+            "The counters of {kernels} give a core far more time than the kernel took. Such "
+            "kernels stay in `kernels`, and are left out of advice and plots."
         )
         problems.info(message.format(kernels=counted(count, "kernel", "kernels")))
     if not data.on_cpu:
@@ -55,8 +55,8 @@ def _report_missing_kernels(data: ProfileData, problems: Problems) -> None:
     elif len(data.kernels):
         if len(missing) and data.kernels.start_ns.notna().any():
             message = tr(
-                "Device data is missing for {steps} ({numbers}). They count as neither idle nor "
-                "fast, and are left out of the per-step means."
+                "Device data is missing for {steps} ({numbers}). Such steps count as neither idle "
+                "nor fast, and are left out of the per-step means."
             )
             steps = counted(len(missing), "step", "steps")
             problems.warning(message.format(steps=steps, numbers=listed([*missing])))
@@ -81,13 +81,13 @@ def _report_unattributed(data: ProfileData, problems: Problems, *, is_trace_cut:
     has_operators = data.events.op.notna().any()
     if has_operators and is_trace_cut:
         message = tr(
-            "{kernels} ({share} of kernel time) have no recorded launch in what is left of the "
-            "trace, which was cut short. They are shown as unattributed."
+            "There is no recorded launch in what is left of the trace, which was cut short, for "
+            "{kernels} ({share} of kernel time). Such kernels are shown as unattributed."
         )
     elif has_operators:
         message = tr(
-            "{kernels} ({share} of kernel time) have no recorded launch inside an operator, as in "
-            "graph mode. They are shown as unattributed."
+            "There is no recorded launch inside an operator for {kernels} ({share} of kernel "
+            "time), as in graph mode. Such kernels are shown as unattributed."
         )
     elif is_trace_cut:
         message = tr(

@@ -38,16 +38,15 @@ def spans_table(trace: Trace, meanings: list[LaneMeaning]) -> pd.DataFrame:
     """Return the trace's spans as SPANS, given the meaning of each of its lanes."""
     lane = trace.spans.lane.to_numpy()
     categories = np.array([Category.ALL.index(m.category) for m in meanings], dtype="int8")
-    columns = {
-        "name": categoricals.from_codes(trace.spans.name.to_numpy(), trace.names),
-        "category": pd.Categorical.from_codes(categories[lane], Category.ALL),
-        "process": categoricals.from_codes(lane, (meaning.process for meaning in meanings)),
-        "thread": categoricals.from_codes(lane, (meaning.thread for meaning in meanings)),
-        "thread_id": thread_ids(trace)[lane],
-        "start_ns": trace.spans.start_ns,
-        "duration_ns": optional(trace.spans.duration_ns.to_numpy()),
-    }
-    return SPANS.conform(pd.DataFrame(columns, copy=False))
+    return SPANS.of(
+        name=categoricals.from_codes(trace.spans.name.to_numpy(), trace.names),
+        category=pd.Categorical.from_codes(categories[lane], Category.ALL),
+        process=categoricals.from_codes(lane, (meaning.process for meaning in meanings)),
+        thread=categoricals.from_codes(lane, (meaning.thread for meaning in meanings)),
+        thread_id=thread_ids(trace)[lane],
+        start_ns=trace.spans.start_ns,
+        duration_ns=optional(trace.spans.duration_ns.to_numpy()),
+    )
 
 
 def thread_ids(trace: Trace) -> Integers:
@@ -70,8 +69,8 @@ def launches_table(spans: pd.DataFrame, tasks: pd.Series, callers: pd.Series) ->
     """Return LAUNCHES, given the positions in `spans` of tasks and of the call behind each."""
     calls = spans.iloc[callers.to_numpy()]
     start, end = bounds(calls)
-    columns = {"span": tasks.to_numpy(), "thread_id": calls.thread_id.to_numpy()}
-    return LAUNCHES.conform(pd.DataFrame({**columns, "start_ns": start, "end_ns": end}))
+    thread = calls.thread_id.to_numpy()
+    return LAUNCHES.of(span=tasks.to_numpy(), thread_id=thread, start_ns=start, end_ns=end)
 
 
 def op_details(trace: Trace) -> pd.DataFrame:
@@ -177,13 +176,12 @@ def read_counters(trace: Trace, foreign_pids: set[str]) -> pd.DataFrame:
     else:
         repeats = series_counts[sample]
         row, time = spread(first_row[sample], repeats)[1], np.repeat(time, repeats)
-    columns = {
-        "name": categoricals.from_codes(row, names),
-        "time_ns": time,
-        "value": np.array(values)[row],
-        "unit": categoricals.from_codes(row, units),
-    }
-    return COUNTERS.conform(pd.DataFrame(columns, copy=False))
+    return COUNTERS.of(
+        name=categoricals.from_codes(row, names),
+        time_ns=time,
+        value=np.array(values)[row],
+        unit=categoricals.from_codes(row, units),
+    )
 
 
 def _series(name: str, args: dict[str, object]) -> list[tuple[str, float, str | None]]:

@@ -47,13 +47,13 @@ class TensorCall:
 Indexed = TypeVar("Indexed", pd.DataFrame, pd.Series)
 
 
-def _table(name: str, row: str, /, **dtypes: object) -> Table:
-    return Table(name, row, *tuple(Column(column, dtype, "") for column, dtype in dtypes.items()))
+def _table(**dtypes: object) -> Table:
+    """A raw table is neither saved nor in the manual, so only the types of its columns matter."""
+    return Table("", "", *(Column(column, dtype, "") for column, dtype in dtypes.items()))
 
 
+# A span's index is its position.
 SPANS = _table(
-    "spans",
-    "a span; its index is its position",
     name=CODED,
     category=CODED,
     process=CODED,
@@ -62,26 +62,13 @@ SPANS = _table(
     start_ns=INTEGER,
     duration_ns=INTEGER,
 )
+# An operator's arguments, indexed by its span.
 OP_DETAILS = _table(
-    "op_details",
-    "an operator's arguments, indexed by its span",
-    input_shapes=CODED,
-    input_types=CODED,
-    stack=CODED,
-    sequence=OPTIONAL,
-    forward_thread=OPTIONAL,
+    input_shapes=CODED, input_types=CODED, stack=CODED, sequence=OPTIONAL, forward_thread=OPTIONAL
 )
-LAUNCHES = _table(
-    "launches",
-    "the moment on a host thread at which a device task was launched",
-    span=INTEGER,
-    thread_id=INTEGER,
-    start_ns=INTEGER,
-    end_ns=INTEGER,
-)
-STEP_RANGES = _table(
-    "step_ranges", "a step's range", step=INTEGER, start_ns=INTEGER, duration_ns=INTEGER
-)
+# The moment on a host thread at which a device task was launched.
+LAUNCHES = _table(span=INTEGER, thread_id=INTEGER, start_ns=INTEGER, end_ns=INTEGER)
+STEP_RANGES = _table(step=INTEGER, start_ns=INTEGER, duration_ns=INTEGER)
 
 
 @dataclass(eq=False)

@@ -55,6 +55,10 @@ class Table:
             columns |= {name: frame[name] for name in frame if name not in columns}
         return pd.DataFrame(columns, index=frame.index, copy=False)
 
+    def of(self, **columns: object) -> pd.DataFrame:
+        """Return a conformed table of these columns."""
+        return self.conform(pd.DataFrame(columns, copy=False))
+
     def joined(self, parts: list[pd.DataFrame], *, ignore_index: bool = True) -> pd.DataFrame:
         """Conform and concatenate the parts, without the empty ones, of which pandas warns."""
         filled = [self.conform(part) for part in parts if len(part)]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -51,10 +51,7 @@ def recorded_sites(capture: Capture, operators: Operators, include: tuple[str, .
 
 def site_reader(include: tuple[str, ...]) -> Callable[[str], Site]:
     """Return a function that finds the user's innermost line in a stack."""
-
-    @cache
-    def own(file: str) -> bool:
-        return is_own(file, include)
+    own = cache(partial(is_own, include=include))
 
     def site_of(stack: str) -> Site:
         frame = next((frame for frame in _FRAME.finditer(stack) if own(frame[1])), None)

@@ -306,11 +306,10 @@ def doubt_repeats(capture: Capture, kernels: pd.DataFrame) -> None:
         reason = tr(
             "The name, start and duration of {kernels} repeat another's, which makes up {share} of "
             "all kernel time."
-        ).format(
-            kernels=counted(len(repeats), "kernel", "kernels"),
-            share=format_share(repeats.sum() / total_ns),
         )
-        capture.doubt("time", reason, _OPEN_ORIGINALS)
+        count = counted(len(repeats), "kernel", "kernels")
+        share = format_share(repeats.sum() / total_ns)
+        capture.doubt("time", reason.format(kernels=count, share=share), _OPEN_ORIGINALS)
 
 
 def doubt_step_ranges(capture: Capture, ranges: pd.DataFrame) -> None:

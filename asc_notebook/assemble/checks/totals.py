@@ -142,15 +142,13 @@ def _step_table(capture: Capture, device: _Device) -> Iterator[Total]:
     first = inside.start_ns.groupby(step).min()
     last = (inside.start_ns + inside.duration_ns).groupby(step).max()
     extent_ns = TimeSet(first.to_numpy("int64"), last.to_numpy("int64")).total_ns
-    yield Total(
-        tr(
-            "The profiler's step table has {theirs} of compute and communication, but the kernels "
-            "come to {ours}."
-        ),
-        theirs=(steps.compute_ns + steps.exposed_communication_ns).sum(),
-        most=device.most_busy_ns,
-        least=TimeSet.of(inside).total_ns - device.helpers.sum(),
+    message = tr(
+        "The profiler's step table has {theirs} of compute and communication, but the kernels come "
+        "to {ours}."
     )
+    busy_ns = (steps.compute_ns + steps.exposed_communication_ns).sum()
+    least_ns = TimeSet.of(inside).total_ns - device.helpers.sum()
+    yield Total(message, busy_ns, most=device.most_busy_ns, least=least_ns)
     message = tr(
         "The profiler's step table has {theirs} of compute, but the kernels come to {ours}."
     )
@@ -196,15 +194,13 @@ def _type_totals(capture: Capture, device: _Device) -> Iterator[Total]:
     # A type has a row for each kind of core, and a table that was cut may hold only some.
     listed = pd.MultiIndex.from_frame(totals[["name", "core"]].dropna())
     is_listed = pd.MultiIndex.from_frame(kernels[["type", "core"]]).isin(listed)
-    yield Total(
-        tr(
-            "The profiler's op_statistic table has {theirs} of kernel time, but the kernels come "
-            "to {ours}."
-        ),
-        theirs=totals.total_ns.sum(),
-        most=kernels.duration_ns.sum() + device.helpers.sum(),
-        least=kernels.duration_ns[is_listed].sum(),
+    message = tr(
+        "The profiler's op_statistic table has {theirs} of kernel time, but the kernels come to "
+        "{ours}."
     )
+    most_ns = kernels.duration_ns.sum() + device.helpers.sum()
+    least_ns = kernels.duration_ns[is_listed].sum()
+    yield Total(message, totals.total_ns.sum(), most=most_ns, least=least_ns)
     message = tr(
         "The profiler's op_statistic table has {theirs} kernels besides the collectives, but "
         "{ours} were found."

@@ -33,29 +33,27 @@ def keep_one_device(
 def _read_types(file: Path, reading: Reading) -> pd.DataFrame:
     table = CsvTable(file, reading, *TYPES.header)
     keep_one_device(table)
-    columns = {
-        "name": table.text("OP Type").fillna("(unnamed)"),
-        "core": categoricals.rewrite(table.text("Core Type"), tasks.core_name),
-        "count": table.integer("Count"),
-        "total_ns": table.duration_ns("Total Time(us)"),
-        "min_ns": table.duration_ns("Min Time(us)"),
-        "max_ns": table.duration_ns("Max Time(us)"),
-    }
-    return TYPE_TOTALS.conform(pd.DataFrame(columns))
+    return TYPE_TOTALS.of(
+        name=table.text("OP Type").fillna("(unnamed)"),
+        core=categoricals.rewrite(table.text("Core Type"), tasks.core_name),
+        count=table.integer("Count"),
+        total_ns=table.duration_ns("Total Time(us)"),
+        min_ns=table.duration_ns("Min Time(us)"),
+        max_ns=table.duration_ns("Max Time(us)"),
+    )
 
 
 def _read_ops(file: Path, reading: Reading) -> pd.DataFrame:
     table = CsvTable(file, reading, *OPS.header)
-    columns = {
-        "name": table.text("Name").fillna("(unnamed)"),
-        "duration_ns": table.duration_ns("Host Total Duration(us)"),
-        "self_ns": table.duration_ns("Host Self Duration(us)"),
-        "device_ns": table.duration_ns("Device Total Duration(us)"),
-        "self_device_ns": table.duration_ns("Device Self Duration(us)"),
-        "stack": categoricals.rewrite(table.text("Call Stack"), stack_text),
-        "input_shapes": categoricals.rewrite(table.text("Input Shapes"), argument_list),
-    }
-    return schema.OPS.conform(pd.DataFrame(columns))
+    return schema.OPS.of(
+        name=table.text("Name").fillna("(unnamed)"),
+        duration_ns=table.duration_ns("Host Total Duration(us)"),
+        self_ns=table.duration_ns("Host Self Duration(us)"),
+        device_ns=table.duration_ns("Device Total Duration(us)"),
+        self_device_ns=table.duration_ns("Device Self Duration(us)"),
+        stack=categoricals.rewrite(table.text("Call Stack"), stack_text),
+        input_shapes=categoricals.rewrite(table.text("Input Shapes"), argument_list),
+    )
 
 
 def _read_steps(file: Path, reading: Reading) -> pd.DataFrame:
@@ -63,13 +61,11 @@ def _read_steps(file: Path, reading: Reading) -> pd.DataFrame:
     had_rows = len(table) > 0
     keep_one_device(table)
     if had_rows and not len(table):
-        reading.problems.warning(
-            tr(
-                "The step table has no row for device {device}, and was left out. It was taken "
-                "from another run or rank; keep each one's files in their own folder."
-            ).format(device=reading.device),
-            file,
+        message = tr(
+            "The step table has no row for device {device}, and was left out. It was taken from "
+            "another run or rank; keep each one's files in their own folder."
         )
+        reading.problems.warning(message.format(device=reading.device), file)
     columns = {
         "step": table.identifier("Step"),
         "compute_ns": table.duration_ns("Computing"),
@@ -89,13 +85,12 @@ def steps_table(split: pd.DataFrame) -> pd.DataFrame:
 
 def _read_memory(file: Path, reading: Reading) -> pd.DataFrame:
     table = _device_memory_rows(file, reading, MEMORY)
-    columns = {
-        "time_ns": table.timestamp_ns("Timestamp(us)"),
-        "component": table.text("Component").str.upper(),
-        "allocated_bytes": table.size_bytes("Total Allocated"),
-        "reserved_bytes": table.size_bytes("Total Reserved"),
-    }
-    return schema.MEMORY.conform(pd.DataFrame(columns, copy=False))
+    return schema.MEMORY.of(
+        time_ns=table.timestamp_ns("Timestamp(us)"),
+        component=table.text("Component").str.upper(),
+        allocated_bytes=table.size_bytes("Total Allocated"),
+        reserved_bytes=table.size_bytes("Total Reserved"),
+    )
 
 
 def _read_allocations(file: Path, reading: Reading) -> pd.DataFrame:
@@ -105,9 +100,8 @@ def _read_allocations(file: Path, reading: Reading) -> pd.DataFrame:
     if not table.find("Release Time(us)"):
         end = start + table.duration_ns("Duration(us)")
     # A block from before the capture is listed with a negative size.
-    size = table.size_bytes("Size").abs()
-    columns = {"name": table.text("Name"), "size_bytes": size, "start_ns": start, "end_ns": end}
-    blocks = schema.ALLOCATIONS.conform(pd.DataFrame(columns, copy=False))
+    name, size = table.text("Name"), table.size_bytes("Size").abs()
+    blocks = schema.ALLOCATIONS.of(name=name, size_bytes=size, start_ns=start, end_ns=end)
     return blocks.assign(allocated_bytes=table.size_bytes("Allocation Total Allocated"))
 
 
@@ -122,14 +116,13 @@ def _device_memory_rows(file: Path, reading: Reading, kind: FileFormat) -> CsvTa
 
 def _read_api(file: Path, reading: Reading) -> pd.DataFrame:
     table = CsvTable(file, reading, *API.header)
-    columns = {
-        "name": table.text("API Name"),
-        "count": table.integer("Count"),
-        "total_ns": table.duration_ns("Time(us)"),
-        "min_ns": table.duration_ns("Min(us)"),
-        "max_ns": table.duration_ns("Max(us)"),
-    }
-    return schema.API_TOTALS.conform(pd.DataFrame(columns))
+    return schema.API_TOTALS.of(
+        name=table.text("API Name"),
+        count=table.integer("Count"),
+        total_ns=table.duration_ns("Time(us)"),
+        min_ns=table.duration_ns("Min(us)"),
+        max_ns=table.duration_ns("Max(us)"),
+    )
 
 
 def _read_hbm(file: Path, reading: Reading) -> pd.DataFrame:

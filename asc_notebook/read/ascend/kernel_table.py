@@ -27,14 +27,6 @@ _DURATION = ("Duration(us)", "Task Duration(us)")
 _BEYOND_MICROSECONDS = 1e17
 # Starts lie 1 apart for each microsecond if they are in microseconds, and 1,000 if in nanoseconds.
 _NEARER_TO_NS = 30
-_TENSOR_COLUMNS = {
-    "input_shapes": "Input Shapes",
-    "input_types": "Input Data Types",
-    "input_formats": "Input Formats",
-    "output_shapes": "Output Shapes",
-    "output_types": "Output Data Types",
-    "output_formats": "Output Formats",
-}
 
 
 def _read_kernels(file: Path, reading: Reading) -> pd.DataFrame:
@@ -54,7 +46,7 @@ def _read_kernels(file: Path, reading: Reading) -> pd.DataFrame:
         "start_ns": table.timestamp_ns(*_START, written_in_ns=_starts_are_ns(table)),
         "duration_ns": table.duration_ns(*_DURATION),
         "is_communication": is_collective,
-        **{column: table.text(header, strip='"') for column, header in _TENSOR_COLUMNS.items()},
+        **{ours: table.text(theirs, strip='"') for ours, theirs in tasks.TENSOR_COLUMNS.items()},
         "block_count": blocks.mask(blocks.isin([0])),
         "shape_mode": table.text("OP State"),
         "hf32": tasks.yes_or_no(table.text("HF32 Eligible")),
@@ -98,16 +90,15 @@ def _read_tasks(file: Path, reading: Reading) -> pd.DataFrame:
         types = listed([*kind[is_guessed].unique()])
         reading.problems.warning(message.format(tasks=guessed, types=types), file)
     table.keep(is_known | is_guessed)
-    columns = {
-        "name": table.text("kernel_name").fillna("(unnamed)"),
-        "core": categoricals.rewrite(table.text("kernel_type"), tasks.core_name),
-        "stream": table.identifier("stream_id"),
-        "start_ns": table.timestamp_ns("task_start(us)"),
-        "duration_ns": table.duration_ns("task_time(us)"),
-        "is_communication": False,
-        "task": table.identifier("task_id"),
-    }
-    return schema.KERNELS.conform(pd.DataFrame(columns))
+    return schema.KERNELS.of(
+        name=table.text("kernel_name").fillna("(unnamed)"),
+        core=categoricals.rewrite(table.text("kernel_type"), tasks.core_name),
+        stream=table.identifier("stream_id"),
+        start_ns=table.timestamp_ns("task_start(us)"),
+        duration_ns=table.duration_ns("task_time(us)"),
+        is_communication=False,
+        task=table.identifier("task_id"),
+    )
 
 
 def _has_kernels(capture: Capture) -> bool:

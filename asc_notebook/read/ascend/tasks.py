@@ -12,6 +12,15 @@ from asc_notebook.tables.schema import Category
 COMMUNICATION_CORE = "COMMUNICATION"
 HARDWARE_PROCESS = "Ascend Hardware"
 COMMUNICATION_PROCESS = "Communication"
+# These match a CSV header such as `Input Shapes` too, since case and spaces are ignored.
+TENSOR_COLUMNS = {
+    "input_shapes": "inputShapes",
+    "input_types": "inputDataTypes",
+    "input_formats": "inputFormats",
+    "output_shapes": "outputShapes",
+    "output_types": "outputDataTypes",
+    "output_formats": "outputFormats",
+}
 
 # Newer CANN releases name the task after the kernel's kind, older ones after the core.
 _CORES = {

@@ -76,9 +76,7 @@ def _capture(export: Export) -> Capture:
     launches = connections.reset_index().merge(host.launches(), on="connectionId")
     launches = launches.assign(span=launches.task + first_task, end_ns=launches.start_ns)
     steps = export.timed("STEP_TIME", "id").dropna(subset="id")
-    steps = steps.assign(
-        step=steps.id, start_ns=steps.startNs, duration_ns=steps.endNs - steps.startNs
-    )
+    duration = steps.endNs - steps.startNs
     capture = Capture(
         info=_info(export),
         problems=export.reading.problems,
@@ -89,7 +87,7 @@ def _capture(export: Export) -> Capture:
         unfamiliar_tasks=device.unfamiliar.set_axis(device.unfamiliar.index + first_task),
         payload_bytes=device.payload_bytes.set_axis(device.payload_bytes.index + first_task),
         collectives=device.groups,
-        step_ranges=STEP_RANGES.conform(steps),
+        step_ranges=STEP_RANGES.of(step=steps.id, start_ns=steps.startNs, duration_ns=duration),
         counters=samples.read_counters(export),
     )
     capture.memory, capture.allocations = samples.read_memory(export)

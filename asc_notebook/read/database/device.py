@@ -10,14 +10,6 @@ from asc_notebook.read.database.export import Export, spans_of
 from asc_notebook.read.trace_tables import element_bytes
 from asc_notebook.tables.schema import COLLECTIVES, KERNELS, Category
 
-_TENSOR_COLUMNS = {
-    "input_shapes": "inputShapes",
-    "input_types": "inputDataTypes",
-    "input_formats": "inputFormats",
-    "output_shapes": "outputShapes",
-    "output_types": "outputDataTypes",
-    "output_formats": "outputFormats",
-}
 _OVERLAP_LANES = ("Computing", "Communication", "Communication(Not Overlapped)", "Free")
 
 
@@ -64,7 +56,7 @@ class Device:
 
     def _compute_info(self) -> pd.DataFrame:
         columns = ("name", "globalTaskId", "taskType", "opType", "blockNum", "blockDim", "opState")
-        wanted = (*columns, "hf32Eligible", *_TENSOR_COLUMNS.values())
+        wanted = (*columns, "hf32Eligible", *tasks.TENSOR_COLUMNS.values())
         info = self._export.database.read("COMPUTE_TASK_INFO", *wanted)
         info = info.dropna(subset="globalTaskId").drop_duplicates("globalTaskId")
         return info.set_index(info.globalTaskId)
@@ -100,7 +92,7 @@ class Device:
             hf32=tasks.yes_or_no(text(info.hf32Eligible)),
             **{
                 column: text(info[recorded], lambda value: value.strip('"') or None)
-                for column, recorded in _TENSOR_COLUMNS.items()
+                for column, recorded in tasks.TENSOR_COLUMNS.items()
             },
         )
         return kernels.join(self._counters().reindex(info.globalTaskId).set_axis(info.index))

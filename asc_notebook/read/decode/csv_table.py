@@ -103,26 +103,27 @@ class CsvTable:
             microseconds = pc.replace_substring_regex(cells, r"^(\d+)(\d{3})$", r"\1.\2")
         values = numbers.microseconds_to_ns(microseconds)
         self._report_unreadable(names, cells, values == LOST)
+        self._check_rounding(names, cells, values)
+        return pd.Series(numbers.optional(values))
+
+    def _check_rounding(self, names: tuple[str, ...], cells: pa.Array, values: np.ndarray) -> None:
+        """Warn of rounded times, and set to LOST those that have too few digits left."""
         # A time needs all its digits; in 1.73641E+15 the last one is worth three hours.
-        rounded = _matches(cells, r"^\d(\.\d{0,13})?[eE]\+?(09|9|1\d)$")
+        rows = _matches(cells, r"^\d(\.\d{0,13})?[eE]\+?(09|9|1\d)$")
         known = values[values != LOST]
-        if rounded.any():
-            values[rounded] = LOST
+        if rows.any():
+            values[rows] = LOST
             message = tr(
-                "{timestamps} in {column!r} are lost: a spreadsheet rounded them, as in {cell}."
+                "Lost {timestamps} in {column!r} that a spreadsheet rounded, as in {cell}."
             )
-            self._warn_of_rounding(message, names, cells, rounded)
         elif len(known) > 5 and (known > 10**18).all() and not (known % 10_000).any():
+            rows = values != LOST
             message = tr(
                 "{timestamps} in {column!r} are only good to 10 µs: a spreadsheet rounded them, as "
                 "in {cell}."
             )
-            self._warn_of_rounding(message, names, cells, values != LOST)
-        return pd.Series(numbers.optional(values))
-
-    def _warn_of_rounding(
-        self, message: str, names: tuple[str, ...], cells: pa.Array, rows: np.ndarray
-    ) -> None:
+        else:
+            return
         timestamps = counted(int(rows.sum()), "timestamp", "timestamps")
         first = cells[int(rows.argmax())].as_py()
         fault = message.format(timestamps=timestamps, column=self.find(*names), cell=first)

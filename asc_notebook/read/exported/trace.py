@@ -41,13 +41,11 @@ def _read(trace: Trace, reading: Reading) -> Capture:
         kernels["step"] = _kernel_steps(notes, len(kernels))
     except (ValueError, TypeError, OverflowError) as error:
         raise _damaged(trace, error) from None
-    reading.problems.info(
-        tr(
-            "An exported trace holds spans, launches and samples. For counters, lines and memory "
-            "blocks as well, open the capture or a .npuprof file."
-        ),
-        trace.file,
+    message = tr(
+        "An exported trace holds spans, launches and samples. For counters, lines and memory "
+        "blocks as well, open the capture or a .npuprof file."
     )
+    reading.problems.info(message, trace.file)
     # In an export, a task's correlation id is the position of the operator that launched it.
     launched = trace.task_args[trace.task_args.correlation.between(0, len(spans) - 1)]
     capture = Capture(

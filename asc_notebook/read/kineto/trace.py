@@ -158,14 +158,13 @@ def _report_other_accelerator(trace: Trace, meanings: list[LaneMeaning], reading
         if meaning.category != Category.OTHER and lane.cat not in _CUDA_CATEGORIES
     }
     if foreign:
-        reading.problems.warning(
-            tr(
-                "This trace has events of an accelerator that asc_notebook does not know, in the "
-                "categories {names}. They are read as those of a CUDA GPU, so check the figures "
-                "with its maker's tools; fixes that name CUDA may not apply."
-            ).format(names=listed(sorted(name[:40] for name in foreign))),
-            trace.file,
+        message = tr(
+            "This trace has events of an accelerator that asc_notebook does not know, in the "
+            "categories {names}. They are read as those of a CUDA GPU, so check the figures with "
+            "its maker's tools; fixes that name CUDA may not apply."
         )
+        names = listed(sorted(name[:40] for name in foreign))
+        reading.problems.warning(message.format(names=names), trace.file)
 
 
 def _info(header: dict[str, Any], on_cuda: bool, device: int | None) -> dict[str, Any]:
@@ -228,14 +227,12 @@ def _memory(
     if info["backend"] == "cpu" and on_device.any():
         kind = events.device_type[on_device].iloc[0]
         name = _DEVICE_NAMES.get(kind, tr("type {number}").format(number=kind))
-        reading.problems.warning(
-            tr(
-                "Tensors were allocated on an accelerator ({name}), but the trace holds none of "
-                "its events. All times are the host's, and say nothing of the device. Record with "
-                "the device among the profiler's activities."
-            ).format(name=name),
-            trace.file,
+        message = tr(
+            "Tensors were allocated on an accelerator ({name}), but the trace holds none of its "
+            "events. All times are the host's, and say nothing of the device. Record with the "
+            "device among the profiler's activities."
         )
+        reading.problems.warning(message.format(name=name), trace.file)
     events = events[events.device_type == _CPU if info["backend"] == "cpu" else on_device]
     if info["device"] is not None:
         events = events[events.device == info["device"]]
@@ -256,19 +253,17 @@ def _memory(
         allocated = np.cumsum(np.where(frees_older_block, 0, change))
         reserved = np.full(len(events), LOST)
     if not has_addresses:
-        reading.problems.info(
-            tr(
-                "This trace records neither addresses nor totals of memory. The curve counts what "
-                "was allocated during the capture, and blocks are matched to releases by size."
-            ),
-            trace.file,
+        message = tr(
+            "This trace records neither addresses nor totals of memory. The curve counts what was "
+            "allocated during the capture, and blocks are matched to releases by size."
         )
-    curve = {
-        "time_ns": time,
-        "component": info["backend"].upper(),
-        "allocated_bytes": optional(allocated),
-        "reserved_bytes": optional(reserved),
-    }
+        reading.problems.info(message, trace.file)
+    curve = MEMORY.of(
+        time_ns=time,
+        component=info["backend"].upper(),
+        allocated_bytes=optional(allocated),
+        reserved_bytes=optional(reserved),
+    )
     end = np.where(is_block, np.append(time, LOST)[release], time)
     lives = {
         "size_bytes": np.abs(change),
@@ -277,8 +272,7 @@ def _memory(
         "thread_id": thread_ids(trace)[events.lane.to_numpy()],
     }
     blocks = pd.DataFrame(lives)[is_block | frees_older_block]
-    allocations = ALLOCATIONS.conform(blocks).assign(thread_id=blocks.thread_id)
-    return MEMORY.conform(pd.DataFrame(curve)), allocations
+    return curve, ALLOCATIONS.conform(blocks).assign(thread_id=blocks.thread_id)
 
 
 def _releases(events: pd.DataFrame) -> np.ndarray:

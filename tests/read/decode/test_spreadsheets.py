@@ -105,7 +105,7 @@ def round_timestamps(capture, spelling):
 def test_rounded_timestamps_are_lost_and_durations_serve(copy_of):
     profile = an.load(round_timestamps(copy_of(), "{:.5E}".format))
     assert profile.kernels.start_ns.isna().all()
-    assert "191 timestamps in 'Start Time(us)' are lost" in messages(profile, "warning")
+    assert "Lost 191 timestamps in 'Start Time(us)'" in messages(profile, "warning")
     assert "1.73641E+15" in messages(profile)
     assert profile.top().total_us.sum() == pytest.approx(114_865.613)
     assert profile.summary()[["compute_us", "idle_us"]].isna().all()
@@ -118,4 +118,4 @@ def test_rounded_timestamps_are_recovered_from_the_trace(copy_of, real, spelling
     round_timestamps(capture, spelling)
     profile = an.load(capture)
     pd.testing.assert_frame_equal(profile.kernels, real(FORWARD).kernels)
-    assert "a spreadsheet rounded them" in messages(profile, "warning")
+    assert "a spreadsheet rounded" in messages(profile, "warning")

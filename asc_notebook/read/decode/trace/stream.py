@@ -27,7 +27,7 @@ from asc_notebook.read.reading import Reading
 _EVENT_LIST = re.compile(rb'"traceEvents"\s*:\s*\[')
 _BETWEEN_EVENTS = r'\}\s*,\s*(?=\{\s*"(?:ph|name|cat|pid|tid|ts|args|bp|id|dur)"\s*:)'
 _BOUNDARY, _TEXT_BOUNDARY = re.compile(_BETWEEN_EVENTS.encode()), re.compile(_BETWEEN_EVENTS)
-_SEPARATOR = re.compile(r"[\s,]*")
+_NEXT_ITEM = re.compile(r"[^\s,]")
 # The last event is followed by the end of the list, or by a cut.
 _LAST_END = re.compile(rb"\}(?=\s*(?:,\s*)?(?:[\]{]|\Z))")
 _MOST_ENDS_TRIED = 16
@@ -111,7 +111,8 @@ class TraceStream:
         # In Latin-1, offsets in the text are offsets in the data.
         text, position = data.decode("latin-1"), 0
         events: list[Event] = []
-        while (position := _skip_separator(text, position)) < len(text):
+        while item := _NEXT_ITEM.search(text, position):
+            position = item.start()
             if text[position] == "]":
                 self._list_ended = True
                 return events, data[position + 1 :]
@@ -124,7 +125,7 @@ class TraceStream:
                 if following:
                     end = following.start() + 1
                 elif not final or (end := _repairable_end(data, position)) == position:
-                    break
+                    return events, data[position:]
                 event, repair = repaired(data[position:end]) or (None, None)
                 if repair:
                     self._repairs[repair] += 1
@@ -133,7 +134,7 @@ class TraceStream:
             else:
                 events.append(event)
             position = end
-        return events, data[position:]
+        return events, b""
 
     def _check_length(self, length: int) -> None:
         self._reading.limits.check("field_bytes", length, self._file)
@@ -165,11 +166,6 @@ class TraceStream:
         if self._skipped:
             parts = counted(self._skipped, "corrupt part", "corrupt parts")
             warn(tr("Skipped {parts} of the trace; events there are lost.").format(parts=parts))
-
-
-def _skip_separator(text: str, position: int) -> int:
-    separator = _SEPARATOR.match(text, position)
-    return separator.end() if separator else position
 
 
 def _last_boundary(data: bytes) -> re.Match[bytes] | None:
