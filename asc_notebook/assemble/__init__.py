@@ -14,12 +14,11 @@ from asc_notebook.assemble.checks import times
 from asc_notebook.assemble.checks.other_runs import check_same_run
 from asc_notebook.assemble.checks.totals import check_totals
 from asc_notebook.assemble.dataflow import dataflow_table
-from asc_notebook.assemble.kernels import unify_kernels
+from asc_notebook.assemble.kernels import adopt_unfamiliar_tasks, unify_kernels
 from asc_notebook.assemble.linked_tables import allocations_table, collectives_table
 from asc_notebook.assemble.marks import apply_notes
 from asc_notebook.assemble.missing_data import report_missing_data
 from asc_notebook.assemble.operators import Operators
-from asc_notebook.assemble.unknown_tasks import adopt_unfamiliar_tasks
 from asc_notebook.tables import schema
 from asc_notebook.tables.capture import Capture
 from asc_notebook.tables.profile_data import TYPE_TOTALS, ProfileData

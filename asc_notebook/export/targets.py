@@ -12,7 +12,7 @@ from pathlib import Path
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.export.own_files import OWN_SUFFIXES, is_own, start_of
-from asc_notebook.read.layouts.loose import run_of_file
+from asc_notebook.read.locate import run_of_file
 from asc_notebook.store.atomic import check_writable
 from asc_notebook.tables.profile_data import ProfileData
 

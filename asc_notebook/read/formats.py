@@ -9,7 +9,6 @@ FileFormat: any other file. A run's files are read in the list's order, so the f
 
 from asc_notebook.read import database
 from asc_notebook.read.ascend import communication, csv_tables, kernel_table, run_info, timeline
-from asc_notebook.read.database import analysis
 from asc_notebook.read.exported import trace as exported_trace
 from asc_notebook.read.format_types import TRACE, FileFormat, TraceFormat
 from asc_notebook.read.kineto import trace as kineto_trace
@@ -26,8 +25,8 @@ FORMATS = (
     database.EXPORT,
     *kernel_table.FORMATS,
     *csv_tables.FORMATS,
-    communication.FORMAT,
-    analysis.FORMAT,
+    communication.DETAILS,
+    communication.ANALYSIS,
     *run_info.FORMATS,
     database.CANN_EXPORT,
 )

@@ -6,11 +6,14 @@ from pathlib import Path
 from asc_notebook.common.errors import CaptureError, RawCaptureError, unreadable
 from asc_notebook.common.messages import printable, prose, tr
 from asc_notebook.common.units import counted, listed
-from asc_notebook.read.ascend import run_info
+from asc_notebook.read import database
+from asc_notebook.read.ascend import communication, run_info
+from asc_notebook.read.format_types import TRACE, Content
 from asc_notebook.read.formats import FILE_FORMATS, LAYOUTS
-from asc_notebook.read.layouts import loose, strays, torch_npu
+from asc_notebook.read.layouts import strays, torch_npu
 from asc_notebook.read.layouts.run import Run, children
 from asc_notebook.read.reading import no_such_device
+from asc_notebook.tables.recording_notes import NOTES_FILE
 
 # These two keep a mistaken path, such as a home folder, from being searched for minutes.
 _DEEPEST = 6
@@ -23,7 +26,7 @@ _NOT_SEARCHED = ("cluster_analysis_output", "lost+found")
 def find_runs(path: Path) -> list[Run]:
     """Return the runs in a file, or in and below a folder. Unreadable ones have a `fault`."""
     if path.is_file():
-        return [loose.run_of_file(path)]
+        return [run_of_file(path)]
     runs: list[Run] = []
     seen: set[Path] = set()
     pending = [(path, 0)]
@@ -65,7 +68,7 @@ def _look_into(folder: Path) -> tuple[list[Run], list[Path]]:
     inner = [child for child in entries if child.is_dir() and child.name not in _NOT_SEARCHED]
     claimed = next(filter(None, (layout.find(folder, FILE_FORMATS) for layout in LAYOUTS)), None)
     if not claimed:
-        return loose.find(folder), inner
+        return _loose_runs(folder), inner
     run = claimed[0]
     is_flat = all(file.parent == folder for file in run.all_files)
     is_original = run.parse_command or run[run_info.INFO] or (folder / torch_npu.OUTPUT).is_dir()
@@ -73,7 +76,65 @@ def _look_into(folder: Path) -> tuple[list[Run], list[Path]]:
         return claimed, []
     # A table that was copied here must not hide the captures around it.
     others = strays.survey((entry for entry in entries if entry not in run.all_files), FILE_FORMATS)
-    return claimed + loose.whole_runs(others), inner
+    return claimed + _whole_runs(others), inner
+
+
+def _loose_runs(folder: Path) -> list[Run]:
+    """Return the runs that the files of a folder in no layout make up, broken ones included."""
+    survey = strays.survey(children(folder), FILE_FORMATS)
+    runs = _whole_runs(survey)
+    runs += [Run(file, {}, fault=fault) for file, fault in survey.faults.items()]
+    parts = strays.StrayFiles({f: c for f, c in survey.found.items() if not c.is_whole_run}, {})
+    if not (by_format := parts.by_format()):
+        return runs
+    fullest, files = next(iter(by_format.items()))
+    if len(strays.distinct(files)) == 1 and (len(by_format) > 1 or fullest != TRACE):
+        notes = [path for path in [folder / NOTES_FILE] if path.is_file() and not runs]
+        found = [Run(folder, {run_info.NOTES: notes})]
+        strays.complete(found[0], parts)
+    else:
+        # Each file of the fullest format is a run, and nothing tells whose the other files are.
+        found = [_run_of(file, parts.found.pop(file)) for file in files]
+        for run in found:
+            strays.complete(run, parts, may_adopt=False)
+        found[0].unclaimed = sorted(parts.found)
+    for run in found:
+        run.is_incidental = fullest != TRACE
+    return runs + [run for run in found if run.is_parsed]
+
+
+def _whole_runs(survey: strays.StrayFiles) -> list[Run]:
+    return [
+        _run_of(file, content) for file, content in survey.found.items() if content.is_whole_run
+    ]
+
+
+def run_of_file(file: Path) -> Run:
+    """Return the run of a file that the user names. Raises CaptureError if it is no capture."""
+    content = strays.identify(file, FILE_FORMATS)
+    if content is None:
+        message = tr(
+            "{file} is not a capture: it is neither a trace, a database nor a table of kernels, "
+            "operators, steps or memory. A table of kernels needs a name, a start time and a "
+            "duration. Give the capture's folder, or its trace_view.json, kernel_details.csv or "
+            "op_summary file."
+        )
+        raise CaptureError(message.format(file=file))
+    if content.kind.refusal_if_alone:
+        raise CaptureError(content.kind.refusal_if_alone.format(file=file))
+    run = _run_of(file, content)
+    if content.kind == database.EXPORT and (beside := file.with_name("analysis.db")).is_file():
+        run.files[communication.ANALYSIS] = [beside]
+    return run
+
+
+def _run_of(file: Path, content: Content) -> Run:
+    run = Run(file, {content.kind: [file]}, rank=content.rank)
+    # vLLM records its front end beside its workers, and often last, so it would pass as the newest.
+    run.is_incidental = ".async_llm." in file.name
+    if content.kind == TRACE and (notes := file.with_name(NOTES_FILE)).is_file():
+        run.files[run_info.NOTES] = [notes]
+    return run
 
 
 def choose_run(runs: list[Run], path: Path, rank: int | None, device: int | None) -> Run:
@@ -169,13 +230,11 @@ def _require_parsed(run: Run, runs: list[Run]) -> None:
     if run.is_parsed:
         return
     if run.parse_command:
-        raise RawCaptureError(
-            tr(
-                "{root} holds raw data only. On a machine with CANN, such as the one that recorded "
-                "it, run: {parse_command}"
-            ).format(root=run.root, parse_command=run.parse_command),
-            run.root,
+        message = tr(
+            "{root} holds raw data only. On a machine with CANN, such as the one that recorded it, "
+            "run: {command}"
         )
+        raise RawCaptureError(message.format(root=run.root, command=run.parse_command), run.root)
     causes = [problem.message for problem in run.problems if problem.severity != "info"]
     advice = prose(*causes) or tr("The recording or the copy did not finish; make it again.")
     fault = tr("{path} holds no trace, table or raw data that can be used.").format(path=run.root)

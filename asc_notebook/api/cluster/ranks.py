@@ -15,7 +15,7 @@ from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.limits import Limits
 from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
-from asc_notebook.read.ascend.link_traffic import read_links
+from asc_notebook.read.ascend.communication import read_links
 from asc_notebook.read.layouts.run import Run
 from asc_notebook.read.reading import Reading
 from asc_notebook.tables.cluster import RankData

@@ -10,7 +10,6 @@ from asc_notebook.common.messages import tr
 from asc_notebook.common.units import listed
 from asc_notebook.read import database
 from asc_notebook.read.ascend import communication, csv_tables, kernel_table, run_info
-from asc_notebook.read.database import analysis
 from asc_notebook.read.decode.compression import plain_name
 from asc_notebook.read.format_types import TRACE, FileFormat, FileFormats
 from asc_notebook.read.layouts import strays
@@ -29,8 +28,8 @@ _FORMATS = {
     "api_statistic.csv": csv_tables.API,
     "l2_cache.csv": kernel_table.L2,
     "hbm.csv": csv_tables.HBM,
-    "communication.json": communication.FORMAT,
-    "communication_analyzer.db": analysis.FORMAT,
+    "communication.json": communication.DETAILS,
+    "communication_analyzer.db": communication.ANALYSIS,
 }
 _NAME = re.compile(
     r"(?P<stem>[a-z][a-z2_]*?)(?P<part>(_\d{1,9})*)(_slice_(?P<slice>\d{1,9}))?"

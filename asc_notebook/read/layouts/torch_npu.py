@@ -6,7 +6,6 @@ from pathlib import Path
 from asc_notebook.common.messages import tr
 from asc_notebook.read import database
 from asc_notebook.read.ascend import communication, csv_tables, kernel_table, run_info
-from asc_notebook.read.database import analysis
 from asc_notebook.read.decode.compression import plain_name
 from asc_notebook.read.format_types import TRACE, FileFormats
 from asc_notebook.read.layouts import msprof, strays
@@ -17,13 +16,13 @@ OUTPUT = "ASCEND_PROFILER_OUTPUT"
 _FORMATS = {
     r"trace_view\.json": TRACE,
     r"ascend_\w+_profiler(?:_(?P<rank>\d{1,9}))?\.db": database.EXPORT,
-    r"analysis\.db": analysis.FORMAT,
+    r"analysis\.db": communication.ANALYSIS,
     r"kernel_details\.csv": kernel_table.KERNELS,
     r"operator_details\.csv": csv_tables.OPS,
     r"step_trace_time\.csv": csv_tables.STEPS,
     r"memory_record\.csv": csv_tables.MEMORY,
     r"operator_memory\.csv": csv_tables.ALLOCATIONS,
-    r"communication\.json": communication.FORMAT,
+    r"communication\.json": communication.DETAILS,
     r"op_statistic\.csv": csv_tables.TYPES,
     r"api_statistic\.csv": csv_tables.API,
     r"l2_cache\.csv": kernel_table.L2,
