@@ -1,3 +1,4 @@
+import gc
 from functools import cache
 
 import pytest
@@ -5,7 +6,7 @@ import pytest
 import asc_notebook as an
 from tests.support.captures import ALEXNET, writable_copy
 from tests.support.kernel import running_kernel
-from tests.support.requirements import CAPTURES
+from tests.support.requirements import CAPTURES, ROOT
 
 SET_UP = """
 %load_ext asc_notebook
@@ -32,10 +33,18 @@ def pytest_collection_modifyitems(items):
         for fixture in ("captures", "kernel", "browser"):
             if fixture in fixtures:
                 item.add_marker(fixture)
+        if {"notebooks", "release"} & set(item.path.relative_to(ROOT).parts):
+            item.add_marker("slow")
         group = "browser" if item.path.parent.name == "browser" else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))
     # The longest group starts first, so that the workers finish together.
     items.sort(key=lambda item: item.path.parent.name != "browser")
+
+
+def pytest_collection_finish():
+    # Collecting has imported torch, Bokeh and pandas, which each garbage collection would search.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

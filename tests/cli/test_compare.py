@@ -26,6 +26,7 @@ def gate(command, sides, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_three_exit_statuses(gate):
     assert gate("new.npuprof", "old.json").status == 0
     # Only a real process shows that a status which the command returns reaches the shell.

@@ -27,6 +27,7 @@ def in_new_process(arguments, **streams):
 
 
 @needs_full_disk
+@pytest.mark.slow
 def test_a_full_disk_under_standard_output(run):
     with Path("/dev/full").open("w") as full:
         result = in_new_process(GATE, stdout=full)
@@ -35,6 +36,7 @@ def test_a_full_disk_under_standard_output(run):
         assert in_new_process(["--help"], stdout=full, stderr=full).returncode == 2
 
 
+@pytest.mark.slow
 def test_a_closed_pipe(run):
     reader, writer = os.pipe()
     os.close(reader)

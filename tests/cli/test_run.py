@@ -104,6 +104,7 @@ def test_a_failing_script_keeps_its_status_and_its_profile(cli, tmp_path, ending
     assert json.loads((tmp_path / "p.json").read_text())["summary"]["steps"] == 4
 
 
+@pytest.mark.slow
 def test_resnet50_runs_and_writes_its_report(cli, tmp_path):
     status, out, _ = cli("run", "--model", "resnet50", "--steps", 1, "--warmup", 0, "--json")
     calls = {row["name"]: row.get("calls") for row in json.loads(out)["breakdown"]["outer_op"]}
@@ -133,6 +134,7 @@ def test_training_changes_the_weights_in_the_type_asked_for(cli):
     assert "BFloat16" in ops.input_types[ops.name == "aten::linear"].iloc[0]
 
 
+@pytest.mark.slow
 def test_flags_win_over_the_file_and_old_reports_stay(cli, tmp_path):
     def written(name):
         document = json.loads((tmp_path / "results" / name).read_text())
@@ -146,6 +148,7 @@ def test_flags_win_over_the_file_and_old_reports_stay(cli, tmp_path):
     assert titles(tmp_path / "r.html") & {"Memory", "Graph", "Utilization"} == {"Utilization"}
 
 
+@pytest.mark.slow
 def test_bench_goes_on_after_running_out_of_memory(cli, tmp_path):
     arguments = ("bench", "--models", "factories:step", "--repeat", 3)
     status, out, _ = cli(*arguments, "--batch-size", f"1,{2**35},2", "--format", "csv")
@@ -156,6 +159,7 @@ def test_bench_goes_on_after_running_out_of_memory(cli, tmp_path):
     assert cli(*arguments, "--batch-size", 2**35).status == 2
 
 
+@pytest.mark.slow
 def test_bench_takes_the_same_file(cli, tmp_path):
     (row,) = json.loads(cli("bench", "--config", "c.yaml", "--json").out)["table"]
     assert (row["batch_size"], len(row["times_us"])) == (10, 3)

@@ -58,6 +58,7 @@ def test_unusable_input_is_one_message_and_status_2(
     assert message in line
 
 
+@pytest.mark.slow
 def test_loading_imports_neither_torch_nor_bokeh(tmp_path):
     trace = AscendTrace()
     trace.kernel("k", 0, 10)

@@ -167,6 +167,7 @@ def test_trace_names_stay_text_and_tables_alone_give_a_trace(real, awkward, tmp_
     assert (len(kernels), kernels.duration_ns.sum()) == (2463, 651_464_360)
 
 
+@pytest.mark.slow
 def test_the_notebook_is_executed_and_reruns_elsewhere(awkward, tmp_path):
     (sent := tmp_path / "sent").mkdir()
     awkward.export(sent / "it's 分析.ipynb")

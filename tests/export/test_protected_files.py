@@ -162,6 +162,7 @@ def test_a_profile_goes_back_into_its_own_file_only_whole(tmp_path):
     assert_protected(profile.select(end_ns=0), file, "is the source")
 
 
+@pytest.mark.slow
 def test_other_results_and_commands_keep_the_same_rule(tmp_path, command):
     a, b = (capture(tmp_path / str(ns), ns) for ns in (5000, 5001))
     # Summaries are much quicker to read than the captures.
@@ -192,6 +193,7 @@ pytest.raises(FileExistsError, {result}.export, "mine.csv")
 """)
 
 
+@pytest.mark.slow
 def test_a_notebook_replaces_only_its_own_profile(awkward, tmp_path):
     kept = awkward.save(tmp_path / "run.npuprof")
     before = kept.read_bytes()

@@ -163,6 +163,7 @@ def test_the_commands_print_nothing_that_they_redact(tmp_path, command, options)
             assert secret not in text
 
 
+@pytest.mark.slow
 def test_long_names_do_not_stall_it():
     """A search that starts again at every letter needs many minutes for these."""
     script = """

@@ -137,6 +137,7 @@ def test_the_manual_lists_every_option():
         assert option in ProfileMagics.npuprof.__doc__
 
 
+@pytest.mark.slow
 def test_memory_and_files_level_off_over_many_runs(tmp_path):
     code, runs = "for _ in range(300):\n    x.neg()", 40
     (temporary := tmp_path / "temporary").mkdir()
@@ -163,6 +164,7 @@ def test_memory_and_files_level_off_over_many_runs(tmp_path):
 
 
 @pytest.mark.parametrize("imported_before", [False, True])
+@pytest.mark.slow
 def test_torch_npu_without_cann(tmp_path, imported_before):
     """Stand-ins fail as the real pair does; tests/npu has the same case with the real wheel."""
     (tmp_path / "torch_npu.py").write_text(

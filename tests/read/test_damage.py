@@ -83,6 +83,7 @@ def small_trace(kind):
 @pytest.mark.parametrize("kind", ["ascend", "kineto"])
 @seeded
 @given(data=st.data(), block_bytes=st.sampled_from([64, 300, 2**20]))
+@pytest.mark.slow
 def test_a_trace_cut_at_any_byte_loads_a_prefix_and_says_so(
     tmp_path, monkeypatch, kind, data, block_bytes
 ):
@@ -141,6 +142,7 @@ def mutations(size):
 @pytest.mark.parametrize("kind", ["ascend", "kineto", "csv", "database", "communication"])
 @settings(seeded, max_examples=30)
 @given(data=st.data())
+@pytest.mark.slow
 def test_corrupt_bytes_load_or_raise_capture_error(request, tmp_path, use_if_new, kind, data):
     patterns = {
         "csv": "forward-cann91/**/kernel_details.csv",
@@ -175,6 +177,7 @@ anything = st.recursive(
 
 @seeded
 @given(data=st.data(), value=anything)
+@pytest.mark.slow
 def test_a_field_of_any_type_costs_one_event_at_most(tmp_path, use_if_new, data, value):
     events = json.loads(small_trace("ascend")[0])
     event = data.draw(st.sampled_from(events))

@@ -209,6 +209,7 @@ def test_it_is_refused(refusals, name):
     assert (CAPTURES | SNAPSHOTS)[name][1] in refusals[name]
 
 
+@pytest.mark.slow
 def test_deep_nesting_is_shown_and_exported_once_the_limit_is_raised(tmp_path):
     deep = nested_trace(tmp_path / "deep.json", 5000, MODULE, RANGE, FRAME)
     ring = {"module_parents": {f"m{i}": f"m{(i + 1) % 3000}" for i in range(3000)}}

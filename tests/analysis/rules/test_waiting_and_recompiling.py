@@ -57,6 +57,8 @@ def test_the_python_of_backward_and_of_an_optimizer_is_not_the_users(monkeypatch
     weight = torch.ones(2, requires_grad=True)
     optimizer = torch.optim.SGD([weight], lr=0.1)
     # Code without a file is not followed, so its time goes to the line that called into PyTorch.
+    # Under `python -c`, which starts the workers of pytest-xdist, it would be the program itself.
+    monkeypatch.setattr(sys, "argv", ["pytest"])
     optimizer.register_step_pre_hook(eval("lambda *_: sleep(0.1)", {"sleep": time.sleep}))
     monkeypatch.setattr(
         torch.autograd, "backward", eval("lambda *_, **__: sleep(0.1)", {"sleep": time.sleep})
