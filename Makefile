@@ -39,8 +39,10 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(READY)
 	$(BIN)/python notebooks/run.py notebooks/quickstart.ipynb
 
+# Reading, analysis and views. The folders left out mostly record with torch or write reports.
 quick: $(READY)
-	$(call pytest,$(BIN)/python) -m 'not (captures or kernel or browser or slow)' $(ARGS)
+	$(call pytest,$(BIN)/python) -m 'not (captures or kernel or browser or slow)' \
+		$(addprefix --ignore=tests/,cli export magics probe record) $(ARGS)
 
 test: $(READY)
 	$(call pytest,$(BIN)/python) $(ARGS)
