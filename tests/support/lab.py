@@ -18,7 +18,7 @@ from playwright.sync_api import expect
 from tests.support.requirements import ROOT, require
 
 # Only a failing test waits this long.
-TIMEOUT_MS = 180_000
+TIMEOUT_MS = 1000 * int(os.environ.get("ASC_NOTEBOOK_TEST_TIMEOUT", "180"))
 expect.set_options(timeout=TIMEOUT_MS)
 _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
