@@ -23,8 +23,9 @@ from asc_notebook.export.spreadsheet import write_table
 from asc_notebook.export.targets import check_target, suffix_of
 from asc_notebook.store.atomic import replacing
 from asc_notebook.tables.profile_data import ProfileData
-from asc_notebook.views.core.overview import Notice, Overview, TextTable
+from asc_notebook.views.core.overview import Notice, Overview
 from asc_notebook.views.core.plain_text import overview_text, table_text
+from asc_notebook.views.core.text_table import TextTable
 from asc_notebook.views.core.view import MIME_TYPE
 
 

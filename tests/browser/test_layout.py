@@ -4,7 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from asc_notebook.export.html.page import write_page
-from asc_notebook.views.core.overview import Notice, ShownFinding, TextTable
+from asc_notebook.views.core.overview import Notice, ShownFinding
+from asc_notebook.views.core.text_table import TextTable
 from asc_notebook.views.core.view import MIME_TYPE, report_bundle
 from tests.support.captures import ALEXNET
 from tests.support.card import show

@@ -19,7 +19,8 @@ REPORT = """
 from IPython.display import display
 import msgspec
 from asc_notebook.views.core import figures
-from asc_notebook.views.core.overview import Notice, ShownFinding, TextTable, overview
+from asc_notebook.views.core.overview import Notice, ShownFinding, overview
+from asc_notebook.views.core.text_table import TextTable
 from asc_notebook.views.core.view import View, report_bundle
 from asc_notebook.views.profile.card import card_bundle
 

@@ -21,7 +21,8 @@ import asc_notebook as an
 from asc_notebook.tables import schema
 from asc_notebook.views.core import figures, palette
 from asc_notebook.views.core.bar_figure import WORSE
-from asc_notebook.views.core.overview import Notice, TextTable
+from asc_notebook.views.core.overview import Notice
+from asc_notebook.views.core.text_table import TextTable
 from asc_notebook.views.core.view import MIME_TYPE, View, report_bundle
 from asc_notebook.views.profile import card
 from tests.support.captures import ALEXNET, ALEXNET_LEVEL0, FORWARD, RESNET

@@ -2,8 +2,9 @@
 
 import pandas as pd
 
-from asc_notebook.views.core.overview import TextTable, notices
+from asc_notebook.views.core.overview import notices
 from asc_notebook.views.core.plain_text import markdown, table_text
+from asc_notebook.views.core.text_table import TextTable
 from tests.support.synthetic.profiles import profile_of
 
 TABLE = TextTable(["Name", "Time"], [["1e5", "0010"], ["  前向", "1.50"], ["a|*b*", "n/a"]])

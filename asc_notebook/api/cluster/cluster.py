@@ -23,7 +23,7 @@ from asc_notebook.store.npuprof import is_saved_profile
 from asc_notebook.tables.cluster import ClusterData, rank_ranges
 from asc_notebook.views.cluster import text
 from asc_notebook.views.core import plain_text
-from asc_notebook.views.core.overview import TextTable
+from asc_notebook.views.core.text_table import TextTable
 from asc_notebook.views.core.view import View
 from asc_notebook.views.profile.advice_text import advice_text
 

@@ -8,7 +8,8 @@ from asc_notebook.common.messages import prose, tr, tr_count
 from asc_notebook.common.units import counted, format_bytes, format_ns, format_us
 from asc_notebook.tables.cluster import ClusterData, as_runs, rank_ranges
 from asc_notebook.tables.findings import MINOR_SHARE
-from asc_notebook.views.core.overview import Notice, TextTable
+from asc_notebook.views.core.overview import Notice
+from asc_notebook.views.core.text_table import TextTable
 from asc_notebook.views.core.wording import cells_of, text
 
 # The columns of `rank_means` that split a step, with their titles.

@@ -4,7 +4,7 @@ from asc_notebook.analysis.compare.benchmark import OUT_OF_MEMORY, BenchmarkData
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted, format_bytes, format_share, format_us, listed
 from asc_notebook.tables.profile_data import device_label
-from asc_notebook.views.core.overview import TextTable
+from asc_notebook.views.core.text_table import TextTable
 from asc_notebook.views.core.wording import format_rate
 
 

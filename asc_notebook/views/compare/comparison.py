@@ -13,7 +13,8 @@ from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.common.units import UNKNOWN, counted, format_bytes, format_share, format_us
 from asc_notebook.tables.digest import Digest
 from asc_notebook.tables.profile_data import device_label
-from asc_notebook.views.core.overview import GROUP_TITLES, TextTable, row_name
+from asc_notebook.views.core.overview import GROUP_TITLES, row_name
+from asc_notebook.views.core.text_table import TextTable
 
 ROWS, _PLACE_ROWS, _COUNTER_ROWS = 8, 4, 8
 _TITLES = GROUP_TITLES | {"shape": tr("Input shapes")}

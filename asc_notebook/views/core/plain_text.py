@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from tabulate import tabulate
 
 from asc_notebook.common.messages import clipped, clipped_within, prose, tr
-from asc_notebook.views.core.overview import Notice, Overview, ShownFinding, TextTable
+from asc_notebook.views.core.overview import Notice, Overview, ShownFinding
+from asc_notebook.views.core.text_table import TextTable
 
 _LONGEST_NAME = 72
 # A row such as `train.py:7  loss.backward()`, and any short remark in brackets after it.

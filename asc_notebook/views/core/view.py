@@ -10,8 +10,9 @@ from PIL.Image import Image
 
 from asc_notebook.common.messages import clipped, tr_count
 from asc_notebook.views.core import columns
-from asc_notebook.views.core.overview import Notice, Overview, ShownFinding, TextTable
+from asc_notebook.views.core.overview import Notice, Overview, ShownFinding
 from asc_notebook.views.core.plain_text import finding_text, overview_text, table_text
+from asc_notebook.views.core.text_table import TextTable, bounded_table, table_panel
 from asc_notebook.views.png import drawing, text_pictures
 
 # Bokeh is imported on use: it takes longer than all the rest of a result that has only tables.
@@ -126,7 +127,7 @@ def _plot(figure: Figure) -> Panel:
     return {"kind": "plot", "figure": encoded, "sources": sources}
 
 
-_MOST_ROWS, _MOST_NOTICES = 200, 20
+_MOST_NOTICES = 20
 
 
 def report_bundle(
@@ -154,14 +155,12 @@ def report_bundle(
             texts += [part._text or repr(part)] if part.note or len(parts) == 1 else []
 
     def describe(detail: float) -> dict[str, Any]:
-        panels = [table_panel(p) if isinstance(p, TextTable) else p._panel(detail) for p in parts]
+        panels = [
+            table_panel(p, detail) if isinstance(p, TextTable) else p._panel(detail) for p in parts
+        ]
         return payload(content, panels)
 
     return bundle(describe, pictures, "\n\n".join(filter(None, texts)))
-
-
-def table_panel(table: TextTable) -> Panel:
-    return {"kind": "table", **msgspec.structs.asdict(table), "figures": table.figure_columns}
 
 
 def bounded(content: Overview) -> Overview:
@@ -180,9 +179,3 @@ def bounded(content: Overview) -> Overview:
     ]
     table = bounded_table(content.table)
     return msgspec.structs.replace(content, notices=notices, findings=findings, table=table)
-
-
-def bounded_table(table: TextTable) -> TextTable:
-    shown = table.head(_MOST_ROWS)
-    shown.rows = [[clipped(cell, 300) for cell in row] for row in shown.rows]
-    return shown

@@ -10,7 +10,7 @@ from asc_notebook.common.units import UNKNOWN, counted, format_bytes, format_sha
 from asc_notebook.tables.memory.use import AllocatorState, place_text
 from asc_notebook.tables.profile_data import device_label
 from asc_notebook.tables.source_text import short_place
-from asc_notebook.views.core.overview import TextTable
+from asc_notebook.views.core.text_table import TextTable
 from asc_notebook.views.core.view import report_bundle
 from asc_notebook.views.core.wording import notices_of, tensor_text, text
 

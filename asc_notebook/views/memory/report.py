@@ -10,7 +10,8 @@ from asc_notebook.common.messages import prose, tr, tr_count
 from asc_notebook.common.units import counted, format_bytes, format_share, format_us, listed
 from asc_notebook.tables.memory.use import GRAPH, TRACEBACK, Exhaustion, MemoryUse, place_text
 from asc_notebook.tables.profile_data import device_label
-from asc_notebook.views.core.overview import ShownFinding, TextTable
+from asc_notebook.views.core.overview import ShownFinding
+from asc_notebook.views.core.text_table import TextTable
 from asc_notebook.views.core.view import View, report_bundle
 from asc_notebook.views.core.wording import line_text, notices_of, tensor_text, text
 from asc_notebook.views.memory.curve import memory_figure

@@ -11,7 +11,8 @@ from asc_notebook.common.units import counted, format_bytes, format_share
 from asc_notebook.tables.memory.snapshot import SnapshotData
 from asc_notebook.tables.memory.use import place_text
 from asc_notebook.tables.source_text import without_folder
-from asc_notebook.views.core.overview import Notice, TextTable
+from asc_notebook.views.core.overview import Notice
+from asc_notebook.views.core.text_table import TextTable
 from asc_notebook.views.core.view import View, report_bundle
 from asc_notebook.views.core.wording import notices_of, text
 from asc_notebook.views.memory.curve import memory_figure

@@ -14,7 +14,8 @@ from asc_notebook.tables.numerics import (
     Values,
     Written,
 )
-from asc_notebook.views.core.overview import Notice, TextTable
+from asc_notebook.views.core.overview import Notice
+from asc_notebook.views.core.text_table import TextTable
 from asc_notebook.views.core.view import report_bundle
 from asc_notebook.views.core.wording import cells_of, line_text, notices_of, tensor_text
 

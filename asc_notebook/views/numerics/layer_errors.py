@@ -10,7 +10,7 @@ from bokeh.models import HoverTool, Range1d, UIElement
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import UNKNOWN, counted
 from asc_notebook.views.core import figures, palette
-from asc_notebook.views.core.overview import TextTable
+from asc_notebook.views.core.text_table import TextTable
 from asc_notebook.views.core.view import View, report_bundle
 from asc_notebook.views.core.wording import cells_of, notices_of, tensor_text, text
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from PIL import Image, ImageChops
 
 from asc_notebook.common.messages import tr
-from asc_notebook.views.core.overview import Notice, Overview, ShownFinding, TextTable
+from asc_notebook.views.core.overview import Notice, Overview, ShownFinding
+from asc_notebook.views.core.text_table import TextTable
 from asc_notebook.views.png import drawing
 from asc_notebook.views.png.drawing import BOLD, MARGIN, MUTED, NOTE, PLAIN, RIGHT, Style, gap
 

@@ -9,8 +9,9 @@ from asc_notebook.analysis.rules import RULES
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted, format_share, format_us
 from asc_notebook.tables.findings import MINOR_SHARE
-from asc_notebook.views.core.overview import ShownFinding, TextTable
+from asc_notebook.views.core.overview import ShownFinding
 from asc_notebook.views.core.plain_text import without_controls
+from asc_notebook.views.core.text_table import TextTable
 
 _WIDTH = 100
 

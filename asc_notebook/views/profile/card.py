@@ -9,14 +9,13 @@ from asc_notebook.analysis.profile.top import top
 from asc_notebook.common.messages import clipped, tr
 from asc_notebook.views.core.overview import Overview, top_table
 from asc_notebook.views.core.plain_text import overview_text
+from asc_notebook.views.core.text_table import bounded_table, table_panel
 from asc_notebook.views.core.view import (
     Panel,
     View,
     bounded,
-    bounded_table,
     bundle,
     payload,
-    table_panel,
 )
 from asc_notebook.views.graph.flame import flame_view
 from asc_notebook.views.graph.graph import graph_view

@@ -11,7 +11,8 @@ from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.common.units import UNKNOWN, counted, format_share, format_us
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.figures import new_figure, style_legend
-from asc_notebook.views.core.overview import Notice, TextTable
+from asc_notebook.views.core.overview import Notice
+from asc_notebook.views.core.text_table import TextTable
 from asc_notebook.views.core.view import View, report_bundle
 from asc_notebook.views.core.wording import format_rate
 

@@ -3,8 +3,9 @@ import pytest
 import asc_notebook as an
 from asc_notebook.analysis.graph.flame import flame
 from asc_notebook.analysis.profile.line_costs import line_costs
-from asc_notebook.views.core.overview import TextTable, row_name
+from asc_notebook.views.core.overview import row_name
 from asc_notebook.views.core.plain_text import table_text
+from asc_notebook.views.core.text_table import TextTable
 from asc_notebook.views.profile.indexes import Indexes
 from asc_notebook.views.profile.lines import lines_panel
 from tests.support.captures import ALEXNET, FORWARD

@@ -10,7 +10,8 @@ from PIL import ImageColor, ImageDraw
 
 import asc_notebook as an
 from asc_notebook.views.core import figures, palette
-from asc_notebook.views.core.overview import Notice, ShownFinding, TextTable
+from asc_notebook.views.core.overview import Notice, ShownFinding
+from asc_notebook.views.core.text_table import TextTable
 from asc_notebook.views.core.view import MIME_TYPE, View, report_bundle
 from asc_notebook.views.png import drawing
 from tests.support.synthetic.profiles import three_launches
