@@ -1,6 +1,6 @@
 /** How the panels of one card reach the kernel and one another. */
 import { element } from './dom';
-import type { Host, Link } from './link';
+import type { Focus, Host, Link } from './link';
 import type { Viewport } from '../timeline/viewport';
 
 export interface PanelView {
@@ -25,20 +25,25 @@ export interface Context {
   go(destination: Destination): Promise<PanelView | undefined>;
 }
 
-/** Says when the kernel is slow, absent or failing; `without` is what its absence costs. */
+/** How to get what only a Jupyter kernel can give. A purpose follows it. */
+export function remedy(link: Link): string {
+  return link.hasHost
+    ? 'run the cell again'
+    : 'no Jupyter kernel answers here, so use prof.select(…) or prof.explore() in a notebook';
+}
+
+/** Says when the Jupyter kernel is slow, absent or failing; `without` is what its absence costs. */
 export function linkStatus(link: Link, without: string): HTMLElement {
   const node = element('span', 'asc-status');
   const texts = {
     unknown: '',
     live: '',
-    waiting: 'Waiting for the kernel…',
-    snapshot: link.isReport
-      ? `This is a report: open the profile in a notebook ${without}.`
-      : `Saved snapshot: run the cell again ${without}.`
+    waiting: 'Waiting for the Jupyter kernel…',
+    snapshot: `Saved snapshot: ${remedy(link)} ${without}.`
   };
   const update = (): void => {
     node.textContent = link.error
-      ? `The kernel could not answer. ${link.error}`
+      ? `The Jupyter kernel could not answer. ${link.error}`
       : texts[link.status];
     node.dataset.status = link.status;
   };
@@ -47,8 +52,13 @@ export function linkStatus(link: Link, without: string): HTMLElement {
   return node;
 }
 
+/** Points the drill-down, live or saved, at something. The tab in front stays there. */
+export function setFocus(context: Context, focus: Focus): Promise<void> {
+  return context.link.point(focus);
+}
+
 /** Points the drill-down at something, and brings it to the front. */
 export function drillDown(context: Context, focus: object): void {
-  void context.link.ask('focus', focus);
+  void setFocus(context, focus as Focus);
   void context.go('operators');
 }

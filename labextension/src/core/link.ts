@@ -1,4 +1,4 @@
-/** Questions to the kernel that made an output. See asc_notebook/live/. */
+/** Questions to the Jupyter kernel that made an output. See asc_notebook/live/. */
 import { type SentColumn, sentTable, type Table } from './columns';
 
 export interface Channel {
@@ -28,9 +28,19 @@ interface Message {
 }
 
 export type Answer<Result> = Result & { tables: Record<string, Table> };
-/** `status` is about the link itself; the other events are about the kernel's drill-down. */
-export type LinkEvent = 'status' | 'changed' | 'reveal' | 'closed';
+/** `status` and `focus` are about the link itself, and the others about the live drill-down. */
+export type LinkEvent = 'status' | 'focus' | 'changed' | 'reveal' | 'closed';
 export type Status = 'unknown' | 'live' | 'waiting' | 'snapshot';
+
+/** The part of a profile that the drill-down shows. See `focus` in asc_notebook/live/requests.py. */
+export type Focus =
+  | { on: 'nothing' }
+  | { on: 'span'; span: number }
+  | { on: 'stretch'; start: number; end: number; name: string; type?: string; on_host?: boolean }
+  | { on: 'line'; file: string; line: number }
+  | { on: 'node'; node: number }
+  | { on: 'frame'; on_host: boolean; frame: number; name: string }
+  | { on: 'name'; on_host: boolean; name: string };
 
 // The kernel may answer nothing while it runs a cell.
 const PATIENCE_MS = 600;
@@ -39,6 +49,8 @@ const PATIENCE_MS = 600;
 export class Link {
   status: Status = 'unknown';
   error = '';
+  /** It is kept for the saved drill-down, which may be drawn later. */
+  focus: Focus = { on: 'nothing' };
   private channel: Channel | null = null;
   private isGone = false;
   private lastId = 0;
@@ -51,9 +63,9 @@ export class Link {
     private readonly host: Host | null
   ) {}
 
-  /** In an exported report, no kernel will ever answer. */
-  get isReport(): boolean {
-    return this.host === null;
+  /** In a report, or a front end without our extension, no Jupyter kernel will ever answer. */
+  get hasHost(): boolean {
+    return this.host !== null;
   }
 
   /** Sends a request. The answer is null if no kernel can give one. */
@@ -74,6 +86,12 @@ export class Link {
       this.waiting.set(++this.lastId, resolve as (answer: Answer<object> | null) => void);
       channel.send({ id: this.lastId, request, args });
     });
+  }
+
+  async point(focus: Focus): Promise<void> {
+    this.focus = focus;
+    this.tell('focus');
+    await this.ask('focus', focus);
   }
 
   listen(listener: (event: LinkEvent) => void): void {

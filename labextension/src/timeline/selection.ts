@@ -1,6 +1,7 @@
 /** What is selected on the timeline, and what follows from it in the pane and the drill-down. */
-import { type Context, drillDown } from '../core/context';
+import { type Context, drillDown, setFocus } from '../core/context';
 import { button, type Child, element, fill, swatch, tool } from '../core/dom';
+import type { Focus } from '../core/link';
 import { formatMoment, formatNs } from '../core/units';
 import { spanNodes, type SpanReport, stretchNodes, type StretchReport } from './inspector';
 import type { Lanes } from './lanes';
@@ -30,6 +31,7 @@ export class Selection {
   clear(): void {
     this.mark({});
     fill(this.node);
+    void setFocus(this.context, { on: 'nothing' });
   }
 
   zoomTo(): void {
@@ -70,7 +72,7 @@ export class Selection {
     const goToLine = (file: string, line: number): void => {
       void context.go('lines').then(view => view?.showLine?.(file, line));
     };
-    const focus = { on: 'span', span: id };
+    const focus: Focus = { on: 'span', span: id };
     this.show(
       [swatch(spot.color), element('b', '', report.details.title)],
       report.is_call && focus,
@@ -81,7 +83,7 @@ export class Selection {
       )
     );
     if (report.is_call && how !== 'revealed') {
-      void context.link.ask('focus', focus);
+      void setFocus(context, focus);
     }
   }
 
@@ -97,23 +99,23 @@ export class Selection {
     if (turn !== this.turn) {
       return;
     }
-    const focus = { on: 'stretch', start, end, name };
+    const focus: Focus = { on: 'stretch', start, end, name };
     const choose = (type: string, on_host: boolean): void => {
-      void link.ask('focus', { ...focus, type, on_host }).then(this.onRanked);
+      void setFocus(this.context, { ...focus, type, on_host }).then(this.onRanked);
     };
     const facts = [`from ${formatMoment(start, (end - start) / 100)}`, ...(report?.facts ?? [])];
     const title = element('b', '', [name, formatNs(end - start)].filter(Boolean).join(' · '));
     const absent = element(
       'div',
       'asc-faint',
-      'Its top operators need the kernel that made this output.'
+      'Its top operators need the Jupyter kernel that made this output.'
     );
     this.show(
       [title, element('span', 'asc-faint', facts.join(' · '))],
       report && focus,
       report ? stretchNodes(report, choose) : [absent]
     );
-    void link.ask('focus', focus);
+    void setFocus(this.context, focus);
   }
 
   private mark(marks: Partial<Marks>): number {
@@ -122,7 +124,7 @@ export class Selection {
     return ++this.turn;
   }
 
-  private show(title: Child[], focus: object | false | null, body: Child[]): void {
+  private show(title: Child[], focus: Focus | false | null, body: Child[]): void {
     const drill =
       focus &&
       this.context.has('operators') &&
