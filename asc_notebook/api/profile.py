@@ -58,6 +58,11 @@ class Profile:
         return self._data.origin_ns
 
     @property
+    def zero_ns(self) -> int:
+        """The tables' time that views show as 0: the first start of a step or of any work."""
+        return self._data.zero_ns
+
+    @property
     def events(self) -> pd.DataFrame:
         """Every span of the trace."""
         return self._data.events

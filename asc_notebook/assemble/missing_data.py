@@ -9,6 +9,7 @@ from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted, format_ns, format_share, listed
 from asc_notebook.tables.capture import Capture
 from asc_notebook.tables.counters import has_broken_counters
+from asc_notebook.tables.memory.absence import lacks_memory_files, noted_cause, why_no_memory
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.profile_data import DEVICE_NOUNS, ProfileData
 from asc_notebook.tables.remedies import remedy
@@ -42,6 +43,15 @@ def report_missing_data(data: ProfileData, capture: Capture, is_backlog: pd.Seri
         _report_work_outside_steps(data, problems)
     for option, sentence in _unrecorded(data):
         problems.info(prose(sentence, remedy(option, data.info)))
+    _report_missing_memory(data, problems)
+
+
+def _report_missing_memory(data: ProfileData, problems: Problems) -> None:
+    table = "memory" if data.memory.empty else "allocations"
+    is_unrecorded = len(data.ops) and data.memory.empty and not data.info["options"].get("memory")
+    is_explained = data.doubt("memory") or noted_cause(data.info, table)
+    if (is_unrecorded or lacks_memory_files(data)) and not is_explained:
+        problems.info(why_no_memory(data, table))
 
 
 def _report_missing_kernels(data: ProfileData, problems: Problems) -> None:
@@ -140,8 +150,6 @@ def _unrecorded(data: ProfileData) -> Iterator[tuple[str, str]]:
             yield "shapes", tr("No operator shapes were recorded.")
         if not options.get("lines") and ops["stack"].isna().all():
             yield "lines", tr("No stacks or lines were recorded.")
-        if not options.get("memory") and data.memory.empty:
-            yield "memory", tr("No memory samples were recorded.")
     if data.info["backend"] != "npu" or kernels.empty:
         return
     if kernels.type[~kernels.is_communication].notna().any():

@@ -26,6 +26,17 @@ def format_us(duration_us: float) -> str:
     return format_ns(duration_us * 1000)
 
 
+def format_moment(since_zero_ns: float) -> str:
+    """A moment on the time axis, to the nanosecond, as `formatMoment` in units.ts writes it."""
+    if pd.isna(since_zero_ns):
+        return UNKNOWN
+    unit = format_ns(since_zero_ns).rpartition(" ")[2]
+    groups = ("ns", "µs", "ms", "s").index(unit)
+    whole, fraction = divmod(abs(int(since_zero_ns)), 1000**groups)
+    digits = f"{fraction:0{4 * groups - 1}_}".replace("_", "\u202f") if groups else ""
+    return f"{'-' * int(since_zero_ns < 0)}{whole}{digits and '.'}{digits} {unit}"
+
+
 def format_bytes(size: float) -> str:
     if pd.isna(size):
         return UNKNOWN

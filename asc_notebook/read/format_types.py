@@ -11,6 +11,7 @@ from asc_notebook.read.decode.json_document import may_be_json
 from asc_notebook.read.decode.trace.columns import Trace
 from asc_notebook.read.reading import Reading, TableReader
 from asc_notebook.tables.capture import Capture
+from asc_notebook.tables.memory.absence import NO_ROWS, with_cause
 
 # For each column of a table, the names that it goes by.
 Columns = tuple[tuple[str, ...], ...]
@@ -94,7 +95,10 @@ class Fills:
         if (present is not None and len(present)) or (self.unless and self.unless(capture)):
             return capture
         rows = reading.joined(files, self.read)
-        return capture if rows is None else replace(capture, **{self.table: rows})
+        if rows is None:
+            return capture
+        info = with_cause(capture.info, [self.table] if rows.empty else [], NO_ROWS)
+        return replace(capture, info=info, **{self.table: rows})
 
 
 def _recognise_trace(file: Path, start: bytes) -> Content | None:

@@ -54,6 +54,7 @@ class _Info(msgspec.Struct):
     options: dict[str, Any] = {}
     metadata: dict[str, Any] = {}
     doubts: dict[str, str | None] = {}
+    empty_memory: dict[str, str] = {}
     waits: list[_Wait] = []
 
 

@@ -1,13 +1,14 @@
 """A Profile's content: what assembly makes and every analysis reads."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
 
 from asc_notebook.tables import schema
-from asc_notebook.tables.schema import INTEGER, OPTIONAL, TEXT, Column, Table
+from asc_notebook.tables.schema import INTEGER, OPTIONAL, STEP_RANGE, TEXT, Category, Column, Table
 
 TYPE_TOTALS = Table(
     "type_totals",
@@ -51,6 +52,24 @@ class ProfileData:
     @property
     def on_cpu(self) -> bool:
         return self.info["backend"] == "cpu"
+
+    @cached_property
+    def zero_ns(self) -> int:
+        """The moment that every view counts from: the first start of a step or of any work.
+
+        Runtime calls and samples begin with the profiler, so they count only if there is no work.
+        """
+        events, is_step = self.events, self.ops["name"].str.startswith(STEP_RANGE, na=False)
+        work = [
+            self.steps.start_ns,
+            self.ops.start_ns[~is_step.to_numpy(bool)],
+            self.kernels.start_ns,
+            events.start_ns[events.category == Category.LINE],
+        ]
+        for columns in (work, [events.start_ns], [self.memory.time_ns]):
+            if firsts := [int(column.min()) for column in columns if column.notna().any()]:
+                return min(firsts)
+        return 0
 
     def doubt(self, subject: Literal["time", "memory"]) -> str | None:
         """Why the figures on that subject cannot be trusted. No verdict is drawn from them."""

@@ -6,6 +6,7 @@ import pandas as pd
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import format_bytes
 from asc_notebook.tables.memory import use
+from asc_notebook.tables.memory.absence import why_no_memory
 from asc_notebook.tables.memory.use import BLOCKS, MemoryUse
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.profile_data import ProfileData
@@ -26,9 +27,17 @@ def captured_memory(data: ProfileData) -> MemoryUse:
     _note_other_components(data.memory, component, problems)
     blocks, doubt = _blocks(data, component), data.doubt("memory")
     if curve.empty:
+        absence = prose(tr("No allocator was sampled."), remedy("memory", data.info))
+        if data.memory.empty:
+            absence = why_no_memory(data, "memory")
         if not doubt:
-            problems.error(prose(tr("No allocator was sampled."), remedy("memory", data.info)))
-        return MemoryUse(data.info, blocks, curve, None, None, None, problems.table(), doubt=doubt)
+            # What is a remark on a profile is an error in a report on its memory.
+            problems = Problems(row for row in problems if row.message != absence)
+            problems.error(absence)
+        found = problems.table()
+        return MemoryUse(
+            data.info, blocks, curve, None, None, None, found, doubt=doubt, absence=absence
+        )
     if blocks.empty:
         message = tr("The capture lists no blocks, so what was alive at the peak is unknown.")
         problems.warning(message)
@@ -52,6 +61,7 @@ def captured_memory(data: ProfileData) -> MemoryUse:
         problems=problems.table(),
         sources=data.sources,
         doubt=doubt,
+        zero_ns=data.zero_ns,
     )
 
 

@@ -19,6 +19,7 @@ from asc_notebook.algorithms.intervals import (
 from asc_notebook.common.messages import tr
 from asc_notebook.common.units import listed
 from asc_notebook.tables import schema
+from asc_notebook.tables.memory.absence import MEMORY_FILES, NOT_SELECTED, with_cause
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import Category
 
@@ -124,6 +125,8 @@ def _subset(data: ProfileData, host: Coverage, **tables: pd.DataFrame) -> Profil
     # The totals of runtime calls cover the whole capture, so they are wrong for a part of it.
     if len(tables["kernels"]) < len(data.kernels):
         tables["api_totals"] = schema.API_TOTALS.empty()
+    emptied = (name for name in MEMORY_FILES if tables[name].empty and len(getattr(data, name)))
+    data = replace(data, info=with_cause(data.info, emptied, NOT_SELECTED))
     return replace(data, **{name: categoricals.pruned(table) for name, table in tables.items()})
 
 

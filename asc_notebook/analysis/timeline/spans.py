@@ -56,16 +56,16 @@ def extent(*tables: pd.DataFrame) -> tuple[int, int] | None:
 
 
 def work_window(data: ProfileData) -> tuple[int, int]:
-    """The extent of the work itself.
+    """From the zero of the time axis to the end of the work itself.
 
-    Runtime calls and samples begin and end with the profiler, so they count only if there is no
-    work.
+    Runtime calls and samples end with the profiler, so they count only if there is no work.
     """
     operators = data.ops.loc[~is_step(data.ops.name), ["start_ns", "duration_ns"]]
     samples = pd.DataFrame({"start_ns": data.memory.time_ns, "duration_ns": 0})
     lines = data.events[data.events.category == Category.LINE]
     work = extent(operators, data.kernels, lines)
-    return work or extent(data.events) or extent(samples) or (0, 1)
+    _, end = work or extent(data.events) or extent(samples) or (0, 1)
+    return data.zero_ns, max(end, data.zero_ns + 1)
 
 
 def scope_spans(data: ProfileData) -> pd.DataFrame:

@@ -16,6 +16,7 @@ from asc_notebook.read.reading import Reading
 from asc_notebook.read.trace_tables import LaneMeaning, read_counters
 from asc_notebook.tables.capture import STEP_RANGES, Capture
 from asc_notebook.tables.exported import TRACE_KEY, TRACE_VERSION, TraceNotes, check_info
+from asc_notebook.tables.memory.absence import MEMORY_FILES, NOT_EXPORTED, with_cause
 from asc_notebook.tables.profile_data import new_info
 from asc_notebook.tables.schema import STEPS, Category
 
@@ -49,7 +50,7 @@ def _read(trace: Trace, reading: Reading) -> Capture:
     # In an export, a task's correlation id is the position of the operator that launched it.
     launched = trace.task_args[trace.task_args.correlation.between(0, len(spans) - 1)]
     capture = Capture(
-        info=info,
+        info=with_cause(info, MEMORY_FILES, NOT_EXPORTED),
         problems=reading.problems,
         spans=spans,
         op_details=trace_tables.op_details(trace),

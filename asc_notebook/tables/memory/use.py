@@ -185,6 +185,10 @@ class MemoryUse:
     unlisted_bytes: int = 0
     # Why the peak cannot be trusted.
     doubt: str | None = None
+    # The moment that the shown curve counts from, as the timeline does.
+    zero_ns: int = 0
+    # Why there is no curve.
+    absence: str = ""
 
 
 def shape_text(shape: tuple[int, ...]) -> str:

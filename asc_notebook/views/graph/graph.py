@@ -10,6 +10,7 @@ from asc_notebook.analysis.graph.folds import Folds, Item
 from asc_notebook.analysis.graph.layered_layout import layered
 from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.common.units import format_bytes, format_ns
+from asc_notebook.tables.memory.absence import why_no_memory
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.views.core import columns, palette
 from asc_notebook.views.core.overview import heading
@@ -44,7 +45,7 @@ def graph_view(indexes: Indexes, color: str = "time") -> View:
     if not folds.root.children:
         return View(_TITLE, prose(tr("There is no graph."), why_no_operators(data)))
     if color == "memory" and data.allocations.empty:
-        return View(_TITLE, prose(tr("No allocations were recorded."), remedy("memory", data.info)))
+        return View(_TITLE, why_no_memory(data, "allocations"))
     scene = cache(lambda: graph_scene(indexes, folds.opened_at_first()))
 
     def describe(detail: float) -> Panel:

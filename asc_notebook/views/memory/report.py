@@ -29,6 +29,7 @@ _LEAK = {
 def memory_bundle(memory: MemoryUse) -> dict[str, Any]:
     heading, notices = device_label(memory.info), notices_of(memory.problems)
     if memory.peak_bytes is None:
+        notices = [notice for notice in notices if notice.text != memory.absence]
         return report_bundle(heading, _verdict(memory), notices)
     repeats = len(memory.repeat_ends_ns)
     if repeats > 1:
@@ -48,7 +49,7 @@ def _verdict(memory: MemoryUse) -> str:
     if memory.doubt:
         return tr("No verdict: {doubt}").format(doubt=memory.doubt)
     if memory.peak_bytes is None:
-        return tr("No memory was recorded.")
+        return memory.absence or tr("No memory was recorded.")
     if memory.exhaustion:
         return _exhaustion_verdict(memory.exhaustion, lifetimes.at_peak(memory, "line"))
     if len(memory.leaks):
@@ -131,6 +132,7 @@ def _curve(memory: MemoryUse) -> View:
         )
     note = note.format_map({name: format_bytes(size) for name, size in sizes.items()})
     curve = memory.curve[["time_ns", "allocated_bytes", "reserved_bytes"]]
+    curve = curve.assign(time_ns=curve.time_ns - memory.zero_ns)
     figure = partial(memory_figure, curve, tr("Allocated"), peak, boundaries=memory.repeat_ends_ns)
     return View(tr("Memory"), note, figure)
 

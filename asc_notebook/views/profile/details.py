@@ -9,7 +9,7 @@ import pandas as pd
 from asc_notebook.analysis.graph.hierarchy import AUTOGRAD
 from asc_notebook.analysis.roofline import pipes
 from asc_notebook.common.messages import clipped, prose, tr
-from asc_notebook.common.units import UNKNOWN, format_bytes, format_ns, format_share
+from asc_notebook.common.units import UNKNOWN, format_bytes, format_moment, format_ns, format_share
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.tables.schema import STEP_RANGE
@@ -61,6 +61,7 @@ def kernel_details(data: ProfileData, label: int) -> Details:
     kernel = data.kernels.loc[label]
     facts = {
         tr("Duration"): format_ns(kernel.duration_ns),
+        **start_fact(data, kernel.start_ns),
         tr("Type"): kernel.type,
         tr("Core"): kernel.core,
         tr("Blocks"): None if pd.isna(kernel.block_count) else kernel.block_count or None,
@@ -74,7 +75,7 @@ def kernel_details(data: ProfileData, label: int) -> Details:
         facts[tr("Waiting")] = format_ns(collective.waiting_ns)
     if kernel.op in data.ops.index and pd.notna(kernel.start_ns):
         facts[tr("After launch")] = format_ns(kernel.start_ns - data.ops.start_ns[kernel.op])
-    details = Details(_title(kernel["name"]), known({**facts, "start_ns": kernel.start_ns}))
+    details = Details(_title(kernel["name"]), known(facts))
     details.pipes, details.reading = counters(data, data.kernels.loc[[label]])
     details.other_counters = " · ".join(_other_counters(kernel))
     return with_origin(details, data, kernel.op)
@@ -88,13 +89,18 @@ def op_details(data: ProfileData, label: int) -> Details:
         tr("Self time"): format_ns(op.self_ns),
         tr("Device time"): None if data.on_cpu else format_ns(op.device_ns),
         tr("Allocated"): format_bytes(allocated) if allocated else None,
+        **start_fact(data, op.start_ns),
         tr("Step"): op.step,
         tr("Inputs"): _tensors(op.input_shapes, op.input_types),
-        "start_ns": op.start_ns,
     }
     details = with_origin(Details(_title(op["name"]), known(facts)), data, label)
     details.callers = details.callers[:-1]
     return details
+
+
+def start_fact(data: ProfileData, start_ns: int) -> dict[str, str]:
+    """A table's `start_ns`, as the timeline's ruler has it."""
+    return {tr("Start"): format_moment(start_ns - data.zero_ns)}
 
 
 def with_line(details: Details, data: ProfileData, place: str) -> None:

@@ -8,6 +8,7 @@ import pandas as pd
 from asc_notebook.analysis.profile.line_costs import line_costs
 from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.common.units import format_bytes, format_ns
+from asc_notebook.tables.memory.absence import why_no_memory
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.tables.source_text import lines_of
@@ -63,8 +64,8 @@ def lines_panel(indexes: Indexes, detail: float) -> Panel:
     ]
     if any(name not in data.sources for name in shown.file):
         notes.append(tr("A capture names the lines but does not hold their text."))
-    if data.allocations.empty and not data.info["options"].get("memory"):
-        notes += [tr("No memory was recorded."), remedy("memory", data.info)]
+    if data.allocations.empty:
+        notes.append(why_no_memory(data, "allocations"))
     return {
         "kind": "lines",
         "note": prose(*notes),

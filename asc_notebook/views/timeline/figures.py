@@ -9,7 +9,7 @@ from bokeh.plotting import figure
 
 from asc_notebook.analysis.timeline.curves import BYTES, CURVE_LABELS, SHARE, Track
 from asc_notebook.common.messages import tr
-from asc_notebook.common.units import counted, format_ns
+from asc_notebook.common.units import counted, format_moment, format_ns
 from asc_notebook.views.core import figures, palette
 from asc_notebook.views.profile.indexes import Indexes
 from asc_notebook.views.timeline import window_tables
@@ -33,6 +33,7 @@ def timeline_figure(indexes: Indexes) -> figure:
             for count, name in zip(bars["count"], bars["name"], strict=True)
         ],
         "duration": [format_ns(busy) for busy in bars["busy"].tolist()],
+        "start": [format_moment(left) for left in bars["left"].tolist()],
         "start_ns": (bars["left"] + indexes.zero_ns).astype("float64"),
         "color": bars["color"].tolist(),
         "alpha": bars["alpha"],
@@ -43,7 +44,7 @@ def timeline_figure(indexes: Indexes) -> figure:
     # The outline keeps a span that is narrower than a pixel visible.
     quads = plot.quad(source=source, color="color", alpha="alpha", line_width=0.5)
     quads.data_source.name = "bars"
-    tooltips = [(tr("Name"), "@name"), (tr("Time"), "@duration"), ("start_ns", "@start_ns{0,0}")]
+    tooltips = [(tr("Name"), "@name"), (tr("Time"), "@duration"), (tr("Start"), "@start")]
     plot.add_tools(HoverTool(renderers=[quads], tooltips=tooltips, visible=False))
     figures.label_bars(plot, quads)
     labels = {

@@ -5,6 +5,7 @@ from functools import partial
 from asc_notebook.analysis.timeline.curves import Track
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted, format_bytes
+from asc_notebook.tables.memory.absence import why_no_memory
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.views.core.overview import heading
@@ -44,9 +45,7 @@ def timeline_view(indexes: Indexes) -> View:
 def memory_view(indexes: Indexes) -> View:
     data, title = indexes.data, tr("Memory")
     if not indexes.memory:
-        if data.info["options"].get("memory"):
-            return View(title, tr("Nothing was allocated or freed while recording."))
-        return View(title, prose(tr("No memory was recorded."), remedy("memory", data.info)))
+        return View(title, why_no_memory(data, "memory"))
     curves = indexes.memory[0].curves
     peaks = [_PEAKS[key].format(size=format_bytes(curve.peak)) for key, curve in curves.items()]
     note = tr("At the peak, {peaks}.").format(peaks=", ".join(peaks))
