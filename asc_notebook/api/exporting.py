@@ -15,6 +15,7 @@ import pandas as pd
 from asc_notebook.analysis.redaction.identities import names_by_key, with_short_forms
 from asc_notebook.analysis.redaction.redactor import Redactor, redacted
 from asc_notebook.api.arguments import FilePath
+from asc_notebook.common.errors import refusal
 from asc_notebook.common.messages import tr
 from asc_notebook.common.plain_values import plain_value, with_none
 from asc_notebook.export.html.page import write_page
@@ -51,7 +52,7 @@ class Exportable(NamedTuple):
         target = Path(path).expanduser()
         if target.name.lower().endswith(".trace.json"):
             message = tr("{path} cannot be written: only a profile exports as a trace.")
-            raise ValueError(message.format(path=target))
+            raise refusal(ValueError(message.format(path=target)))
         forms = {".html": self.result, ".csv": self.table, ".json": self.document}
         suffix = suffix_of(target, (suffix for suffix, form in forms.items() if form is not None))
         check_target(target, self.sources, overwrite)

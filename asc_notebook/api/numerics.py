@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from asc_notebook.api.arguments import checked, is_real
+from asc_notebook.common.errors import refusal
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted, listed
 from asc_notebook.record.options import RecordOptions
@@ -235,7 +236,7 @@ def compare_layers(
     """
     if tolerance is not None and not (is_real(tolerance) and 0 <= tolerance < math.inf):
         message = tr("tolerance must be a number of at least 0, not {tolerance!r}.")
-        raise ValueError(message.format(tolerance=tolerance))
+        raise refusal(ValueError(message.format(tolerance=tolerance)))
     import_torch()
     from asc_notebook.probe.numerics import layer_errors
 
@@ -243,7 +244,9 @@ def compare_layers(
     reference = layer_errors.checked(reference, "reference")
     rows, only_ours, only_theirs = layer_errors.compare(model, reference, inputs, keyword_inputs)
     if not rows:
-        raise ValueError(tr("No module of the same name returned a tensor in both models."))
+        raise refusal(
+            ValueError(tr("No module of the same name returned a tensor in both models."))
+        )
     problems = Problems()
     for names, message in (
         (only_ours, tr("These ran only in the model, so are not compared: {modules}.")),

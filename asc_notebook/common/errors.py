@@ -1,11 +1,30 @@
-"""The errors that users can catch."""
+"""The errors that users can catch.
 
+IPython shows each as its message alone. Any other error is a bug, and keeps its traceback.
+"""
+
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
+from asc_notebook.common.error_display import shown_lines
 from asc_notebook.common.messages import printable, tr
 
+_Error = TypeVar("_Error", bound=Exception)
 
-class CaptureError(Exception):
+
+def refusal(error: _Error) -> _Error:
+    """Mark one of Python's own errors as raised on purpose: `raise refusal(ValueError(text))`."""
+    vars(error)["_render_traceback_"] = partial(shown_lines, error)
+    return error
+
+
+class _DeliberateError(Exception):
+    def _render_traceback_(self) -> list[str]:
+        return shown_lines(self)
+
+
+class CaptureError(_DeliberateError):
     """A capture cannot be used. The message names the file, the cause and the next step.
 
     Example:
@@ -36,7 +55,7 @@ class RawCaptureError(CaptureError):
         self.folder = folder
 
 
-class RecordingError(RuntimeError):
+class RecordingError(_DeliberateError, RuntimeError):
     """The profiler cannot start, or gave no result. The message names the cause and the fix.
 
     Example:
@@ -48,7 +67,7 @@ class RecordingError(RuntimeError):
     """
 
 
-class OptionError(ValueError):
+class OptionError(_DeliberateError, ValueError):
     """An option has a value that cannot work. The message has no final full stop."""
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from numbers import Real
 from pathlib import Path
 
-from asc_notebook.common.errors import RefusalError
+from asc_notebook.common.errors import RefusalError, refusal
 from asc_notebook.common.messages import prose, tr
 
 # Real captures grow far less than this many times when they are read, however large they are.
@@ -54,7 +54,7 @@ class Limits:
             is_number = isinstance(value, Real) and not isinstance(value, bool)
             if not (is_number and value >= 1 and value % 1 == 0):
                 message = tr("{name} must be a positive whole number, not {value!r}")
-                raise ValueError(message.format(name=limit.name, value=value))
+                raise refusal(ValueError(message.format(name=limit.name, value=value)))
             object.__setattr__(self, limit.name, int(value))
 
     def check(self, limit: str, found: int, file: Path) -> None:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.errors import CaptureError, refusal
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.export.own_files import OWN_SUFFIXES, is_own, start_of
 from asc_notebook.read.locate import run_of_file
@@ -32,7 +32,7 @@ def suffix_of(path: Path, known: Iterable[str]) -> str:
             return suffix
     message = tr("{path} has no suffix that can be exported: {suffixes}.")
     hint = tr("A .npuprof file comes from save() or --save.") if path.suffix == ".npuprof" else ""
-    raise ValueError(prose(message.format(path=path, suffixes=", ".join(suffixes)), hint))
+    raise refusal(ValueError(prose(message.format(path=path, suffixes=", ".join(suffixes)), hint)))
 
 
 def check_target(path: Path, sources: Iterable[str | Path | None], overwrite: bool = False) -> None:
@@ -42,7 +42,7 @@ def check_target(path: Path, sources: Iterable[str | Path | None], overwrite: bo
         return
     if any(source and Path(source).exists() and path.samefile(source) for source in sources):
         why = tr("{path} is the source, or part of a capture that was read, and stays as it is.")
-        raise _refusal(why, path)
+        raise _occupied(why, path)
     suffix = suffix_of(path, OWN_SUFFIXES)
     if is_own(path, suffix):
         return
@@ -55,7 +55,7 @@ def check_target(path: Path, sources: Iterable[str | Path | None], overwrite: bo
             "{path} was not written by asc_notebook, so it is part of a capture or other work, and "
             "stays as it is."
         )
-    raise _refusal(why, path)
+    raise _occupied(why, path)
 
 
 def check_profile_target(path: Path, data: ProfileData, overwrite: bool) -> None:
@@ -68,10 +68,10 @@ def check_profile_target(path: Path, data: ProfileData, overwrite: bool) -> None
     if origin := copy_mark(data, suffix):
         if f'"copy_of":"{origin}"'.encode() not in start:
             why = tr("{path} holds a profile that was not made from {source}, and stays as it is.")
-            raise _refusal(why, path, source=data.opened_from)
+            raise _occupied(why, path, source=data.opened_from)
     elif b'"live":true' in start and not data.info["live"]:
         why = tr("{path} holds a recording, which no capture can bring back, and stays as it is.")
-        raise _refusal(why, path)
+        raise _occupied(why, path)
 
 
 def copy_mark(data: ProfileData, suffix: str) -> str | None:
@@ -99,6 +99,6 @@ def _holds_something(path: Path) -> bool:
     return path.is_file() and path.stat().st_size > _PLACEHOLDER_BYTES
 
 
-def _refusal(why: str, path: Path, **values: object) -> FileExistsError:
+def _occupied(why: str, path: Path, **values: object) -> FileExistsError:
     ways = tr("Choose another name, or replace it with overwrite=True or --force.")
-    return FileExistsError(prose(why.format(path=path, **values), ways))
+    return refusal(FileExistsError(prose(why.format(path=path, **values), ways)))

@@ -9,20 +9,23 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from asc_notebook.common.errors import refusal
 from asc_notebook.common.messages import tr
 
 
 def check_writable(path: Path) -> None:
     """Raise the OSError that writing would, without leaving anything behind."""
     if path.is_dir():
-        raise IsADirectoryError(tr("{path} cannot be written: it is a folder.").format(path=path))
+        raise refusal(
+            IsADirectoryError(tr("{path} cannot be written: it is a folder.").format(path=path))
+        )
     try:
         tempfile.TemporaryFile(dir=path.parent).close()
     except OSError as error:
         message = tr("{path} cannot be written: {cause}.")
         if not path.parent.exists():
             message = tr("{path} cannot be written: its folder does not exist.")
-        raise type(error)(message.format(path=path, cause=error.strerror)) from None
+        raise refusal(type(error)(message.format(path=path, cause=error.strerror))) from None
 
 
 @contextmanager

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as parquet
 
-from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.errors import CaptureError, refusal
 from asc_notebook.common.limits import Limits, decoded_bytes
 from asc_notebook.common.messages import tr
 from asc_notebook.store.atomic import replacing
@@ -54,7 +54,9 @@ class _Manifest(_Versioned):
 def checked_path(path: Path) -> Path:
     """Insisting on the suffix keeps a slip from overwriting a capture."""
     if path.suffix.lower() != SUFFIX:
-        raise ValueError(tr("{path} must end in {suffix}").format(path=path, suffix=SUFFIX))
+        raise refusal(
+            ValueError(tr("{path} must end in {suffix}").format(path=path, suffix=SUFFIX))
+        )
     return path
 
 

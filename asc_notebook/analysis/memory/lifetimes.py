@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from asc_notebook.common.errors import refusal
 from asc_notebook.common.messages import tr
 from asc_notebook.tables.memory.use import MemoryUse
 from asc_notebook.tables.schema import TEXT
@@ -19,7 +20,7 @@ def at_peak(memory: MemoryUse, by: str) -> pd.DataFrame:
     """
     if by not in GROUPINGS:
         message = tr("by must be one of {groupings}, not {by!r}.")
-        raise ValueError(message.format(groupings=", ".join(GROUPINGS), by=by))
+        raise refusal(ValueError(message.format(groupings=", ".join(GROUPINGS), by=by)))
     blocks, moment = memory.blocks, memory.peak_ns
     if moment is None:
         return _shares(_grouped(blocks[:0], by))

@@ -16,6 +16,7 @@ from asc_notebook.algorithms.intervals import (
     overlapping,
     split_device_time,
 )
+from asc_notebook.common.errors import refusal
 from asc_notebook.common.messages import tr
 from asc_notebook.common.units import listed
 from asc_notebook.tables import schema
@@ -32,7 +33,7 @@ def select(
 ) -> ProfileData:
     if start_ns is not None and end_ns is not None and start_ns > end_ns:
         message = tr("start_ns ({start_ns}) is after end_ns ({end_ns})")
-        raise ValueError(message.format(start_ns=start_ns, end_ns=end_ns))
+        raise refusal(ValueError(message.format(start_ns=start_ns, end_ns=end_ns)))
     if step is not None:
         data = _select_steps(data, [*step] if isinstance(step, Iterable) else [step])
     if start_ns is not None or end_ns is not None:
@@ -48,7 +49,7 @@ def _select_steps(data: ProfileData, ids: list[int]) -> ProfileData:
     recorded = data.steps.step.tolist()
     if unknown := [step for step in ids if step not in recorded]:
         message = tr("There is no step {step!r}. The steps are: {steps}.")
-        raise ValueError(message.format(step=unknown[0], steps=listed(recorded)))
+        raise refusal(ValueError(message.format(step=unknown[0], steps=listed(recorded))))
     steps = data.steps[data.steps.step.isin(ids)]
     ops, kernels = (table[table.step.isin(ids)] for table in (data.ops, data.kernels))
     host, device = Coverage.of(steps), Coverage.of(device_spans(steps))

@@ -8,6 +8,7 @@ import pandas as pd
 from asc_notebook.algorithms import categoricals, forest
 from asc_notebook.analysis.profile.line_costs import with_pauses_moved
 from asc_notebook.analysis.profile.operation_names import is_operator, is_step
+from asc_notebook.common.errors import refusal
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.remedies import remedy, unattributed_label
@@ -116,14 +117,14 @@ GROUPINGS = (*LABELS, "api")
 def check_grouping(by: str, groupings: tuple[str, ...]) -> None:
     if by not in groupings:
         message = tr("by must be one of {groupings}, not {by!r}")
-        raise ValueError(message.format(groupings=", ".join(groupings), by=by))
+        raise refusal(ValueError(message.format(groupings=", ".join(groupings), by=by)))
 
 
 def top(data: ProfileData, by: str = "type", n: int | None = None) -> pd.DataFrame:
     """The `n` costliest groups. An empty table says why in `attrs["note"]`."""
     check_grouping(by, GROUPINGS)
     if n is not None and n < 0:
-        raise ValueError(tr("n must not be negative, not {n}").format(n=n))
+        raise refusal(ValueError(tr("n must not be negative, not {n}").format(n=n)))
     if by == "api":
         totals = _api_totals(data)
     elif len(data.type_totals) and by in ("type", "core"):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from asc_notebook.analysis.profile.operation_names import PRODUCTS
+from asc_notebook.common.errors import refusal
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.hardware import chips
 
@@ -60,7 +61,7 @@ def peaks_of(info: dict[str, Any], tflops: float | None, gb_per_s: float | None)
         is_number = isinstance(value, Real) and not isinstance(value, bool)
         if value is not None and not (is_number and 0 < value < math.inf):
             message = tr("{name} must be a positive number, not {value!r}")
-            raise ValueError(message.format(name=name, value=value))
+            raise refusal(ValueError(message.format(name=name, value=value)))
     rate, rate_source = _rate(info, tflops)
     bandwidth, bandwidth_source = _bandwidth(info, gb_per_s)
     return Peaks(rate, bandwidth, info["backend"] == "npu", rate_source, bandwidth_source)

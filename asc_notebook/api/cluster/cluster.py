@@ -16,6 +16,7 @@ from asc_notebook.api.cluster.ranks import RankSource
 from asc_notebook.api.exporting import Exportable, redacted_content
 from asc_notebook.api.loading import load
 from asc_notebook.api.profile import Profile
+from asc_notebook.common.errors import refusal
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.plain_values import plain_value
 from asc_notebook.read.archives import unpacked
@@ -169,7 +170,9 @@ class Cluster:
         if not isinstance(rank, Integral) or rank not in self._sources:
             causes = self.problems.message[self.problems["rank"].isin([rank])]
             message = tr("Rank {rank!r} is not loaded; there are: {ranks}.")
-            raise KeyError(prose(message.format(rank=rank, ranks=rank_ranges(self.ranks)), *causes))
+            raise refusal(
+                KeyError(prose(message.format(rank=rank, ranks=rank_ranges(self.ranks)), *causes))
+            )
         origin = self._sources[rank]
         with unpacked(self._path, origin.limits, keep_packed=is_saved_profile) as source:
             root = source.path / origin.run.root

@@ -11,7 +11,7 @@ from asc_notebook.analysis.cluster import Doubt, combine
 from asc_notebook.api.arguments import FilePath, checked
 from asc_notebook.api.cluster.cluster import Cluster
 from asc_notebook.api.cluster.ranks import Outcome, RankSource, reduce_all
-from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.errors import CaptureError, refusal
 from asc_notebook.common.limits import Limits
 from asc_notebook.common.messages import printable, prose, tr
 from asc_notebook.common.units import listed
@@ -56,7 +56,7 @@ def load_cluster(
         fault = tr("executor must be a concurrent.futures.Executor, not {type}.")
         is_dask = hasattr(executor, "get_executor")
         hint = tr("For a dask client, pass client.get_executor().") if is_dask else None
-        raise TypeError(prose(fault.format(type=type(executor).__name__), hint))
+        raise refusal(TypeError(prose(fault.format(type=type(executor).__name__), hint)))
     limits, path = limits or Limits(), Path(path).expanduser().absolute()
     with unpacked(path, limits, keep_packed=is_saved_profile) as source:
         doubts: list[Doubt] = [(*problem, None) for problem in source.problems]

@@ -19,6 +19,7 @@ from asc_notebook.api.exporting import Exportable
 from asc_notebook.api.loading import load
 from asc_notebook.api.profile import Profile
 from asc_notebook.api.recording.context_manager import Recording
+from asc_notebook.common.errors import refusal
 from asc_notebook.common.limits import Limits
 from asc_notebook.common.messages import printable, tr
 from asc_notebook.read.exported.summary import is_exported_json, read_summary
@@ -111,7 +112,7 @@ class Comparison:
             >>> largest = change.top(by="type", n=3)
         """
         if n is not None and n < 0:
-            raise ValueError(tr("n must not be negative, not {n}").format(n=n))
+            raise refusal(ValueError(tr("n must not be negative, not {n}").format(n=n)))
         return self._data.changes(by)[:n]
 
     def waterfall(self, by: str | None = None) -> View:
@@ -229,7 +230,7 @@ def compare(baseline: Side, current: Side, *, min_effect: float = MIN_EFFECT) ->
     """
     if not (is_real(min_effect) and 0 <= min_effect < 1):
         message = tr("min_effect must be a share below 1, such as 0.05, not {min_effect!r}")
-        raise ValueError(message.format(min_effect=min_effect))
+        raise refusal(ValueError(message.format(min_effect=min_effect)))
     digests = digest_of(baseline), digest_of(current)
     # The caller's frame lies above that of `checked`.
     caller = sys._getframe(1).f_back
@@ -265,7 +266,7 @@ def digest_of(
         side = load(side, rank=rank, device=device, limits=limits)
     if not isinstance(side, Profile):
         message = tr("A Profile or a path is needed, not a {type}.")
-        raise TypeError(message.format(type=type(side).__name__))
+        raise refusal(TypeError(message.format(type=type(side).__name__)))
     return comparable(side._data)
 
 

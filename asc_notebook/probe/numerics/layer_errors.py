@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map
 
+from asc_notebook.common.errors import refusal
 from asc_notebook.common.messages import tr
 from asc_notebook.probe.operator_hooks import eagerly
 from asc_notebook.probe.storages import type_name
@@ -29,16 +30,16 @@ def checked(model: Any, role: str) -> Any:
     """
     if not isinstance(model, torch.nn.Module):
         message = tr("The {role} must be a torch.nn.Module, not {type}.")
-        raise TypeError(message.format(role=role, type=type(model).__name__))
+        raise refusal(TypeError(message.format(role=role, type=type(model).__name__)))
     if isinstance(model, torch.jit.ScriptModule):
         message = tr("The {role} is TorchScript, whose layers cannot be observed.")
-        raise TypeError(message.format(role=role))
+        raise refusal(TypeError(message.format(role=role)))
     if any(map(torch.nn.parameter.is_lazy, model.parameters())):
         message = tr("The {role} has lazy modules, which a run would change. Run it once first.")
-        raise ValueError(message.format(role=role))
+        raise refusal(ValueError(message.format(role=role)))
     if any(parameter.is_meta for parameter in model.parameters()):
         message = tr("The {role} is on the meta device, so it has no values to compare.")
-        raise ValueError(message.format(role=role))
+        raise refusal(ValueError(message.format(role=role)))
     inner = model.module if isinstance(model, _WRAPPERS) else model._modules.get("_orig_mod")
     return model if inner is None else checked(inner, role)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from asc_notebook.analysis.graph.folds import Folds, Item
 from asc_notebook.analysis.graph.layered_layout import layered
+from asc_notebook.common.errors import refusal
 from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.common.units import format_bytes, format_ns
 from asc_notebook.tables.memory.absence import why_no_memory
@@ -40,7 +41,9 @@ _TOOLTIPS = [
 
 def graph_view(indexes: Indexes, color: str = "time") -> View:
     if color not in _COLORS:
-        raise ValueError(tr("color must be 'time' or 'memory', not {color!r}").format(color=color))
+        raise refusal(
+            ValueError(tr("color must be 'time' or 'memory', not {color!r}").format(color=color))
+        )
     data, folds = indexes.data, indexes.folds
     if not folds.root.children:
         return View(_TITLE, prose(tr("There is no graph."), why_no_operators(data)))
@@ -86,8 +89,8 @@ def graph_scene(indexes: Indexes, opened: Collection[int]) -> dict[str, Any]:
     folds, opened = indexes.folds, set(opened)
     graphs = folds.shown(opened)
     if (count := sum(map(len, graphs.values()))) > MOST_NODES:
-        refusal = tr("That would show {count:,} nodes; close some first.").format(count=count)
-        return {"refusal": refusal}
+        why = tr("That would show {count:,} nodes; close some first.").format(count=count)
+        return {"refusal": why}
     rank_px, offset_px = _FLOW_PITCH if folds.is_flow else _TREE_PITCH
     centres: dict[Item, tuple[float, float]] = {}
     # `reach` is how far the phases so far extend across the direction of the ranks.
