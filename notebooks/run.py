@@ -15,6 +15,7 @@ from nbformat import NotebookNode
 from traitlets.config import Config
 
 from asc_notebook.views.core.view import MIME_TYPE
+from asc_notebook.views.html.embedding import without_card
 
 
 def executed(path: Path) -> NotebookNode:
@@ -37,7 +38,7 @@ def executed(path: Path) -> NotebookNode:
 
 
 def lasting(outputs: list[NotebookNode]) -> list[NotebookNode]:
-    """Without emptied progress lines, and with each result as its picture and text only.
+    """Without emptied progress lines, and with each result as its still copy and text only.
 
     Its interactive form is many times larger, and shows only once the notebook is trusted.
     """
@@ -45,7 +46,10 @@ def lasting(outputs: list[NotebookNode]) -> list[NotebookNode]:
         # IPython reports success for a cell whose result failed to display.
         if output.output_type == "error":
             raise SystemExit("\n".join(output.traceback))
-        output.get("data", {}).pop(MIME_TYPE, None)
+        forms = output.get("data", {})
+        forms.pop(MIME_TYPE, None)
+        if "text/html" in forms:
+            forms["text/html"] = without_card(forms["text/html"])
     return [output for output in outputs if output.get("text") or output.get("data")]
 
 

@@ -5,7 +5,7 @@ import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync 
 import process from 'node:process';
 
 const STAMP = 'prebuilt/sources.sha256';
-const SOURCES = ['package.json', 'package-lock.json', 'tsconfig.json', 'schema', 'src', 'style'];
+const SOURCES = ['package.json', 'package-lock.json', 'tsconfig.json', 'schema', 'scripts', 'src', 'style'];
 
 function files(path) {
   return statSync(path).isDirectory()

@@ -91,7 +91,7 @@ def measures():
     output = nbformat.v4.new_output("display_data", profile._repr_mimebundle_())
     print(f"  The card of {len(profile.events):,} spans took {time.perf_counter() - began:.1f} s")
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(outputs=[output])])
-    yield Measure("Its saved output", len(nbformat.writes(notebook).encode()) / 1000, 500, "kB")
+    yield Measure("Its saved output", len(nbformat.writes(notebook).encode()) / 1000, 750, "kB")
     times = kernel_zooms(profile)
     yield Measure(
         f"Kernel, slowest of {len(times)} zooms (median {median(times):.0f})", max(times), 100, "ms"

@@ -181,9 +181,8 @@ def test_the_notebook_is_executed_and_reruns_elsewhere(awkward, tmp_path):
 
     before, tables = shown("text/plain"), "".join(shown("text/html"))
     assert "&lt;img" in tables
-    assert "<img" not in tables
-    assert tables.count("mathjax_ignore") == tables.count("<table")
-    assert len(shown("image/png")) >= 1
+    assert tables.count("<img") == tables.count('<img src="data:image/png') >= 1
+    assert all("mathjax_ignore" in html for html in shown("text/html"))
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": received}}).execute()
     assert shown("text/plain")[:2] == before[:2]
     assert len(shown("text/plain")) == len(before)

@@ -1,13 +1,10 @@
-import base64
-import io
-
 import pytest
-from PIL import Image
 
 from asc_notebook.live.registry import RECENT_PROFILES
 from asc_notebook.magics.npuprof import _PARSER, ProfileMagics
 from asc_notebook.views.core.view import MIME_TYPE
 from tests.support.kernel import running_kernel
+from tests.support.results import pictures
 
 KEEP_PROFILER = """
 from unittest import mock
@@ -53,10 +50,10 @@ def test_the_result_is_one_card_with_fallbacks_and_no_chatter(kernel):
     reply = kernel.ok("%%npuprof\ntrain()")
     (bundle,) = reply.displays
     assert (reply.stdout, reply.stderr, reply.value) == ("", "", None)
-    assert set(bundle) == {MIME_TYPE, "image/png", "text/plain"}
+    assert set(bundle) == {MIME_TYPE, "text/html", "text/plain"}
     assert "On the CPU" in bundle["text/plain"]
     assert "NPU" not in bundle["text/plain"]
-    assert Image.open(io.BytesIO(base64.b64decode(bundle["image/png"]))).width == 900
+    assert [picture.width for picture in pictures(bundle)] == [900]
     assert "http" not in str(bundle[MIME_TYPE])
     assert not kernel.ok("%%npuprof -q\ntrain()").displays
 

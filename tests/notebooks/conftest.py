@@ -19,7 +19,7 @@ class Story(IPyNbFile):
         self.findings = findings
         self.compare_outputs = False
         # A run shows the interactive form too, which is not saved.
-        self.skip_compare += (MIME_TYPE,)
+        self.skip_compare += (MIME_TYPE, "text/html")
 
     def collect(self):
         cells = list(super().collect())

@@ -5,6 +5,7 @@ import pytest
 from nbclient import NotebookClient
 
 from tests.support.requirements import ROOT
+from tests.support.results import pictures
 
 FOLDER = ROOT / "notebooks"
 
@@ -29,6 +30,6 @@ def test_changing_one_cell_reads_a_real_capture(captures, name, name_after):
     results = [output.data for output in outputs if output.output_type == "execute_result"]
     assert len(results) == (4 if name_after else 3)
     for result in results:
-        assert "image/png" in result
+        assert pictures(result)
         assert "NPU" in result["text/plain"]
         assert "synthetic" not in result["text/plain"]

@@ -49,12 +49,15 @@ def test_the_demo_prints_its_results_and_leaves_the_notebook_alone():
     assert path.read_bytes() == saved
 
 
-def test_saving_keeps_pictures_and_text_but_no_progress(tmp_path):
+def test_saving_keeps_a_still_copy_and_text_but_no_progress(tmp_path):
     path = notebook_of(tmp_path, SLOW_LOAD, RESULT)
     assert run("--save", path).returncode == 0
     loading, result = nbformat.read(path, as_version=4).cells
     assert loading.outputs == []
-    assert [set(output.data) for output in result.outputs] == [{"image/png", "text/plain"}]
+    (output,) = result.outputs
+    assert set(output.data) == {"text/html", "text/plain"}
+    assert "Nothing was recorded." in output.data["text/html"]
+    assert len(output.data["text/html"]) < 2000
 
 
 @pytest.mark.parametrize("source", ["1 / 0", UNSHOWABLE], ids=["running", "displaying"])

@@ -12,6 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.lab import TIMEOUT_MS, LabPage, chromium, running_lab
 from tests.support.requirements import ROOT
+from tests.support.results import pictures
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
@@ -26,10 +27,18 @@ def outputs(path):
     return [output for cell in code_cells(path) for output in cell.outputs]
 
 
-def results(path):
-    """The text of each output that has a picture. Both are made from the same content."""
+def stills(path):
     bundles = (output.get("data", {}) for output in outputs(path))
-    return [bundle["text/plain"] for bundle in bundles if "image/png" in bundle]
+    return [bundle for bundle in bundles if "asc-still" in bundle.get("text/html", "")]
+
+
+def results(path):
+    """The text of each of our results. Its still copy is made from the same content."""
+    return [bundle["text/plain"] for bundle in stills(path)]
+
+
+def picture_count(path):
+    return sum(len(pictures(bundle)) for bundle in stills(path))
 
 
 def test_every_notebook_has_findings_to_check():
@@ -45,14 +54,14 @@ def test_it_was_run_once_from_top_to_bottom(path):
 
 @each_notebook
 def test_it_is_small_and_holds_no_errors_widgets_or_progress(path):
-    assert path.stat().st_size < 500_000
+    assert path.stat().st_size < 200_000
     assert "widgets" not in nbformat.read(path, as_version=4).metadata
     for output in outputs(path):
         if output.output_type == "stream":
             assert output.name == "stdout"
             assert "\r" not in output.text
         else:
-            assert set(output.data) - {"image/png", "text/html"} == {"text/plain"}
+            assert set(output.data) - {"text/html"} == {"text/plain"}
 
 
 @each_notebook
@@ -79,7 +88,7 @@ def test_stock_nbconvert_shows_every_picture(tmp_path):
     subprocess.run([*command, *NOTEBOOKS], check=True, capture_output=True, timeout=600)
     for path in NOTEBOOKS:
         page = (tmp_path / f"{path.stem}.html").read_text(encoding="utf-8")
-        assert len(re.findall(r'<img[^>]* src="data:image/png', page)) == len(results(path))
+        assert len(re.findall(r'<img[^>]* src="data:image/png', page)) == picture_count(path)
 
 
 @pytest.fixture(scope="module")
@@ -98,8 +107,8 @@ def test_jupyterlab_shows_every_picture_while_it_is_untrusted(lab, path):
     shutil.copy(path, lab.folder)
     lab.close_documents()
     lab.command("docmanager:open", path=path.name, kernelPreference={"shouldStart": False})
-    pictures = lab.page.locator(".jp-OutputArea .jp-RenderedImage img")
-    expect(pictures).to_have_count(len(results(path)), timeout=TIMEOUT_MS)
-    assert all(pictures.evaluate_all(WIDTHS))
+    expect(lab.page.locator(".asc-still")).to_have_count(len(results(path)), timeout=TIMEOUT_MS)
+    widths = lab.page.locator(".asc-still img").evaluate_all(WIDTHS)
+    assert widths == [900] * picture_count(path)
     cells = "[...window.jupyterapp.shell.currentWidget.model.cells]"
     assert not lab.page.evaluate(f"{cells}.some(cell => cell.outputs?.length && cell.trusted)")

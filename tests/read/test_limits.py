@@ -222,8 +222,8 @@ def test_deep_nesting_is_shown_and_exported_once_the_limit_is_raised(tmp_path):
         {
             "load": f"len((deep := an.load({str(deep)!r}, limits={{'call_depth': 20_000}})).ops)",
             "sum": "float(deep.top('name').set_index('name').total_us['aten::add'])",
-            "card": "'image/png' in deep._repr_mimebundle_()",
-            "modules in a cycle": f"'image/png' in an.load({str(cyclic)!r})._repr_mimebundle_()",
+            "card": "'text/html' in deep._repr_mimebundle_()",
+            "modules in a cycle": f"'text/html' in an.load({str(cyclic)!r})._repr_mimebundle_()",
             **exports,
         }
     )

@@ -1,6 +1,11 @@
-"""Reads results out of a real kernel."""
+"""Reads results out of a real kernel, and out of their outputs."""
 
+import base64
+import io
 import json
+import re
+
+from PIL import Image
 
 
 def rows(kernel, table):
@@ -12,3 +17,9 @@ def shown(reply):
     """The text of the one result that a cell displayed."""
     (display,) = reply.displays
     return display["text/plain"]
+
+
+def pictures(output):
+    """The plots in an output's still copy."""
+    sources = re.findall(r'<img src="data:image/png;base64,([^"]+)"', output["text/html"])
+    return [Image.open(io.BytesIO(base64.b64decode(source))).convert("RGB") for source in sources]

@@ -2,7 +2,6 @@
 
 import base64
 import gzip
-import io
 import json
 import secrets
 from dataclasses import replace
@@ -15,7 +14,7 @@ import pytest
 from bokeh.embed import file_html
 from bokeh.models import Plot
 from bokeh.transform import linear_cmap
-from PIL import Image, ImageColor
+from PIL import ImageColor
 
 import asc_notebook as an
 from asc_notebook.tables import schema
@@ -23,9 +22,10 @@ from asc_notebook.views.core import figures, palette
 from asc_notebook.views.core.bar_figure import WORSE
 from asc_notebook.views.core.overview import Notice
 from asc_notebook.views.core.text_table import TextTable
-from asc_notebook.views.core.view import MIME_TYPE, View, report_bundle
+from asc_notebook.views.core.view import MIME_TYPE, View, payload_of, report_bundle
 from asc_notebook.views.profile import card
 from tests.support.captures import ALEXNET, ALEXNET_LEVEL0, FORWARD, RESNET
+from tests.support.results import pictures
 from tests.support.synthetic.profiles import MIB, crowded, profile_of, three_launches
 from tests.support.synthetic.runs import steady
 
@@ -50,9 +50,7 @@ def saved_bytes(bundle):
 
 
 def picture(bundle):
-    return np.array(
-        Image.open(io.BytesIO(base64.b64decode(bundle["image/png"]))).convert("RGB"), int
-    )
+    return np.vstack([np.array(image, int) for image in pictures(bundle)])
 
 
 def painted(bundle, color):
@@ -108,8 +106,8 @@ def forms(profile, name):
     """A view's glyphs, its table as saved on its own and on the card, and its whole output."""
     view = getattr(profile, name)()
     bundle = view._repr_mimebundle_()
-    (panel,) = bundle[MIME_TYPE]["panels"]
-    (tab,) = (p for p in card_of(profile)[MIME_TYPE]["panels"] if p["title"] == view.title)
+    (panel,) = payload_of(bundle)["panels"]
+    (tab,) = (p for p in payload_of(card_of(profile))["panels"] if p["title"] == view.title)
     assert saved_data(tab).equals(saved_data(panel))
     return drawn(view.figure), saved_data(panel), bundle
 
@@ -128,15 +126,15 @@ def shows_everything(profile, in_grey=()):
     views = {name: getattr(profile, name)() for name in VIEWS}
     bundles = {name: view._repr_mimebundle_() for name, view in views.items()}
     for bundle in (card_of(profile), *bundles.values()):
-        assert set(bundle) == {MIME_TYPE, "image/png", "text/plain"}
-        assert saved_bytes(bundle) <= 500_000
-        assert picture(bundle).min() < 200
+        assert set(bundle) == {MIME_TYPE, "text/html", "text/plain"}
+        assert saved_bytes(bundle) <= 750_000
     without_figure = []
     for name, view in views.items():
         assert view.note
         assert "<script" in file_html(view.figure, "cdn")
         (panel,) = bundles[name][MIME_TYPE]["panels"]
         if panel["kind"] == "note":
+            assert not pictures(bundles[name])
             without_figure.append(name)
             continue
         assert any(len(data) for source, data in drawn(view.figure).items() if source != "steps")

@@ -7,6 +7,8 @@ import msgspec
 from jinja2 import Environment
 from markupsafe import Markup
 
+from asc_notebook.views.html.embedding import script_for
+
 
 def write_page(payload: dict[str, Any], text: str, file: BinaryIO) -> None:
     """`text` is what a reader sees whose browser runs no scripts."""
@@ -14,16 +16,7 @@ def write_page(payload: dict[str, Any], text: str, file: BinaryIO) -> None:
     unlinked = payload | {"panels": [panel | {"link": None} for panel in payload["panels"]]}
     # Without `<`, no name can end the script element or open a comment in it.
     encoded = msgspec.json.encode(unlinked).decode().replace("<", "\\u003c")
-    template = Environment(autoescape=True).from_string(_asset("page.html"))
-    page = template.render(
-        title=payload["overview"]["heading"],
-        text=text,
-        payload=Markup(encoded),
-        style=Markup(_asset("report.css")),
-        script=Markup(_asset("report.js")),
-    )
-    file.write(page.encode())
-
-
-def _asset(name: str) -> str:
-    return (files("asc_notebook.export") / "assets" / name).read_text(encoding="utf-8")
+    template = (files("asc_notebook.export.html") / "page.html").read_text(encoding="utf-8")
+    page = Environment(autoescape=True).from_string(template)
+    title, script = payload["overview"]["heading"], Markup(script_for(payload))
+    file.write(page.render(title=title, text=text, payload=Markup(encoded), script=script).encode())

@@ -1,7 +1,5 @@
 """Redacts what a result has already drawn, for results that are not a profile."""
 
-import base64
-import gzip
 from collections.abc import Callable
 from typing import Any
 
@@ -32,5 +30,5 @@ def with_texts(node: Any, change: Callable[[str], str]) -> Any:
 
 
 def _repacked(packed: str, change: Callable[[str], str]) -> str:
-    texts = with_texts(msgspec.json.decode(gzip.decompress(base64.b64decode(packed))), change)
+    texts = with_texts(msgspec.json.decode(columns.unpacked(packed)), change)
     return columns.packed(msgspec.json.encode(texts))

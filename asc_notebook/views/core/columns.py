@@ -53,3 +53,7 @@ def _coded(values: Any) -> tuple[np.ndarray, list[Any] | None]:
 
 def packed(data: bytes) -> str:
     return base64.b64encode(gzip.compress(data, 6, mtime=0)).decode()
+
+
+def unpacked(text: str) -> bytes:
+    return gzip.decompress(base64.b64decode(text))

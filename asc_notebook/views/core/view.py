@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
@@ -13,7 +13,9 @@ from asc_notebook.views.core import columns
 from asc_notebook.views.core.overview import Notice, Overview, ShownFinding
 from asc_notebook.views.core.plain_text import finding_text, overview_text, table_text
 from asc_notebook.views.core.text_table import TextTable, bounded_table, table_panel
-from asc_notebook.views.png import drawing, text_pictures
+from asc_notebook.views.html.embedding import embedded_payload, with_card
+from asc_notebook.views.html.still import StillPlot, still_html
+from asc_notebook.views.png.drawing import png_base64
 
 # Bokeh is imported on use: it takes longer than all the rest of a result that has only tables.
 if TYPE_CHECKING:
@@ -22,8 +24,8 @@ if TYPE_CHECKING:
 MIME_TYPE = "application/vnd.asc-notebook.view+json"
 # The version of a saved output, whose shape the extension declares in payload.ts.
 PAYLOAD_VERSION = 1
-# With room for the indentation that saving adds, an output of this size stays under 500 kB.
-OUTPUT_BYTES = 440_000
+# With room for the indentation that saving adds, twenty outputs of this size stay under 15 MB.
+OUTPUT_BYTES = 720_000
 _DETAIL_LEVELS = (1, 0.5, 0.25, 0.1, 0.02)
 
 Panel = dict[str, Any]
@@ -75,40 +77,53 @@ class View:
             content = _plot(self._build())
         return {"title": self.title, "note": self.note, **content}
 
-    def _picture(self) -> Image:
+    def _picture(self) -> Image | None:
         if self._paint:
             return self._paint()
         if not self._build:
-            return drawing.paragraph(self.note, drawing.MUTED)
+            return None
         from asc_notebook.views.png.figure_picture import picture_of
 
         return picture_of(self._build())
 
-    def _titled_picture(self) -> Image:
-        # Without a figure, the picture itself is the note.
-        return text_pictures.titled(self.title, self._picture(), self.note if self._build else "")
+    def _still(self) -> StillPlot:
+        picture = self._picture()
+        return StillPlot(self.title, png_base64(picture) if picture else "", self.note)
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
         return report_bundle(self.heading, parts=[self])
 
 
 def payload(overview: Overview, panels: list[Panel], tabbed: bool = False) -> dict[str, Any]:
-    """What the extension draws. The overview's table is only for the picture and the text."""
+    """What the extension draws. The overview's table is only for still copies and text."""
     top = {key: value for key, value in msgspec.structs.asdict(overview).items() if key != "table"}
     content = {"version": PAYLOAD_VERSION, "overview": top, "tabbed": tabbed, "panels": panels}
     return msgspec.to_builtins(content)
 
 
-def bundle(
-    describe: Callable[[float], dict[str, Any]], pictures: list[Image], text: str
-) -> dict[str, Any]:
-    """One output as payload, picture and text, with as much detail as its size allows."""
-    fallbacks = {"image/png": drawing.png_base64(pictures), "text/plain": text}
+def bundle(describe: Callable[[float], dict[str, Any]], still: str, text: str) -> dict[str, Any]:
+    """One output as payload, HTML and text, with as much detail as its size allows.
+
+    The HTML holds the payload too, since its script cannot read the output's other forms. If two
+    full copies do not fit, the one outside the HTML is the coarsest, and the extension reads the
+    other.
+    """
+    at = cache(describe)
     for detail in _DETAIL_LEVELS:
-        output = {MIME_TYPE: describe(detail), **fallbacks}
-        if len(msgspec.json.format(msgspec.json.encode(output), indent=4)) <= OUTPUT_BYTES:
-            return output
-    return fallbacks
+        output = {"text/html": with_card(still, at(detail)), "text/plain": text}
+        for outside in (detail, _DETAIL_LEVELS[-1]) if _fits(output) else ():
+            if _fits(whole := {MIME_TYPE: at(outside), **output}):
+                return whole
+    return output if _fits(output) else {"text/html": still, "text/plain": text}
+
+
+def _fits(output: dict[str, Any]) -> bool:
+    return len(msgspec.json.format(msgspec.json.encode(output), indent=4)) <= OUTPUT_BYTES
+
+
+def payload_of(output: dict[str, Any]) -> dict[str, Any]:
+    """The fullest payload that an output holds."""
+    return embedded_payload(output["text/html"]) or output[MIME_TYPE]
 
 
 def _plot(figure: Figure) -> Panel:
@@ -143,15 +158,12 @@ def report_bundle(
     """
     content = bounded(Overview(heading, verdict, list(notices), findings=list(findings)))
     parts = [bounded_table(part) if isinstance(part, TextTable) else part for part in parts]
-    pictures = [text_pictures.overview(content), *map(text_pictures.advice, content.findings)]
     top = msgspec.structs.replace(content, findings=[])
     texts = [overview_text(top), *map(finding_text, content.findings)]
     for part in parts:
         if isinstance(part, TextTable):
-            pictures.append(text_pictures.table(part))
             texts.append(table_text(part))
         else:
-            pictures.append(part._titled_picture())
             texts += [part._text or repr(part)] if part.note or len(parts) == 1 else []
 
     def describe(detail: float) -> dict[str, Any]:
@@ -160,7 +172,8 @@ def report_bundle(
         ]
         return payload(content, panels)
 
-    return bundle(describe, pictures, "\n\n".join(filter(None, texts)))
+    still = still_html(content, [p if isinstance(p, TextTable) else p._still() for p in parts])
+    return bundle(describe, still, "\n\n".join(filter(None, texts)))
 
 
 def bounded(content: Overview) -> Overview:

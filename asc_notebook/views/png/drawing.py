@@ -1,4 +1,4 @@
-"""Drawing with Pillow, for front ends without the extension and for untrusted notebooks.
+"""Drawing plots with Pillow, for front ends that run no scripts.
 
 A picture is a stack of strips, all as wide as the page.
 """
@@ -17,7 +17,7 @@ from asc_notebook.views.core.palette import FAINT, ON_BARS
 WIDTH, MARGIN = 900, 14
 RIGHT = WIDTH - MARGIN
 RULE, WASH = "#e4e6ea", "#eceef0"
-_MOST_LINES, _LONGEST_LINE = 8, 300
+_LONGEST_LINE = 300
 # Each font has a regular and a bold file. The first two fonts have Chinese characters.
 _FONT_FILES = (
     ("NotoSansCJK-Regular.ttc", "NotoSansCJK-Bold.ttc"),
@@ -36,19 +36,13 @@ class Style(NamedTuple):
     ink: str | tuple[int, ...] = ON_BARS
     is_bold: bool = False
 
-    @property
-    def line_height(self) -> int:
-        return round(self.size * 1.45)
 
-
-PLAIN, BOLD, MUTED = Style(), Style(is_bold=True), Style(ink=FAINT)
+PLAIN, BOLD = Style(), Style(is_bold=True)
 NOTE, ON_BAR = Style(11, FAINT), Style(11)
 
 
-def png_base64(strips: Sequence[Image.Image]) -> str:
-    """Stack the strips in the card's frame, and encode the picture for an output."""
-    image, file = stacked([gap(10), *strips, gap(10)]), io.BytesIO()
-    ImageDraw.Draw(image).rounded_rectangle((0, 0, WIDTH - 1, image.height - 1), 6, outline=RULE)
+def png_base64(image: Image.Image) -> str:
+    file = io.BytesIO()
     image = image.quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
     # Quantizing has averaged the paper with the palest ink.
     image.putpalette([255 if level > 250 else level for level in image.getpalette() or ()])
@@ -71,14 +65,6 @@ def stacked(strips: Sequence[Image.Image]) -> Image.Image:
         whole.paste(strip, (0, top))
         top += strip.height
     return whole
-
-
-def paragraph(text: str, style: Style = PLAIN, indent: int = 0) -> Image.Image:
-    lines = wrapped(text, WIDTH - 2 * (MARGIN + indent), style)
-    image, draw = canvas(len(lines) * style.line_height)
-    for number, line in enumerate(lines):
-        write(draw, MARGIN + indent, (number + 0.5) * style.line_height, line, style)
-    return image
 
 
 def legend(
@@ -108,20 +94,6 @@ def write(
     corner = round(x - align * width), round(middle + 0.38 * style.size)
     draw.text(corner, _drawable(text), style.ink, _font(style.size, style.is_bold), anchor="ls")
     return width
-
-
-def wrapped(text: str, room: float, style: Style, most: int = _MOST_LINES) -> list[str]:
-    """Break a text into lines at spaces, and within a word that is wider than the room."""
-    lines, used = [""], 0.0
-    for word in re.findall(r"\S+\s*", text):
-        for piece in word if text_width(word.rstrip(), style) > room else [word]:
-            if used and used + text_width(piece.rstrip(), style) > room:
-                if len(lines) == most:
-                    return [*lines[:-1], lines[-1][:-2] + "…"]
-                lines, used = [*lines, ""], 0
-            lines[-1] += piece
-            used += text_width(piece, style)
-    return [line.rstrip() for line in lines if line]
 
 
 @lru_cache(4096)

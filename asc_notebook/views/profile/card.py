@@ -1,9 +1,11 @@
-"""A Profile in a cell: the interactive card, with a picture and text for other front ends."""
+"""A Profile in a cell: the interactive card, with a still copy and text for simpler front ends."""
 
 import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from asc_notebook.analysis.profile.top import top
 from asc_notebook.common.messages import clipped, tr
@@ -19,7 +21,7 @@ from asc_notebook.views.core.view import (
 )
 from asc_notebook.views.graph.flame import flame_view
 from asc_notebook.views.graph.graph import graph_view
-from asc_notebook.views.png import text_pictures
+from asc_notebook.views.html.still import still_html
 from asc_notebook.views.profile.indexes import Indexes
 from asc_notebook.views.profile.lines import lines_view
 from asc_notebook.views.timeline.tabs import memory_view, timeline_view, utilization_view
@@ -27,7 +29,6 @@ from asc_notebook.views.timeline.tabs import memory_view, timeline_view, utiliza
 # A tab's title, and the function that makes its view.
 Tab = tuple[str, Callable[[Indexes], View]]
 _OPERATOR_ROWS = 14
-_STILL = tr("This is a picture. For the interactive card, run or trust the notebook in JupyterLab.")
 
 
 def _operators_view(indexes: Indexes) -> View:
@@ -53,13 +54,10 @@ TABS: dict[str, Tab] = {
 
 def card_bundle(indexes: Indexes, content: Overview) -> dict[str, Any]:
     content = bounded(content)
-    pictures = [
-        text_pictures.overview(content),
-        *map(text_pictures.first_advice, content.findings[:1]),
-        text_pictures.table(content.table),
-        text_pictures.titled("", timeline_view(indexes)._picture(), _STILL),
-    ]
-    return bundle(partial(card_payload, indexes, content, TABS), pictures, overview_text(content))
+    first_advice = [replace(finding, evidence="") for finding in content.findings[:1]]
+    parts = (content.table, timeline_view(indexes)._still())
+    still = still_html(replace(content, findings=first_advice), parts)
+    return bundle(partial(card_payload, indexes, content, TABS), still, overview_text(content))
 
 
 def card_payload(

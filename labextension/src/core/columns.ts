@@ -1,4 +1,5 @@
 /** Reads the tables that asc_notebook/views/core/columns.py writes. */
+import { unpack, unpackText } from './packing';
 import type { SavedColumn, SavedTable } from './payload';
 
 type Numbers = Float64Array | Int32Array;
@@ -54,18 +55,12 @@ function column(type: string, bytes: Uint8Array, texts: unknown[] | null): Numbe
   return texts ? Array.from(numbers, code => texts[code] ?? '') : numbers;
 }
 
-async function unpack(base64: string): Promise<Uint8Array> {
-  const packed = Uint8Array.from(atob(base64), character => character.charCodeAt(0));
-  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream('gzip'));
-  return new Uint8Array(await new Response(stream).arrayBuffer());
-}
-
 async function savedColumn({ type, data, texts }: SavedColumn): Promise<Numbers | unknown[]> {
   const planes = await unpack(data);
   const size = type === 'float64' ? 8 : 4;
   const count = planes.length / size;
   const bytes = planes.map((_, at) => planes[(at % size) * count + Math.floor(at / size)] ?? 0);
-  const listed = texts && (JSON.parse(new TextDecoder().decode(await unpack(texts))) as unknown[]);
+  const listed = texts && (JSON.parse(await unpackText(texts)) as unknown[]);
   return column(type, bytes, listed === '' ? null : (listed ?? null));
 }
 

@@ -19,7 +19,7 @@ export function whenVisible(node: Element, signal: AbortSignal, action: () => vo
 export function onThemeChange(signal: AbortSignal, action: () => void): void {
   const observer = new MutationObserver(action);
   observer.observe(document.body, {
-    attributeFilter: ['data-jp-theme-name', 'data-jp-theme-light']
+    attributeFilter: ['data-jp-theme-name', 'data-jp-theme-light', 'data-vscode-theme-name']
   });
   signal.addEventListener('abort', () => observer.disconnect());
   // JupyterLab names the theme before its style sheet has loaded.

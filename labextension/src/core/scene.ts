@@ -75,7 +75,7 @@ export class Scene {
     });
   }
 
-  private showTooltip(at: Point, content: Child[] | null): void {
+  showTooltip(at: Point, content: Child[] | null): void {
     fill(this.tooltip, ...(content ?? []));
     this.surface.style.cursor = content ? 'pointer' : '';
     const { offsetWidth, offsetHeight, style } = this.tooltip;

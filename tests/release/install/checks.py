@@ -19,7 +19,7 @@ def check_a_cell_is_profiled(environment):
     with environment.kernel() as kernel:
         kernel.ok(SET_UP)
         (card,) = kernel.ok(CELL).displays
-        assert {MIME_TYPE, "image/png", "text/plain"} <= set(card)
+        assert {MIME_TYPE, "text/html", "text/plain"} <= set(card)
         assert kernel.value("prof.ops.line[prof.ops.name == 'aten::mm'].tolist()") == [2, 2, 2]
         assert kernel.value("__import__('asc_notebook').__file__").startswith(
             str(environment.prefix)

@@ -1,4 +1,4 @@
-"""What GitHub, nbconvert and an untrusted notebook show."""
+"""The plots that GitHub and an untrusted notebook show."""
 
 import subprocess
 import sys
@@ -10,9 +10,7 @@ from PIL import ImageColor, ImageDraw
 
 import asc_notebook as an
 from asc_notebook.views.core import figures, palette
-from asc_notebook.views.core.overview import Notice, ShownFinding
-from asc_notebook.views.core.text_table import TextTable
-from asc_notebook.views.core.view import MIME_TYPE, View, report_bundle
+from asc_notebook.views.core.view import MIME_TYPE, View
 from asc_notebook.views.png import drawing
 from tests.support.synthetic.profiles import three_launches
 
@@ -39,37 +37,6 @@ def written(monkeypatch):
 
 def texts(written):
     return [line.text for line in written]
-
-
-def test_columns_stand_apart_and_long_cells_wrap(written):
-    sentence = " ".join(f"word{number}" for number in range(40))
-    table = TextTable(["Name", "Blocks", "Fix"], [["a", "25", sentence]])
-    report_bundle("", parts=[table])
-    _, heading, next_heading, _, figure, *fix = written
-    assert next_heading.left - heading.right > 12
-    assert fix[0].left - figure.right > 12
-    assert " ".join(texts(fix)) == sentence
-    assert max(line.right for line in written) <= drawing.RIGHT
-
-
-def test_text_without_spaces_wraps_too(written):
-    report_bundle("", "名" * 150)
-    assert "".join(texts(written)) == "名" * 150
-    assert max(line.right for line in written) <= drawing.RIGHT
-
-
-def test_warnings_precede_the_verdict_and_remarks_and_advice_follow(written):
-    notices = [Notice("info", "Remark"), Notice("warning", "Careful")]
-    findings = [ShownFinding("Title", "1 ms", "Evidence", "Call `item()` less")]
-    bundle = report_bundle("Heading", "It is slow. Here is why.", notices, findings=findings)
-    assert texts(written) == [
-        *("Careful", "Heading", "It is slow.", "Here is why.", "Remark"),
-        *("Title", "1 ms", "Evidence", "Call item() less"),
-    ]
-    assert bundle["text/plain"].splitlines() == [
-        *("Warning: Careful", "Heading", "It is slow. Here is why.", "Info: Remark", ""),
-        *("Title (1 ms)", "Evidence", "Call `item()` less"),
-    ]
 
 
 @pytest.mark.parametrize(
@@ -119,7 +86,8 @@ def test_a_view_on_its_own_says_what_it_measured(written, tmp_path, name):
     bundle = getattr(an.load(three_launches(tmp_path)), name)()._repr_mimebundle_()
     heading = bundle[MIME_TYPE]["overview"]["heading"]
     assert heading.startswith("NPU")
-    assert written[0].text == bundle["text/plain"].splitlines()[0] == heading
+    assert bundle["text/plain"].splitlines()[0] == heading
+    assert heading in bundle["text/html"]
     assert "Click" not in " ".join(texts(written))
 
 
@@ -127,15 +95,15 @@ def test_a_machine_without_fonts_gets_pictures_too(written, monkeypatch):
     monkeypatch.setattr(drawing, "_font_file", lambda is_bold: None)
     monkeypatch.setattr(drawing, "_font", drawing._font.__wrapped__)
     monkeypatch.setattr(drawing, "text_width", drawing.text_width.__wrapped__)
-    report_bundle("", "2× in 5 µs")
-    assert texts(written) == ["2x in 5 us"]
+    View("", "", lambda: figures.new_figure(title="2× in 5 µs"))._picture()
+    assert texts(written)[-1] == "2x in 5 us"
 
 
 def test_a_card_does_not_wait_for_bokeh_to_be_imported(tmp_path):
     code = (
         "import sys, asc_notebook as an\n"
         "bundle = an.load(sys.argv[1])._repr_mimebundle_()\n"
-        "print('image/png' in bundle, 'bokeh' in sys.modules)"
+        "print('<img' in bundle['text/html'], 'bokeh' in sys.modules)"
     )
     command = [sys.executable, "-c", code, three_launches(tmp_path)]
     assert subprocess.check_output(command, text=True).split() == ["True", "False"]

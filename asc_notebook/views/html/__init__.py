@@ -1,0 +1,1 @@
+"""A result as HTML, for front ends without the extension."""

@@ -1,1 +1,0 @@
-"use strict";(self.rspackChunkasc_notebook=self.rspackChunkasc_notebook||[]).push([[701],{948(e,o,s){s.r(o);var d=s(310);let t=d.A.Models,{Document:n}=d.A.require("document"),{embed_item:c,add_document_standalone:m}=d.A.embed;s.d(o,{},{Document:n,embed:c,models:t,showDocument:m})}}]);
