@@ -16,6 +16,7 @@ HOST_2_7 := .cache/hosts/torch-2.7.1
 HOST_2_5 := .cache/hosts/torch-2.5.1
 HOST_3_9 := .cache/hosts/python-3.9
 ACTIONLINT := .cache/actionlint
+CODE_SERVER := .cache/code-server
 # Between them they run every magic.
 MAGIC_TESTS := tests/magics tests/probe tests/record tests/hardware/test_npuinfo.py
 OLDEST_VENV ?= .venv-oldest
@@ -34,7 +35,7 @@ pytest = OMP_NUM_THREADS=1 $(1) -m pytest --numprocesses $(WORKERS) --maxprocess
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo quick test test-extension test-npu test-npu-2.7 test-torch-2.5 test-oldest \
-	test-install bench lab notebooks manual lint lint-workflows extension environments
+	test-install test-vs-code bench lab notebooks manual lint lint-workflows extension environments
 
 demo: $(READY)
 	$(BIN)/python notebooks/run.py notebooks/quickstart.ipynb
@@ -77,6 +78,10 @@ test-install: $(READY)
 	ASC_NOTEBOOK_TORCH='$(TORCH) $(TORCH_CPU_INDEX)' ASC_NOTEBOOK_TORCH_NPU=$(TORCH_NPU) \
 		$(call pytest,$(BIN)/python) tests/release/install $(ARGS)
 
+test-vs-code: $(READY) $(CODE_SERVER)/.ready
+	ASC_NOTEBOOK_CODE_SERVER=$(abspath $(CODE_SERVER))/bin/code-server \
+		$(BIN)/python -m pytest tests/browser/front_ends/test_vs_code.py $(ARGS)
+
 bench: $(READY)
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
@@ -101,7 +106,7 @@ lint-workflows: $(ACTIONLINT)/.ready
 
 # Everything that the checks install, so that `make --jobs` can do it side by side.
 environments: $(READY) $(NODE_READY) $(NPU_READY) $(NPU_WHEELS) $(OLDEST_READY) \
-	$(addsuffix /.ready,$(HOST_2_7) $(HOST_2_5) $(HOST_3_9) $(ACTIONLINT))
+	$(addsuffix /.ready,$(HOST_2_7) $(HOST_2_5) $(HOST_3_9) $(ACTIONLINT) $(CODE_SERVER))
 
 extension: $(READY) $(NODE_READY)
 	cd labextension && PATH="$(abspath $(BIN)):$$PATH" npm run build
@@ -162,6 +167,10 @@ $(HOST_3_9)/.ready: tests/npu/cann/without_distributed.py
 
 $(ACTIONLINT)/.ready:
 	$(CONDA_CREATE) --prefix $(abspath $(@D)) actionlint shellcheck
+	touch $@
+
+$(CODE_SERVER)/.ready:
+	$(CONDA_CREATE) --prefix $(abspath $(@D)) code-server
 	touch $@
 
 $(NODE_READY): labextension/package-lock.json

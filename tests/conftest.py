@@ -35,10 +35,10 @@ def pytest_collection_modifyitems(items):
                 item.add_marker(fixture)
         if {"notebooks", "release"} & set(item.path.relative_to(ROOT).parts):
             item.add_marker("slow")
-        group = "browser" if item.path.parent.name == "browser" else item.path.stem
+        group = "browser" if "browser" in item.keywords else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))
     # The longest group starts first, so that the workers finish together.
-    items.sort(key=lambda item: item.path.parent.name != "browser")
+    items.sort(key=lambda item: "browser" not in item.keywords)
 
 
 def pytest_collection_finish():

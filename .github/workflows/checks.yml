@@ -29,6 +29,7 @@ jobs:
           - test-npu-2.7
           - test-torch-2.5
           - test-install
+          - test-vs-code
     env:
       ASC_NOTEBOOK_REQUIRE_ALL: "1"
       CHROMIUM: google-chrome

@@ -22,8 +22,9 @@ def show(lab, name, path, *more_cells, **options):
 
 
 class Card:
-    def __init__(self, page, index=0):
-        self.page, self.root = page, page.locator(".asc-card").nth(index)
+    def __init__(self, page, index=0, within=None):
+        """`within` is the frame that holds the card, if it is not the page itself."""
+        self.page, self.root = page, (within or page).locator(".asc-card").nth(index)
         self.scene = self.root.locator(".asc-scene:visible")
         self.inspector = self.root.locator(".asc-inspector:visible")
         self.drill = self.root.locator(".asc-drill:visible")

@@ -39,23 +39,24 @@ def chromium(playwright):
 
 
 @contextmanager
-def running_lab(folder, python=None):
+def running_lab(folder, python=None, extension=True):
     """Yield the server's address and token. It serves `folder`.
 
     The extension is this checkout's, or else the one installed for `python`.
     """
     home = folder / ".jupyter"
     (home / "labextensions").mkdir(parents=True)
-    if python is None:
+    if not extension:
+        (home / "labconfig").mkdir()
+        disabled = {"disabledExtensions": {"asc-notebook": True}}
+        (home / "labconfig" / "page_config.json").write_text(json.dumps(disabled))
+    elif python is None:
         (home / "labextensions" / "asc-notebook").symlink_to(ROOT / "labextension" / "prebuilt")
     for plugin, values in _SETTINGS.items():
         file = home / "settings" / "@jupyterlab" / f"{plugin}.jupyterlab-settings"
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps(values))
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    token = secrets.token_hex()
+    port, token = free_port(), secrets.token_hex()
     places = ("JUPYTER_PATH", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "IPYTHONDIR")
     environment = {**os.environ, **dict.fromkeys(places, str(home))}
     environment["JUPYTERLAB_SETTINGS_DIR"] = str(home / "settings")
@@ -67,12 +68,25 @@ def running_lab(folder, python=None):
         *("--LabApp.news_url=None", "--LabApp.extension_manager=readonly"),
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     ]
-    with (home / "server.log").open("w") as log:
+    address = f"http://127.0.0.1:{port}"
+    with serving(command, folder, environment, f"{address}/api/status?token={token}"):
+        yield address, token
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(command, folder, environment, url):
+    """Run a server in `folder` from the moment that `url` answers."""
+    with (folder / ".server.log").open("w") as log:
         server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
     try:
-        address = f"http://127.0.0.1:{port}"
-        _wait_for(f"{address}/api/status?token={token}", server, home / "server.log")
-        yield address, token
+        _wait_for(url, server, folder / ".server.log")
+        yield
     finally:
         if server.poll() is None:
             _stop(psutil.Process(server.pid))
@@ -97,7 +111,7 @@ def _wait_for(url, server, log):
             return
         except OSError:
             time.sleep(0.2)
-    raise RuntimeError(f"JupyterLab did not start:\n{log.read_text()}")
+    raise RuntimeError(f"The server did not start:\n{log.read_text()}")
 
 
 class LabPage:

@@ -1,0 +1,1 @@
+"""Front ends that lack our extension."""
