@@ -6,10 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from asc_notebook.algorithms.forest import Integers
+from asc_notebook.analysis.profile.calls import is_pause
 from asc_notebook.analysis.timeline.bars import bars_in
 from asc_notebook.live import registry
+from asc_notebook.tables.schema import Category
+from asc_notebook.views.drilldown.state import DrillState
 from asc_notebook.views.graph.graph import graph_scene
 from asc_notebook.views.profile.indexes import Indexes
 from asc_notebook.views.timeline import inspection, window_tables
@@ -104,6 +108,8 @@ def selection(indexes: Indexes, context: Context) -> Reply:
     if state.is_everything:
         return {**context.mark(indexes, None), "label": ""}
     rows, lanes = state.shown_calls(), indexes.lanes
+    if len(rows) and is_pause(rows).all():
+        return _pauses(indexes, context, state, rows)
     column = "op" if state.on_host else "kernel"
     reply = context.mark(indexes, lanes.having(column, rows.index.to_numpy("int64")))
     if reply["count"]:
@@ -115,12 +121,27 @@ def selection(indexes: Indexes, context: Context) -> Reply:
     return {**reply, "label": state.label}
 
 
+def _pauses(indexes: Indexes, context: Context, state: DrillState, rows: pd.DataFrame) -> Reply:
+    """A pause with a line is a span. Any other is only a `stretch` of time, with nothing drawn."""
+    pauses, lanes = state.calls.pauses, indexes.lanes
+    pause = pauses.loc[rows.time_ns.idxmax() if state.call is None else state.call]
+    if pd.isna(pause.place):
+        start = pause.start_ns - indexes.zero_ns
+        stretch = [float(start), float(start + pause.duration_ns)]
+        return {**context.mark(indexes, None), "label": "", "stretch": stretch}
+    lines = np.flatnonzero((lanes.spans.category == Category.LINE).to_numpy()[lanes.order])
+    reply = context.mark(indexes, lines[np.isin(lanes.start[lines], rows.start_ns)])
+    found = context.in_time_order
+    index = int(np.argmax(lanes.start[found] == pause.start_ns))
+    return {**reply, "index": index, "span": int(found[index]), "label": pause.place}
+
+
 def drilldown(indexes: Indexes, context: Context) -> Reply:
     return {"model_id": context.attach(indexes).model_id}
 
 
 def focus(indexes: Indexes, context: Context, on: str, **what: Any) -> Reply:
-    """Point the drill-down at a span, a stretch of time, a line, a node or a name."""
+    """Point the drill-down at a span, a stretch of time, a line, a node, a frame or nothing."""
     widget = context.attach(indexes)
     state = widget.state
     if on == "span":
@@ -138,8 +159,12 @@ def focus(indexes: Indexes, context: Context, on: str, **what: Any) -> Reply:
     elif on == "node":
         item = indexes.folds.items[what["node"]]
         state.show_operators(item.name, indexes.folds.ops_of(item))
-    else:
+    elif on == "frame":
+        state.show_frame(what["on_host"], what["frame"])
+    elif on == "name":
         state.show_named(what["name"], what["on_host"])
+    else:
+        state.reset()
     widget.redraw()
     return {}
 

@@ -2,48 +2,16 @@ import gc
 import weakref
 
 import ipywidgets
-import numpy as np
 import pytest
 
 import asc_notebook as an
 from asc_notebook.live import registry
-from asc_notebook.live.channel import Channel
 from asc_notebook.views.core.view import MIME_TYPE
 from tests.support.captures import ALEXNET, RESNET
+from tests.support.link import Browser
 from tests.support.synthetic.profiles import crowded, three_launches
 
 US = 1000
-
-
-class Browser:
-    """The other end of an output's comm."""
-
-    def __init__(self, profile):
-        link = profile._indexes().link
-        self.events = []
-        Channel(self, {"content": {"data": {"link": link}}})
-
-    def on_msg(self, handler):
-        self._deliver = handler
-
-    def on_close(self, handler):
-        self.close = lambda: handler({})
-
-    def send(self, message, buffers=()):
-        self.events += [message["event"]] if "event" in message else []
-        self.reply, self._buffers = message, buffers
-
-    def ask(self, request, **args):
-        self._deliver({"content": {"data": {"id": 1, "request": request, "args": args}}})
-        return self.reply.get("result", self.reply)
-
-    def bars(self, start, end, rows):
-        self.ask("window", start=start, end=end, rows=rows, curves=[], pixels=800)
-        table = {}
-        for name, column in self.reply["tables"]["bars"].items():
-            numbers = np.frombuffer(self._buffers[column["buffer"]], column["type"])
-            table[name] = np.array(column["texts"])[numbers] if column["texts"] else numbers
-        return table
 
 
 def test_the_card_names_the_link_that_the_kernel_answers():
@@ -72,7 +40,8 @@ def test_a_stretch_counts_only_what_lies_inside_it(tmp_path):
         [(r["name"], r["time"]) for r in ranking["rows"]] for ranking in report["rankings"]
     )
     assert kernels == [("MatMul", "50.0 µs")]
-    assert operators == [("aclnnLaunch", "30.0 µs"), ("aten::mm", "20.0 µs")]
+    outside = ("Time outside operators", "150 µs")
+    assert operators == [outside, ("aclnnLaunch", "30.0 µs"), ("aten::mm", "20.0 µs")]
     assert report["facts"] == ["Compute 25%"]
 
 

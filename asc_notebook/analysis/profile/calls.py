@@ -1,17 +1,26 @@
 """Single calls, of kernels or of host operators, as the drill-down groups and compares them."""
 
+import re
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals, forest
 from asc_notebook.algorithms.intervals import overlapping
 from asc_notebook.analysis.graph.hierarchy import AUTOGRAD
+from asc_notebook.analysis.profile import outside_operators
 from asc_notebook.analysis.profile.operation_names import is_step
 from asc_notebook.common.messages import tr
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import TEXT, as_text
+from asc_notebook.tables.source_text import without_folder
 
 NO_SHAPE = "(no shapes)"
+# The columns that the filter reads, by how it reads them. Operators have only some of them.
+NAMES = ("name", "type", "core", "module")
+SHAPES = ("shape", "output_shapes")
+TENSOR_KINDS = ("input_types", "input_formats", "output_types", "output_formats")
 
 
 class Calls:
@@ -48,15 +57,32 @@ class Calls:
         found = forest.follow(shaped, forest.positions(kernels.op, ops.index))
         return forest.take(ops.input_shapes, found, kernels.index)
 
+    @cached_property
+    def pauses(self) -> pd.DataFrame:
+        """The time outside operators, with the columns of `rows` too. Only the host has any."""
+        data = self.data if self.on_host else ProfileData(self.data.info)
+        found = outside_operators.pauses(data)
+        times = found[["start_ns", "duration_ns"]].astype("float64")
+        kind, shape = found["name"], pd.Series(NO_SHAPE, found.index, "category")
+        added = {"type": kind.astype("category"), "shape": shape, "time_ns": times.duration_ns}
+        return found.assign(**times, **added, op=-1)
+
     def within(self, start: float, end: float) -> pd.DataFrame:
-        """The calls that overlap a window, with `time_ns` cut to the part that lies in it."""
+        """The calls and pauses that overlap a window, with `time_ns` cut to the part in it."""
         rows = overlapping(self.rows, start, end)
+        if self.on_host and len(pauses := overlapping(self.pauses, start, end)):
+            rows = categoricals.concat([rows, pauses]).set_axis(rows.index.append(pauses.index))
         finish = rows.start_ns + rows.duration_ns
         inside = finish.clip(upper=end) - rows.start_ns.clip(lower=start)
         if self.on_host:
-            parents = self.source.parent.loc[rows.index]
+            parents = self.column("parent", rows)
             inside = (inside - forest.sum_by_label(parents, inside, rows.index)).clip(lower=0)
         return rows.assign(time_ns=inside)
+
+    def column(self, name: str, rows: pd.DataFrame) -> pd.Series:
+        """`step` or `parent` of some rows, be they calls or pauses."""
+        values = self.source[name].reindex(rows.index)
+        return values.fillna(self.pauses[name]) if is_pause(rows).any() else values
 
     def of(self, ops: pd.Index) -> pd.DataFrame:
         """These operators' own calls, or the kernels that they themselves launched."""
@@ -82,17 +108,54 @@ class Calls:
         both = categoricals.rewrite(name + "\0" + place, _operator_at_place)
         return as_text(both).fillna(name).fillna(place)
 
+    def described(self, op: int) -> str:
+        """An operator's name, and its line where that is known."""
+        name, file, line = self.data.ops.loc[op, ["name", "file", "line"]]
+        name = str(name).removeprefix(AUTOGRAD)
+        known = pd.notna(file) and pd.notna(line)
+        return _operator_at_place(f"{name}\0{without_folder(file)}:{line}") if known else name
+
+    @cached_property
+    def searched(self) -> pd.DataFrame:
+        """The texts that the filter reads, as categories, for each of `rows`."""
+        rows, ops = self.rows, self.data.ops
+        module = forest.take(ops.module, forest.positions(rows.op, ops.index), rows.index)
+        own = {"type": rows.type, "shape": rows["shape"], "module": module}
+        names = [name for name in (*NAMES, *SHAPES, *TENSOR_KINDS) if name in {*own, *self.source}]
+        texts = (own[name] if name in own else self.source[name].loc[rows.index] for name in names)
+        return pd.concat(texts, axis=1, keys=names).astype("category")
+
     def matching(self, rows: pd.DataFrame, text: str) -> pd.DataFrame:
-        """The rows that have each word of the text in their name, type, shape, core or module."""
-        source = self.source.loc[rows.index, ["name", "module" if self.on_host else "core"]]
+        """The rows that have each word of the text. A pause has only its type to be found by."""
+        texts = self.searched.reindex(rows.index).assign(type=rows.type)
         kept = np.ones(len(rows), dtype=bool)
-        for word in text.split():
+        for word in filter(None, (word.rstrip(",") for word in text.split())):
             found = np.zeros(len(rows), dtype=bool)
-            for column in (rows.type, rows["shape"], *(source[name] for name in source)):
-                has_word = column.str.contains(word, case=False, regex=False, na=False)
-                found |= has_word.to_numpy(bool)
+            for name in texts:
+                column = texts[name].cat
+                passes = column.categories.astype(TEXT).str.contains(
+                    _sought(word, name), case=False
+                )
+                found |= np.append(np.asarray(passes, bool), False)[column.codes.to_numpy()]
             kept &= found
         return rows[kept]
+
+
+def is_pause(rows: pd.DataFrame) -> np.ndarray:
+    return np.asarray(rows.index < 0)
+
+
+def _sought(word: str, column: str) -> str:
+    """The pattern that finds a word in a column.
+
+    Sizes and data types must be whole, or `32×10` would find `32×1000`, and `FLOAT` `FLOAT16`.
+    """
+    if column in SHAPES:
+        word = re.sub(r"×|(?<=\d)[xX](?=\d|$)", ",", word).rstrip(",") or word
+    is_whole = column in TENSOR_KINDS or (column in SHAPES and re.search(r"\d,\d", word))
+    # Arrow's patterns refuse some of the escapes that `re.escape` writes.
+    literal = re.sub(r"[\\.^$*+?()[\]{}|]", r"\\\g<0>", word)
+    return f"(?:^|[^a-z0-9]){literal}(?:$|[^a-z0-9])" if is_whole else literal
 
 
 def _operator_at_place(pair: str) -> str:

@@ -7,9 +7,10 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from asc_notebook.analysis.profile.calls import NO_SHAPE, first_against_later
+from asc_notebook.analysis.profile.calls import NO_SHAPE, first_against_later, is_pause
+from asc_notebook.analysis.profile.outside_operators import neighbours
 from asc_notebook.common.messages import prose, tr
-from asc_notebook.common.units import counted, format_ns, format_share
+from asc_notebook.common.units import counted, format_moment, format_ns, format_share
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.overview import counted_calls
@@ -36,7 +37,7 @@ def style() -> str:
 def figures(state: DrillState, row: pd.Series) -> str:
     """The cells that follow a row's name."""
     if state.level == CALLS:
-        start = format_ns(row.start_ns - state.indexes.zero_ns)
+        start = format_moment(row.start_ns - state.indexes.zero_ns)
         whole = format_ns(row.duration_ns)
         cells = ["" if pd.isna(row.step) else row.step, start, format_ns(row.total_ns), whole]
     else:
@@ -49,11 +50,17 @@ def side_pane(state: DrillState) -> str:
     data, rows = state.indexes.data, state.shown_calls()
     if rows.empty:
         return str(_macros().note(state.why_empty))
+    pauses, rows = rows[is_pause(rows)], rows[~is_pause(rows)]
+    if rows.empty:
+        return str(_macros().call(_pause_details(state, pauses), _histogram(state, pauses)))
     if state.call is not None:
         describe = details.op_details if state.on_host else details.kernel_details
         return str(_macros().call(describe(data, state.call), _histogram(state, rows)))
     title = f"{counted_calls(len(rows), state.on_host)}, {format_ns(rows.time_ns.sum())}"
-    summary = details.Details(title, [])
+    if len(pauses):
+        text = tr("{calls}; {time} outside operators")
+        title = text.format(calls=title, time=format_ns(pauses.time_ns.sum()))
+    summary = details.Details(title, [], scope=state.scope.note if state.scope else "")
     if not state.on_host and state.level != TYPES:
         summary.pipes, summary.reading = details.counters(data, data.kernels.loc[rows.index])
     if (rows["shape"] == NO_SHAPE).all() and not data.info["options"].get("shapes"):
@@ -63,6 +70,27 @@ def side_pane(state: DrillState) -> str:
     warm_up = guide if state.level == TYPES else _warm_up(rows)
     parts = (_histogram(state, rows), warm_up, _cores(state, rows), _launchers(state, rows))
     return str(_macros().group(summary, *parts))
+
+
+def _pause_details(state: DrillState, rows: pd.DataFrame) -> details.Details:
+    """The chosen pause, or else the longest, with its line or the operators on either side."""
+    data, calls = state.indexes.data, state.calls
+    pause = calls.pauses.loc[rows.time_ns.idxmax() if state.call is None else state.call]
+    start, is_single = int(pause.start_ns), state.call is not None or len(rows) == 1
+    facts = {
+        tr("Duration") if is_single else tr("The longest"): format_ns(pause.duration_ns),
+        **details.start_fact(data, start),
+        tr("Step"): pause.step,
+    }
+    around = neighbours(data, start, start + int(pause.duration_ns))
+    for title, op in zip((tr("Follows"), tr("Precedes")), around, strict=True):
+        facts[title] = None if op is None else calls.described(op)
+    found = details.Details(pause["name"], details.known(facts))
+    if pd.isna(pause.place):
+        found.hint = tr("No operator ran meanwhile, and no line was recorded for it.")
+    else:
+        details.with_line(found, data, pause.place)
+    return found
 
 
 def _histogram(state: DrillState, rows: pd.DataFrame) -> dict[str, Any] | None:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from asc_notebook.analysis.profile.calls import Calls, totals
-from asc_notebook.common.messages import tr
-from asc_notebook.common.units import format_ns
+from asc_notebook.analysis.profile.calls import Calls, is_pause, totals
+from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.units import counted, format_moment, format_ns
 from asc_notebook.views.profile.indexes import Indexes
 
 # The levels of the drill-down, from the top.
@@ -20,9 +20,22 @@ class Focus(NamedTuple):
     """A part of the profile that another view has pointed at."""
 
     label: str
-    # Picks the calls that belong to the part.
+    # Picks the calls that belong to the part. It holds no profile, since choices outlive views.
     rows: Callable[[Calls], pd.DataFrame]
     if_empty: str = _NO_MATCH
+    # How the table relates to the figures of what was pointed at.
+    note: str = ""
+
+
+class Choice(NamedTuple):
+    """All that decides which calls are selected."""
+
+    on_host: bool
+    scope: Focus | None
+    text: str
+    type: str | None
+    shape: str | None
+    call: int | None
 
 
 class DrillState:
@@ -40,6 +53,15 @@ class DrillState:
         self.type, self.shape = type, shape
         self.call: int | None = None
         self.sort_by, self.descending, self.page = "total_ns", True, 0
+
+    @property
+    def choice(self) -> Choice:
+        return Choice(self.on_host, self.scope, self.text, self.type, self.shape, self.call)
+
+    def restore(self, choice: Choice) -> None:
+        self.go_to(choice.type, choice.shape)
+        self.on_host, self.scope, self.text = choice.on_host, choice.scope, choice.text
+        self.call = choice.call
 
     @property
     def calls(self) -> Calls:
@@ -79,14 +101,16 @@ class DrillState:
         return rows
 
     def selection(self) -> pd.DataFrame:
-        labels = self.shown_calls().index if self.call is None else [self.call]
-        return self.calls.source.loc[labels]
+        """A pause is no row of any of the profile's tables, so it is left out."""
+        rows = self.shown_calls()
+        rows = rows if self.call is None else rows[rows.index == self.call]
+        return self.calls.source.loc[rows.index[~is_pause(rows)]]
 
     def table(self) -> pd.DataFrame:
         """The rows of this level in the order chosen. Single calls keep their tables' labels."""
         rows = self.shown_calls()
         if self.level == CALLS:
-            step = self.calls.source.step.loc[rows.index]
+            step = self.calls.column("step", rows)
             number = rows.start_ns.rank(method="first", na_option="bottom")
             share = rows.time_ns / rows.time_ns.sum()
             table = rows.assign(name=number, step=step, total_ns=rows.time_ns, share=share)
@@ -115,9 +139,13 @@ class DrillState:
         self.call = label
 
     def show_stretch(self, start: int, end: int, on_host: bool | None, name: str) -> None:
-        length, since = format_ns(end - start), format_ns(start - self.indexes.zero_ns)
+        length, since = format_ns(end - start), format_moment(start - self.indexes.zero_ns)
         label = name or tr("{length} from {start}").format(length=length, start=since)
-        self.reset(on_host, Focus(label, lambda calls: calls.within(start, end)))
+        scope = Focus(label, lambda calls: calls.within(start, end))
+        if on_host is None:
+            self._show(scope)
+        else:
+            self.reset(on_host, scope)
 
     def show_line(self, file: str, line: int) -> None:
         self._show(Focus(f"{file}:{line}", lambda calls: calls.at_line(file, line), _ONLY_PYTHON))
@@ -125,7 +153,29 @@ class DrillState:
     def show_operators(self, label: str, ops: pd.Index) -> None:
         self._show(Focus(label, lambda calls: calls.of(ops)))
 
+    def show_frame(self, on_host: bool, frame: int) -> None:
+        """Show the calls whose times add up to a flame frame's."""
+        flame, source = self.indexes.flame(on_host), self.indexes.calls(on_host).source
+        labels = source.index[flame.holds(frame)]
+        name, total_ns, count = flame.frames.loc[frame, ["name", "total_ns", "count"]]
+
+        def rows(calls: Calls) -> pd.DataFrame:
+            if calls.on_host == on_host:
+                return calls.rows[calls.rows.index.isin(labels)]
+            return calls.of(labels if on_host else pd.Index(calls.data.kernels.op[labels].dropna()))
+
+        figures = [name, format_ns(total_ns), counted(count, "call", "calls") if count else ""]
+        label = " · ".join(filter(None, figures))
+        note = tr("The frame's time is that of its kernels, on this call path only.")
+        if on_host:
+            note = prose(
+                tr("The frame's time is its own and that of all it calls, on this call path only."),
+                tr("The host operators' self times add up to it."),
+            )
+        self.reset(on_host, Focus(label, rows, note=note))
+
     def show_named(self, name: str, on_host: bool) -> None:
+        """Show all calls of a name, which is all that the 0.1.0 extension knows of a frame."""
         self.reset(on_host)
         if name in self.calls.rows.type.cat.categories:
             self.go_to(name)

@@ -140,7 +140,10 @@ class DrillDown(widgets.VBox):
 
     def _draw_row(self, box: widgets.HBox, row: pd.Series) -> None:
         (button, cells), is_call = box.children, self.state.level == CALLS
-        name = tr("Call {number:,.0f}").format(number=row["name"]) if is_call else row["name"]
+        name = row["name"]
+        if is_call:
+            numbered = tr("Pause {number:,.0f}") if row.name < 0 else tr("Call {number:,.0f}")
+            name = numbered.format(number=name)
         self._label(button, name)
         cells.value = markup.figures(self.state, row)
         is_chosen = is_call and row.name == self.state.call

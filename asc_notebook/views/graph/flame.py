@@ -1,12 +1,11 @@
 """The flame graph of host or device time."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from asc_notebook.analysis.graph.flame import CALL, flame
+from asc_notebook.analysis.graph.flame import CALL
+from asc_notebook.common.errors import refusal
 from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.common.units import format_ns, format_share
 from asc_notebook.views.core import columns, palette
@@ -35,16 +34,16 @@ def flame_view(indexes: Indexes, time: str | None = None) -> View:
     """`time` is `host` or `device`. By default the panel has both, and the figure the device's."""
     data = indexes.data
     if time not in (None, "host", "device"):
-        raise ValueError(tr("time must be 'host' or 'device', not {time!r}").format(time=time))
+        message = tr("time must be 'host' or 'device', not {time!r}")
+        raise refusal(ValueError(message.format(time=time)))
     recorded = {"device": data.kernels.duration_ns.sum(), "host": data.ops.self_ns.sum()}
     sides = [side for side, total in recorded.items() if total > 0 and time in (None, side)]
     if not sides:
         hint = tr("A CPU profile has host time only.") if data.on_cpu and time == "device" else ""
         return View(_TITLE, prose(_NOTHING_TO_DRAW[time], hint))
-    frames = cache(lambda side: flame(data, on_device=side == "device"))
 
     def describe(detail: float) -> Panel:
-        tables = {side: _table(frames(side), int(_MOST_FRAMES * detail)) for side in sides}
+        tables = {side: frame_table(indexes, side == "host", detail) for side in sides}
         choices = [
             {"name": _SIDES[side], "time": side, "frames": columns.saved(table)}
             for side, table in tables.items()
@@ -52,19 +51,23 @@ def flame_view(indexes: Indexes, time: str | None = None) -> View:
         return {"kind": "flame", "link": indexes.link, "choices": choices}
 
     def build() -> Figure:
-        return _figure(_table(frames(sides[0]), _MOST_FRAMES))
+        return _figure(frame_table(indexes, sides[0] == "host", 1))
 
     note = prose(tr("Width is time over all calls."), totals_note(len(data.steps)))
     return View(_TITLE, note, build, describe, heading=heading(data))
 
 
-def _table(frames: pd.DataFrame, most: int) -> dict[str, Any]:
+def frame_table(indexes: Indexes, on_host: bool, detail: float) -> dict[str, Any]:
     """The widest frames. None is wider than its parent, so each keeps its ancestors."""
-    frames = frames[frames.depth < _DEEPEST]
-    frames = frames.sort_values(["total_ns", "depth"], ascending=[False, True])[:most].sort_index()
+    flame, most = indexes.flame(on_host), int(_MOST_FRAMES * detail)
+    frames = flame.frames[flame.frames.depth < _DEEPEST]
+    frames = (
+        frames.sort_values(["total_ns", "depth"], ascending=[False, True]).head(most).sort_index()
+    )
     names = [clipped(name, 160) for name in frames["name"]]
     is_call = (frames.kind == CALL).to_numpy(bool)
     return {
+        "id": frames.index.to_numpy("int64"),
         "name": names,
         "color": np.where(is_call, [palette.color_of(name) for name in names], palette.SCOPE),
         "depth": frames.depth.to_numpy("int64"),

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from asc_notebook.analysis.graph.building import build_graph
+from asc_notebook.analysis.graph.flame import Flame, build_flame
 from asc_notebook.analysis.graph.folds import Folds
 from asc_notebook.analysis.profile.calls import Calls
 from asc_notebook.analysis.timeline import curves, spans
@@ -16,6 +17,7 @@ class Indexes:
     def __init__(self, data: ProfileData, link: str | None = None) -> None:
         self.data, self.link = data, link
         self._calls: dict[bool, Calls] = {}
+        self._flames: dict[bool, Flame] = {}
 
     @cached_property
     def work(self) -> tuple[int, int]:
@@ -64,3 +66,8 @@ class Indexes:
         if on_host not in self._calls:
             self._calls[on_host] = Calls(self.data, on_host)
         return self._calls[on_host]
+
+    def flame(self, on_host: bool) -> Flame:
+        if on_host not in self._flames:
+            self._flames[on_host] = build_flame(self.data, on_device=not on_host)
+        return self._flames[on_host]

@@ -17,7 +17,7 @@ from asc_notebook.views.profile import details
 from asc_notebook.views.profile.indexes import Indexes
 from asc_notebook.views.timeline.window_tables import names_of
 
-_TOP_ROWS = 8
+TOP_ROWS = 8
 
 
 def spots(indexes: Indexes, positions: Integers) -> list[dict[str, Any]]:
@@ -49,7 +49,7 @@ def span(indexes: Indexes, position: int) -> dict[str, Any]:
         facts = {
             tr("Duration"): format_ns(spot["right"] - spot["left"]),
             tr("Lane"): f"{lane.group} · {lane.name}",
-            "start_ns": lanes.start[position],
+            **details.start_fact(data, lanes.start[position]),
         }
         found = details.Details(spot["name"], details.known(facts))
         if launcher >= 0:
@@ -68,7 +68,7 @@ def span(indexes: Indexes, position: int) -> dict[str, Any]:
 
 
 def stretch(indexes: Indexes, start: int, end: int) -> dict[str, Any]:
-    """The top kernels and operators, each counted for the part of it that lies inside."""
+    """The top kernels, operators and pauses, each counted for the part of it that lies inside."""
     facts = [
         f"{CURVE_LABELS[key]} {format_share(curve.points(start, end, 1)[1][0])}"
         for key, curve in indexes.busy.items()
@@ -76,9 +76,12 @@ def stretch(indexes: Indexes, start: int, end: int) -> dict[str, Any]:
     return {"facts": facts, "rankings": [_ranking(calls, start, end) for calls in indexes.sides]}
 
 
-def _ranking(calls: Calls, start: int, end: int) -> dict[str, Any]:
+def ranking_title(calls: Calls) -> str:
     title = tr("Host operator (self time)") if calls.on_host else tr("Kernel type on the {device}")
-    title = title.format(device=DEVICE_NOUNS[calls.data.info["backend"]])
+    return title.format(device=DEVICE_NOUNS[calls.data.info["backend"]])
+
+
+def _ranking(calls: Calls, start: int, end: int) -> dict[str, Any]:
     ranked = totals(calls.within(start, end), "type")
     rows = [
         {
@@ -88,6 +91,7 @@ def _ranking(calls: Calls, start: int, end: int) -> dict[str, Any]:
             "time": format_ns(row["total_ns"]),
             "share": row["share"],
         }
-        for row in ranked[:_TOP_ROWS].to_dict("records")
+        for row in ranked[:TOP_ROWS].to_dict("records")
     ]
-    return {"title": title, "on_host": calls.on_host, "rows": rows, "more": len(ranked) - len(rows)}
+    more = len(ranked) - len(rows)
+    return {"title": ranking_title(calls), "on_host": calls.on_host, "rows": rows, "more": more}

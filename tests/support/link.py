@@ -1,0 +1,36 @@
+"""A stand-in for a card, which asks the Jupyter kernel's side directly."""
+
+import numpy as np
+
+from asc_notebook.live.channel import Channel
+
+
+class Browser:
+    """The other end of an output's comm."""
+
+    def __init__(self, profile):
+        link = profile._indexes().link
+        self.events = []
+        Channel(self, {"content": {"data": {"link": link}}})
+
+    def on_msg(self, handler):
+        self._deliver = handler
+
+    def on_close(self, handler):
+        self.close = lambda: handler({})
+
+    def send(self, message, buffers=()):
+        self.events += [message["event"]] if "event" in message else []
+        self.reply, self._buffers = message, buffers
+
+    def ask(self, request, **args):
+        self._deliver({"content": {"data": {"id": 1, "request": request, "args": args}}})
+        return self.reply.get("result", self.reply)
+
+    def bars(self, start, end, rows):
+        self.ask("window", start=start, end=end, rows=rows, curves=[], pixels=800)
+        table = {}
+        for name, column in self.reply["tables"]["bars"].items():
+            numbers = np.frombuffer(self._buffers[column["buffer"]], column["type"])
+            table[name] = np.array(column["texts"])[numbers] if column["texts"] else numbers
+        return table
