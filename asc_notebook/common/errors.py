@@ -19,12 +19,7 @@ def refusal(error: _Error) -> _Error:
     return error
 
 
-class _DeliberateError(Exception):
-    def _render_traceback_(self) -> list[str]:
-        return shown_lines(self)
-
-
-class CaptureError(_DeliberateError):
+class CaptureError(Exception):
     """A capture cannot be used. The message names the file, the cause and the next step.
 
     Example:
@@ -34,6 +29,8 @@ class CaptureError(_DeliberateError):
         ...     print(error)
         nowhere does not exist...
     """
+
+    _render_traceback_ = shown_lines
 
     def __str__(self) -> str:
         return printable(super().__str__())
@@ -55,7 +52,7 @@ class RawCaptureError(CaptureError):
         self.folder = folder
 
 
-class RecordingError(_DeliberateError, RuntimeError):
+class RecordingError(RuntimeError):
     """The profiler cannot start, or gave no result. The message names the cause and the fix.
 
     Example:
@@ -66,9 +63,13 @@ class RecordingError(_DeliberateError, RuntimeError):
         There is no profile until the `with` block has been recorded.
     """
 
+    _render_traceback_ = shown_lines
 
-class OptionError(_DeliberateError, ValueError):
+
+class OptionError(ValueError):
     """An option has a value that cannot work. The message has no final full stop."""
+
+    _render_traceback_ = shown_lines
 
 
 def unreadable(path: Path, error: OSError) -> CaptureError:
