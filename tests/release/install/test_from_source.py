@@ -21,7 +21,7 @@ def with_torch(tmp_path):
 
 def test_a_git_url(with_torch, repository):
     torch = with_torch.installed()["torch"]
-    with_torch.install(f"git+{repository.as_uri()}")
+    with_torch.install(f"asc_notebook[lab] @ git+{repository.as_uri()}")
     assert with_torch.installed()["torch"] == torch
     checks.check_the_extension_is_enabled(with_torch)
     checks.check_a_cell_is_profiled(with_torch)
@@ -32,7 +32,7 @@ def test_the_readmes_command_leaves_an_ascend_host_as_it_was(with_torch, reposit
     def pinned():
         return {name: with_torch.installed()[name] for name in ("torch", "torch-npu", "numpy")}
 
-    with_torch.install("numpy==1.26.0", os.environ["ASC_NOTEBOOK_TORCH_NPU"])
+    with_torch.install("ipykernel", "numpy==1.26.0", os.environ["ASC_NOTEBOOK_TORCH_NPU"])
     # There is no CANN here for torch_npu to load.
     monkeypatch.setenv("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")
     before = pinned()

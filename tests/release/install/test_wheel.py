@@ -21,7 +21,7 @@ SUFFIXES = (*PROFILE_SUFFIXES, ".npuprof")
 @pytest.fixture(scope="module")
 def installed(distributions, tmp_path_factory):
     with new_environment(tmp_path_factory.mktemp("wheel")) as environment:
-        environment.install(distributions[1])
+        environment.install(f"{distributions[1]}[lab]")
         yield environment
 
 
