@@ -27,7 +27,7 @@ from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.views.core.overview import Notice, Overview
 from asc_notebook.views.core.plain_text import overview_text, table_text
 from asc_notebook.views.core.text_table import TextTable
-from asc_notebook.views.core.view import MIME_TYPE
+from asc_notebook.views.core.view import payload_of
 
 
 class Exportable(NamedTuple):
@@ -38,7 +38,7 @@ class Exportable(NamedTuple):
         table: The rows of a CSV file.
         document: The content of a JSON file, or None if the result has no such form.
         sources: The paths of the result's captures, which are protected and which redaction hides.
-        known: The captures' `info`, from which redaction learns names.
+        known: The captures' `info` and other texts, from which redaction learns names.
     """
 
     result: Any
@@ -69,7 +69,7 @@ class Exportable(NamedTuple):
                 file.write(msgspec.json.format(msgspec.json.encode(plain), indent=1) + b"\n")
             else:
                 bundle = self.result._repr_mimebundle_()
-                payload, text = cleaned([bundle[MIME_TYPE], bundle["text/plain"]])
+                payload, text = cleaned([payload_of(bundle), bundle["text/plain"]])
                 write_page(payload, text, file)
         return target
 
@@ -109,10 +109,10 @@ def shareable(data: ProfileData, redact: bool) -> ProfileData:
 def redacted_content(content: Any, paths: Iterable[str | Path | None], known: object) -> Any:
     """Redact a nest of dicts, lists and texts that a result has drawn.
 
-    `paths` lead to its captures, and `known` is any nest that names hosts and users by key.
+    `paths` lead to its captures, and `known` is any nest that names hosts and users.
     """
     texts: list[str] = []
-    with_texts(content, lambda text: texts.append(text) or text)  # type: ignore[func-returns-value]
+    with_texts([content, known], lambda text: texts.append(text) or text)  # type: ignore[func-returns-value]
     home, names = _local_identity()
     redactor = Redactor(home, [*names, *names_by_key([known, content])], texts, paths)
     return with_texts(content, cache(redactor.text))

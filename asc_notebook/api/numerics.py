@@ -3,26 +3,49 @@
 import math
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from asc_notebook.api.arguments import checked, is_real
+from asc_notebook.api.arguments import FilePath, checked, is_real
+from asc_notebook.api.exporting import Exportable
 from asc_notebook.common.errors import refusal
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted, listed
 from asc_notebook.record.options import RecordOptions
 from asc_notebook.record.target import choose_target
 from asc_notebook.record.torch_import import import_torch
-from asc_notebook.tables.numerics import INF, LAYERS, NAN, Arrival, BadNumber, CheckedNumbers
+from asc_notebook.tables.numerics import (
+    INF,
+    LAYERS,
+    NAN,
+    Arrival,
+    BadNumber,
+    CheckedNumbers,
+    Values,
+)
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.source_text import report_outdated
 
 # Some ten roundings of each type. Single precision allows for the HF32 and TF32 of devices.
 _TOLERANCES = {"bfloat16": 0.05, "float16": 0.01}
 _SINGLE_TOLERANCE = 0.001
+_RANGE_COLUMNS = [
+    "kind",
+    "op",
+    "phase",
+    "node",
+    "module",
+    "file",
+    "line",
+    "device",
+    *Values._fields,
+]
 
 
+@checked
 class NumberCheck:
     """The result of `%%npucheck`. It holds no tensor.
 
@@ -50,6 +73,36 @@ class NumberCheck:
     def problems(self) -> pd.DataFrame:
         """Doubts and hints, gravest first."""
         return self._checked.problems
+
+    def export(self, path: FilePath, *, redact: bool = False, overwrite: bool = False) -> Path:
+        """Write the check to a file.
+
+        Args:
+            path: The file: `.html` for an offline report, or `.csv` for the ranges of the arguments
+                and the result of each operator that made a NaN or an Inf.
+            redact: Leave out home folders, user and host names, and source text.
+            overwrite: Replace a file even if no earlier run of the same export wrote it.
+
+        Returns:
+            The path that was written.
+
+        Raises:
+            ValueError: The suffix names no format.
+            FileExistsError: The file holds other work, and `overwrite` is not set.
+
+        Example:
+            >>> path = check.export("check.html")
+        """
+        shown = NumberCheck(self._checked._replace(sources={})) if redact else self
+        rows = [
+            asdict(number) | values._asdict()
+            for number in self._checked.findings.found
+            for values in (*number.inputs, number.output)
+        ]
+        table = pd.DataFrame(rows, columns=_RANGE_COLUMNS).rename(columns={"name": "argument"})
+        table["shape"] = [None if shape is None else str(list(shape)) for shape in table["shape"]]
+        table = table.astype(dict.fromkeys(("line", "nans", "infs"), "Int64"))
+        return Exportable(shown, table).write(path, redact, overwrite)
 
     def __repr__(self) -> str:
         if first := self.first:
@@ -153,6 +206,7 @@ def _saturates() -> bool:
     return not getattr(utils, "is_support_inf_nan", lambda: True)()
 
 
+@checked
 class LayerComparison:
     """The result of `compare_layers`.
 
@@ -186,6 +240,26 @@ class LayerComparison:
         from asc_notebook.views.numerics.layer_errors import error_view
 
         return error_view(self.table, self.tolerance).figure
+
+    def export(self, path: FilePath, *, redact: bool = False, overwrite: bool = False) -> Path:
+        """Write the comparison to a file.
+
+        Args:
+            path: The file: `.html` for an offline report, or `.csv` for `table`.
+            redact: Leave out home folders, and user and host names.
+            overwrite: Replace a file even if no earlier run of the same export wrote it.
+
+        Returns:
+            The path that was written.
+
+        Raises:
+            ValueError: The suffix names no format.
+            FileExistsError: The file holds other work, and `overwrite` is not set.
+
+        Example:
+            >>> path = layers.export("layers.csv")
+        """
+        return Exportable(self, self.table).write(path, redact, overwrite)
 
     def __repr__(self) -> str:
         first = self.first

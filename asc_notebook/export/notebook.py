@@ -10,7 +10,9 @@ import pandas as pd
 from IPython.core.formatters import DisplayFormatter
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
-from asc_notebook.common.messages import tr
+from asc_notebook.analysis.profile.top import named_share, top
+from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.units import listed
 from asc_notebook.export.own_files import cells_checksum
 from asc_notebook.export.targets import copy_mark
 from asc_notebook.store import npuprof
@@ -20,19 +22,20 @@ from asc_notebook.tables.profile_data import ProfileData
 _INTRODUCTION = tr(
     "The profile is the `.npuprof` file beside this notebook; keep the two together. Running the "
     "cells\nneeds `asc_notebook`, but neither PyTorch nor an NPU. Until you trust the notebook, "
-    "the card below\nshows as a picture."
+    "the card below\nis a still copy."
 )
 _TABLES = tr("`prof.ops`, `prof.kernels` and the other tables are DataFrames.")
-# Each section is a heading and the code of its cell.
-_SECTIONS = (
-    (None, "prof"),
-    (tr("Per-step figures"), "prof.summary()"),
-    (tr("What to change first"), "prof.advice()"),
-    (tr("Time by operator"), 'prof.top(by="op", n=15)'),
-    (tr("Time by module"), 'prof.top(by="module", n=15)'),
-    (tr("Time by line"), 'prof.top(by="line", n=15)'),
-    (tr("Going further") + f"\n\n{_TABLES}", "prof.steps.head(20)"),
-)
+_RANKINGS = {
+    "type": tr("Time by kernel type"),
+    "core": tr("Time by core"),
+    "op": tr("Time by operator"),
+    "shape": tr("Time by shape"),
+    "module": tr("Time by module"),
+    "line": tr("Time by line"),
+    "api": tr("Time by runtime call"),
+}
+# A ranking that names less of the time than this says nothing about the run.
+_LEAST_NAMED = 0.05
 _KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
 
 
@@ -46,7 +49,7 @@ def write_notebook(data: ProfileData, path: Path, profile: Any) -> None:
         new_code_cell(loading, execution_count=1),
     ]
     formatter = DisplayFormatter()
-    for number, (heading, code) in enumerate(_SECTIONS, start=2):
+    for number, (heading, code) in enumerate(_sections(data), start=2):
         # With MathJax on, a name between dollar signs would be typeset.
         with pd.option_context("display.html.use_mathjax", False, "display.max_colwidth", 200):
             shown, metadata = formatter.format(eval(code, {"prof": profile}))
@@ -66,6 +69,29 @@ def write_notebook(data: ProfileData, path: Path, profile: Any) -> None:
         }
         metadata = {"kernelspec": _KERNEL, "asc_notebook": checksums}
         file.write(nbformat.writes(new_notebook(cells=cells, metadata=metadata)).encode() + b"\n")
+
+
+def _sections(data: ProfileData) -> list[tuple[str | None, str]]:
+    """Each section's heading, and the code of its cell."""
+    # Without kernels a type is an operator, and only an NPU has several kinds of core.
+    has_kernels = len(data.kernels) or len(data.type_totals)
+    applies = {"type": has_kernels, "core": has_kernels and data.info["backend"] == "npu"}
+    applies["api"] = not data.on_cpu
+    rankings, left_out = [], []
+    for by in (by for by in _RANKINGS if applies.get(by, True)):
+        if named_share(data, top(data, by)) >= _LEAST_NAMED:
+            rankings.append((_RANKINGS[by], f'prof.top(by="{by}", n=15)'))
+        else:
+            left_out.append(f"`{by}`")
+    unranked = tr("The capture has too little to rank by {groupings}.")
+    further = prose(_TABLES, unranked.format(groupings=listed(left_out)) if left_out else None)
+    return [
+        (None, "prof"),
+        (tr("Per-step figures"), "prof.summary()"),
+        (tr("What to change first"), "prof.advice()"),
+        *rankings,
+        (tr("Going further") + f"\n\n{further}", "prof.steps.head(20)"),
+    ]
 
 
 def _checksum(profile: Path) -> str:

@@ -20,7 +20,8 @@ _OWN_STARTS = {
     ".json": rb'\s*\{\s*"format"\s*:\s*"asc_notebook ',
     ".html": rb'(?s)<!doctype html>.*?<body>\s*<main id="report"><pre>',
     ".svg": rb'<\?xml [^>]*>\s*<svg [^>]*style="font: 11px monospace"',
-    ".csv": rb"\xef\xbb\xbf((kernel|op|by),name,|rank,stage,|size_bytes,kind,|.*,measured_on\r)",
+    ".csv": rb"\xef\xbb\xbf((kernel|op|by),name,|rank,stage,|size_bytes,kind,|.*,measured_on\r"
+    rb"|kind,op,phase,node,|module,type,call,shape,|holder,size_bytes,|device,segment,address,)",
     ".md": rb"\*\*[\w ]+: .*\*\*\r?\n\r?\n",
 }
 _NOTEBOOK = ".ipynb"

@@ -16,6 +16,7 @@ _OPTIONS = {
         tr("profiler_level=Level1 and aic_metrics=PipeUtilization"),
     ),
 }
+KINDS_OF_DATA = tuple(_OPTIONS)
 # The magic records these unless an option turns them off.
 _ON_BY_DEFAULT = {"shapes", "lines", "modules", "memory"}
 

@@ -152,7 +152,7 @@ def test_kernels_nanoseconds_apart_stay_apart_and_keep_their_launches(lab, tmp_p
     for index in range(3):
         card.click("Stream 2", 900_000_011 + 30 * index)
         expect(card.inspector).to_contain_text(f"launch {index}")
-        expect(card.inspector).to_contain_text(f"start_ns{900_000_001 + 30 * index}")
+        expect(card.inspector).to_contain_text(f"Start900.000 0{1 + 30 * index:02} ms")
 
 
 def test_a_spike_of_one_sample_shows_at_every_zoom(lab, tmp_path):

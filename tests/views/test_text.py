@@ -35,10 +35,6 @@ def test_a_table_without_rows_is_only_its_note():
     assert "|" not in markdown("Heading", ["Slower."], [], [table])
 
 
-def test_the_head_of_a_table_counts_the_rest():
-    assert [TABLE.head(most).note for most in (1, 2, 3)] == ["(2 more rows)", "(1 more row)", ""]
-
-
 def test_a_notice_names_its_file_once_in_any_language():
     messages = ["a.csv 已损坏。", "缺少一列。", "没有内核。"]
     problems = {"severity": "warning", "file": ["a.csv", "a.csv", pd.NA], "message": messages}
@@ -48,7 +44,6 @@ def test_a_notice_names_its_file_once_in_any_language():
 
 def test_a_table_pads_its_last_row_and_drops_the_columns_without_a_value():
     table = TextTable.of({"Name": "ab", "Size": [1, None], "Kind": [None, ""], "Line": "xy"})
-    table.add_rest(1200, "9")
-    shown = table.without_blank_columns()
+    shown = table.without_blank_columns().folded(2, 1202, ["9"])
     assert shown.columns == ["Name", "Size", "Line"]
     assert shown.rows == [["a", "1", "x"], ["b", "", "y"], ["(1,200 more)", "9", ""]]

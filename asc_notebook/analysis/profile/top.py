@@ -11,7 +11,7 @@ from asc_notebook.analysis.profile.operation_names import is_operator, is_step
 from asc_notebook.common.errors import refusal
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.tables.profile_data import ProfileData
-from asc_notebook.tables.remedies import remedy, unattributed_label
+from asc_notebook.tables.remedies import KINDS_OF_DATA, remedy, unattributed_label
 from asc_notebook.tables.schema import TEXT, Category, as_text
 from asc_notebook.tables.source_text import code_of
 
@@ -141,6 +141,14 @@ def top(data: ProfileData, by: str = "type", n: int | None = None) -> pd.DataFra
     if table.empty:
         table.attrs["note"] = _why_empty(data, by)
     return table if n is None else table.head(n)
+
+
+def named_share(data: ProfileData, ranking: pd.DataFrame) -> float:
+    """The part of a ranking's time that is attributed. Collectives count neither way."""
+    rows = ranking[ranking["name"] != COLLECTIVES]
+    unnamed = [UNATTRIBUTED, *(unattributed_label(kind, data.info) for kind in KINDS_OF_DATA)]
+    total = rows.total_us.sum()
+    return float(rows.total_us[~rows["name"].isin(unnamed)].sum() / total) if total else 0.0
 
 
 def _totals(labels: pd.Series, duration_ns: pd.Series) -> pd.DataFrame:

@@ -145,6 +145,7 @@ class MemoryReport:
         return memory_bundle(self._memory)
 
 
+@checked
 class MemoryState:
     """The result of `%npumem`: memory at one moment. A figure that the allocator lacks is None.
 
@@ -176,6 +177,26 @@ class MemoryState:
         self.tensor_bytes = int(holders.size_bytes.sum())
         self.allocated_bytes, self.reserved_bytes, self.peak_bytes = allocator[:3]
         self.fragmentation = allocator.fragmentation
+
+    def export(self, path: FilePath, *, redact: bool = False, overwrite: bool = False) -> Path:
+        """Write the state to a file.
+
+        Args:
+            path: The file: `.html` for an offline report, or `.csv` for the holders.
+            redact: Leave out home folders, and user and host names.
+            overwrite: Replace a file even if no earlier run of the same export wrote it.
+
+        Returns:
+            The path that was written.
+
+        Raises:
+            ValueError: The suffix names no format.
+            FileExistsError: The file holds other work, and `overwrite` is not set.
+
+        Example:
+            >>> path = _npumem.export("holders.csv")
+        """
+        return Exportable(self, self.holders, known=[self.info]).write(path, redact, overwrite)
 
     def __repr__(self) -> str:
         holders = counted(len(self.holders), "holder", "holders")

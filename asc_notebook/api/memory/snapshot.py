@@ -8,6 +8,7 @@ import pandas as pd
 
 from asc_notebook.analysis.memory.snapshots import live_by_stack, with_curves
 from asc_notebook.api.arguments import FilePath, checked
+from asc_notebook.api.exporting import Exportable
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.limits import Limits
 from asc_notebook.common.messages import tr
@@ -60,6 +61,29 @@ class Snapshot:
             >>> largest = snapshot.by_stack().head(3)
         """
         return live_by_stack(self.blocks)
+
+    def export(self, path: FilePath, *, redact: bool = False, overwrite: bool = False) -> Path:
+        """Write the snapshot's report to a file.
+
+        Args:
+            path: The file: `.html` for an offline report, or `.csv` for the blocks.
+            redact: Leave out home folders, and user and host names.
+            overwrite: Replace a file even if no earlier run of the same export wrote it.
+
+        Returns:
+            The path that was written.
+
+        Raises:
+            ValueError: The suffix names no format.
+            FileExistsError: The file holds other work, and `overwrite` is not set.
+
+        Example:
+            >>> path = snapshot.export("snapshot.html")
+        """
+        # The report leaves out the frames' folders, from which redaction learns the users' names.
+        stacks = [table["stack"].dropna().unique().tolist() for table in (self.blocks, self.events)]
+        forms = Exportable(self, self.blocks, sources=[self._data.file], known=stacks)
+        return forms.write(path, redact, overwrite)
 
     def __repr__(self) -> str:
         segments = counted(len(self.segments), "segment", "segments")

@@ -9,7 +9,7 @@ from asc_notebook.common.units import counted, format_bytes, format_ns, format_u
 from asc_notebook.tables.cluster import ClusterData, as_runs, rank_ranges
 from asc_notebook.tables.findings import MINOR_SHARE
 from asc_notebook.views.core.overview import Notice
-from asc_notebook.views.core.text_table import TextTable
+from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
 from asc_notebook.views.core.wording import cells_of, text
 
 # The columns of `rank_means` that split a step, with their titles.
@@ -79,7 +79,8 @@ def ranks_table(data: ClusterData) -> TextTable:
 
 def collectives_table(data: ClusterData) -> TextTable:
     calls = data.collectives.sort_values("duration_ns", ascending=False)
-    worst = calls.drop_duplicates("collective").iloc[:_ROWS]
+    calls = calls.drop_duplicates("collective")
+    worst = calls.iloc[: _ROWS + MOST_FOLDED]
     columns = {
         tr("Collective"): worst["name"],
         tr("Step"): cells_of(worst.step, "{:.0f}"),
@@ -90,7 +91,7 @@ def collectives_table(data: ClusterData) -> TextTable:
         tr("Last to arrive"): cells_of(worst.last_rank.where(worst.complete), "{:.0f}"),
     }
     note = "" if len(worst) else tr("No collectives were recorded.")
-    return TextTable.of(columns, note, tr("Longest collectives"))
+    return TextTable.of(columns, note, tr("Longest collectives")).folded(_ROWS, len(calls))
 
 
 def links_table(data: ClusterData) -> TextTable:
@@ -98,7 +99,7 @@ def links_table(data: ClusterData) -> TextTable:
     links = data.links[data.links.transit_bytes >= _LEAST_LINK_BYTES].dropna(subset="gb_per_s")
     typical = links.gb_per_s.groupby(links.transport).median()
     links = links.assign(relative=links.gb_per_s / links.transport.map(typical).astype("float64"))
-    worst = links.nsmallest(_ROWS, "relative")
+    worst = links.dropna(subset="relative").nsmallest(_ROWS + MOST_FOLDED, "relative")
     columns = {
         tr("Link"): (f"{row.rank} → {text(row.peer) or '?'}" for row in worst.itertuples()),
         tr("Transport"): worst.transport,
@@ -112,4 +113,4 @@ def links_table(data: ClusterData) -> TextTable:
         note = tr("Link bandwidth is recorded on NPUs, with profiler_level=Level1.")
     elif links.empty:
         note = tr("No link is known to have carried 1 MB.")
-    return TextTable.of(columns, note, tr("Slowest links"))
+    return TextTable.of(columns, note, tr("Slowest links")).folded(_ROWS, links.relative.count())

@@ -14,7 +14,7 @@ from asc_notebook.common.units import UNKNOWN, counted, format_bytes, format_sha
 from asc_notebook.tables.digest import Digest
 from asc_notebook.tables.profile_data import device_label
 from asc_notebook.views.core.overview import GROUP_TITLES, row_name
-from asc_notebook.views.core.text_table import TextTable
+from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable, more_label
 
 ROWS, _PLACE_ROWS, _COUNTER_ROWS = 8, 4, 8
 _TITLES = GROUP_TITLES | {"shape": tr("Input shapes")}
@@ -188,8 +188,7 @@ def largest(table: pd.DataFrame, most: int) -> pd.DataFrame:
         return table
     shown = table.index.isin(table.change_us.abs().nlargest(most).index)
     rest = table.loc[~shown, ["baseline_us", "current_us", "change_us", "share"]].sum(min_count=1)
-    name = tr("({count:,} more)").format(count=(~shown).sum())
-    last = {**rest, "name": name, "status": KEPT}
+    last = {**rest, "name": more_label((~shown).sum()), "status": KEPT}
     return pd.DataFrame([*table[shown].to_dict("records"), last])
 
 
@@ -214,23 +213,37 @@ def _side_by_side(row: pd.Series, written: Callable[[float], str]) -> list[str]:
 def _changes_table(data: ComparisonData, by: str, most: int) -> TextTable:
     table = data.changes(by)
     # A row that takes no time on either side explains nothing.
-    shown = largest(table[(table.baseline_us != 0) | (table.current_us != 0)], most)
+    table = table[(table.baseline_us != 0) | (table.current_us != 0)].reset_index(drop=True)
+    note = table.attrs.get("note", "")
+    if by == "op" and _has_kernels(data):
+        note = tr("A row has its kernels' time, and the time that the device waited for it.")
+    # The last row of the table as it first shows may be the sum of the folded rows.
+    first = _changes_text(data, by, largest(table, most), note)
+    if len(first.rows) == len(table):
+        return first
+    sizes = table.change_us.abs().sort_values(ascending=False, kind="stable")
+    ranked = table.loc[sizes.index[: most + MOST_FOLDED]]
+    whole = _changes_text(data, by, ranked, note)
+    return whole.folded(most, len(table), first.rows[-1][1:], ranked.index)
+
+
+def _has_kernels(data: ComparisonData) -> bool:
+    return bool(data.baseline.breakdown.type or data.current.breakdown.type)
+
+
+def _changes_text(data: ComparisonData, by: str, shown: pd.DataFrame, note: str) -> TextTable:
     # Shares of a change that is only noise would run into the thousands.
     has_shares = data.judgement.verdict in ("slower", "faster")
-    has_kernels = bool(data.baseline.breakdown.type or data.current.breakdown.type)
     columns = {
         _TITLES[by]: [_row_name(by, row) for row in shown.to_dict("records")],
         tr("Baseline"): shown.baseline_us.map(format_us).mask(shown.status == NEW, "–"),
         tr("Current"): shown.current_us.map(format_us).mask(shown.status == VANISHED, "–"),
         tr("Change"): shown.change_us.map(signed_us),
     }
-    note = table.attrs.get("note", "")
     if has_shares:
         columns[tr("Share")] = [f"{round(share * 100):,}%" for share in shown.share]
-    if has_kernels and by != "type":
+    if _has_kernels(data) and by != "type":
         columns[tr("In kernels")] = shown.device_change_us.map(signed_us, na_action="ignore")
-        if by == "op":
-            note = tr("A row has its kernels' time, and the time that the device waited for it.")
     if by in ("op", "type", "shape"):
         columns[tr("Calls")] = list(map(_calls, shown.baseline_calls, shown.current_calls))
     return TextTable.of(columns, note)
@@ -249,14 +262,17 @@ def _calls(before: float, after: float) -> str:
 
 def _counters_table(data: ComparisonData) -> TextTable:
     """The counters that changed most: over all kernels, and for the type whose time did."""
-    table, rows = data.counters(), []
-    table = table[(table.baseline > 0) | (table.current > 0)]
-    for kernels in table.kernels.unique()[:2]:
-        group = table[table.kernels == kernels]
+    table = data.counters()
+    table = table[(table.baseline > 0) | (table.current > 0)].reset_index(drop=True)
+    table = table.loc[table.difference.abs().sort_values(ascending=False, kind="stable").index]
+    first: list[int] = []
+    for kernels in table.sort_index().kernels.unique()[:2]:
         most = _COUNTER_ROWS if kernels == ALL_KERNELS else _PLACE_ROWS
-        order = group.difference.abs().sort_values(ascending=False, kind="stable").index[:most]
-        for _, row in group.loc[order].iterrows():
-            written = format_share if row.counter.endswith("_ratio") else _bandwidth
-            rows.append([row.counter, kernels, *_side_by_side(row, written)])
-    note = tr("The comparison's counters table has the others.") if len(table) > len(rows) else ""
-    return TextTable([tr("Hardware counter"), tr("Kernels"), *_SIDES], rows, note)
+        first += table.index[table.kernels == kernels][:most].tolist()
+    rows = []
+    for _, row in table.loc[[*first, *table.index.drop(first)[:MOST_FOLDED]]].iterrows():
+        written = format_share if row.counter.endswith("_ratio") else _bandwidth
+        rows.append([row.counter, row.kernels, *_side_by_side(row, written)])
+    note = tr("The comparison's counters table has the others.") if len(table) > len(first) else ""
+    columns = [tr("Hardware counter"), tr("Kernels"), *_SIDES]
+    return TextTable(columns, rows, note).folded(len(first), len(table))

@@ -14,7 +14,7 @@ from asc_notebook.common.units import counted, format_bytes, format_share, forma
 from asc_notebook.tables.profile_data import ProfileData, device_label
 from asc_notebook.tables.source_text import short_place
 from asc_notebook.views.core import palette
-from asc_notebook.views.core.text_table import TextTable
+from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
 
 TOP_ROWS = 6
 _LONGEST_CODE = 80
@@ -167,10 +167,9 @@ def top_table(data: ProfileData, by: str, table: pd.DataFrame, most: int) -> Tex
         title = tr("{group} (host self time)").format(group=group)
     columns = [title, tr("Calls"), tr("Total"), tr("Mean"), tr("Share")]
     shown = TextTable(columns, [], table.attrs.get("note", ""))
-    for row in table[:most].to_dict("records"):
+    for row in table[: most + MOST_FOLDED].to_dict("records"):
         figures = format_us(row["total_us"]), format_us(row["mean_us"]), format_share(row["share"])
         shown.rows.append([row_name(by, row), f"{row['count']:,}", *figures])
-    if len(rest := table[most:]):
-        total, share = format_us(rest.total_us.sum()), format_share(rest.share.sum())
-        shown.add_rest(len(rest), f"{rest['count'].sum():,}", total, "", share)
-    return shown
+    rest = table[most:]
+    total, share = format_us(rest.total_us.sum()), format_share(rest.share.sum())
+    return shown.folded(most, len(table), [f"{rest['count'].sum():,}", total, "", share])

@@ -10,7 +10,7 @@ from asc_notebook.common.units import UNKNOWN, counted, format_bytes, format_sha
 from asc_notebook.tables.memory.use import AllocatorState, place_text
 from asc_notebook.tables.profile_data import device_label
 from asc_notebook.tables.source_text import short_place
-from asc_notebook.views.core.text_table import TextTable
+from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
 from asc_notebook.views.core.view import report_bundle
 from asc_notebook.views.core.wording import notices_of, tensor_text, text
 
@@ -53,7 +53,7 @@ def _allocator_table(allocator: AllocatorState, in_tensors: int) -> TextTable:
 
 def holders_text(holders: pd.DataFrame, title: str = "", most: int = _MOST_ROWS) -> TextTable:
     """The largest holders and how to free them, with one row for the sum of the others."""
-    shown = holders[:most]
+    shown = holders[: most + MOST_FOLDED]
     statements = [text(free).split("\n") for free in shown.free]
     # The statement that clears the last traceback is too long to repeat in several rows.
     long = Counter(line for lines in statements for line in lines if len(line) > _LONGEST_STATEMENT)
@@ -74,10 +74,9 @@ def holders_text(holders: pd.DataFrame, title: str = "", most: int = _MOST_ROWS)
         notes.append(tr("⏎ starts a new line."))
     if footnote:
         notes.append(tr("(*) stands for: {statement}").format(statement=footnote))
-    table = TextTable.of(columns, prose(*notes), title)
-    if len(rest := holders[most:]):
-        table.add_rest(len(rest), format_bytes(rest.size_bytes.sum()), f"{rest.storages.sum():,}")
-    return table.without_blank_columns()
+    table, rest = TextTable.of(columns, prose(*notes), title), holders[most:]
+    sums = format_bytes(rest.size_bytes.sum()), f"{rest.storages.sum():,}"
+    return table.without_blank_columns().folded(most, len(holders), sums)
 
 
 def _holder_label(row: Any) -> str:

@@ -11,13 +11,13 @@ from asc_notebook.common.units import counted, format_bytes, format_share, forma
 from asc_notebook.tables.memory.use import GRAPH, TRACEBACK, Exhaustion, MemoryUse, place_text
 from asc_notebook.tables.profile_data import device_label
 from asc_notebook.views.core.overview import ShownFinding
-from asc_notebook.views.core.text_table import TextTable
+from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
 from asc_notebook.views.core.view import View, report_bundle
 from asc_notebook.views.core.wording import line_text, notices_of, tensor_text, text
 from asc_notebook.views.memory.curve import memory_figure
 from asc_notebook.views.memory.holders import holders_text
 
-_MOST_ROWS = 6
+_MOST_ROWS, _MOST_LEAKS = 6, 12
 # The verdict on a leak, by what its holder keeps the tensors through.
 _LEAK = {
     "": tr("Leak: {holder} grows by {size} per repeat."),
@@ -108,7 +108,7 @@ def _fixes(memory: MemoryUse) -> list[ShownFinding]:
 
 
 def _leaks(memory: MemoryUse) -> TextTable:
-    shown = memory.leaks[: 2 * _MOST_ROWS]
+    shown = memory.leaks[: _MOST_LEAKS + MOST_FOLDED]
     places = map(partial(line_text, memory.sources), shown.file, shown.line)
     columns = {
         tr("Allocated at"): (place or tr("(unknown)") for place in places),
@@ -117,8 +117,9 @@ def _leaks(memory: MemoryUse) -> TextTable:
         tr("Holder"): shown.holder,
         tr("Through"): shown.through,
     }
-    note = _more_in("leaks", len(memory.leaks) - len(shown))
-    return TextTable.of(columns, note, tr("Leaks")).without_blank_columns()
+    note = _more_in("leaks", len(memory.leaks[_MOST_LEAKS:]))
+    table = TextTable.of(columns, note, tr("Leaks")).without_blank_columns()
+    return table.folded(_MOST_LEAKS, len(memory.leaks))
 
 
 def _curve(memory: MemoryUse) -> View:
@@ -142,7 +143,7 @@ def _alive(memory: MemoryUse) -> list[TextTable]:
     by_line, by_kind = (lifetimes.at_peak(memory, by) for by in ("line", "kind"))
     if by_line.empty:
         return []
-    shown = by_line[:_MOST_ROWS]
+    shown = by_line[: _MOST_ROWS + MOST_FOLDED]
     places = (line_text(memory.sources, r.file, r.line) or r.name for r in shown.itertuples())
     columns = {
         tr("Allocated at"): places,
@@ -155,15 +156,16 @@ def _alive(memory: MemoryUse) -> list[TextTable]:
     kinds = ", ".join(f"{row.name} {format_bytes(row.size_bytes)}" for row in by_kind.itertuples())
     title = tr("Alive when memory ran out") if memory.exhaustion else tr("Alive at the peak")
     table = TextTable.of(columns, tr("By kind: {kinds}.").format(kinds=kinds), title)
-    if len(rest := by_line[_MOST_ROWS:]):
-        size, share = format_bytes(rest.size_bytes.sum()), format_share(rest.share.sum())
-        table.add_rest(len(rest), size, share, str(rest.blocks.sum()))
-    return [table.without_blank_columns()]
+    rest = by_line[_MOST_ROWS:]
+    size, share = format_bytes(rest.size_bytes.sum()), format_share(rest.share.sum())
+    sums = size, share, str(rest.blocks.sum())
+    return [table.without_blank_columns().folded(_MOST_ROWS, len(by_line), sums)]
 
 
 def _lifetimes(memory: MemoryUse) -> TextTable:
     table = lifetimes.lifetimes(memory)
-    shown = table.sort_values(["left_bytes", "size_bytes"], ascending=False)[:_MOST_ROWS]
+    table = table.sort_values(["left_bytes", "size_bytes"], ascending=False)
+    shown = table[: _MOST_ROWS + MOST_FOLDED]
     columns = {
         tr("Allocated at"): shown["name"],
         tr("Blocks"): (f"{count:,}" for count in shown["blocks"]),
@@ -172,7 +174,8 @@ def _lifetimes(memory: MemoryUse) -> TextTable:
         tr("Median life"): map(format_us, shown.median_life_us),
         tr("Longest life"): map(format_us, shown.longest_life_us),
     }
-    return TextTable.of(columns, _more_in("lifetimes()", len(table) - len(shown)), tr("Lifetimes"))
+    note = _more_in("lifetimes()", len(table[_MOST_ROWS:]))
+    return TextTable.of(columns, note, tr("Lifetimes")).folded(_MOST_ROWS, len(table))
 
 
 def _more_in(table: str, count: int) -> str:

@@ -12,7 +12,7 @@ from asc_notebook.tables.memory.snapshot import SnapshotData
 from asc_notebook.tables.memory.use import place_text
 from asc_notebook.tables.source_text import without_folder
 from asc_notebook.views.core.overview import Notice
-from asc_notebook.views.core.text_table import TextTable
+from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
 from asc_notebook.views.core.view import View, report_bundle
 from asc_notebook.views.core.wording import notices_of, text
 from asc_notebook.views.memory.curve import memory_figure
@@ -74,7 +74,7 @@ def _curve(events: pd.DataFrame) -> View:
 
 def _stacks(blocks: pd.DataFrame) -> TextTable:
     table = live_by_stack(blocks)
-    shown = table[:_MOST_ROWS]
+    shown = table[: _MOST_ROWS + MOST_FOLDED]
     places = map(place_text, shown.file, shown.line)
     innermost = (text(stack).splitlines()[:2] for stack in shown["stack"])
     columns = {
@@ -83,13 +83,15 @@ def _stacks(blocks: pd.DataFrame) -> TextTable:
         tr("Blocks"): (f"{count:,}" for count in shown["blocks"]),
         tr("Innermost frames"): (" ← ".join(map(without_folder, frames)) for frames in innermost),
     }
-    note = tr("All {count:,} stacks are in `by_stack()`.") if len(table) > len(shown) else ""
-    return TextTable.of(columns, note.format(count=len(table)), tr("Live blocks by stack"))
+    note = tr("All {count:,} stacks are in `by_stack()`.") if len(table) > _MOST_ROWS else ""
+    stacks = TextTable.of(columns, note.format(count=len(table)), tr("Live blocks by stack"))
+    return stacks.folded(_MOST_ROWS, len(table))
 
 
 def _segments(segments: pd.DataFrame) -> TextTable:
     table = segments.assign(scattered=segments.free_bytes - segments.largest_free_bytes)
-    shown = table.sort_values(["scattered", "free_bytes"], ascending=False)[:_MOST_ROWS]
+    table = table.sort_values(["scattered", "free_bytes"], ascending=False)
+    shown = table[: _MOST_ROWS + MOST_FOLDED]
     columns = {
         tr("Segment"): map(_segment_label, shown.itertuples()),
         tr("Reserved"): map(format_bytes, shown.reserved_bytes),
@@ -100,10 +102,10 @@ def _segments(segments: pd.DataFrame) -> TextTable:
     note = tr(
         "Fragmentation is the part of a segment's free memory outside its largest free block."
     )
-    if len(segments) > len(shown):
+    if len(segments) > _MOST_ROWS:
         note = prose(note, tr("All {count:,} are in `segments`.").format(count=len(segments)))
     title = tr("Segments, by free memory outside their largest free block")
-    return TextTable.of(columns, note, title)
+    return TextTable.of(columns, note, title).folded(_MOST_ROWS, len(table))
 
 
 def _segment_label(row: Any) -> str:

@@ -10,7 +10,7 @@ from bokeh.models import HoverTool, Range1d, UIElement
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import UNKNOWN, counted
 from asc_notebook.views.core import figures, palette
-from asc_notebook.views.core.text_table import TextTable
+from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
 from asc_notebook.views.core.view import View, report_bundle
 from asc_notebook.views.core.wording import cells_of, notices_of, tensor_text, text
 
@@ -40,7 +40,7 @@ def layers_bundle(
         )
     name, error = _name(layer), layer.relative_error
     verdict = verdict.format(layer=name, tolerance=tolerance, error=error, note=layer.note)
-    parts: list[View | TextTable] = [error_view(table, tolerance), _table(shown, title, len(table))]
+    parts: list[View | TextTable] = [error_view(table, tolerance), _table(table, shown, title)]
     heading = f"{heading} · {counted(len(table), 'layer', 'layers')}"
     return report_bundle(heading, verdict, notices_of(problems), parts)
 
@@ -50,8 +50,10 @@ def _name(row: Any) -> str:
     return name if row.call == 1 else tr("{layer}, call {call}").format(layer=name, call=row.call)
 
 
-def _table(shown: pd.DataFrame, title: str, count: int) -> TextTable:
-    """The table of the `shown` rows. It gets its title only if `count` says that there are more."""
+def _table(layers: pd.DataFrame, first: pd.DataFrame, title: str) -> TextTable:
+    """The `first` layers, and the others folded away. It gets its title only if there are any."""
+    others = layers.drop(first.index).nlargest(MOST_FOLDED, "relative_error")
+    shown, count = layers.loc[first.index.append(others.index)], len(layers)
     columns = {
         tr("Module"): map(_name, shown.itertuples()),
         tr("Output"): map(tensor_text, shown["shape"], shown["dtype"]),
@@ -60,8 +62,9 @@ def _table(shown: pd.DataFrame, title: str, count: int) -> TextTable:
         tr("Relative error"): map(_error_text, shown.relative_error),
         "": map(_remark, shown.note, shown.within_tolerance),
     }
-    note = tr("All {count:,} rows are in `table`.") if count > len(shown) else ""
-    return TextTable.of(columns, note.format(count=count), note and title).without_blank_columns()
+    note = tr("All {count:,} rows are in `table`.") if count > len(first) else ""
+    table = TextTable.of(columns, note.format(count=count), note and title).without_blank_columns()
+    return table.folded(len(first), count, places=shown.index)
 
 
 def _error_text(error: float) -> str:

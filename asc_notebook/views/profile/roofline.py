@@ -12,7 +12,7 @@ from asc_notebook.common.units import UNKNOWN, counted, format_share, format_us
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.figures import new_figure, style_legend
 from asc_notebook.views.core.overview import Notice
-from asc_notebook.views.core.text_table import TextTable
+from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
 from asc_notebook.views.core.view import View, report_bundle
 from asc_notebook.views.core.wording import format_rate
 
@@ -130,7 +130,7 @@ def _time_by_bound(table: pd.DataFrame) -> str:
 
 
 def _text_table(table: pd.DataFrame) -> TextTable:
-    rows = table.iloc[:_ROWS]
+    rows = table.iloc[: _ROWS + MOST_FOLDED]
     columns = {
         tr("Kernel"): rows["name"],
         tr("Input shapes"): _shapes(rows, 28),
@@ -142,9 +142,9 @@ def _text_table(table: pd.DataFrame) -> TextTable:
         "GB/s": list(map(_rate_of_peak, rows.gb_per_s, rows.bandwidth_share)),
     }
     known = {name: cells for name, cells in columns.items() if set(cells) != {UNKNOWN}}
-    more = counted(len(table) - len(rows), "more row", "more rows")
+    more = counted(len(table) - _ROWS, "more row", "more rows")
     note = tr("{rows} in the table, as in pd.DataFrame(roofline).").format(rows=more)
-    return TextTable.of(known, note if len(table) > _ROWS else "")
+    return TextTable.of(known, note if len(table) > _ROWS else "").folded(_ROWS, len(table))
 
 
 def _rate_of_peak(rate: float, share: float) -> str:

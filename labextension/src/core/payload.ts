@@ -66,6 +66,17 @@ export interface TablePanel extends Titled {
   columns: string[];
   rows: string[][];
   figures: boolean[];
+  /** The rows that show when the table is opened. */
+  fold?: {
+    /** How many there are, with those that `rows` has no room for. */
+    count: number;
+    /** Whether the table's last row stands for them. */
+    has_row: boolean;
+    /** Where the table's own rows stand once it is open. */
+    places: number[];
+    /** The cells by the number of their column, and each row's `place`. */
+    rows: SavedTable;
+  };
 }
 
 export interface PlotPanel extends Titled {
