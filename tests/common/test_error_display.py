@@ -57,7 +57,7 @@ def test_so_is_one_in_the_code_of_a_magic(notebook):
     ("code", "shown"),
     [
         ("an.compare_layers(model, model, torch.ones(3, 3))", "mat1 and mat2"),
-        ("try:\n    1 / 0\nfinally:\n    an.load('job')", "ZeroDivisionError"),
+        ("try:\n    1 / 0\nfinally:\n    an.load(3)", "ZeroDivisionError"),
         ("try:\n    an.load('job')\nexcept an.CaptureError:\n    int('x')", "invalid literal"),
         ("broken = an.load('job', rank=0)\nbroken._data.info.clear()\nbroken.advice()", "KeyError"),
     ],

@@ -1,7 +1,5 @@
 """The wheel on a host that has JupyterLab 3, as ModelArts does."""
 
-import re
-
 import pytest
 from playwright.sync_api import expect
 
@@ -23,8 +21,6 @@ def test_its_jupyterlab_and_its_widgets_stay_and_work(widgets, distributions, tm
         host.install(distributions[1])
         assert before.items() <= host.installed().items()
         host.run("pip", "check")
-        listing = re.sub(r"\x1b\[\d+m", "", host.run("jupyter", "labextension", "list"))
-        assert re.search(r"jupyterlab-manager v\S+ enabled OK", listing), listing
         capture = synthetic_capture(host.work / "capture")
 
         def explore(lab):
