@@ -53,7 +53,6 @@ def test_an_exported_notebook_ranks_what_its_capture_has(lab, tmp_path):
     expect(notebook.locator(".dataframe tr", has_text="MatMul").first).to_contain_text("1000.0")
     expect(notebook).to_contain_text("too little to rank by op, module, line")
     expect(notebook.locator(".dataframe", has_text="(unattributed")).to_have_count(0)
-    lab.close_documents()
 
 
 def test_the_results_of_checks_are_exported(lab, offline_page):

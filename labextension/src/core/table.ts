@@ -52,7 +52,10 @@ class TableView {
     const foot = element('tr', '', element('td', 'asc-brief', this.toggle), ...this.sums);
     const parts = [head, this.body, this.folded > 0 && element('tfoot', '', foot)];
     this.status.role = 'status';
-    this.nodes = [element('div', 'asc-scroll', element('table', 'asc-table', ...parts)), this.status];
+    this.nodes = [
+      element('div', 'asc-scroll', element('table', 'asc-table', ...parts)),
+      this.status
+    ];
     this.draw(this.first);
   }
 
@@ -84,7 +87,9 @@ class TableView {
     const { order, table } = this;
     const rows = this.isOpen ? whole : this.first;
     this.draw(
-      order ? sortedRows(rows, order.column, order.sign, table.figures[order.column] ?? false) : rows
+      order
+        ? sortedRows(rows, order.column, order.sign, table.figures[order.column] ?? false)
+        : rows
     );
   }
 
