@@ -384,15 +384,16 @@ class Profile:
         """Open the operator drill-down, in plain ipywidgets.
 
         Returns:
-            The same widget as in this profile's card, so its `selection`, a DataFrame, follows
-            clicks in either.
+            A widget that follows whichever of this profile's live cards was last clicked in. Its
+            `selection`, a DataFrame, is what was last chosen there or in the widget itself, and
+            lasts as long as the profile.
 
         Example:
             >>> selected = prof.explore().selection
         """
-        from asc_notebook.live.registry import drilldown_of
+        from asc_notebook.live.registry import explorer_of
 
-        return drilldown_of(self._indexes(), hand_out=True)
+        return explorer_of(self._indexes())
 
     def _indexes(self) -> "Indexes":
         from asc_notebook.live.channel import linked

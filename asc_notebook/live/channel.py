@@ -27,7 +27,7 @@ class Channel:
         self._peer, self._link = peer, str(opening["content"]["data"].get("link"))
         self._context = Context(lambda event: peer.send({"event": event}))
         peer.on_msg(self._answer)
-        peer.on_close(lambda _: self._context.detach(self._link))
+        peer.on_close(lambda _: self._context.detach())
 
     def _answer(self, message: dict[str, Any]) -> None:
         request = message["content"]["data"]

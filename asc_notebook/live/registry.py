@@ -3,10 +3,12 @@
 import secrets
 import threading
 from collections import OrderedDict
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.views.drilldown.state import CHANGED, Choice
 from asc_notebook.views.profile.indexes import Indexes
 
 if TYPE_CHECKING:
@@ -14,15 +16,19 @@ if TYPE_CHECKING:
 
 # This many profiles stay alive, and indexed, even if no variable refers to them.
 RECENT_PROFILES = 4
+# This many cards keep their widgets. A page that is closed never says that its cards are gone.
+RECENT_CARDS = 8
 # JupyterLab may deliver messages on another thread than the one that runs cells.
 LOCK = threading.RLock()
 
 _links: WeakKeyDictionary[ProfileData, str] = WeakKeyDictionary()
 _profiles: WeakValueDictionary[str, ProfileData] = WeakValueDictionary()
 _recent: OrderedDict[str, Indexes] = OrderedDict()
-_drilldowns: dict[str, "DrillDown"] = {}
+# What was last chosen in any of a profile's drill-downs.
+_choices: WeakKeyDictionary[ProfileData, Choice] = WeakKeyDictionary()
+_of_cards: OrderedDict[Hashable, "DrillDown"] = OrderedDict()
 # The user holds the drill-downs that `explore()` returned, so they are not ours to close.
-_handed_out: WeakValueDictionary[str, "DrillDown"] = WeakValueDictionary()
+_handed_out: WeakValueDictionary[str | None, "DrillDown"] = WeakValueDictionary()
 
 
 def indexes_of(data: ProfileData) -> Indexes:
@@ -35,9 +41,10 @@ def indexes_of(data: ProfileData) -> Indexes:
         _recent.setdefault(link, Indexes(data, link))
         _recent.move_to_end(link)
         while len(_recent) > RECENT_PROFILES:
-            oldest, _ = _recent.popitem(last=False)
-            if oldest in _drilldowns:
-                _drilldowns.pop(oldest).close()
+            _, oldest = _recent.popitem(last=False)
+            for card, drilldown in list(_of_cards.items()):
+                if drilldown.state.indexes is oldest:
+                    close_drilldown(card)
         return _recent[link]
 
 
@@ -46,18 +53,46 @@ def find(link: str) -> Indexes | None:
     return None if data is None else indexes_of(data)
 
 
-def drilldown_of(indexes: Indexes, hand_out: bool = False) -> "DrillDown":
-    """A profile has one drill-down, so that `explore().selection` is what its card has selected."""
+def drilldown_of(card: Hashable, make: Callable[[], "DrillDown"]) -> "DrillDown":
+    """A card's own drill-down, which is made anew if it has been closed."""
+    with LOCK:
+        if card not in _of_cards or _of_cards[card].comm is None:
+            _of_cards[card] = make()
+        _of_cards.move_to_end(card)
+        while len(_of_cards) > RECENT_CARDS:
+            close_drilldown(next(iter(_of_cards)))
+        return _of_cards[card]
+
+
+def close_drilldown(card: Hashable) -> None:
+    with LOCK:
+        if drilldown := _of_cards.pop(card, None):
+            drilldown.close()
+
+
+def explorer_of(indexes: Indexes) -> "DrillDown":
+    """The drill-down that `explore()` returns. It follows the cards, and steers none."""
     from asc_notebook.views.drilldown.widget import DrillDown
 
-    link = indexes.link or ""
     with LOCK:
-        found = _handed_out.get(link) or _drilldowns.pop(link, None)
+        found = _handed_out.get(indexes.link)
         if found is None or found.comm is None:
-            found = DrillDown(indexes)
-        (_handed_out if hand_out or link in _handed_out else _drilldowns)[link] = found
+            found = DrillDown(indexes, _choices.get(indexes.data), _hear_explorer)
+            _handed_out[indexes.link] = found
         return found
 
 
-def open_drilldown(link: str) -> "DrillDown | None":
-    return _handed_out.get(link) or _drilldowns.get(link)
+def _hear_explorer(event: str, explorer: "DrillDown") -> None:
+    if event == CHANGED:
+        remember(explorer)
+
+
+def remember(used: "DrillDown") -> None:
+    """Make a drill-down's selection that of its profile."""
+    indexes, choice = used.state.indexes, used.state.choice
+    with LOCK:
+        _choices[indexes.data] = choice
+        explorer = _handed_out.get(indexes.link)
+        if explorer is not None and explorer.comm is not None and explorer.state.choice != choice:
+            explorer.state.restore(choice)
+            explorer.redraw()

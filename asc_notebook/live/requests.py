@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,13 @@ from asc_notebook.analysis.profile.calls import is_pause
 from asc_notebook.analysis.timeline.bars import bars_in
 from asc_notebook.live import registry
 from asc_notebook.tables.schema import Category
-from asc_notebook.views.drilldown.state import DrillState
+from asc_notebook.views.drilldown.state import CHANGED, Choice, DrillState
 from asc_notebook.views.graph.graph import graph_scene
 from asc_notebook.views.profile.indexes import Indexes
 from asc_notebook.views.timeline import inspection, window_tables
+
+if TYPE_CHECKING:
+    from asc_notebook.views.drilldown.widget import DrillDown
 
 LIVE_BARS = 5000
 Reply = dict[str, Any]
@@ -28,6 +31,8 @@ class Context:
 
     # Tells the output of an event in the drill-down.
     push: Callable[[str], None]
+    # What its drill-down has selected. This outlasts the widgets, which the registry may close.
+    choice: Choice | None = None
     # The spans that a search or a selection has marked, and the same spans ordered by their start.
     marked: Integers | None = None
     in_time_order: Integers = field(default_factory=lambda: np.zeros(0, "int64"))
@@ -38,15 +43,26 @@ class Context:
         self.in_time_order = found[np.argsort(indexes.lanes.start[found], kind="stable")]
         return {"count": len(found)}
 
-    def attach(self, indexes: Indexes) -> Any:
-        drilldown = registry.drilldown_of(indexes)
-        drilldown.listen(self.push)
-        return drilldown
+    def attach(self, indexes: Indexes) -> "DrillDown":
+        from asc_notebook.views.drilldown.widget import DrillDown
 
-    def detach(self, link: str) -> None:
+        return registry.drilldown_of(
+            self, lambda: DrillDown(indexes, self.choice, self._hear, can_reveal=True)
+        )
+
+    def used(self, drilldown: "DrillDown") -> None:
+        self.choice = drilldown.state.choice
+        registry.remember(drilldown)
+
+    def _hear(self, event: str, drilldown: "DrillDown") -> None:
+        if event == CHANGED:
+            self.used(drilldown)
+        self.push(event)
+
+    def detach(self) -> None:
         self.marked, self.in_time_order = None, self.in_time_order[:0].copy()
-        if drilldown := registry.open_drilldown(link):
-            drilldown.forget(self.push)
+        self.push = lambda _: None
+        registry.close_drilldown(self)
 
 
 def _absolute(indexes: Indexes, start: float, end: float) -> tuple[int, int]:
@@ -166,6 +182,7 @@ def focus(indexes: Indexes, context: Context, on: str, **what: Any) -> Reply:
     else:
         state.reset()
     widget.redraw()
+    context.used(widget)
     return {}
 
 

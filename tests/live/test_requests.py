@@ -77,9 +77,10 @@ def test_a_line_selects_its_kernels_and_the_timeline_hears_of_changes(captures):
     browser = Browser(profile)
     browser.ask("focus", on="line", file="/home/developer/imagenet_script/main.py", line=354)
     assert len(profile.explore().selection) == browser.ask("selection")["count"] == 134
-    profile.explore()._scope.click()
+    drill = browser.drilldown()
+    drill._scope.click()
     browser.close()
-    profile.explore()._headings[0].click()
+    assert drill.comm is None
     assert browser.events == ["changed"]
 
 

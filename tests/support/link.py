@@ -1,5 +1,6 @@
 """A stand-in for a card, which asks the Jupyter kernel's side directly."""
 
+import ipywidgets
 import numpy as np
 
 from asc_notebook.live.channel import Channel
@@ -26,6 +27,9 @@ class Browser:
     def ask(self, request, **args):
         self._deliver({"content": {"data": {"id": 1, "request": request, "args": args}}})
         return self.reply.get("result", self.reply)
+
+    def drilldown(self):
+        return ipywidgets.widgets.widget._instances[self.ask("drilldown")["model_id"]]
 
     def bars(self, start, end, rows):
         self.ask("window", start=start, end=end, rows=rows, curves=[], pixels=800)

@@ -6,15 +6,20 @@ from typing import Any
 import jinja2
 import numpy as np
 import pandas as pd
+from markupsafe import Markup
 
 from asc_notebook.analysis.profile.calls import NO_SHAPE, first_against_later, is_pause
 from asc_notebook.analysis.profile.outside_operators import neighbours
-from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.common.units import counted, format_moment, format_ns, format_share
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.views.core import palette
-from asc_notebook.views.core.overview import counted_calls
+from asc_notebook.views.core.overview import Notice, Overview, counted_calls, heading
+from asc_notebook.views.core.plain_text import table_text
+from asc_notebook.views.core.text_table import TextTable
+from asc_notebook.views.drilldown.buttons import DOUBLE_CLICK_S
 from asc_notebook.views.drilldown.state import CALLS, TYPES, DrillState
+from asc_notebook.views.html.still import still_html
 from asc_notebook.views.profile import details
 
 _BINS = 28
@@ -30,20 +35,45 @@ def _macros() -> Any:
     return environment.get_template("parts.html", globals={"tr": tr}).module
 
 
-def style() -> str:
-    return str(_macros().style())
+def style(model_id: str) -> str:
+    return str(_macros().style(model_id, DOUBLE_CLICK_S))
+
+
+def disconnected() -> str:
+    text = tr("This drill-down has lost its Jupyter kernel. Run the cell again to use it.")
+    return str(_macros().note(text))
+
+
+def still_copy(state: DrillState, table: TextTable, model_id: str) -> dict[str, str]:
+    """The output that stands in for the widget where that cannot be shown."""
+    text = tr(
+        "This is a still copy of the drill-down as it opened. The live one needs ipywidgets and "
+        "the Jupyter kernel that made it: run the cell again."
+    )
+    side = tr("Host operators") if state.on_host else tr("Kernels")
+    words = state.text.strip() and tr("filter: {text}").format(text=state.text)
+    path = (side, state.scope and state.scope.label, words, state.type, state.shape)
+    table.title = clipped(" › ".join(filter(None, path)), 300)
+    if not table.rows:
+        table.note = state.why_empty
+    content = Overview(heading(state.indexes.data), notices=[Notice("info", text)])
+    html = _macros().still(Markup(still_html(content, [table])), model_id)
+    return {"text/html": str(html), "text/plain": table_text(table)}
+
+
+def cells(state: DrillState, row: pd.Series) -> list[str]:
+    """The figures between a row's name and its share."""
+    if state.level != CALLS:
+        return [f"{row['count']:,}", *map(format_ns, (row.total_ns, row.mean_ns, row.max_ns))]
+    step = "" if pd.isna(row.step) else str(row.step)
+    start = format_moment(row.start_ns - state.indexes.zero_ns)
+    return [step, start, format_ns(row.total_ns), format_ns(row.duration_ns)]
 
 
 def figures(state: DrillState, row: pd.Series) -> str:
-    """The cells that follow a row's name."""
-    if state.level == CALLS:
-        start = format_moment(row.start_ns - state.indexes.zero_ns)
-        whole = format_ns(row.duration_ns)
-        cells = ["" if pd.isna(row.step) else row.step, start, format_ns(row.total_ns), whole]
-    else:
-        cells = [f"{row['count']:,}", *map(format_ns, (row.total_ns, row.mean_ns, row.max_ns))]
     color = palette.color_of(state.type or row["name"])
-    return str(_macros().figures(cells, 0 if pd.isna(row.share) else row.share, row.share, color))
+    filled = 0 if pd.isna(row.share) else row.share
+    return str(_macros().figures(cells(state, row), filled, row.share, color))
 
 
 def side_pane(state: DrillState) -> str:

@@ -12,6 +12,8 @@ from asc_notebook.views.profile.indexes import Indexes
 
 # The levels of the drill-down, from the top.
 TYPES, SHAPES, CALLS = "type", "shape", "call"
+# What a listener is told: the selection changed, the user wants to see it, the widgets are gone.
+CHANGED, REVEAL, CLOSED = "changed", "reveal", "closed"
 _NO_MATCH = tr("No call matches.")
 _ONLY_PYTHON = tr("This line calls no PyTorch operator, so its time is Python's own or a wait.")
 

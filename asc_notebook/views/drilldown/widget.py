@@ -6,17 +6,29 @@ from typing import Any, TypeVar
 
 import ipywidgets as widgets
 import pandas as pd
+from IPython.display import display
 
+from asc_notebook.analysis.profile.calls import is_pause
 from asc_notebook.common.messages import clipped, tr
-from asc_notebook.common.units import counted
+from asc_notebook.common.units import counted, format_share
 from asc_notebook.views.core.overview import counted_calls
+from asc_notebook.views.core.text_table import TextTable
 from asc_notebook.views.drilldown import markup
-from asc_notebook.views.drilldown.state import CALLS, SHAPES, TYPES, DrillState
+from asc_notebook.views.drilldown.buttons import OnceButton
+from asc_notebook.views.drilldown.state import (
+    CALLS,
+    CHANGED,
+    CLOSED,
+    REVEAL,
+    SHAPES,
+    TYPES,
+    Choice,
+    DrillState,
+)
 from asc_notebook.views.profile.indexes import Indexes
 
 PAGE_ROWS = 14
-# What listeners are told: the selection changed, the user wants to see it, the widgets are gone.
-CHANGED, REVEAL, CLOSED = "changed", "reveal", "closed"
+_WIDGET_TYPE = "application/vnd.jupyter.widget-view+json"
 # The columns of figures at each level. The first column names the row, and the last is its share.
 _SUMS = {"count": tr("Calls"), "total_ns": tr("Total"), "mean_ns": tr("Mean"), "max_ns": tr("Max")}
 _SINGLES = {
@@ -41,18 +53,23 @@ class DrillDown(widgets.VBox):
         >>> kernels = drilldown.selection
     """
 
-    def __init__(self, indexes: Indexes) -> None:
+    def __init__(
+        self,
+        indexes: Indexes,
+        choice: Choice | None,
+        listener: Callable[[str, "DrillDown"], None],
+        can_reveal: bool = False,
+    ) -> None:
         super().__init__(_dom_classes=["asc-drill"])
         self.state = state = DrillState(indexes)
-        self._listeners: list[Callable[[str], None]] = []
-        self._page, self._is_redrawing = pd.DataFrame(), False
+        if choice:
+            state.restore(choice)
+        self._listener = listener
+        self._page, self._is_redrawing, self._moves = pd.DataFrame(), False, 0
         # Every widget would otherwise open a layout and a style of its own.
         self._plain = widgets.Layout()
-        self._styles = {
-            widgets.Button: widgets.ButtonStyle(),
-            widgets.HTML: widgets.widget_string.HTMLStyle(),
-        }
-        self._owned = [self.layout, self._plain, *self._styles.values()]
+        self._styles: dict[type, widgets.Widget] = {}
+        self._owned = [self.layout, self._plain]
 
         sides = [(tr("Kernels"), False), (tr("Host operators"), True)]
         self._side = self._make(widgets.Dropdown, "asc-side", options=sides, value=state.on_host)
@@ -62,19 +79,23 @@ class DrillDown(widgets.VBox):
         self._scope = self._button("asc-scope", self._clear_scope)
         self._crumbs = [self._button("asc-crumb", partial(self._climb, n)) for n in range(3)]
         self._reveal = self._make(widgets.Button, "asc-action", description=tr("Show in timeline"))
-        self._reveal.on_click(lambda _: self._tell(REVEAL))
+        self._reveal.on_click(lambda _: listener(REVEAL, self))
+        self._show(self._reveal, can_reveal and len(indexes.lanes) > 0)
         self._headings = [self._button("asc-sort", partial(self._sort, n)) for n in range(6)]
         self._rows = [self._row(number) for number in range(PAGE_ROWS)]
-        self._turners = [self._button("asc-turn", partial(self._turn, by)) for by in (-1, 1)]
+        # Quick clicks on these are meant to turn several pages.
+        turns = (partial(self._turn, by) for by in (-1, 1))
+        self._turners = [self._button("asc-turn", turn, widgets.Button) for turn in turns]
         self._count, self._pane = self._make(widgets.HTML), self._make(widgets.HTML, "asc-pane")
 
         bar = [self._side, self._scope, *self._crumbs, self._filter]
         head = self._box("asc-head", *self._headings)
         pager = self._box("asc-pager", self._count, *self._turners, self._reveal)
         table = self._make(widgets.VBox, "asc-rows", children=[head, *self._rows, pager])
-        style = self._make(widgets.HTML, "asc-hidden", value=markup.style())
+        style = self._make(widgets.HTML, "asc-hidden", value=markup.style(self.model_id))
+        gone = self._make(widgets.HTML, "asc-gone", value=markup.disconnected())
         body = self._box("asc-body", table, self._pane)
-        self.children = [style, self._box("asc-bar", *bar), body]
+        self.children = [style, gone, self._box("asc-bar", *bar), body]
         self.redraw()
 
     @property
@@ -86,17 +107,20 @@ class DrillDown(widgets.VBox):
         calls = counted_calls(len(self.selection), self.state.on_host)
         return tr("<Drill-down: {calls} selected>").format(calls=calls)
 
-    def listen(self, listener: Callable[[str], None]) -> None:
-        if listener not in self._listeners:
-            self._listeners.append(listener)
-            self._show(self._reveal, bool(len(self.state.indexes.lanes)))
-
-    def forget(self, listener: Callable[[str], None]) -> None:
-        self._listeners = [other for other in self._listeners if other != listener]
+    def _ipython_display_(self) -> None:
+        """A still copy follows the widget, which hides it for as long as it can be shown."""
+        view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
+        display({_WIDGET_TYPE: view, "text/plain": repr(self)}, raw=True)
+        rows = [
+            [self._name(row), *markup.cells(self.state, row), format_share(row.share)]
+            for _, row in self._page.iterrows()
+        ]
+        table = TextTable(list(self._titles.values()), rows, self._count.value)
+        display(markup.still_copy(self.state, table, self.model_id), raw=True)
 
     def close(self) -> None:
         if self.comm is not None:
-            self._tell(CLOSED)
+            self._listener(CLOSED, self)
             for widget in reversed(self._owned):
                 widget.close()
         super().close()
@@ -119,17 +143,16 @@ class DrillDown(widgets.VBox):
         for depth, (crumb, name) in enumerate(zip(self._crumbs, path, strict=True)):
             self._label(crumb, name)
             crumb.disabled = not any(path[depth + 1 :]) and state.call is None
-        self._show(self._reveal, bool(self._listeners) and len(state.indexes.lanes) > 0)
 
     def _draw_table(self) -> None:
         state, table = self.state, self.state.table()
+        (self.add_class if state.level == CALLS else self.remove_class)("asc-at-calls")
         if state.call is not None and state.call in table.index:
             state.page = table.index.get_loc(state.call) // PAGE_ROWS
         state.page = min(max(state.page, 0), max(len(table) - 1, 0) // PAGE_ROWS)
         first = state.page * PAGE_ROWS
         self._page = table[first : first + PAGE_ROWS]
-        headings = _HEADINGS[state.level] | ({"total_ns": tr("Self")} if state.on_host else {})
-        for button, (column, title) in zip(self._headings, headings.items(), strict=True):
+        for button, (column, title) in zip(self._headings, self._titles.items(), strict=True):
             arrow = (" ▾" if state.descending else " ▴") if column == state.sort_by else ""
             button.description = title + arrow
         for number, box in enumerate(self._rows):
@@ -138,15 +161,22 @@ class DrillDown(widgets.VBox):
                 self._draw_row(box, self._page.iloc[number])
         self._draw_pager(first, len(table))
 
+    @property
+    def _titles(self) -> dict[str, str]:
+        on_host = {"total_ns": tr("Self")} if self.state.on_host else {}
+        return _HEADINGS[self.state.level] | on_host
+
+    def _name(self, row: pd.Series) -> str:
+        if self.state.level != CALLS:
+            return clipped(row["name"], 300)
+        numbered = tr("Pause {number:,.0f}") if row.name < 0 else tr("Call {number:,.0f}")
+        return numbered.format(number=row["name"])
+
     def _draw_row(self, box: widgets.HBox, row: pd.Series) -> None:
-        (button, cells), is_call = box.children, self.state.level == CALLS
-        name = row["name"]
-        if is_call:
-            numbered = tr("Pause {number:,.0f}") if row.name < 0 else tr("Call {number:,.0f}")
-            name = numbered.format(number=name)
-        self._label(button, name)
+        button, cells = box.children
+        self._label(button, self._name(row))
         cells.value = markup.figures(self.state, row)
-        is_chosen = is_call and row.name == self.state.call
+        is_chosen = self.state.level == CALLS and row.name == self.state.call
         (box.add_class if is_chosen else box.remove_class)("asc-chosen")
 
     def _draw_pager(self, first: int, count: int) -> None:
@@ -155,6 +185,8 @@ class DrillDown(widgets.VBox):
             SHAPES: counted(count, "shape", "shapes"),
             CALLS: counted(count, "call", "calls"),
         }[self.state.level]
+        if self.state.level == CALLS and is_pause(self._page).any():
+            text = counted(count, "pause", "pauses")
         last, is_paged = first + len(self._page), count > PAGE_ROWS
         if is_paged:
             text = tr("{first:,}–{last:,} of {all}").format(first=first + 1, last=last, all=text)
@@ -194,27 +226,39 @@ class DrillDown(widgets.VBox):
 
         def act(_: object) -> None:
             if not self._is_redrawing:
+                place = self.state.scope, self.state.level
                 action()
+                if place != (self.state.scope, self.state.level):
+                    self._hold_clicks()
                 self.redraw()
-                self._tell(CHANGED)
+                self._listener(CHANGED, self)
 
         return act
 
-    def _tell(self, event: str) -> None:
-        for listener in self._listeners:
-            listener(event)
+    def _hold_clicks(self) -> None:
+        """Other buttons may have moved under the pointer, between the two clicks of a double click.
+
+        An animation keeps the pointer off them for a moment. It restarts when its name changes.
+        """
+        self._moves += 1
+        classes = (name for name in self._dom_classes if not name.startswith("asc-moved"))
+        self._dom_classes = (*classes, f"asc-moved-{self._moves % 2}")
 
     def _make(self, kind: type[Made], *classes: str, **traits: Any) -> Made:
         """Make a widget that is closed with the drill-down."""
         if kind in self._styles:
             traits["style"] = self._styles[kind]
         widget = kind(_dom_classes=classes, layout=self._plain, **traits)
-        own_style = [widget.style] if "style" not in traits and hasattr(widget, "style") else []
-        self._owned += [*own_style, widget]
+        if "style" not in traits and hasattr(widget, "style"):
+            self._styles[kind] = widget.style
+            self._owned.append(widget.style)
+        self._owned.append(widget)
         return widget
 
-    def _button(self, css_class: str, action: Callable[[], None]) -> widgets.Button:
-        button = self._make(widgets.Button, css_class)
+    def _button(
+        self, css_class: str, action: Callable[[], None], kind: type[widgets.Button] = OnceButton
+    ) -> widgets.Button:
+        button = self._make(kind, css_class)
         button.on_click(self._acting(action))
         return button
 
