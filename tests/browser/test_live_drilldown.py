@@ -143,9 +143,10 @@ def test_keys_stay_in_explore_without_the_extension(plain_lab, tmp_path):
     drill = explored(plain_lab, "keys", three_launches(tmp_path))
     cells = plain_lab.sources()
     for target in (drill.locator(".asc-sort").first, drill.locator(".asc-pane b")):
-        target.click()
-        plain_lab.page.keyboard.type("add")
-        assert plain_lab.sources() == cells
+        for keys in ("a", "dd"):
+            target.click()
+            plain_lab.page.keyboard.type(keys)
+            assert plain_lab.sources() == cells
 
 
 @pytest.mark.parametrize("front_end", ["lab", "plain_lab"])
