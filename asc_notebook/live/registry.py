@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from asc_notebook.tables.profile_data import ProfileData
-from asc_notebook.views.drilldown.state import CHANGED, Choice
+from asc_notebook.views.drilldown.state import CHANGED, Chosen
 from asc_notebook.views.profile.indexes import Indexes
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _links: WeakKeyDictionary[ProfileData, str] = WeakKeyDictionary()
 _profiles: WeakValueDictionary[str, ProfileData] = WeakValueDictionary()
 _recent: OrderedDict[str, Indexes] = OrderedDict()
 # What was last chosen in any of a profile's drill-downs.
-_choices: WeakKeyDictionary[ProfileData, Choice] = WeakKeyDictionary()
+_choices: WeakKeyDictionary[ProfileData, Chosen] = WeakKeyDictionary()
 _of_cards: OrderedDict[Hashable, "DrillDown"] = OrderedDict()
 # The user holds the drill-downs that `explore()` returned, so they are not ours to close.
 _handed_out: WeakValueDictionary[str | None, "DrillDown"] = WeakValueDictionary()

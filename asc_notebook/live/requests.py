@@ -13,7 +13,7 @@ from asc_notebook.analysis.profile.calls import is_pause
 from asc_notebook.analysis.timeline.bars import bars_in
 from asc_notebook.live import registry
 from asc_notebook.tables.schema import Category
-from asc_notebook.views.drilldown.state import CHANGED, Choice, DrillState
+from asc_notebook.views.drilldown.state import CHANGED, Chosen, DrillState
 from asc_notebook.views.graph.graph import graph_scene
 from asc_notebook.views.profile.indexes import Indexes
 from asc_notebook.views.timeline import inspection, window_tables
@@ -32,7 +32,7 @@ class Context:
     # Tells the output of an event in the drill-down.
     push: Callable[[str], None]
     # What its drill-down has selected. This outlasts the widgets, which the registry may close.
-    choice: Choice | None = None
+    choice: Chosen | None = None
     # The spans that a search or a selection has marked, and the same spans ordered by their start.
     marked: Integers | None = None
     in_time_order: Integers = field(default_factory=lambda: np.zeros(0, "int64"))

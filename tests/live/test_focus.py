@@ -149,3 +149,10 @@ def test_no_gap_is_claimed_where_an_operator_lost_its_times():
     ops = {"name": "aten::mm", "start_ns": [0, None, 90], "duration_ns": 10, "self_ns": 10}
     steps = {"step": [0], "start_ns": 0, "duration_ns": 100}
     assert Calls(profile_of("cpu", ops=ops, steps=steps)._data, on_host=True).pauses.empty
+
+
+def test_a_gap_is_cut_where_a_step_begins():
+    ops = {"name": "aten::mm", "start_ns": [0, 190], "duration_ns": 10, "self_ns": 10}
+    steps = {"step": [7, 8], "start_ns": [0, 70], "duration_ns": [70, 130]}
+    pauses = Calls(profile_of("cpu", ops=ops, steps=steps)._data, on_host=True).pauses
+    assert (pauses.step.tolist(), pauses.duration_ns.tolist()) == ([7, 8], [60, 120])

@@ -84,7 +84,8 @@ def build_flame(data: ProfileData, on_device: bool) -> Flame:
         for frame, time_ns in zip(frames, own.tolist(), strict=True):
             frame.total_ns += time_ns
     root.add_up()
-    rows, parents, waiting = [], [], [(root, -1, 0, 0)]
+    parents: list[int] = []
+    rows, waiting = [], [(root, -1, 0, 0)]
     while waiting:
         frame, parent, depth, left = waiting.pop()
         frame.id = len(parents)

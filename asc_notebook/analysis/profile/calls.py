@@ -67,6 +67,15 @@ class Calls:
         added = {"type": kind.astype("category"), "shape": shape, "time_ns": times.duration_ns}
         return found.assign(**times, **added, op=-1)
 
+    def drawn_as(self, kind: str) -> str:
+        """The name, and so the colour, that a type has on the timeline. A pause has its place."""
+        return self._places.get(kind, kind)
+
+    @cached_property
+    def _places(self) -> dict[str, str]:
+        placed = self.pauses[["name", "place"]].dropna().drop_duplicates()
+        return dict(zip(placed["name"], placed.place, strict=True))
+
     def within(self, start: float, end: float) -> pd.DataFrame:
         """The calls and pauses that overlap a window, with `time_ns` cut to the part in it."""
         rows = overlapping(self.rows, start, end)

@@ -26,17 +26,21 @@ def pauses(data: ProfileData) -> pd.DataFrame:
     lines = timed(data.events[data.events.category == Category.LINE])
     start, end = bounds(lines)
     rest = _without_operators(data) - TimeSet(start, end)
-    start, end = np.append(start, rest.start), np.append(end, rest.end)
+    steps = timed(data.steps).sort_values("start_ns")
+    # A pause belongs to one step, so it is cut where the next begins.
+    firsts = bounds(steps)[0]
+    cuts = np.unique(firsts[rest.within(firsts - 1, firsts + 1) == 2])
+    start = np.append(start, np.sort(np.append(rest.start, cuts)))
+    end = np.append(end, np.sort(np.append(rest.end, cuts)))
     index = pd.RangeIndex(-2, -2 - len(start), -1)
-    line = np.append(np.arange(len(lines)), np.full(len(rest.start), -1))
+    line = np.append(np.arange(len(lines)), np.full(len(start) - len(lines), -1))
     place = forest.take(as_text(lines["name"]), line, index)
     unplaced = tr("Other time outside operators") if len(lines) else tr("Time outside operators")
     name = categoricals.rewrite(place, lambda place: _python_at(data, place))
     ranges = np.full(len(lines), -1)
     if len(lines):
         ranges = pauses_in_ranges(data).op.reindex(lines.index, fill_value=-1).to_numpy("int64")
-    steps = timed(data.steps).sort_values("start_ns")
-    step = np.searchsorted(bounds(steps)[0], start, side="right") - 1
+    step = np.searchsorted(firsts, start, side="right") - 1
     parent = forest.follow(data.ops.index.to_numpy("int64"), forest.follow(ranges, line))
     columns = {
         "name": as_text(name).fillna(unplaced),

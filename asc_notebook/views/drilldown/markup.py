@@ -71,7 +71,7 @@ def cells(state: DrillState, row: pd.Series) -> list[str]:
 
 
 def figures(state: DrillState, row: pd.Series) -> str:
-    color = palette.color_of(state.type or row["name"])
+    color = palette.color_of(state.calls.drawn_as(state.type or row["name"]))
     filled = 0 if pd.isna(row.share) else row.share
     return str(_macros().figures(cells(state, row), filled, row.share, color))
 
@@ -108,14 +108,15 @@ def _pause_details(state: DrillState, rows: pd.DataFrame) -> details.Details:
     pause = calls.pauses.loc[rows.time_ns.idxmax() if state.call is None else state.call]
     start, is_single = int(pause.start_ns), state.call is not None or len(rows) == 1
     facts = {
-        tr("Duration") if is_single else tr("The longest"): format_ns(pause.duration_ns),
+        tr("Duration"): format_ns(pause.duration_ns),
         **details.start_fact(data, start),
         tr("Step"): pause.step,
     }
     around = neighbours(data, start, start + int(pause.duration_ns))
-    for title, op in zip((tr("Follows"), tr("Precedes")), around, strict=True):
-        facts[title] = None if op is None else calls.described(op)
-    found = details.Details(pause["name"], details.known(facts))
+    for label, op in zip((tr("Follows"), tr("Precedes")), around, strict=True):
+        facts[label] = None if op is None else calls.described(op)
+    title = pause["name"] if is_single else tr("{name}: the longest").format(name=pause["name"])
+    found = details.Details(title, details.known(facts))
     if pd.isna(pause.place):
         found.hint = tr("No operator ran meanwhile, and no line was recorded for it.")
     else:

@@ -29,7 +29,7 @@ class Focus(NamedTuple):
     note: str = ""
 
 
-class Choice(NamedTuple):
+class Chosen(NamedTuple):
     """All that decides which calls are selected."""
 
     on_host: bool
@@ -57,10 +57,10 @@ class DrillState:
         self.sort_by, self.descending, self.page = "total_ns", True, 0
 
     @property
-    def choice(self) -> Choice:
-        return Choice(self.on_host, self.scope, self.text, self.type, self.shape, self.call)
+    def choice(self) -> Chosen:
+        return Chosen(self.on_host, self.scope, self.text, self.type, self.shape, self.call)
 
-    def restore(self, choice: Choice) -> None:
+    def restore(self, choice: Chosen) -> None:
         self.go_to(choice.type, choice.shape)
         self.on_host, self.scope, self.text = choice.on_host, choice.scope, choice.text
         self.call = choice.call

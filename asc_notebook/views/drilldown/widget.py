@@ -22,7 +22,7 @@ from asc_notebook.views.drilldown.state import (
     REVEAL,
     SHAPES,
     TYPES,
-    Choice,
+    Chosen,
     DrillState,
 )
 from asc_notebook.views.profile.indexes import Indexes
@@ -56,7 +56,7 @@ class DrillDown(widgets.VBox):
     def __init__(
         self,
         indexes: Indexes,
-        choice: Choice | None,
+        choice: Chosen | None,
         listener: Callable[[str, "DrillDown"], None],
         can_reveal: bool = False,
     ) -> None:
@@ -240,9 +240,10 @@ class DrillDown(widgets.VBox):
 
         An animation keeps the pointer off them for a moment. It restarts when its name changes.
         """
-        self._moves += 1
-        classes = (name for name in self._dom_classes if not name.startswith("asc-moved"))
-        self._dom_classes = (*classes, f"asc-moved-{self._moves % 2}")
+        with self.hold_sync():
+            self.remove_class(f"asc-moved-{self._moves % 2}")
+            self._moves += 1
+            self.add_class(f"asc-moved-{self._moves % 2}")
 
     def _make(self, kind: type[Made], *classes: str, **traits: Any) -> Made:
         """Make a widget that is closed with the drill-down."""

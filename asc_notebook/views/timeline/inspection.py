@@ -86,7 +86,7 @@ def _ranking(calls: Calls, start: int, end: int) -> dict[str, Any]:
     rows = [
         {
             "name": row["name"],
-            "color": palette.color_of(row["name"]),
+            "color": palette.color_of(calls.drawn_as(row["name"])),
             "calls": f"{row['count']:,}",
             "time": format_ns(row["total_ns"]),
             "share": row["share"],
