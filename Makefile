@@ -40,10 +40,10 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(READY)
 	$(BIN)/python notebooks/run.py notebooks/quickstart.ipynb
 
-# Reading, analysis and views. The folders left out mostly record with torch or write reports.
+# Reading, analysis and views. The folders left out record with torch, write reports or unpack files.
 quick: $(READY)
 	$(call pytest,$(BIN)/python) -m 'not (captures or kernel or browser or slow)' \
-		$(addprefix --ignore=tests/,cli export magics probe record) $(ARGS)
+		$(addprefix --ignore=tests/,cli export magics probe record read/decode) $(ARGS)
 
 test: $(READY)
 	$(call pytest,$(BIN)/python) $(ARGS)

@@ -46,11 +46,13 @@ def running_lab(folder, python=None, extension=True):
     """
     home = folder / ".jupyter"
     (home / "labextensions").mkdir(parents=True)
-    if not extension:
-        (home / "labconfig").mkdir()
-        disabled = {"disabledExtensions": {"asc-notebook": True}}
-        (home / "labconfig" / "page_config.json").write_text(json.dumps(disabled))
-    elif python is None:
+    # The debugger logs an error if a page is closed while it still asks the kernel.
+    disabled = {"asc-notebook": not extension, "@jupyterlab/debugger-extension": True}
+    (home / "labconfig").mkdir()
+    (home / "labconfig" / "page_config.json").write_text(
+        json.dumps({"disabledExtensions": disabled})
+    )
+    if python is None:
         (home / "labextensions" / "asc-notebook").symlink_to(ROOT / "labextension" / "prebuilt")
     for plugin, values in _SETTINGS.items():
         file = home / "settings" / "@jupyterlab" / f"{plugin}.jupyterlab-settings"

@@ -284,6 +284,7 @@ def test_lost_times(real, column, every):
     shows_everything(an.Profile(replace(data, events=schema.EVENTS.empty(), **lost)))
 
 
+@pytest.mark.slow
 def test_the_size_holds_with_endless_names_streams_and_problems():
     names = [secrets.token_hex(400) for _ in range(1500)]
     data = crowded(20_000, names=names, streams=900)._data

@@ -99,6 +99,7 @@ def test_a_machine_without_fonts_gets_pictures_too(written, monkeypatch):
     assert texts(written)[-1] == "2x in 5 us"
 
 
+@pytest.mark.slow
 def test_a_card_does_not_wait_for_bokeh_to_be_imported(tmp_path):
     code = (
         "import sys, asc_notebook as an\n"

@@ -80,6 +80,7 @@ def test_merging_keeps_counts_wide_spans_and_idle_gaps(tmp_path):
 
 @settings(deadline=None, max_examples=40)
 @given(st.lists(st.tuples(st.integers(0, 400), st.integers(1, 400)), min_size=30, max_size=200))
+@pytest.mark.slow
 def test_no_span_is_lost_and_no_gap_of_two_bins_is_bridged(gaps_and_lengths):
     gaps, lengths = np.array(gaps_and_lengths).T
     ends = np.cumsum(gaps + lengths)
