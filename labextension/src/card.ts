@@ -1,6 +1,5 @@
 /** Draws one output. Nothing here or below needs JupyterLab: only `lab/` does. */
 import { adviceList, firstAdvice } from './panels/advice';
-import { callsView } from './panels/calls';
 import type { Context, Destination, PanelView } from './core/context';
 import { button, element, fill, prose } from './core/dom';
 import { flameView } from './panels/flame';
@@ -11,6 +10,7 @@ import { operatorsView } from './panels/operators';
 import { overviewNodes } from './panels/overview';
 import { type Finding, NEWEST_VERSION, type Panel, type Payload } from './core/payload';
 import { plotView } from './panels/plot';
+import { savedSides, type Side } from './core/saved-calls';
 import { tableNodes } from './core/table';
 import { timeView } from './timeline/panel';
 import type { Viewport } from './timeline/viewport';
@@ -31,6 +31,7 @@ export class Card {
   private readonly links = new Map<string | null, Link>();
   private readonly viewports = new Map<string, Viewport>();
   private readonly tabs: Tab[] = [];
+  private sides?: Promise<Side[]>;
 
   constructor(
     private readonly payload: Payload,
@@ -99,8 +100,7 @@ export class Card {
   private find(destination: Destination): Tab | undefined {
     const { panels, tabbed } = this.payload;
     const fits = (panel: Panel): boolean =>
-      (panel.kind === 'calls' ? 'operators' : panel.kind) === destination &&
-      (panel.kind !== 'time' || panel.spans > 0);
+      panel.kind === destination && (panel.kind !== 'time' || panel.spans > 0);
     return tabbed ? this.tabs[panels.findIndex(fits)] : undefined;
   }
 
@@ -131,6 +131,11 @@ export class Card {
     return view;
   }
 
+  private savedCalls(): Promise<Side[]> {
+    const operators = this.payload.panels.find(panel => panel.kind === 'operators');
+    return (this.sides ??= savedSides(operators?.sides ?? []));
+  }
+
   private viewOf(panel: Panel): Promise<PanelView> | PanelView {
     const name = panel.link ?? null;
     const link = this.links.get(name) ?? new Link(name, this.host);
@@ -140,6 +145,7 @@ export class Card {
       host: this.host,
       link,
       viewports: this.viewports,
+      savedCalls: () => this.savedCalls(),
       has: destination => Boolean(this.find(destination)),
       go: destination => this.go(destination)
     };
@@ -148,8 +154,6 @@ export class Card {
         return timeView(panel, context);
       case 'operators':
         return operatorsView(panel, context);
-      case 'calls':
-        return callsView(panel, context);
       case 'lines':
         return linesView(panel, context);
       case 'flame':

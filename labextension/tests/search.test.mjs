@@ -1,7 +1,15 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { contains, firstFrom, hasEveryWord, matchesInTime, stepped } from '../src/core/search';
+import {
+  contains,
+  firstFrom,
+  foundText,
+  matchesInTime,
+  mergedMatches,
+  passesFilter,
+  stepped
+} from '../src/core/search';
 
 // They are listed by row, as a saved output lists them, and not by time.
 const SPANS = [
@@ -10,6 +18,14 @@ const SPANS = [
   { name: 'aclnnMatmul', left: 100 },
   { name: 'BatchMatMul', left: 900 }
 ];
+
+const KERNEL = {
+  name: 'Conv2DBackpropFilter',
+  core: 'AI_CORE',
+  module: 'AlexNet_0.Conv2d_0',
+  shape: '32,3,224,224;64',
+  input_types: 'FLOAT16;FLOAT16'
+};
 
 test('a search ignores letter case on both sides', () => {
   assert.ok(contains('aclnnMatmul', 'MATMUL'));
@@ -21,12 +37,42 @@ test('what is typed is text, not a pattern', () => {
   assert.ok(!contains('aten::mm', 'aten.*'));
 });
 
-test('a filter needs all of its words, in any cell and any order', () => {
-  const row = ['Conv2DBackpropFilter', 'AI_CORE'];
-  assert.ok(hasEveryWord(row, ' ai_core  backprop '));
-  assert.ok(hasEveryWord(row, ''));
-  assert.ok(!hasEveryWord(row, 'backprop ai_cpu'));
-  assert.ok(!hasEveryWord(row, 'filterai'));
+test('a filter needs all of its words, in any text and any order', () => {
+  const passes = filter => passesFilter(column => KERNEL[column] ?? '', filter);
+  for (const filter of ['', ' ai_core  backprop ', 'conv2d_0', 'float16']) {
+    assert.ok(passes(filter), filter);
+  }
+  for (const filter of ['backprop ai_cpu', 'filterai', 'float', '.*']) {
+    assert.ok(!passes(filter), filter);
+  }
+});
+
+test('a shape is found as the details print it, and only by whole sizes', () => {
+  const passes = filter => passesFilter(column => KERNEL[column] ?? '', filter);
+  for (const filter of ['32×3×224×224 FLOAT16, 64', '32x3x224', '32,3', '224×224', '32×']) {
+    assert.ok(passes(filter), filter);
+  }
+  assert.ok(!passes('32×3×22'));
+  assert.ok(!passes('2×3'));
+});
+
+test('a search counts the spans that were merged away, and says when it cannot', () => {
+  const names = [
+    ['MatMul', 983],
+    ['BatchMatMul', 5],
+    ['Relu', 40]
+  ];
+  const merged = mergedMatches(names, 'matmul');
+  assert.equal(foundText(12, null, merged), '1,000 found, 988 of them merged away');
+  assert.equal(foundText(12, 2, merged), '3 of 12; 988 more merged away');
+  assert.equal(foundText(0, null, merged), '988 found, all of them merged away');
+  assert.equal(foundText(2, null, mergedMatches(names, 'add')), '2 found');
+  const some = [...names, ['', 7]];
+  assert.equal(
+    foundText(1, null, mergedMatches(some, 'relu')),
+    'at least 41 found, 40 of them merged away'
+  );
+  assert.equal(foundText(2, null, mergedMatches(some, 'add')), '2 found; more may be merged away');
 });
 
 test('matches come in order of time, and the spans keep their own order', () => {

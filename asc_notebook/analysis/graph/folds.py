@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 
 import networkx as nx
@@ -111,11 +112,25 @@ class Folds:
 
     def ops_of(self, item: Item) -> pd.Index:
         """The rows of `ops` behind an item, with everything that they called."""
-        ops, nodes = self.data.ops, [inner.node for inner in item.walk() if inner.node is not None]
-        if self.is_flow:
-            parent = forest.positions(ops.parent, ops.index)
-            return ops.index[forest.nearest(parent, ops.index.isin(nodes)) >= 0]
-        return ops.index[pd.Index(hierarchy_of(self.data).node_of_op).isin(nodes)]
+        keys = self.item_of_op
+        return self.data.ops.index[(item.key <= keys) & (keys < self.key_after(item))]
+
+    def key_after(self, item: Item) -> int:
+        """Keys are in preorder, so those inside an item lie between its own and this one."""
+        while item.children:
+            item = item.children[-1]
+        return item.key + 1
+
+    @cached_property
+    def item_of_op(self) -> forest.Integers:
+        """For each row of `ops`, the key of the innermost item behind which it lies, or -1."""
+        ops = self.data.ops
+        keys = {item.node: item.key for item in self.items if item.node is not None}
+        nodes = ops.index if self.is_flow else hierarchy_of(self.data).node_of_op
+        own = pd.Series(keys, dtype="int64").reindex(nodes, fill_value=-1).to_numpy("int64")
+        if not self.is_flow:
+            return own
+        return forest.follow(own, forest.nearest(forest.positions(ops.parent, ops.index), own >= 0))
 
     def _item_of(self, node: int) -> Item:
         facts = self.graph.nodes[node]

@@ -2,23 +2,16 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from msgspec.structs import replace
 
-from asc_notebook.analysis.profile.top import top
 from asc_notebook.common.messages import clipped, tr
-from asc_notebook.views.core.overview import Overview, top_table
+from asc_notebook.views.core.overview import Overview
 from asc_notebook.views.core.plain_text import overview_text
-from asc_notebook.views.core.text_table import bounded_table, table_panel
-from asc_notebook.views.core.view import (
-    Panel,
-    View,
-    bounded,
-    bundle,
-    payload,
-)
+from asc_notebook.views.core.view import Panel, View, bounded, bundle, payload
+from asc_notebook.views.drilldown.saved import operators_view
 from asc_notebook.views.graph.flame import flame_view
 from asc_notebook.views.graph.graph import graph_view
 from asc_notebook.views.html.still import still_html
@@ -28,22 +21,10 @@ from asc_notebook.views.timeline.tabs import memory_view, timeline_view, utiliza
 
 # A tab's title, and the function that makes its view.
 Tab = tuple[str, Callable[[Indexes], View]]
-_OPERATOR_ROWS = 14
-
-
-def _operators_view(indexes: Indexes) -> View:
-    """The table stands in for the drill-down wherever no Jupyter kernel answers."""
-    table = top_table(indexes.data, "type", top(indexes.data), _OPERATOR_ROWS)
-    if not table.rows:
-        return View("", table.note)
-    panel = table_panel(bounded_table(table)) | {"kind": "operators", "link": indexes.link}
-    return View("", "", _describe=lambda _: panel)
-
-
 # The card's tabs in order, by the ids under which a report can leave them out.
 TABS: dict[str, Tab] = {
     "timeline": (tr("Timeline"), timeline_view),
-    "operators": (tr("Operators"), _operators_view),
+    "operators": (tr("Operators"), operators_view),
     "lines": (tr("Lines"), lines_view),
     "memory": (tr("Memory"), memory_view),
     "utilization": (tr("Utilization"), utilization_view),
@@ -57,7 +38,9 @@ def card_bundle(indexes: Indexes, content: Overview) -> dict[str, Any]:
     first_advice = [replace(finding, evidence="") for finding in content.findings[:1]]
     parts = (content.table, timeline_view(indexes)._still())
     still = still_html(replace(content, findings=first_advice), parts)
-    return bundle(partial(card_payload, indexes, content, TABS), still, overview_text(content))
+    # The card is described at several levels of detail, which share each view's work.
+    tabs: dict[str, Tab] = {name: (title, cache(make)) for name, (title, make) in TABS.items()}
+    return bundle(partial(card_payload, indexes, content, tabs), still, overview_text(content))
 
 
 def card_payload(

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from asc_notebook.algorithms.forest import Integers
 from asc_notebook.analysis.timeline import lanes as kinds
 from asc_notebook.analysis.timeline.bars import Bars, bars_in
 from asc_notebook.analysis.timeline.curves import CURVE_LABELS, Track
@@ -22,6 +23,7 @@ _CLOSED = (kinds.FRAMES, kinds.TRANSFERS, kinds.OTHER)
 # Host operators get so few rows at first that the device's lanes show without scrolling.
 _HOST_ROWS, _HOST_ROWS_ALONE = 9, 16
 _OVERVIEW_BINS = 1600
+_MERGED_NAMES = 1500
 
 
 def _rows_at_first(lanes: Lanes) -> dict[Lane, int]:
@@ -84,7 +86,8 @@ def time_panel(
         "activity": _activity(indexes),
     }
     if with_lanes:
-        tables["bars"] = _snapshot_bars(indexes, (first, last), detail)
+        tables["bars"] = bars = _snapshot_bars(indexes, (first, last), detail)
+        tables["merged"] = _merged(lanes, bars["span"][bars["count"] == 1], detail)
     return {
         "kind": "time",
         "link": indexes.link,
@@ -103,7 +106,8 @@ def _lane_groups(lanes: Lanes) -> list[dict[str, Any]]:
         group = {"name": clipped(lane.group, 60), "open": _is_open(lanes, lane)}
         rows = {"row": lane.first_row, "rows": lane.row_count, "shown": shown}
         members = groups.setdefault(lane.group, {**group, "lanes": [], "tracks": []})["lanes"]
-        members.append({"name": clipped(lane.name, 60), **rows})
+        scope = {"is_scope": True} if lane.kind == kinds.SCOPES else {}
+        members.append({"name": clipped(lane.name, 60), **rows, **scope})
     return list(groups.values())
 
 
@@ -143,6 +147,23 @@ def _snapshot_bars(indexes: Indexes, whole: tuple[int, int], detail: float) -> d
         for column in ("op", "launched_by")
     }
     return window_tables.bar_table(bars, indexes.zero_ns) | links
+
+
+def _merged(lanes: Lanes, singles: Integers, detail: float) -> dict[str, Any]:
+    """How many spans of each name have no bar of their own, so that a search can count them.
+
+    The rarest names are counted together, under the empty name.
+    """
+    codes = np.delete(lanes.name_codes, singles)
+    counts = np.bincount(codes[codes >= 0])
+    common = np.argsort(-counts, kind="stable")[
+        : min(int(_MERGED_NAMES * detail), np.count_nonzero(counts))
+    ]
+    texts = lanes.spans["name"].cat.categories.take(common)
+    names = [clipped(str(text), window_tables.LONGEST_NAME) for text in texts]
+    if rest := counts.sum() - counts[common].sum():
+        return {"name": [*names, ""], "count": np.append(counts[common], rest)}
+    return {"name": names, "count": counts[common]}
 
 
 def _activity(indexes: Indexes) -> dict[str, Any]:

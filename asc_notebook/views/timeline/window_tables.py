@@ -13,7 +13,7 @@ from asc_notebook.common.messages import clipped, tr
 from asc_notebook.views.core import palette
 from asc_notebook.views.profile.indexes import Indexes
 
-_LONGEST_NAME, _MOST_STEPS = 160, 1000
+LONGEST_NAME, _MOST_STEPS = 160, 1000
 
 
 def names_of(lanes: Lanes, positions: Integers) -> tuple[np.ndarray, np.ndarray]:
@@ -22,7 +22,7 @@ def names_of(lanes: Lanes, positions: Integers) -> tuple[np.ndarray, np.ndarray]
     names = [str(name) for name in lanes.spans["name"].cat.categories.take(codes[codes >= 0])]
     # A span without a name has the code -1, which sorts first.
     unnamed = [tr("(unnamed)")] * (len(codes) - len(names))
-    names = unnamed + [clipped(name, _LONGEST_NAME) for name in names]
+    names = unnamed + [clipped(name, LONGEST_NAME) for name in names]
     colors = [palette.color_of(name) for name in names]
     return np.array(names, dtype=object)[each], np.array(colors, dtype=object)[each]
 

@@ -1,6 +1,7 @@
 /** How the panels of one card reach the kernel and one another. */
 import { element } from './dom';
 import type { Focus, Host, Link } from './link';
+import type { Side } from './saved-calls';
 import type { Viewport } from '../timeline/viewport';
 
 export interface PanelView {
@@ -21,6 +22,8 @@ export interface Context {
   link: Link;
   /** Panels on the same time axis zoom together. */
   viewports: Map<string, Viewport>;
+  /** The saved drill-down's tables. A view on its own and an output of 0.1.0 have none. */
+  savedCalls(): Promise<Side[]>;
   has(destination: Destination): boolean;
   go(destination: Destination): Promise<PanelView | undefined>;
 }

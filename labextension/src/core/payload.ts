@@ -62,7 +62,7 @@ export interface NotePanel extends Titled {
 }
 
 export interface TablePanel extends Titled {
-  kind: 'table' | 'operators';
+  kind: 'table';
   columns: string[];
   rows: string[][];
   figures: boolean[];
@@ -92,6 +92,8 @@ export interface Lane {
   row: number;
   rows: number;
   shown: number;
+  /** Whether its spans are phases and modules. */
+  is_scope?: boolean;
 }
 
 export interface Track {
@@ -156,22 +158,26 @@ export interface GraphPanel extends Titled, GraphScene {
   tables: Record<string, SavedTable>;
 }
 
+/** The saved drill-down of kernels or of host operators. See views/drilldown/saved.py. */
 export interface CallsSide {
   name: string;
-  note: string;
-  zero_ns: number;
-  /** `types`, `shapes` and `calls`; the last two have their `parent` row in the one before. */
+  /** The title of its ranking below the timeline. */
+  ranking: string;
+  on_host: boolean;
+  /** Whether every call was saved, so that any stretch can be ranked. */
+  is_complete: boolean;
+  has_every_line: boolean;
   tables: Record<string, SavedTable>;
 }
 
-/** Only reports have this panel. It stands in for the kernel's drill-down. */
-export interface CallsPanel extends Titled {
-  kind: 'calls';
-  sides: CallsSide[];
+export interface OperatorsPanel extends Omit<TablePanel, 'kind'> {
+  kind: 'operators';
+  /** Version 0.1.0 saved, and draws, only the table. */
+  sides?: CallsSide[];
 }
 
 export type Panel =
-  | CallsPanel
+  | OperatorsPanel
   | NotePanel
   | TablePanel
   | PlotPanel

@@ -1,13 +1,43 @@
 /** What the search boxes match, and the order in which they visit their matches. */
 
+import { formatCount } from './units';
+
+/** The matches that have no bar of their own. There may be more than `count` if it is not exact. */
+export interface Merged {
+  count: number;
+  isExact: boolean;
+}
+
 /** Whether a name holds the text, in any letter case. The text is never a pattern. */
 export function contains(name: string, text: string): boolean {
   return name.toLowerCase().includes(text.toLowerCase());
 }
 
-/** Whether each word of a filter stands in one of a row's cells, in any order. */
-export function hasEveryWord(cells: string[], filter: string): boolean {
-  return filter.split(/\s+/).every(word => contains(cells.join(' '), word));
+/** The columns that the drill-down's filter reads. See asc_notebook/analysis/profile/calls.py. */
+const NAMES = ['name', 'type', 'core', 'module'];
+const SHAPES = ['shape', 'output_shapes'];
+const TENSOR_KINDS = ['input_types', 'input_formats', 'output_types', 'output_formats'];
+
+/** Sizes and data types must be whole, or `32×10` would find `32×1000`, and `FLOAT` `FLOAT16`. */
+function hasWhole(text: string, word: string): boolean {
+  const literal = word.replace(/[\\.^$*+?()[\]{}|]/g, '\\$&');
+  return (
+    contains(text, word) && new RegExp(`(?:^|[^a-z0-9])${literal}(?:$|[^a-z0-9])`, 'i').test(text)
+  );
+}
+
+/** As `Calls.matching` in Python: whether a call has each word of the filter in one of its texts. */
+export function passesFilter(textOf: (column: string) => string, filter: string): boolean {
+  const words = filter.split(/\s+/).map(word => word.replace(/,+$/, ''));
+  return words.filter(Boolean).every(word => {
+    const sizes = word.replace(/×|(?<=\d)x(?=\d|$)/gi, ',').replace(/,+$/, '') || word;
+    const hasSizes = /\d,\d/.test(sizes) ? hasWhole : contains;
+    return (
+      NAMES.some(column => contains(textOf(column), word)) ||
+      SHAPES.some(column => hasSizes(textOf(column), sizes)) ||
+      TENSOR_KINDS.some(column => hasWhole(textOf(column), word))
+    );
+  });
 }
 
 /** The spans whose name holds the text, earliest first. Empty text matches none. */
@@ -17,6 +47,28 @@ export function matchesInTime<Span extends { name: string; left: number }>(
 ): Span[] {
   const matches = text ? spans.filter(span => contains(span.name, text)) : [];
   return matches.sort((one, other) => one.left - other.left);
+}
+
+/** `names` counts merged spans by name, and under the empty name those whose names were not saved. */
+export function mergedMatches(names: [string, number][], text: string): Merged {
+  const matches = names.filter(([name]) => contains(name, text));
+  return {
+    count: matches.reduce((sum, [, count]) => sum + count, 0),
+    isExact: names.every(([name]) => name)
+  };
+}
+
+/** `count` matches can be visited, and `index` is the one that is being visited. */
+export function foundText(count: number, index: number | null, merged: Merged): string {
+  const [some, all] = [formatCount(merged.count), formatCount(count + merged.count)];
+  const place = index === null ? '' : `${formatCount(index + 1)} of ${formatCount(count)}`;
+  if (!merged.count) {
+    return (place || `${all} found`) + (merged.isExact ? '' : '; more may be merged away');
+  }
+  const least = merged.isExact ? '' : 'at least ';
+  return place
+    ? `${place}; ${least}${some} more merged away`
+    : `${least}${all} found, ${count ? some : 'all'} of them merged away`;
 }
 
 /** The first match that starts in or after the view, or else the first of all. */

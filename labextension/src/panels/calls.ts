@@ -1,15 +1,21 @@
-/** A report's drill-down: tables worked out in advance, from type to shape to single call. */
-import { savedTables, Table } from '../core/columns';
-import type { Context, PanelView } from '../core/context';
-import { button, choice, element, fill, note, titled } from '../core/dom';
-import type { CallsPanel, CallsSide } from '../core/payload';
-import { hasEveryWord } from '../core/search';
+/** The saved drill-down, from type to shape to single call. It follows the live one's rules. */
+import { type Context, remedy, setFocus } from '../core/context';
+import { button, type Child, choice, element, fill, swatch, titled } from '../core/dom';
+import type { Focus } from '../core/link';
+import { callAt, countOf, type Part, type Side } from '../core/saved-calls';
 import { cellClass } from '../core/table';
-import { formatCount, formatNs, formatShare } from '../core/units';
+import { counted, formatCount, formatMoment, formatNs, formatShare } from '../core/units';
 
-/** A column's title, its name in the table, and its format if it holds figures. */
+/** A column's title, its key in a row, and its format if it holds figures. */
 type Column = [string, string, ((value: number) => string)?];
 
+interface Row {
+  cells: Record<string, string | number | boolean>;
+  isChosen?: boolean;
+  open?: () => void;
+}
+
+const ROWS_AT_ONCE = 200;
 const TOTALS: Column[] = [
   ['Calls', 'count', formatCount],
   ['Total', 'total', formatNs],
@@ -17,136 +23,337 @@ const TOTALS: Column[] = [
   ['Longest', 'longest', formatNs],
   ['Share', 'share', formatShare]
 ];
-const CALLS: Column[] = [
-  ['Call', 'name'],
-  ['Ran on', 'unit'],
-  ['Called from', 'caller'],
-  ['Step', 'step', String],
-  ['Start', 'start', formatNs],
-  ['Time', 'time', formatNs]
-];
-const LEVELS: { table: string; columns: Column[] }[] = [
-  { table: 'types', columns: [['Type', 'name'], ...TOTALS] },
-  { table: 'shapes', columns: [['Input shapes', 'name'], ...TOTALS] },
-  { table: 'calls', columns: CALLS }
+const LEVELS: Column[][] = [
+  [['Type', 'name'], ...TOTALS],
+  [['Input shapes', 'name'], ...TOTALS],
+  [
+    ['Call', 'name'],
+    ['Ran on', 'unit'],
+    ['Called from', 'caller'],
+    ['Step', 'step', String],
+    ['Start', 'start', ns => formatMoment(ns, 1)],
+    ['Time', 'time', formatNs]
+  ]
 ];
 
-class CallBrowser {
+export function focusLabel(focus: Focus, side?: Side): string {
+  switch (focus.on) {
+    case 'stretch': {
+      const { start, end, name } = focus;
+      return name || `${formatNs(end - start)} from ${formatMoment(start, 1)}`;
+    }
+    case 'line':
+      return `${focus.file}:${focus.line}`;
+    case 'node': {
+      const row = side?.find('nodes', { id: focus.node }) ?? -1;
+      return side && row >= 0 ? side.table('nodes').text('name', row) : 'that node';
+    }
+    case 'frame':
+    case 'name':
+      return focus.name;
+    default:
+      return '';
+  }
+}
+
+export class CallBrowser {
   readonly node: HTMLElement;
+  private readonly switcher = element('span', '');
   private readonly trail = element('span', 'asc-trail');
   private readonly filter = element('input', 'asc-search');
   private readonly body = element('div', 'asc-scroll');
-  /** The row chosen at each level so far. */
-  private path: number[] = [];
+  private readonly summary = element('div', 'asc-note asc-calls-summary');
+  private side: Side;
+  private scope: Focus | null = null;
+  /** The type and the shape that are open. */
+  private path: string[] = [];
+  private chosen = -1;
   private order: { column: string; sign: number } | null = null;
+  private limit = ROWS_AT_ONCE;
 
   constructor(
-    private readonly side: CallsSide,
-    private readonly tables: Record<string, Table>,
+    private readonly sides: [Side, ...Side[]],
     private readonly context: Context
   ) {
+    [this.side] = sides;
     this.filter.placeholder = this.filter.ariaLabel = 'Filter';
+    this.filter.title = 'Words of a name, type, shape, core or module';
     this.filter.addEventListener('input', () => this.draw());
-    const help = context.has('time') ? ', and a call to see it on the timeline.' : '.';
-    const hint = note(`Click a row to open it${help} ${side.note}`);
-    const bar = element('div', 'asc-bar', this.filter, this.trail);
-    this.node = element('div', 'asc-calls', bar, this.body, hint);
+    this.summary.role = 'status';
+    const bar = element('div', 'asc-bar', this.switcher, this.trail, this.filter);
+    this.node = element('div', 'asc-calls', bar, this.body, this.summary);
+    this.body.addEventListener('keydown', event => this.onKey(event));
+    this.reset(this.side, null);
+    this.follow(context.link.focus);
+  }
+
+  follow(focus: Focus): void {
+    const { sides } = this;
+    if (focus.on === 'span') {
+      this.showCall(focus.span);
+    } else if (focus.on === 'nothing') {
+      this.reset(sides[0], null);
+    } else if (!('on_host' in focus)) {
+      // A part that launched no kernel shows its operators.
+      const side = sides.find(each => each.partOf(focus)?.sums.length !== 0);
+      this.reset(side ?? sides.at(-1) ?? sides[0], focus);
+    } else {
+      const side = sides.find(each => each.about.on_host === focus.on_host) ?? sides[0];
+      this.reset(side, focus, 'type' in focus && focus.type ? [focus.type] : []);
+    }
+  }
+
+  private showCall(span: number): void {
+    const [side, row] = callAt(this.sides, span) ?? [];
+    if (!side || row === undefined) {
+      this.reset(this.sides[0], null);
+      return;
+    }
+    const part = side === this.side ? this.part() : null;
+    if (!part || !side.narrowed(part, this.filter.value, []).calls.some(c => c.row === row)) {
+      this.reset(side, null);
+    }
+    const path = [side.word('type', row), side.word('shape', row)];
+    if (path.some((name, level) => name !== this.path[level])) {
+      [this.path, this.order] = [path, null];
+    }
+    this.chosen = row;
     this.draw();
   }
 
-  private tableAt(level: number): Table {
-    return this.tables[LEVELS[level]?.table ?? ''] ?? new Table();
+  private reset(side: Side, scope: Focus | null, path: string[] = []): void {
+    [this.side, this.scope, this.filter.value] = [side, scope, ''];
+    const names = this.sides.map(({ about }) => about.name);
+    const choose = (at: number): void => {
+      this.side = this.sides[at] ?? side;
+      this.goTo([]);
+    };
+    fill(this.switcher, choice(names, this.sides.indexOf(side), choose));
+    this.goTo(path);
   }
 
-  private goTo(path: number[]): void {
-    [this.path, this.order, this.filter.value] = [path, null, ''];
-    this.draw();
+  private goTo(path: string[]): void {
+    const left = this.path[path.length];
+    [this.path, this.order, this.chosen, this.limit] = [path, null, -1, ROWS_AT_ONCE];
+    this.body.scrollTop = 0;
+    this.draw(left);
   }
 
-  private draw(): void {
-    const names = this.path.map((row, level) => this.tableAt(level).text('name', row));
-    const crumbs = ['All types', ...names].flatMap((name, level) => [
-      level > 0 && ' › ',
-      button('asc-action', name, () => this.goTo(this.path.slice(0, level)))
-    ]);
-    fill(this.trail, ...crumbs);
-    const table = this.tableAt(this.path.length);
-    const columns = (LEVELS[this.path.length]?.columns ?? []).filter(
-      ([, name, format]) => format ?? table.rows().some(row => table.text(name, row))
+  private part(): Part | null {
+    return this.scope ? this.side.partOf(this.scope) : this.side.whole();
+  }
+
+  /** If the keyboard's focus is drawn away, it goes to the button of this name, or to a row. */
+  private draw(focusOn?: string): void {
+    const hadFocus = [this.body, this.trail].some(node => node.matches(':focus-within'));
+    fill(this.trail, ...this.crumbs());
+    const part = this.part();
+    if (part) {
+      this.drawPart(part);
+    } else {
+      fill(this.body, element('div', 'asc-notice asc-notice-warning', this.whyUnknown()));
+      fill(this.summary);
+    }
+    const rows = this.rowButtons();
+    const all = [...this.body.querySelectorAll('button')];
+    const named = focusOn === undefined ? undefined : all.find(node => node.name === focusOn);
+    const chosen = this.body.querySelector<HTMLElement>('.asc-chosen button');
+    const target = named ?? chosen ?? rows[0] ?? this.filter;
+    // The table is one stop of the Tab key, and the arrow keys move within it.
+    const stop = rows.find(row => row === target) ?? rows[0];
+    rows.forEach(row => (row.tabIndex = row === stop ? 0 : -1));
+    if (hadFocus) {
+      target.focus();
+    }
+  }
+
+  private crumbs(): Child[] {
+    const { scope, path } = this;
+    const widen = (): void => {
+      this.scope = null;
+      this.draw();
+    };
+    const label = scope && `✕ ${focusLabel(scope, this.side)}`;
+    return [
+      label && titled(button('asc-chip', label, widen), 'Show the whole profile'),
+      ...['All types', ...path].flatMap((name, level) => [
+        level > 0 && '›',
+        titled(
+          button('asc-action', name, () => this.goTo(path.slice(0, level))),
+          name
+        )
+      ])
+    ];
+  }
+
+  private drawPart(part: Part): void {
+    const { side, path } = this;
+    const shown = side.narrowed(part, this.filter.value, path);
+    const rows = path.length < 2 ? this.totalRows(shown) : this.callRows(shown);
+    const columns = (LEVELS[path.length] ?? []).filter(
+      ([, key, format], at) => !at || (format ?? rows.some(row => row.cells[key]))
     );
+    this.sort(rows);
+    this.limit = Math.max(this.limit, rows.findIndex(row => row.isChosen) + 1);
     const head = element('tr', '', ...columns.map(column => this.heading(column)));
-    const rows = this.shownRows(table, columns).map(row => this.row(table, row, columns));
-    const content = [element('thead', '', head), element('tbody', '', ...rows)];
-    fill(this.body, element('table', 'asc-table', ...content));
+    const body = element('tbody', '', ...rows.slice(0, this.limit).map(r => this.row(r, columns)));
+    const showMore = (): void => {
+      const next = String(rows[this.limit]?.cells.name);
+      this.limit += ROWS_AT_ONCE;
+      this.draw(next);
+    };
+    const more = rows.length - this.limit;
+    fill(
+      this.body,
+      rows.length > 0 && element('table', 'asc-table', element('thead', '', head), body),
+      more > 0 && button('asc-action', `Show more (${formatCount(more)} left)`, showMore)
+    );
+    const [figures, ...remarks] = this.remarks(part, shown, rows);
+    fill(this.summary, element('b', '', figures), ` ${remarks.filter(Boolean).join(' ')}`);
   }
 
-  private shownRows(table: Table, columns: Column[]): number[] {
-    const texts = columns.filter(([, , format]) => !format).map(([, name]) => name);
-    const rows = table.rows().filter(row => {
-      if (this.path.length && table.number('parent', row) !== this.path.at(-1)) {
-        return false;
-      }
-      const cells = texts.map(name => table.text(name, row));
-      return hasEveryWord(cells, this.filter.value);
-    });
+  /** The figures of what is shown, and then all that is partial about them. */
+  private remarks(part: Part, shown: Part, rows: Row[]): (string | false)[] {
+    const { side, path, scope, context } = this;
+    const count = countOf(shown.sums);
+    const pauses = countOf(shown.sums.filter(({ kind }) => side.isPause(kind)));
+    const totals = side.totals(shown, 'type').filter(({ total }) => !Number.isNaN(total));
+    const time = totals.length > 0 && formatNs(totals.reduce((ns, { total }) => ns + total, 0));
+    const noun = side.about.on_host ? 'operator call' : 'kernel';
+    const isOnlyPython = scope?.on === 'line' && side.about.on_host && !part.sums.length;
+    const isMerged = !count && path.length > 0 && side.hasRest(part, path);
+    const doubtful = side.unsearchable(side.narrowed(part, '', path), this.filter.value);
+    const verb = path.length < 2 ? 'open it' : context.has('time') && 'see it on the timeline';
+    return [
+      count
+        ? `${[count > pauses && counted(count - pauses, noun, `${noun}s`), pauses > 0 && counted(pauses, 'pause', 'pauses'), time].filter(Boolean).join(', ')}.`
+        : isMerged
+          ? 'These calls were summed up with others to save room, so their totals are unknown.'
+          : isOnlyPython
+            ? "This line calls no PyTorch operator, so its time is Python's own or a wait."
+            : 'No call matches.',
+      scope?.on === 'frame' &&
+        side.about.on_host &&
+        "The frame's time is the sum of its own self time and that of all it calls.",
+      rows.some(row => row.cells.isRest) && 'The last row sums up those that had no room.',
+      path.length === 2 &&
+        shown.calls.length < count &&
+        `Only ${formatCount(shown.calls.length)} of them could be saved one by one.`,
+      doubtful > 0 &&
+        `The filter may miss ${counted(doubtful, 'call', 'calls')} saved without the full name, shape or module.`,
+      rows.some(row => row.open) && verb && `Click a row to ${verb}.`
+    ];
+  }
+
+  private whyUnknown(): string {
+    const { scope, side } = this;
+    const what = scope ? focusLabel(scope, side) : '';
+    return `The ${side.about.on_host ? 'operators' : 'kernels'} of ${what} were not saved apart from the others: ${remedy(this.context.link)} to see them.`;
+  }
+
+  private totalRows(shown: Part): Row[] {
+    const { path } = this;
+    return this.side.totals(shown, path.length ? 'shape' : 'type').map(total => ({
+      cells: { ...total, color: path.length ? '' : total.color },
+      open: total.isRest ? undefined : () => this.goTo([...path, total.name])
+    }));
+  }
+
+  private callRows({ calls }: Part): Row[] {
+    const { side, context } = this;
+    const reveal = async (span: number): Promise<void> => {
+      void setFocus(context, { on: 'span', span });
+      (await context.go('time'))?.showSelection?.();
+    };
+    return [...calls]
+      .sort((one, other) => (other.time || 0) - (one.time || 0))
+      .map(({ row, time }) => {
+        const span = side.calls.number('span', row);
+        return {
+          cells: {
+            name: side.word('name', row),
+            unit: side.calls.text('unit', row),
+            caller: side.calls.text('caller', row),
+            step: side.calls.number('step', row),
+            start: side.calls.number('start', row),
+            time
+          },
+          isChosen: row === this.chosen,
+          open: span >= 0 && context.has('time') ? () => void reveal(span) : undefined
+        };
+      });
+  }
+
+  private sort(rows: Row[]): void {
     if (!this.order) {
-      return rows;
+      return;
     }
     const { column, sign } = this.order;
-    const difference = (one: number, other: number): number =>
-      texts.includes(column)
-        ? table.text(column, one).localeCompare(table.text(column, other))
-        : table.number(column, one) - table.number(column, other) || 0;
-    return rows.sort((one, other) => sign * difference(one, other));
+    const difference = ({ cells: one }: Row, { cells: other }: Row): number =>
+      Number(one.isRest ?? 0) - Number(other.isRest ?? 0) ||
+      sign *
+        (typeof one[column] === 'number'
+          ? (one[column] || 0) - (Number(other[column]) || 0)
+          : String(one[column]).localeCompare(String(other[column])));
+    rows.sort(difference);
   }
 
   private heading([title, column, format]: Column): HTMLElement {
     const sign = this.order?.column === column ? this.order.sign : 0;
+    const name = `sort by ${column}`;
     const sort = (): void => {
-      this.order = { column, sign: sign ? -sign : format ? -1 : 1 };
-      this.draw();
+      this.order = { column, sign: sign ? -sign : format && column !== 'start' ? -1 : 1 };
+      this.draw(name);
     };
     const label = title + (sign ? (sign > 0 ? ' ▴' : ' ▾') : '');
-    return element('th', format ? 'asc-figure' : '', button('', label, sort));
-  }
-
-  private row(table: Table, row: number, columns: Column[]): HTMLElement {
-    const cells = columns.map(([, name, format], at) => {
-      if (format) {
-        const value = table.number(name, row);
-        return element('td', 'asc-figure', Number.isNaN(value) ? 'n/a' : format(value));
-      }
-      const text = table.text(name, row);
-      // The first cell is a button, so that the keyboard reaches the row. The row hears its click.
-      return titled(
-        element('td', cellClass(text), at ? text : button('', text, () => undefined)),
-        text
-      );
-    });
-    const node = element('tr', '', ...cells);
-    node.addEventListener('click', () => void this.open(table, row));
+    const control = Object.assign(button('', label, sort), { name });
+    const node = element('th', format ? 'asc-figure' : '', control);
+    node.ariaSort = sign ? (sign > 0 ? 'ascending' : 'descending') : null;
     return node;
   }
 
-  private async open(table: Table, row: number): Promise<void> {
-    if (this.path.length < LEVELS.length - 1) {
-      this.goTo([...this.path, row]);
-      return;
-    }
-    const start = this.side.zero_ns + table.number('start', row);
-    const end = start + table.number('duration', row);
-    if (!Number.isNaN(end)) {
-      (await this.context.go('time'))?.showStretch?.(start, end);
+  private row({ cells, isChosen, open }: Row, columns: Column[]): HTMLElement {
+    const nodes = columns.map(([, key, format], at) => {
+      if (format) {
+        const value = Number(cells[key]);
+        return element('td', 'asc-figure', Number.isNaN(value) ? 'n/a' : format(value));
+      }
+      const text = String(cells[key]);
+      const color = !at && typeof cells.color === 'string' && cells.color && swatch(cells.color);
+      // The first cell is a button, so that the keyboard reaches the row. The row hears its click.
+      const content =
+        !at && open ? Object.assign(element('button', '', text), { name: text }) : text;
+      return titled(element('td', cellClass(text), color, content), text);
+    });
+    const node = element('tr', isChosen ? 'asc-chosen' : '', ...nodes);
+    // The second click of a double click lands on a row that the first has just drawn.
+    node.addEventListener('click', event => event.detail < 2 && open?.());
+    return node;
+  }
+
+  private rowButtons(): HTMLButtonElement[] {
+    return [...this.body.querySelectorAll<HTMLButtonElement>('tbody button')];
+  }
+
+  private onKey(event: KeyboardEvent): void {
+    const rows = this.rowButtons();
+    const at = rows.findIndex(row => row === event.target);
+    const up = (): void => this.goTo(this.path.slice(0, -1));
+    const actions: Record<string, (() => unknown) | undefined> = {
+      ArrowDown: () => rows[at + 1]?.focus(),
+      ArrowUp: () => rows[at - 1]?.focus(),
+      Home: () => rows[0]?.focus(),
+      End: () => rows.at(-1)?.focus(),
+      ArrowRight: () => rows[at]?.click(),
+      ArrowLeft: up,
+      Backspace: up,
+      Escape: () => setFocus(this.context, { on: 'nothing' })
+    };
+    const action = actions[event.key];
+    if (action && !(event.ctrlKey || event.metaKey || event.altKey)) {
+      event.preventDefault();
+      event.stopPropagation();
+      void action();
     }
   }
-}
-
-export async function callsView(panel: CallsPanel, context: Context): Promise<PanelView> {
-  const browsers = await Promise.all(
-    panel.sides.map(async side => new CallBrowser(side, await savedTables(side.tables), context))
-  );
-  const body = element('div', '', browsers[0]?.node);
-  const names = panel.sides.map(side => side.name);
-  const sides = choice(names, 0, at => fill(body, browsers[at]?.node));
-  return { node: element('div', '', element('div', 'asc-bar', sides), body) };
 }

@@ -1,13 +1,37 @@
-/** The kernel's drill-down widget, or the saved table where there is no kernel. */
+/** The Jupyter kernel's drill-down widget, or the saved drill-down where none answers. */
 import { type Context, linkStatus, type PanelView } from '../core/context';
-import { element, note } from '../core/dom';
-import type { TablePanel } from '../core/payload';
+import { element, fill, note } from '../core/dom';
+import type { Focus, Link } from '../core/link';
+import type { OperatorsPanel } from '../core/payload';
 import { tableNodes } from '../core/table';
+import { CallBrowser, focusLabel } from './calls';
 
-export function operatorsView(panel: TablePanel, context: Context): PanelView {
+interface Saved {
+  node: HTMLElement;
+  follow(focus: Focus): void;
+}
+
+/** Version 0.1.0 saved only a table, which must not pass for that of the part that was clicked. */
+function plainTable(panel: OperatorsPanel, link: Link): Saved {
+  const notice = element('div', 'asc-notice asc-notice-warning');
+  const follow = (focus: Focus): void => {
+    const label = focusLabel(focus);
+    notice.hidden = !label;
+    fill(notice, `This table is of the whole profile, not of ${label}. The output holds no more.`);
+  };
+  follow(link.focus);
+  return { node: element('div', '', notice, ...tableNodes({ ...panel, kind: 'table' })), follow };
+}
+
+export async function operatorsView(panel: OperatorsPanel, context: Context): Promise<PanelView> {
   const { link, host, signal } = context;
-  const status = linkStatus(link, 'to drill down to shapes and calls');
-  const saved = element('div', 'asc-saved', ...tableNodes(panel), note('', status));
+  const [first, ...others] = await context.savedCalls();
+  const view = first ? new CallBrowser([first, ...others], context) : plainTable(panel, link);
+  const status = linkStatus(
+    link,
+    first ? 'for counters and histograms' : 'to drill down to shapes and calls'
+  );
+  const saved = element('div', 'asc-saved', view.node, note('', status));
   const target = element('div', 'asc-widget');
   let mounted: { id: string; takeDown: Promise<() => void> } | null = null;
 
@@ -37,7 +61,9 @@ export function operatorsView(panel: TablePanel, context: Context): PanelView {
   }
 
   link.listen(event => {
-    if (event === 'closed' || link.status === 'snapshot') {
+    if (event === 'focus') {
+      view.follow(link.focus);
+    } else if (event === 'closed' || link.status === 'snapshot') {
       unmount();
     } else if (event === 'reveal') {
       void context.go('time').then(timeline => timeline?.showSelection?.());

@@ -1,21 +1,31 @@
 /** Marks spans, by name or as the drill-down selects them, and steps through them in time. */
+import { remedy } from '../core/context';
 import { element, tool } from '../core/dom';
 import type { Link } from '../core/link';
-import { firstFrom, matchesInTime, stepped } from '../core/search';
-import { formatCount } from '../core/units';
+import {
+  firstFrom,
+  foundText,
+  matchesInTime,
+  type Merged,
+  mergedMatches,
+  stepped
+} from '../core/search';
 import type { Marks } from './painter';
 import type { Selection } from './selection';
 import type { Spot, Store } from './store';
-import type { Viewport } from './viewport';
+import type { Stretch, Viewport } from './viewport';
 
 interface Match {
   count: number;
   index?: number;
   span?: number;
   label?: string;
+  /** Where the chosen pause lies, if it has no span. */
+  stretch?: Stretch;
 }
 
 const TYPING_PAUSE_MS = 150;
+const NONE_MERGED: Merged = { count: 0, isExact: true };
 
 export class Finder {
   readonly node: HTMLElement;
@@ -23,7 +33,7 @@ export class Finder {
   private readonly counter = element('span', 'asc-counter');
   private count = 0;
   private index: number | null = null;
-  /** The matches among the saved bars, where there is no kernel to ask. */
+  /** The matches among the saved bars, where there is no Jupyter kernel to ask. */
   private saved: Spot[] | null = null;
   private searched: Promise<void> = Promise.resolve();
   private searchedText = '';
@@ -50,7 +60,6 @@ export class Finder {
         void this.step(event.shiftKey ? -1 : 1);
       }
     });
-    this.input.dataset.lmSuppressShortcuts = 'true';
     const steppers = [
       tool('‹', 'Previous match', () => this.step(-1)),
       tool('›', 'Next match', () => this.step(1))
@@ -67,6 +76,9 @@ export class Finder {
   async follow(reveals: boolean): Promise<void> {
     const match = await this.link.ask<Match>('selection');
     if (!match) {
+      if (reveals) {
+        await this.selection.revealSaved();
+      }
       return;
     }
     this.input.value = this.searchedText = match.label ?? '';
@@ -75,6 +87,8 @@ export class Finder {
     this.store.refresh();
     if (reveals && match.span !== undefined) {
       await this.selection.span(match.span, 'revealed');
+    } else if (reveals && match.stretch) {
+      this.selection.showPause(match.stretch);
     }
   }
 
@@ -85,10 +99,8 @@ export class Finder {
     }
     this.searchedText = text;
     return (this.searched = this.link.ask<Match>('search', { text }).then(match => {
-      const { snapshot } = this.store;
-      const spots = match ? null : snapshot.bars.rows().map(bar => snapshot.spot(bar));
       this.marks.sought = text;
-      this.saved = spots && matchesInTime(spots, text);
+      this.saved = match ? null : matchesInTime(this.store.snapshot.singles(), text);
       this.counted(text ? (match?.count ?? this.saved?.length ?? 0) : 0, null);
       this.store.refresh();
       this.redraw();
@@ -118,10 +130,22 @@ export class Finder {
 
   private counted(count: number, index: number | null): void {
     [this.count, this.index] = [count, index];
-    const whole =
-      index === null
-        ? `${formatCount(count)} found`
-        : `${formatCount(index + 1)} of ${formatCount(count)}`;
-    this.counter.textContent = this.input.value ? whole : '';
+    const merged = this.saved ? this.merged() : NONE_MERGED;
+    this.counter.textContent = this.input.value ? foundText(count, index, merged) : '';
+    this.counter.title =
+      merged.count || !merged.isExact
+        ? `Short spans were saved as merged bars: ${remedy(this.link)} to visit them.`
+        : '';
+  }
+
+  private merged(): Merged {
+    const { merged, snapshot } = this.store;
+    if (!merged) {
+      return { count: 0, isExact: !snapshot.hasMergedBars };
+    }
+    const names = merged
+      .rows()
+      .map((row): [string, number] => [merged.text('name', row), merged.number('count', row)]);
+    return mergedMatches(names, this.searchedText);
   }
 }

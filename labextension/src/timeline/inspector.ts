@@ -27,6 +27,8 @@ export interface SpanReport {
   launcher: Spot | null;
   launched: Spot[];
   launch_count: number;
+  /** What a saved output cannot say about it. */
+  lacking?: string;
 }
 
 export interface StretchReport {
@@ -36,6 +38,8 @@ export interface StretchReport {
     on_host: boolean;
     rows: { name: string; color: string; calls: string; time: string; share: number | null }[];
     more: number;
+    /** Why a saved output cannot rank it. */
+    lacking?: string;
   }[];
 }
 
@@ -49,7 +53,7 @@ function section(title: string, ...content: Child[]): HTMLElement | false {
 }
 
 export function spanNodes(
-  { details, launcher, launched, launch_count }: SpanReport,
+  { details, launcher, launched, launch_count, lacking }: SpanReport,
   goToSpan: (spot: Spot) => void,
   goToLine: ((file: string, line: number) => void) | null
 ): Child[] {
@@ -101,7 +105,8 @@ export function spanNodes(
       frames.length > 0 &&
         element('details', '', element('summary', 'asc-faint', 'Python stack'), ...frames),
       details.hint && element('div', 'asc-faint', details.hint)
-    )
+    ),
+    lacking && element('div', 'asc-section asc-faint asc-lacking', lacking)
   ];
 }
 
@@ -109,7 +114,7 @@ export function stretchNodes(
   report: StretchReport,
   choose: (type: string, onHost: boolean) => void
 ): Child[] {
-  return report.rankings.map(({ title, on_host, rows, more }) => {
+  return report.rankings.map(({ title, on_host, rows, more, lacking }) => {
     const entries = rows.map(({ name, color, calls, time, share }) => {
       const entry = button('asc-rank', element('span', '', swatch(color), name), () =>
         choose(name, on_host)
@@ -121,7 +126,9 @@ export function stretchNodes(
       );
       return titled(entry, `${name}: go to its longest call`);
     });
-    const rest = rows.length ? more > 0 && `and ${more} more` : 'None ran in this stretch.';
+    const rest = rows.length
+      ? more > 0 && `and ${more} more`
+      : (lacking ?? 'None ran in this stretch.');
     return section(title, ...entries, rest && element('div', 'asc-faint', rest));
   });
 }

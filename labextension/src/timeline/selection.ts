@@ -1,16 +1,37 @@
 /** What is selected on the timeline, and what follows from it in the pane and the drill-down. */
-import { type Context, drillDown, setFocus } from '../core/context';
+import { type Context, drillDown, remedy, setFocus } from '../core/context';
 import { button, type Child, element, fill, swatch, tool } from '../core/dom';
 import type { Focus } from '../core/link';
+import { callAt, type Side } from '../core/saved-calls';
 import { formatMoment, formatNs } from '../core/units';
 import { spanNodes, type SpanReport, stretchNodes, type StretchReport } from './inspector';
 import type { Lanes } from './lanes';
 import type { Marks } from './painter';
+import { savedSpan, savedStretch, spotOf } from './saved-reports';
 import type { Layer, Spot } from './store';
 import type { Stretch, Viewport } from './viewport';
 
 // On a small screen the pane would open out of sight. The style sheet keeps this much in view.
 const PEEK_PX = 60;
+
+/** The longest call of a ranking's row, unless that call was not saved. */
+function longestCall(sides: Side[], focus: Focus): [Side, number] | undefined {
+  if (focus.on !== 'stretch' || focus.type === undefined) {
+    return undefined;
+  }
+  const side = sides.find(({ about }) => about.on_host === focus.on_host);
+  const part = side?.partOf(focus);
+  if (!side || !part) {
+    return undefined;
+  }
+  const { sums, calls } = side.narrowed(part, '', [focus.type]);
+  const duration = (row: number): number => side.calls.number('duration', row) || 0;
+  const [longest] = calls
+    .map(({ row }) => row)
+    .sort((one, other) => duration(other) - duration(one));
+  const isSure = longest !== undefined && sums.every(sum => sum.longest <= duration(longest));
+  return isSure ? [side, longest] : undefined;
+}
 
 export class Selection {
   readonly node = element('div', 'asc-inspector');
@@ -47,9 +68,12 @@ export class Selection {
     const known = typeof span === 'number' ? null : span;
     const id = typeof span === 'number' ? span : span.span;
     const turn = this.mark({ selected: known });
+    const { context } = this;
+    const { link } = context;
     const report =
-      (await this.context.link.ask<SpanReport>('span', { span: id })) ??
-      (known && this.saved(known));
+      (await link.ask<SpanReport>('span', { span: id })) ??
+      (known &&
+        savedSpan(known, this.snapshot, this.lanes, await context.savedCalls(), remedy(link)));
     if (!report || turn !== this.turn) {
       return;
     }
@@ -68,7 +92,6 @@ export class Selection {
     if (launcher) {
       this.lanes.unfold(launcher.row);
     }
-    const { context } = this;
     const goToLine = (file: string, line: number): void => {
       void context.go('lines').then(view => view?.showLine?.(file, line));
     };
@@ -87,6 +110,29 @@ export class Selection {
     }
   }
 
+  /** Goes to the call that the focus names, or to the longest of the type that it names. */
+  async revealSaved(): Promise<void> {
+    const { context } = this;
+    const { focus } = context.link;
+    const sides = await context.savedCalls();
+    const call = focus.on === 'span' ? callAt(sides, focus.span) : longestCall(sides, focus);
+    if (call && call[0].calls.number('span', call[1]) >= 0) {
+      await this.span(spotOf(...call), 'revealed');
+    } else if (call?.[0].isPause(call[0].calls.number('kind', call[1]))) {
+      const { left, right } = spotOf(...call);
+      this.showPause([left, right]);
+    } else {
+      // The drill-down has the type's totals, and says which of its calls were saved.
+      await context.go('operators');
+    }
+  }
+
+  /** A pause has no span, unless its line was recorded. */
+  showPause(stretch: Stretch): void {
+    this.preview(stretch);
+    this.viewport.frame(stretch);
+  }
+
   preview(stretch: Stretch): void {
     this.mark({ stretch });
   }
@@ -95,7 +141,9 @@ export class Selection {
     const turn = this.mark({ stretch });
     const [start, end] = stretch;
     const { link } = this.context;
-    const report = await link.ask<StretchReport>('stretch', { start, end });
+    const report =
+      (await link.ask<StretchReport>('stretch', { start, end })) ??
+      savedStretch(await this.context.savedCalls(), start, end, remedy(link));
     if (turn !== this.turn) {
       return;
     }
@@ -103,17 +151,17 @@ export class Selection {
     const choose = (type: string, on_host: boolean): void => {
       void setFocus(this.context, { ...focus, type, on_host }).then(this.onRanked);
     };
-    const facts = [`from ${formatMoment(start, (end - start) / 100)}`, ...(report?.facts ?? [])];
+    const facts = [`from ${formatMoment(start, (end - start) / 100)}`, ...report.facts];
     const title = element('b', '', [name, formatNs(end - start)].filter(Boolean).join(' · '));
     const absent = element(
       'div',
       'asc-faint',
-      'Its top operators need the Jupyter kernel that made this output.'
+      `This output does not hold its top operators: ${remedy(link)} to rank them.`
     );
     this.show(
       [title, element('span', 'asc-faint', facts.join(' · '))],
-      report && focus,
-      report ? stretchNodes(report, choose) : [absent]
+      report.rankings.length > 0 && focus,
+      report.rankings.length ? stretchNodes(report, choose) : [absent]
     );
     void setFocus(this.context, focus);
   }
@@ -124,7 +172,7 @@ export class Selection {
     return ++this.turn;
   }
 
-  private show(title: Child[], focus: Focus | false | null, body: Child[]): void {
+  private show(title: Child[], focus: Focus | false, body: Child[]): void {
     const drill =
       focus &&
       this.context.has('operators') &&
@@ -143,53 +191,5 @@ export class Selection {
     if (head.getBoundingClientRect().bottom > window.innerHeight - PEEK_PX) {
       head.scrollIntoView({ block: 'nearest', behavior: 'smooth' });
     }
-  }
-
-  /** What the snapshot alone knows about a span. */
-  private saved(spot: Spot): SpanReport {
-    const { bars } = this.snapshot;
-    const where = (column: string, wanted: number[]): number[] =>
-      bars
-        .rows()
-        .filter(bar => bars.number(column, bar) >= 0 && wanted.includes(bars.number(column, bar)));
-    const own = where('span', [spot.span]);
-    const isOperator = own.some(bar => bars.number('op', bar) >= 0);
-    const lane = this.lanes.laneOf(spot.row);
-    const inside = bars.rows().filter(bar => {
-      const { row, left, right } = this.snapshot.spot(bar);
-      return (
-        isOperator &&
-        row >= spot.row &&
-        left >= spot.left &&
-        right <= spot.right &&
-        this.lanes.laneOf(row) === lane
-      );
-    });
-    const spots = (found: number[]): Spot[] => found.map(bar => this.snapshot.spot(bar));
-    const launched = spots(
-      where(
-        'launched_by',
-        inside.map(bar => bars.number('op', bar))
-      )
-    );
-    const [launcher = null] = spots(
-      where(
-        'op',
-        own.map(bar => bars.number('launched_by', bar))
-      )
-    );
-    const facts: [string, string][] = [
-      ['Duration', formatNs(spot.right - spot.left)],
-      ['Start', formatMoment(spot.left, 1)]
-    ];
-    const details = { title: spot.name, facts };
-    return {
-      spot,
-      details,
-      is_call: false,
-      launcher,
-      launched: launched.slice(0, 60),
-      launch_count: launched.length
-    };
   }
 }

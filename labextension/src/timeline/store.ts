@@ -39,6 +39,16 @@ export class Layer {
     this.byCurve = this.curves.grouped('curve');
   }
 
+  /** The spans that have a bar of their own. */
+  singles(): Spot[] {
+    const rows = this.bars.rows().filter(bar => this.bars.number('count', bar) === 1);
+    return rows.map(bar => this.spot(bar));
+  }
+
+  get hasMergedBars(): boolean {
+    return this.bars.rows().some(bar => this.bars.number('count', bar) > 1);
+  }
+
   spot(bar: number): Spot {
     const { bars } = this;
     const left = bars.number('left', bar);
@@ -55,6 +65,8 @@ export class Layer {
 
 export class Store {
   readonly snapshot: Layer;
+  /** By name, how many spans have no bar of their own in the snapshot. 0.1.0 did not save this. */
+  readonly merged: Table | undefined;
   private detail: { layer: Layer; wanted: Wanted } | null = null;
   private latest: Wanted | null = null;
   private asked = '';
@@ -66,6 +78,7 @@ export class Store {
     private readonly arrived: () => void
   ) {
     this.snapshot = new Layer(tables);
+    this.merged = tables.merged;
   }
 
   /** Whether what is in view is the kernel's own answer for it. */

@@ -1,0 +1,142 @@
+/** What the pane below the timeline can say without a Jupyter kernel. */
+import { callAt, type Side } from '../core/saved-calls';
+import { formatCount, formatMoment, formatNs } from '../core/units';
+import type { Details, SpanReport, StretchReport } from './inspector';
+import type { Lanes } from './lanes';
+import type { Layer, Spot } from './store';
+
+// These two are as in Python's `inspection` and `lanes`.
+const TOP_ROWS = 8;
+const LAUNCHES_SHOWN = 60;
+
+/** `remedy` says how to get what is missing, and a purpose follows it. */
+export function savedStretch(
+  sides: Side[],
+  start: number,
+  end: number,
+  remedy: string
+): StretchReport {
+  const rankings = sides.map(side => {
+    const { ranking: title, on_host } = side.about;
+    const part = side.partOf({ on: 'stretch', start, end, name: '' });
+    if (!part) {
+      const steps = side.table('steps').length ? ' and the totals of the slowest steps' : '';
+      const lacking = `There was room for only the longest calls${steps}: ${remedy} to rank this stretch.`;
+      return { title, on_host, rows: [], more: 0, lacking };
+    }
+    const totals = side.totals(part, 'type').filter(({ isRest }) => !isRest);
+    const rows = totals.slice(0, TOP_ROWS).map(({ name, color, count, total, share }) => ({
+      name,
+      color,
+      calls: formatCount(count),
+      time: Number.isNaN(total) ? 'n/a' : formatNs(total),
+      share: Number.isNaN(share) ? null : share
+    }));
+    return { title, on_host, rows, more: (part.types ?? totals.length) - rows.length };
+  });
+  return { facts: [], rankings };
+}
+
+/** Where a saved call is drawn, though its bar may be merged with others. */
+export function spotOf(side: Side, row: number): Spot {
+  const number = (column: string): number => side.calls.number(column, row);
+  return {
+    span: number('span'),
+    row: number('row'),
+    left: number('start'),
+    right: number('start') + (number('duration') || 0),
+    name: side.word('name', row),
+    color: side.word('color', row)
+  };
+}
+
+export function savedSpan(
+  spot: Spot,
+  snapshot: Layer,
+  lanes: Lanes,
+  sides: Side[],
+  remedy: string
+): SpanReport {
+  const { bars } = snapshot;
+  const where = (column: string, wanted: number[]): number[] => {
+    const values = new Set(wanted.filter(value => value >= 0));
+    return bars.rows().filter(bar => values.has(bars.number(column, bar)));
+  };
+  const linked = (found: number[], from: string, to: string): Spot[] =>
+    where(
+      to,
+      found.map(bar => bars.number(from, bar))
+    ).map(bar => snapshot.spot(bar));
+  const own = where('span', [spot.span]);
+  const lane = lanes.laneOf(spot.row);
+  const call = callAt(sides, spot.span);
+  const isOperator = call?.[0].about.on_host ?? own.some(bar => bars.number('op', bar) >= 0);
+  const inside = bars.rows().filter(bar => {
+    const { row, left, right } = snapshot.spot(bar);
+    const isWithin = row >= spot.row && left >= spot.left && right <= spot.right;
+    return isOperator && isWithin && lanes.laneOf(row) === lane;
+  });
+  const launched = linked(inside, 'op', 'launched_by').sort((one, other) => one.left - other.left);
+  const [launcher = null] = linked(own, 'launched_by', 'op');
+  const lacking = [
+    call
+      ? `Counters and the stack were not saved: ${remedy} to see them.`
+      : `Only its name and times were saved: ${remedy} to see any shapes and line.`,
+    snapshot.hasMergedBars && 'Launches from or to merged bars are missing here.'
+  ];
+  return {
+    spot,
+    details: call ? callDetails(spot, ...call) : { title: spot.name, facts: times(spot) },
+    is_call: Boolean(call),
+    is_scope: lane?.is_scope,
+    launcher,
+    launched: launched.slice(0, LAUNCHES_SHOWN),
+    launch_count: launched.length,
+    lacking: lacking.filter(Boolean).join(' ')
+  };
+}
+
+function times({ left, right }: Spot): [string, string][] {
+  return [
+    ['Duration', formatNs(right - left)],
+    ['Start', formatMoment(left, 1)]
+  ];
+}
+
+function callDetails(spot: Spot, side: Side, row: number): Details {
+  const { calls, about } = side;
+  const [step, time] = [calls.number('step', row), calls.number('time', row)];
+  const tensors = (...columns: string[]): string => {
+    const lists = columns.map(column => side.word(column, row).split(';'));
+    const count = Math.max(...lists.map(list => list.length));
+    const parts = (at: number): string[] => lists.map(list => list[at]?.trim() ?? '');
+    const each = Array.from({ length: count }, (_, at) => parts(at).filter(Boolean).join(' '));
+    return each
+      .filter(Boolean)
+      .map(tensor => tensor.replaceAll(',', '×'))
+      .join(', ');
+  };
+  const facts: [string, string | false][] = [
+    ['Self time', about.on_host && time >= 0 && formatNs(time)],
+    ['Type', !about.on_host && side.word('type', row)],
+    ['Core', calls.text('unit', row)],
+    ['Step', !Number.isNaN(step) && String(step)],
+    [
+      calls.number('has_own_shapes', row) === 0 ? "Its operator's inputs" : 'Inputs',
+      tensors('shape', 'input_types', 'input_formats')
+    ],
+    ['Outputs', tensors('output_shapes', 'output_types', 'output_formats')]
+  ];
+  const [lines, line] = [side.table('lines'), calls.number('line', row)];
+  const caller = calls.text('caller', row);
+  return {
+    title: spot.name,
+    facts: [...times(spot), ...facts.filter((fact): fact is [string, string] => Boolean(fact[1]))],
+    scope: side.word('module', row),
+    callers: caller ? [caller] : [],
+    place:
+      line >= 0
+        ? { file: lines.text('file', line), line: lines.number('line', line), text: '' }
+        : null
+  };
+}
