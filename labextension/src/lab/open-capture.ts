@@ -1,28 +1,128 @@
+/** Shows a capture in a notebook beside it, which is made once and found again later. */
 import type { JupyterFrontEnd } from '@jupyterlab/application';
+import { Notification } from '@jupyterlab/apputils';
+import {
+  ABCWidgetFactory,
+  Base64ModelFactory,
+  type DocumentRegistry,
+  DocumentWidget
+} from '@jupyterlab/docregistry';
 import { NotebookActions, type NotebookPanel } from '@jupyterlab/notebook';
 import type { Contents } from '@jupyterlab/services';
+import type { LabIcon } from '@jupyterlab/ui-components';
+import { Widget } from '@lumino/widgets';
+
+const FILE_TYPE = 'npuprof';
+const SUFFIX = '.view.ipynb';
+
+const underWay = new Set<string>();
 
 /** Any folder may hold a capture, and `load` says what is wrong with one that does not. */
 export function mayBeCapture({ type, name }: Contents.IModel): boolean {
   return type === 'directory' || name.toLowerCase().endsWith('.npuprof');
 }
 
-/** Makes a notebook beside the capture, which loads and shows it. */
-export async function openCapture(
-  app: JupyterFrontEnd,
-  { name, path }: Contents.IModel
-): Promise<void> {
-  const cwd = path.slice(0, path.length - name.length).replace(/\/$/, '');
-  await app.serviceManager.ready;
-  const kernelName = app.serviceManager.kernelspecs.specs?.default;
-  const panel = (await app.commands.execute('notebook:create-new', {
-    cwd,
-    kernelName
-  })) as NotebookPanel;
-  await panel.context.ready;
+export async function openCapture(app: JupyterFrontEnd, path: string): Promise<void> {
+  if (underWay.has(path)) {
+    return;
+  }
+  underWay.add(path);
+  const name = app.serviceManager.contents.localPath(path).split('/').pop() ?? '';
   // A JSON string is a Python string too. The dot keeps a name such as `~x` literal.
-  const source = `import asc_notebook as an\n\nprof = an.load(${JSON.stringify(`./${name}`)})\nprof`;
-  panel.content.model?.cells.get(0).sharedModel.setSource(source);
+  const load = `an.load(${JSON.stringify(`./${name}`)})`;
+  const source = `import asc_notebook as an\n\nprof = ${load}\nprof`;
+  let panel: NotebookPanel;
+  try {
+    await makeNotebook(app, path.slice(0, -name.length), name + SUFFIX, source);
+    const opening = { path: path + SUFFIX, factory: 'Notebook' };
+    panel = (await app.commands.execute('docmanager:open', opening)) as NotebookPanel;
+  } catch (error) {
+    const advice = 'Give its path to asc_notebook.load() in a notebook elsewhere.';
+    const text = `No notebook could be opened beside ${name}. ${advice} ${String(error)}`;
+    Notification.error(text, { autoClose: false });
+    return;
+  } finally {
+    underWay.delete(path);
+  }
+  await panel.context.ready;
   await panel.sessionContext.ready;
-  await NotebookActions.runAll(panel.content, panel.sessionContext);
+  // The capture may have changed since, but what the user wrote is not ours to run.
+  const ours = panel.content.widgets.find(cell => cell.model.sharedModel.getSource() === source);
+  if (ours) {
+    await NotebookActions.runCells(panel.content, [ours], panel.sessionContext);
+  }
+}
+
+/** `folder` is what stands before a name in a path. A notebook that exists is left as it is. */
+async function makeNotebook(
+  { serviceManager }: JupyterFrontEnd,
+  folder: string,
+  name: string,
+  source: string
+): Promise<void> {
+  await serviceManager.ready;
+  const { contents, kernelspecs } = serviceManager;
+  const path = folder.replace(/\/$/, '');
+  const listing = (await contents.get(path)).content as Contents.IModel[];
+  if (listing.some(entry => entry.name === name)) {
+    return;
+  }
+  const spec = kernelspecs.specs?.kernelspecs[kernelspecs.specs.default];
+  const cell = { cell_type: 'code', id: 'load', source, outputs: [], execution_count: null };
+  const content = {
+    nbformat: 4,
+    nbformat_minor: 5,
+    metadata: { kernelspec: spec && { name: spec.name, display_name: spec.display_name } },
+    cells: [{ ...cell, metadata: { trusted: true } }]
+  };
+  // Saving would overwrite a file that the listing did not show, but renaming refuses to.
+  const draft = await contents.newUntitled({ path, type: 'notebook' });
+  try {
+    await contents.save(draft.path, { type: 'notebook', format: 'json', content });
+    await contents.rename(draft.path, folder + name);
+  } catch (error) {
+    await contents.delete(draft.path);
+    throw error;
+  }
+}
+
+/** Without a format, JupyterLab does not fetch a file's content. */
+class UnreadModelFactory extends Base64ModelFactory {
+  get name(): string {
+    return FILE_TYPE;
+  }
+
+  get fileFormat(): Contents.FileFormat {
+    return null;
+  }
+}
+
+/** JupyterLab opens a file only as a document, so this one hands over to the notebook. */
+class HandOverFactory extends ABCWidgetFactory<DocumentWidget> {
+  constructor(private readonly app: JupyterFrontEnd) {
+    const types = [FILE_TYPE];
+    super({ name: 'Profile', modelName: FILE_TYPE, fileTypes: types, defaultFor: types });
+  }
+
+  protected createNewWidget(context: DocumentRegistry.Context): DocumentWidget {
+    const widget = new DocumentWidget({ context, content: new Widget() });
+    void openCapture(this.app, context.path);
+    // A document that got ready would be copied to a checkpoint, and could be saved over the file.
+    queueMicrotask(() => widget.dispose());
+    return widget;
+  }
+}
+
+/** Makes a double click open a `.npuprof` file. */
+export function registerFileType(app: JupyterFrontEnd, icon: LabIcon): void {
+  const { docRegistry } = app;
+  docRegistry.addFileType({
+    name: FILE_TYPE,
+    displayName: 'Profile',
+    extensions: ['.npuprof'],
+    fileFormat: 'base64',
+    icon
+  });
+  docRegistry.addModelFactory(new UnreadModelFactory());
+  docRegistry.addWidgetFactory(new HandOverFactory(app));
 }

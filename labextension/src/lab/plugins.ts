@@ -1,13 +1,14 @@
 import type { JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
 import { ICommandPalette } from '@jupyterlab/apputils';
 import { IFileBrowserFactory } from '@jupyterlab/filebrowser';
-import { INotebookTracker } from '@jupyterlab/notebook';
+import { INotebookTracker, type NotebookPanel } from '@jupyterlab/notebook';
 import type { Contents } from '@jupyterlab/services';
 import { LabIcon } from '@jupyterlab/ui-components';
 
+import { guardDrillDowns } from '../core/keys';
 import { setPanelSource } from './host';
-import { mayBeCapture, openCapture } from './open-capture';
-import { profileCell } from './profile-cell';
+import { mayBeCapture, openCapture, registerFileType } from './open-capture';
+import { type Cell, profileCell } from './profile-cell';
 
 const PROFILE_CELL = 'asc-notebook:profile-cell';
 const OPEN_CAPTURE = 'asc-notebook:open-capture';
@@ -29,20 +30,30 @@ function activate(
     ...(notebooks.currentWidget ? [notebooks.currentWidget] : []),
     ...app.shell.widgets('main')
   ]);
-  app.docRegistry.addFileType({
-    name: 'npuprof',
-    displayName: 'Profile',
-    extensions: ['.npuprof'],
-    fileFormat: 'base64',
-    icon
-  });
+  registerFileType(app, icon);
+  guardDrillDowns();
 
+  /** A cell's menu is about the cell that was clicked, which need not be the active one. */
+  const cellFor = ({ clicked }: { clicked?: unknown }): [NotebookPanel, Cell] | null => {
+    const isCell = ({ classList }: HTMLElement): boolean => classList.contains('jp-Cell');
+    const node = clicked ? app.contextMenuHitTest(isCell) : undefined;
+    const panel = node
+      ? notebooks.find(other => other.node.contains(node))
+      : notebooks.currentWidget;
+    const cell = clicked
+      ? panel?.content.widgets.find(other => other.node === node)
+      : panel?.content.activeCell;
+    return panel && cell?.model.type === 'code' ? [panel, cell] : null;
+  };
   app.commands.addCommand(PROFILE_CELL, {
     label: 'Profile this cell',
     caption: 'Profile this cell',
     icon,
-    isEnabled: () => notebooks.activeCell?.model.type === 'code',
-    execute: () => notebooks.currentWidget && profileCell(notebooks.currentWidget)
+    isEnabled: args => cellFor(args) !== null,
+    execute: args => {
+      const target = cellFor(args);
+      return target && profileCell(...target);
+    }
   });
   notebooks.activeCellChanged.connect(() => app.commands.notifyCommandChanged(PROFILE_CELL));
   palette?.addItem({ command: PROFILE_CELL, category: 'Notebook Cell Operations' });
@@ -51,19 +62,19 @@ function activate(
     [...(browsers?.tracker.currentWidget?.selectedItems() ?? [])].find(mayBeCapture);
   app.commands.addCommand(OPEN_CAPTURE, {
     label: 'Open in a notebook',
-    caption: 'Load this capture with asc_notebook in a new notebook',
+    caption: 'Load this capture with asc_notebook in a notebook beside it',
     icon,
     isVisible: () => chosen() !== undefined,
     execute: () => {
       const capture = chosen();
-      return capture && openCapture(app, capture);
+      return capture && openCapture(app, capture.path);
     }
   });
 }
 
 const plugin: JupyterFrontEndPlugin<void> = {
   id: 'asc-notebook:commands',
-  description: 'Profiles cells, opens captures, and links outputs to their kernel.',
+  description: 'Profiles cells, opens captures, and links outputs to their Jupyter kernel.',
   autoStart: true,
   requires: [INotebookTracker],
   optional: [IFileBrowserFactory, ICommandPalette],

@@ -1,26 +1,49 @@
 import { Notification } from '@jupyterlab/apputils';
 import { NotebookActions, type NotebookPanel } from '@jupyterlab/notebook';
 
+export type Cell = NotebookPanel['content']['widgets'][number];
+
 const MAGIC = '%%npuprof';
 const LOAD = '%load_ext asc_notebook';
 const LOAD_ONCE = `get_ipython().extension_manager.load_extension("asc_notebook")`;
 
+const underWay = new WeakSet<Cell>();
+
 /**
- * Puts the magic on top of the active cell and runs it. The change stays in the notebook, so that
- * it runs the same way next time and its lines have the numbers that the profile gives them.
+ * Puts the magic on top of a cell and runs it. The change stays in the notebook, so that it runs
+ * the same way next time and its lines have the numbers that the profile gives them.
  */
-export async function profileCell(panel: NotebookPanel): Promise<void> {
-  const { content: notebook, sessionContext } = panel;
-  const cell = notebook.activeCell?.model.sharedModel;
-  const source = cell?.getSource().trimStart() ?? '';
-  const otherMagic = /^%%(?!npuprof\b)\S*/.exec(source)?.[0];
-  if (!cell || !notebook.model || !source || otherMagic) {
-    const why = otherMagic
-      ? `it starts with ${otherMagic}, and a cell takes one cell magic`
-      : 'it is empty';
-    Notification.warning(`This cell cannot be profiled: ${why}.`, { autoClose: 8000 });
+export async function profileCell(panel: NotebookPanel, cell: Cell): Promise<void> {
+  // A second click must not run a training step again.
+  if (underWay.has(cell) || !canBeProfiled(cell)) {
     return;
   }
+  underWay.add(cell);
+  try {
+    // While a busy kernel keeps us waiting, the user may edit or delete the cell.
+    if ((await loadExtension(panel)) && !cell.isDisposed && canBeProfiled(cell)) {
+      addMagics(panel, cell);
+      await run(panel, cell);
+    }
+  } finally {
+    underWay.delete(cell);
+  }
+}
+
+function canBeProfiled(cell: Cell): boolean {
+  const source = cell.model.sharedModel.getSource().trimStart();
+  const otherMagic = /^%%(?!npuprof\b)\S*/.exec(source)?.[0];
+  if (source && !otherMagic) {
+    return true;
+  }
+  const why = otherMagic
+    ? `it starts with ${otherMagic}, and a cell takes one cell magic`
+    : 'it is empty';
+  Notification.warning(`This cell cannot be profiled: ${why}.`, { autoClose: 8000 });
+  return false;
+}
+
+async function loadExtension({ sessionContext }: NotebookPanel): Promise<boolean> {
   await sessionContext.ready;
   const kernel = sessionContext.session?.kernel;
   const reply = await kernel?.requestExecute({
@@ -29,25 +52,34 @@ export async function profileCell(panel: NotebookPanel): Promise<void> {
     stop_on_error: false
   }).done;
   if (reply?.content.status !== 'ok') {
-    const cause = reply?.content.status === 'error' ? reply.content.evalue : 'no kernel is running';
+    const cause =
+      reply?.content.status === 'error' ? reply.content.evalue : 'no Jupyter kernel is running';
     Notification.error(`asc_notebook could not be loaded: ${cause}`, { autoClose: false });
-    return;
   }
-  const { sharedModel } = notebook.model;
-  if (!source.startsWith(MAGIC)) {
-    cell.updateSource(0, 0, `${MAGIC}\n`);
+  return reply?.content.status === 'ok';
+}
+
+function addMagics({ content: notebook }: NotebookPanel, cell: Cell): void {
+  const { sharedModel } = cell.model;
+  if (!sharedModel.getSource().trimStart().startsWith(MAGIC)) {
+    sharedModel.updateSource(0, 0, `${MAGIC}\n`);
   }
-  const isLoading = (text: string): boolean => /^\s*%(re)?load_ext\s+asc_notebook\b/m.test(text);
-  const above = sharedModel.cells.slice(0, sharedModel.cells.indexOf(cell));
-  if (!above.some(other => other.cell_type === 'code' && isLoading(other.getSource()))) {
-    sharedModel.insertCell(above.length, {
-      cell_type: 'code',
-      source: LOAD,
-      metadata: { trusted: true }
-    });
+  const isLoading = ({ model }: Cell): boolean =>
+    model.type === 'code' &&
+    /^\s*%(re)?load_ext\s+asc_notebook\b/m.test(model.sharedModel.getSource());
+  const at = notebook.widgets.indexOf(cell);
+  if (!notebook.widgets.slice(0, at).some(isLoading)) {
+    const loader = { cell_type: 'code', source: LOAD, metadata: { trusted: true } };
+    notebook.model?.sharedModel.insertCell(at, loader);
   }
-  // The user may have moved on while the kernel was busy.
-  notebook.activeCellIndex = sharedModel.cells.indexOf(cell);
-  notebook.deselectAll();
-  await NotebookActions.run(notebook, sessionContext);
+}
+
+function run({ content: notebook, sessionContext }: NotebookPanel, cell: Cell): Promise<boolean> {
+  const isTypingElsewhere = notebook.mode === 'edit' && notebook.activeCell !== cell;
+  const done = NotebookActions.runCells(notebook, [cell], sessionContext);
+  // Running leaves edit mode, and the letters that the user is typing would become commands.
+  if (isTypingElsewhere) {
+    notebook.mode = 'edit';
+  }
+  return done;
 }

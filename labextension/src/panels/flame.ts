@@ -1,7 +1,10 @@
 /** A flame graph that hangs from its root. A click makes a frame as wide as the whole. */
 import { savedTable, Table } from '../core/columns';
 import { type Context, drillDown, type PanelView } from '../core/context';
+import { Cursor, moved } from '../core/cursor';
 import { button, type Child, choice, element, fill, note } from '../core/dom';
+import { onKeys } from '../core/keys';
+import type { Focus } from '../core/link';
 import { type Point, pointIn } from '../core/page';
 import type { FlamePanel } from '../core/payload';
 import type { Picture } from '../core/picture';
@@ -18,7 +21,24 @@ export async function flameView(panel: FlamePanel, context: Context): Promise<Pa
   const summary = element('span', 'asc-summary');
   let side = 0;
   let frames = new Table();
-  let focus = 0;
+  /** The frame that is as wide as the whole, and the one that the keyboard is at. */
+  let [focus, current] = [0, 0];
+  const cursor = new Cursor(scene.surface, {
+    role: 'tree',
+    label: 'Frames of the flame graph',
+    move(move) {
+      const slots = seen().map(row => ({
+        row,
+        layer: depth(row),
+        from: left(row),
+        to: left(row) + width(row)
+      }));
+      const here = slots.find(({ row }) => row === current);
+      current = here ? moved(slots, here, move).row : focus;
+      scene.showTooltip(markCurrent(), about(current));
+    },
+    choose: () => zoomTo(current)
+  });
 
   const left = (row: number): number => frames.number('left', row);
   const width = (row: number): number => frames.number('width', row);
@@ -26,8 +46,25 @@ export async function flameView(panel: FlamePanel, context: Context): Promise<Pa
   const toPixel = (ns: number): number => ((ns - left(focus)) / width(focus)) * scene.width;
   const isInView = (row: number): boolean =>
     left(row) < left(focus) + width(focus) && left(row) + width(row) > left(focus);
+  const seen = (): number[] =>
+    frames.rows().filter(row => isInView(row) && width(row) > width(focus) / 2000);
+
+  /** Returns the point at which to explain the frame. */
+  function markCurrent(): Point {
+    const x = Math.max(toPixel(left(current)), 0);
+    const right = Math.min(toPixel(left(current) + width(current)), scene.width);
+    const top = depth(current) * ROW_PX;
+    cursor.mark({
+      key: current,
+      name: `${frames.text('name', current)}, ${figures(current)}`,
+      box: { left: x, top, width: right - x, height: ROW_PX - 1 },
+      states: { level: depth(current) + 1, selected: current === focus }
+    });
+    return { x, y: top + ROW_PX / 4 };
+  }
 
   function compose(picture: Picture): void {
+    markCurrent();
     for (const row of frames.rows().filter(isInView)) {
       const x0 = Math.max(toPixel(left(row)), 0);
       const x1 = Math.min(toPixel(left(row) + width(row)), picture.width);
@@ -62,22 +99,36 @@ export async function flameView(panel: FlamePanel, context: Context): Promise<Pa
     return [...parts, ...(calls ? [counted(calls, 'call', 'calls')] : [])].join(' · ');
   }
 
+  function about(row: number): Child[] {
+    return [element('b', '', frames.text('name', row)), figures(row)];
+  }
+
   function explain(at: Point): Child[] | null {
     const row = frameAt(at);
-    return row === undefined ? null : [element('b', '', frames.text('name', row)), figures(row)];
+    return row === undefined ? null : about(row);
+  }
+
+  function hideTooltip(): void {
+    scene.showTooltip({ x: 0, y: 0 }, null);
   }
 
   function zoomTo(row: number): void {
-    focus = row;
-    const seen = frames.rows().filter(other => isInView(other) && width(other) > width(row) / 2000);
-    scene.node.style.height = `${(Math.max(...seen.map(depth)) + 1) * ROW_PX}px`;
+    focus = current = row;
+    hideTooltip();
+    scene.node.style.height = `${(Math.max(...seen().map(depth)) + 1) * ROW_PX}px`;
     const name = frames.text('name', row);
     const chosen = panel.choices[side];
     // Outputs that 0.1.0 saved have no `time`, and their names are always English.
     const isHost = chosen?.time ? chosen.time === 'host' : !!chosen?.name.startsWith('Host');
     const isLeaf = !(depth(row + 1) > depth(row));
-    const drill = (): void => drillDown(context, { on: 'name', name, on_host: isHost || !isLeaf });
-    const canDrill = frames.number('count', row) > 0 && context.has('operators');
+    // Nor do their frames have ids, so there the name has to stand for the frame.
+    const frame = frames.number('id', row);
+    const calls: Focus = Number.isNaN(frame)
+      ? { on: 'name', name, on_host: isHost || !isLeaf }
+      : { on: 'frame', on_host: isHost, frame, name };
+    const drill = (): void => drillDown(context, calls);
+    const canDrill =
+      (calls.on === 'frame' || frames.number('count', row) > 0) && context.has('operators');
     fill(
       summary,
       element('b', '', name),
@@ -103,6 +154,8 @@ export async function flameView(panel: FlamePanel, context: Context): Promise<Pa
   scene.surface.addEventListener('click', event =>
     zoomTo(frameAt(pointIn(scene.surface, event)) ?? 0)
   );
+  scene.surface.addEventListener('blur', hideTooltip);
+  onKeys(scene.surface, { escape: () => zoomTo(0) });
   show(0);
   const sides = choice(
     panel.choices.map(({ name }) => name),
@@ -110,6 +163,8 @@ export async function flameView(panel: FlamePanel, context: Context): Promise<Pa
     show
   );
   const bar = element('div', 'asc-bar', sides, summary, search);
-  const hint = note(`${panel.note} Click a frame to zoom in, or one above it to go back.`);
+  const hint = note(
+    `${panel.note} Click a frame to zoom in, or one above it to go back. Arrows and Enter do the same.`
+  );
   return { node: element('div', '', bar, scene.node, hint) };
 }

@@ -1,6 +1,7 @@
 /** The graph that the kernel laid out. Opening or closing a node asks it for a new layout. */
 import { savedTables, Table } from '../core/columns';
-import { type Context, drillDown, linkStatus, type PanelView } from '../core/context';
+import { type Context, drillDown, linkStatus, type PanelView, setFocus } from '../core/context';
+import { Cursor, type Move, moved } from '../core/cursor';
 import {
   button,
   type Child,
@@ -13,6 +14,8 @@ import {
   titled,
   tool
 } from '../core/dom';
+import { onKeys } from '../core/keys';
+import type { Focus } from '../core/link';
 import { onDrag, onWheel, type Point, pointIn } from '../core/page';
 import type { GraphPanel, GraphScene } from '../core/payload';
 import { ACCENT, GREY, type Picture } from '../core/picture';
@@ -30,14 +33,19 @@ export async function graphView(panel: GraphPanel, context: Context): Promise<Pa
 class Graph implements PanelView {
   readonly node: HTMLElement;
   private readonly scene: Scene;
+  private readonly cursor: Cursor;
   private readonly chips = element('div', 'asc-chips');
   private readonly summary = element('div', 'asc-summary');
+  /** Says why a node stayed as it was. */
+  private readonly obstacle = element('div', 'asc-notice asc-notice-warning');
   private readonly legend = element('span', 'asc-summary asc-faint');
   private layout: GraphScene;
   private nodes = new Table();
   private edges = new Table();
   private measure: 'time_ns' | 'bytes';
   private selected = -1;
+  /** The key of the node that the keyboard is at. */
+  private current = -1;
   /** A point of the layout is drawn at `origin + point * scale`. Null until it is fitted. */
   private origin: Point | null = null;
   private scale = 1;
@@ -50,6 +58,13 @@ class Graph implements PanelView {
     this.layout = panel;
     this.measure = panel.color === 'memory' ? 'bytes' : 'time_ns';
     this.scene = new Scene(context.signal, this.compose.bind(this), this.explain.bind(this), 4);
+    this.cursor = new Cursor(this.scene.surface, {
+      role: 'tree',
+      label: 'Nodes of the graph',
+      isSideways: !panel.is_flow,
+      move: move => this.move(move),
+      choose: () => this.click(this.currentRow())
+    });
     const names = [
       `${panel.time === 'device' ? 'Device' : 'Host'} time`,
       ...(panel.has_memory ? ['Memory'] : [])
@@ -66,7 +81,8 @@ class Graph implements PanelView {
         this.scene.redraw();
       })
     ];
-    const hint = 'Click a node to select and open it. Drag to pan; Ctrl and the wheel zoom.';
+    const hint =
+      'Click a node to select and open it, or use the arrows and Enter. Drag to pan; Ctrl and the wheel zoom.';
     this.node = element(
       'div',
       'asc-graph',
@@ -74,14 +90,22 @@ class Graph implements PanelView {
       this.chips,
       this.scene.node,
       this.summary,
+      this.obstacle,
       note(`${panel.note} ${hint} `, linkStatus(context.link, 'to open and close nodes'))
     );
+    this.obstacle.setAttribute('role', 'status');
     this.listen();
     this.adopt(panel, tables);
   }
 
   private listen(): void {
     const { surface } = this.scene;
+    surface.addEventListener('blur', () => this.hideTooltip());
+    onKeys(surface, {
+      escape: () => this.click(undefined),
+      '+': () => this.zoom(1.3),
+      '-': () => this.zoom(1 / 1.3)
+    });
     onDrag(surface, () => {
       const { x, y } = this.origin ?? { x: 0, y: 0 };
       return {
@@ -205,32 +229,93 @@ class Graph implements PanelView {
 
   private explain(at: Point): Child[] | null {
     const row = this.nodeAt(at);
-    if (row === undefined) {
-      return null;
-    }
+    return row === undefined ? null : this.about(row);
+  }
+
+  private about(row: number): Child[] {
     const module = element('div', 'asc-faint', this.nodes.text('module', row));
     return [element('b', '', this.nodes.text('name', row)), module, this.figures(row)];
   }
 
+  private hideTooltip(): void {
+    this.scene.showTooltip({ x: 0, y: 0 }, null);
+  }
+
+  private currentRow(): number {
+    return this.nodes.rows().find(row => this.nodes.number('key', row) === this.current) ?? 0;
+  }
+
+  private move(move: Move): void {
+    const { nodes, scene } = this;
+    const [along, across] = this.layout.is_flow ? ['y', 'x'] : ['x', 'y'];
+    const slots = nodes.rows().map(row => {
+      const at = nodes.number(across, row);
+      return { row, layer: nodes.number(along, row), from: at, to: at };
+    });
+    const here = slots[this.currentRow()];
+    if (!here) {
+      return;
+    }
+    // In a tree, a neighbour's child may lie nearer than the node's own.
+    const [own, other] = move === 'inner' ? ['key', 'parent'] : ['parent', 'key'];
+    const kin = slots.filter(({ row }) => nodes.number(other, row) === nodes.number(own, here.row));
+    const followsEdge = (move === 'inner' || move === 'outer') && kin.length > 0;
+    const { row } = moved(followsEdge ? kin : slots, here, move);
+    const [{ x, y }, half] = [this.centre(row), this.halfSize()];
+    const shift = (at: number, margin: number, size: number): number =>
+      clamp(at, margin + 8, size - margin - 8) - at;
+    this.current = nodes.number('key', row);
+    this.moveTo(
+      (this.origin?.x ?? 0) + shift(x, half.x, scene.width),
+      (this.origin?.y ?? 0) + shift(y, half.y, scene.height)
+    );
+    this.markCurrent();
+    scene.showTooltip(this.centre(row), this.about(row));
+  }
+
+  private markCurrent(): void {
+    const row = this.currentRow();
+    const [{ x, y }, half, key] = [
+      this.centre(row),
+      this.halfSize(),
+      this.nodes.number('key', row)
+    ];
+    const [dx, dy] = [half.x + 4, half.y + 4];
+    this.cursor.mark({
+      key,
+      name: `${this.nodes.text('name', row)}, ${this.figures(row)}`,
+      box: { left: x - dx, top: y - dy, width: 2 * dx, height: 2 * dy },
+      states: {
+        selected: key === this.selected,
+        expanded: this.nodes.number('children', row) ? this.isOpen(key) : undefined
+      }
+    });
+  }
+
   private async click(row: number | undefined): Promise<void> {
+    this.hideTooltip();
+    fill(this.obstacle);
     this.selected = row === undefined ? -1 : this.nodes.number('key', row);
     this.scene.redraw();
     if (row === undefined) {
       fill(this.summary);
+      await setFocus(this.context, { on: 'nothing' });
       return;
     }
-    const focus = { on: 'node', node: this.selected };
+    this.current = this.selected;
+    const focus: Focus = { on: 'node', node: this.selected };
     const drill = button('asc-action', 'Show its operators', () => drillDown(this.context, focus));
     const name = element('b', '', this.nodes.text('name', row));
     fill(this.summary, name, ` ${this.figures(row)}`, this.context.has('operators') && drill);
     if (this.nodes.number('children', row)) {
       await this.toggle(this.selected, this.centre(row));
     }
-    await this.context.link.ask('focus', focus);
+    await setFocus(this.context, focus);
   }
 
   /** `anchor` is where the node is now, and where it or its first child should stay. */
   private async toggle(key: number, anchor?: Point): Promise<void> {
+    fill(this.obstacle);
     const closed = new Set([key]);
     // Parents come first.
     for (const { key: inner, parent } of this.layout.opened) {
@@ -240,17 +325,19 @@ class Graph implements PanelView {
     }
     const keys = this.layout.opened.map(opened => opened.key);
     const opened = this.isOpen(key) ? keys.filter(other => !closed.has(other)) : [...keys, key];
-    const answer = await this.context.link.ask<GraphScene & { refusal?: string }>('graph', {
+    const { link } = this.context;
+    const answer = await link.ask<GraphScene & { refusal?: string }>('graph', {
       opened
     });
     if (answer?.refusal) {
-      fill(this.summary, answer.refusal);
+      this.obstacle.textContent = answer.refusal;
     } else if (answer) {
       this.adopt(answer, answer.tables);
       const rows = this.nodes.rows();
       const row = rows.find(at =>
         [this.nodes.number('key', at), this.nodes.number('parent', at)].includes(key)
       );
+      this.current = this.nodes.number('key', row ?? 0);
       const now = this.centre(row ?? 0);
       const wanted = anchor ?? { x: this.scene.width / 2, y: this.scene.height / 2 };
       // Leave room for the children, which a tree puts to the right.
@@ -258,6 +345,9 @@ class Graph implements PanelView {
         ? wanted.x
         : Math.min(wanted.x, this.scene.width - 3.6 * this.halfSize().x);
       this.moveTo((this.origin?.x ?? 0) + x - now.x, (this.origin?.y ?? 0) + wanted.y - now.y);
+    } else if (!link.error) {
+      const verb = this.isOpen(key) ? 'close' : 'open';
+      this.obstacle.textContent = `This node cannot ${verb} without the Jupyter kernel that made this output.`;
     }
   }
 
@@ -275,6 +365,7 @@ class Graph implements PanelView {
     this.edges.rows().forEach(row => this.drawEdge(picture, row));
     const largest = this.largest() || 1;
     this.nodes.rows().forEach(row => this.drawNode(picture, row, largest));
+    this.markCurrent();
     this.scene.node.dataset.nodes = String(this.nodes.length);
   }
 

@@ -1,17 +1,19 @@
 /** The source, with a heat bar for each thing that a line cost. */
 import { type Context, drillDown, type PanelView } from '../core/context';
 import { element, note, styled, titled } from '../core/dom';
+import { rove } from '../core/keys';
 import type { HeatCell, LinesPanel } from '../core/payload';
 
 export function linesView(panel: LinesPanel, context: Context): PanelView {
   const rows = new Map<string, HTMLElement>();
 
-  function heat(cells: HeatCell[]): HTMLElement[] {
-    return panel.measures.map(({ color }, at) => {
+  function heat(cells: HeatCell[]): HTMLElement {
+    const figures = panel.measures.map(({ color }, at) => {
       const [text, length] = cells[at] ?? ['', 0];
       const bar = { width: `${length * 100}%`, backgroundColor: color };
       return element('span', 'asc-heat', length > 0 && styled(element('i', ''), bar), text);
     });
+    return element('span', 'asc-heats', ...figures);
   }
 
   function choose(key: string): HTMLElement | undefined {
@@ -25,7 +27,7 @@ export function linesView(panel: LinesPanel, context: Context): PanelView {
       'div',
       'asc-line asc-line-head',
       titled(element('b', 'asc-code', name), name),
-      ...headings
+      element('span', 'asc-heats', ...headings)
     );
     const body = lines.map(({ number, text, cells }, at) => {
       const key = `${name}:${number}`;
@@ -35,7 +37,7 @@ export function linesView(panel: LinesPanel, context: Context): PanelView {
         'asc-line',
         element('span', 'asc-number', String(number)),
         titled(element('span', 'asc-code', code), has_text ? text.trim() : key),
-        ...heat(cells)
+        cells.length > 0 && heat(cells)
       );
       row.classList.toggle(
         'asc-after-gap',
@@ -58,9 +60,17 @@ export function linesView(panel: LinesPanel, context: Context): PanelView {
     'div',
     'asc-lines asc-scroll',
     ...panel.files.flatMap(fileNodes),
-    panel.rest.length > 0 && element('div', 'asc-line asc-line-rest', rest, ...heat(panel.rest))
+    panel.rest.length > 0 && element('div', 'asc-line asc-line-rest', rest, heat(panel.rest))
   );
   let opening = rows.get(panel.heaviest ?? '');
+  const stopAt = rove([...rows.values()], ['arrowup', 'arrowdown']);
+  stopAt(opening);
+
+  function showLine(file: string, line: number): void {
+    const row = choose(`${file}:${line}`);
+    row?.scrollIntoView({ block: 'nearest' });
+    row?.focus({ preventScroll: true });
+  }
 
   /** A long file opens on its heaviest line. Only the list scrolls, not the notebook. */
   function shown(): void {
@@ -74,6 +84,6 @@ export function linesView(panel: LinesPanel, context: Context): PanelView {
   return {
     node: element('div', '', list, note(panel.note)),
     shown,
-    showLine: (file, line) => choose(`${file}:${line}`)?.scrollIntoView({ block: 'nearest' })
+    showLine
   };
 }

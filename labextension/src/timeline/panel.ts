@@ -2,12 +2,13 @@
 import { savedTables, Table } from '../core/columns';
 import { type Context, linkStatus, type PanelView } from '../core/context';
 import { clamp, element, note, tool } from '../core/dom';
+import { onCardKeys, onKeys } from '../core/keys';
 import { type Drag, onDrag, onWheel, type Point, pointIn } from '../core/page';
 import type { TimePanel } from '../core/payload';
 import type { Picture } from '../core/picture';
 import { Scene } from '../core/scene';
 import { Finder } from './finder';
-import { Lanes } from './lanes';
+import { Lanes, ROW_PX } from './lanes';
 import { type Marks, Painter } from './painter';
 import { Ruler } from './ruler';
 import { Selection } from './selection';
@@ -59,7 +60,9 @@ class TimeView implements PanelView {
     this.lanes = new Lanes(panel.groups, this.fitHeight.bind(this));
     this.store = new Store(tables, link, redraw);
     this.painter = new Painter(viewport, this.lanes, this.store, this.marks);
-    this.ruler = new Ruler(viewport, this.store);
+    this.ruler = new Ruler(viewport, this.store, ({ step, left, right }) =>
+      this.selection.stretch([left, right], `Step ${step}`)
+    );
     this.scene = new Scene(signal, this.compose.bind(this), at => this.painter.explain(at));
     this.selection = new Selection(
       context,
@@ -228,6 +231,7 @@ class TimeView implements PanelView {
     const { surface } = this.scene;
     const focus = (): void => surface.focus({ preventScroll: true });
     surface.tabIndex = 0;
+    surface.setAttribute('role', 'application');
     surface.ariaLabel = `${this.panel.title}. ${HELP}`;
     for (const type of ['pointerenter', 'focusin', 'pointerdown']) {
       this.node.addEventListener(type, () => {
@@ -246,12 +250,7 @@ class TimeView implements PanelView {
     });
     onDrag(this.ruler.node, () => ({
       ...this.selectingDrag(),
-      click: at => {
-        const step = this.ruler.stepAt(this.moment(at));
-        if (step) {
-          void this.selection.stretch([step.left, step.right], `Step ${step.step}`);
-        }
-      }
+      click: at => this.ruler.click(this.moment(at))
     }));
     onWheel(surface, this.context.signal, (event, x, y) => {
       const sideways = event.shiftKey ? x + y : x;
@@ -272,34 +271,41 @@ class TimeView implements PanelView {
   }
 
   private listenToKeys(): void {
-    const { viewport } = this;
-    const actions: Record<string, (() => unknown) | undefined> = {
+    const { viewport, lanes, finder, scene } = this;
+    const actions: Record<string, () => unknown> = {
       w: () => viewport.zoom(0.75, this.pointerShare),
       s: () => viewport.zoom(1 / 0.75, this.pointerShare),
       a: () => viewport.pan(-0.12),
       d: () => viewport.pan(0.12),
       f: () => this.selection.zoomTo(),
       '0': () => viewport.reset(),
-      '/': () => this.finder?.input.focus(),
+      '/': () => finder?.input.focus(),
       escape: () => {
         this.selection.clear();
-        this.finder?.clear();
+        finder?.clear();
       }
     };
-    const onKey = (event: KeyboardEvent): void => {
-      const action = actions[event.key.toLowerCase()];
-      const isOurs =
-        event.target instanceof Node &&
-        this.node.contains(event.target) &&
-        event.target !== this.finder?.input;
-      if (action && isOurs && !(event.ctrlKey || event.metaKey || event.altKey)) {
-        event.preventDefault();
-        event.stopPropagation();
+    const touching = Object.entries(actions).map(([key, action]) => {
+      const touch = (): void => {
+        this.isTouched = true;
         action();
-      }
-    };
-    // Keys are taken before the notebook sees them: there, A adds a cell and D twice deletes one.
-    window.addEventListener('keydown', onKey, { capture: true, signal: this.context.signal });
+      };
+      return [key, touch] as const;
+    });
+    onCardKeys(this.node, Object.fromEntries(touching));
+    onKeys(scene.surface, {
+      arrowleft: actions.a,
+      arrowright: actions.d,
+      arrowup: () => lanes.node.scrollBy(0, -3 * ROW_PX),
+      arrowdown: () => lanes.node.scrollBy(0, 3 * ROW_PX)
+    });
+    if (finder) {
+      const leave = (): void => {
+        finder.clear();
+        scene.surface.focus({ preventScroll: true });
+      };
+      onKeys(finder.input, { escape: leave });
+    }
   }
 
   private listenToDrillDown(): void {

@@ -1,15 +1,23 @@
 /** The time axis and the steps, above the lanes. */
+import { Cursor, type Move, moved } from '../core/cursor';
 import { clamp, element, fill, styled, titled } from '../core/dom';
 import { formatMoment, formatNs, roundStep } from '../core/units';
 import type { Store } from './store';
 import type { Stretch, Viewport } from './viewport';
 
 const NARROWEST_STEP_PX = 6;
+const ALL_TIME = { start: -Infinity, end: Infinity };
+// Where the style sheet puts the steps.
+const STEP_ROW = { top: 17, height: 17 };
 
 export interface Step {
   step: number;
   left: number;
   right: number;
+}
+
+function nameOf({ step, left, right }: Step): string {
+  return `Step ${step} · ${formatNs(right - left)}`;
 }
 
 function tickStep(viewport: Viewport, width: number): number {
@@ -27,7 +35,7 @@ export function ticksOf(viewport: Viewport, width: number): number[] {
   );
 }
 
-function allSteps(store: Store, { start, end }: Viewport): Step[] {
+function allSteps(store: Store, { start, end }: { start: number; end: number }): Step[] {
   const steps = store.steps(start, end);
   return steps
     .rows()
@@ -46,15 +54,38 @@ export function stepsInView(store: Store, viewport: Viewport, width: number): St
 }
 
 export class Ruler {
-  readonly node = element('div', 'asc-ruler');
+  private readonly marks = element('div', 'asc-ruler-marks');
+  readonly node = element('div', 'asc-ruler', this.marks);
+  /** Null if the capture has no steps. */
+  private readonly cursor: Cursor | null = null;
+  private current: Step | undefined;
+  private width = 0;
+  private selected: Stretch | null = null;
 
   constructor(
     private readonly viewport: Viewport,
-    private readonly store: Store
-  ) {}
+    private readonly store: Store,
+    private readonly choose: (step: Step) => unknown
+  ) {
+    if (store.snapshot.steps.length) {
+      this.marks.setAttribute('aria-hidden', 'true');
+      this.cursor = new Cursor(this.node, {
+        role: 'listbox',
+        label: 'Steps',
+        move: move => this.move(move),
+        choose: () => this.current && choose(this.current)
+      });
+      this.node.setAttribute('aria-orientation', 'horizontal');
+    }
+  }
 
-  stepAt(ns: number): Step | undefined {
-    return allSteps(this.store, this.viewport).find(({ left, right }) => left <= ns && ns <= right);
+  click(ns: number): void {
+    const steps = allSteps(this.store, this.viewport);
+    const step = steps.find(({ left, right }) => left <= ns && ns <= right);
+    if (step) {
+      this.point(step);
+      this.choose(step);
+    }
   }
 
   draw(width: number, selected: Stretch | null): void {
@@ -70,7 +101,7 @@ export class Ruler {
       );
     const [all, shown] = [allSteps(this.store, viewport), stepsInView(this.store, viewport, width)];
     const steps = shown.map(({ step: id, left, right }) => {
-      const [text, room] = [`Step ${id} · ${formatNs(right - left)}`, x(right) - x(left)];
+      const [text, room] = [nameOf({ step: id, left, right }), x(right) - x(left)];
       const node = element('span', 'asc-step', room > 110 ? text : room > 24 && String(id));
       return over(titled(node, `${text}. Click for its top operators.`), left, right);
     });
@@ -80,10 +111,48 @@ export class Ruler {
       steps.push(over(element('span', 'asc-step asc-steps', text), first.left, last.right));
     }
     fill(
-      this.node,
+      this.marks,
       ...ticks,
       ...steps,
       selected && over(element('span', 'asc-selected'), ...selected)
     );
+    [this.width, this.selected] = [width, selected];
+    this.point(all.find(({ left }) => left === this.current?.left) ?? first);
+  }
+
+  private point(step: Step | undefined): void {
+    const x = (ns: number): number => clamp(this.viewport.share(ns), 0, 1) * this.width;
+    const [start, end] = this.selected ?? [];
+    this.current = step;
+    this.cursor?.mark(
+      step
+        ? {
+            key: step.left,
+            name: nameOf(step),
+            box: { left: x(step.left), width: x(step.right) - x(step.left), ...STEP_ROW },
+            states: { selected: start === step.left && end === step.right }
+          }
+        : null
+    );
+  }
+
+  private move(move: Move): void {
+    const { store, viewport } = this;
+    // The snapshot has only a sample of very many steps, but the view may have them all.
+    const known = [...allSteps(store, ALL_TIME), ...allSteps(store, viewport)];
+    const slots = [...new Map(known.map(step => [step.left, step])).values()].map(step => ({
+      ...step,
+      layer: 0,
+      from: step.left,
+      to: step.right
+    }));
+    const here = slots.find(({ left }) => left === this.current?.left);
+    const step = here ? moved(slots, here, move) : slots[0];
+    if (step && step !== here) {
+      if (step.left < viewport.start || step.right > viewport.end) {
+        viewport.reveal([step.left, step.right]);
+      }
+      this.point(step);
+    }
   }
 }
