@@ -149,13 +149,13 @@ endef
 
 $(HOST_2_7)/.ready: pyproject.toml tests/npu/cann/without_distributed.py
 	$(CONDA_CREATE) --prefix $(abspath $(@D)) python=3.10 'pytorch=2.7.1=cpu_generic*' numpy=1.26 pip
-	$(@D)/bin/python -m pip install --quiet 'numpy<2' pytest pytest-xdist --editable .
+	$(@D)/bin/python -m pip install --quiet 'numpy<2' ipykernel pytest pytest-xdist --editable .
 	$(call install_torch_npu_2_7,3.10)
 	touch $@
 
 $(HOST_2_5)/.ready: pyproject.toml
 	$(CONDA_CREATE) --prefix $(abspath $(@D)) python=3.11 'pytorch=2.5.1=cpu_generic*' numpy=1.26 pip
-	$(@D)/bin/python -m pip install --quiet 'numpy<2' pytest pytest-xdist coverage --editable .
+	$(@D)/bin/python -m pip install --quiet 'numpy<2' ipykernel pytest pytest-xdist coverage --editable .
 	touch $@
 
 # It records without this package, and its `python3` is of another minor version than any of ours.

@@ -57,7 +57,7 @@ const card = {
 await Promise.all([
   build({ ...card, ...withBokeh, outfile: `${BUILT}/card.js` }),
   build({ ...card, plugins: [without(/\/bokeh$/)], outfile: `${BUILT}/tables.js` }),
-  build({ ...common, entryPoints: ['src/standalone/loader.ts'], outfile: `${BUILT}/loader.js` }),
+  build({ ...common, entryPoints: ['src/standalone/loader.ts', 'src/standalone/drill.ts'], outdir: BUILT }),
   build({
     ...common,
     ...withBokeh,

@@ -2,8 +2,10 @@
 import { adviceList, firstAdvice } from './panels/advice';
 import type { Context, Destination, PanelView } from './core/context';
 import { button, element, fill, prose } from './core/dom';
+import { hasFocus } from './core/focus';
 import { flameView } from './panels/flame';
 import { graphView } from './panels/graph';
+import { guardKeys, rove } from './core/keys';
 import { linesView } from './panels/lines';
 import { type Host, Link } from './core/link';
 import { operatorsView } from './panels/operators';
@@ -32,6 +34,7 @@ export class Card {
   private readonly viewports = new Map<string, Viewport>();
   private readonly tabs: Tab[] = [];
   private sides?: Promise<Side[]>;
+  private stopAt?: (tab: HTMLElement) => void;
 
   constructor(
     private readonly payload: Payload,
@@ -41,6 +44,7 @@ export class Card {
       this.node.append(element('div', 'asc-notice asc-notice-warning', TOO_NEW));
       return;
     }
+    guardKeys(this.node);
     const { overview, panels, tabbed } = payload;
     for (const panel of panels) {
       this.addTab(panel.kind, panel.title, () => this.viewOf(panel));
@@ -68,6 +72,11 @@ export class Card {
     const tab: Tab = { kind, label, body: element('div', `asc-panel asc-panel-${kind}`), make };
     label.role = 'tab';
     tab.body.dataset.title = title;
+    tab.body.tabIndex = -1;
+    if (this.payload.tabbed) {
+      tab.body.role = 'tabpanel';
+      tab.body.ariaLabel = title;
+    }
     this.tabs.push(tab);
     return tab;
   }
@@ -92,8 +101,10 @@ export class Card {
   }
 
   private tabList(): HTMLElement {
-    const list = element('div', 'asc-tabs', ...this.tabs.map(tab => tab.label));
+    const labels = this.tabs.map(tab => tab.label);
+    const list = element('div', 'asc-tabs', ...labels);
     list.role = 'tablist';
+    this.stopAt = rove(labels, ['arrowleft', 'arrowright'], at => labels[at]?.click());
     return list;
   }
 
@@ -106,7 +117,12 @@ export class Card {
 
   private async go(destination: Destination): Promise<PanelView | undefined> {
     const tab = this.find(destination);
-    return tab && this.show(tab);
+    const [isFollowed, view] = [hasFocus(this.node), tab && this.show(tab)];
+    // What was pressed is hidden now, and the keyboard goes on from the panel that it opened.
+    if (isFollowed) {
+      tab?.body.focus({ preventScroll: true });
+    }
+    return view;
   }
 
   /** A tab is drawn on first use. */
@@ -115,6 +131,7 @@ export class Card {
       other.label.ariaSelected = String(other === tab);
       other.body.hidden = other !== tab;
     }
+    this.stopAt?.(tab.label);
     tab.view ??= (async () => {
       try {
         const view = await tab.make();

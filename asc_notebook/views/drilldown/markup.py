@@ -19,6 +19,7 @@ from asc_notebook.views.core.plain_text import table_text
 from asc_notebook.views.core.text_table import TextTable
 from asc_notebook.views.drilldown.buttons import DOUBLE_CLICK_S
 from asc_notebook.views.drilldown.state import CALLS, TYPES, DrillState
+from asc_notebook.views.html.embedding import built
 from asc_notebook.views.html.still import still_html
 from asc_notebook.views.profile import details
 
@@ -57,7 +58,8 @@ def still_copy(state: DrillState, table: TextTable, model_id: str) -> dict[str, 
     if not table.rows:
         table.note = state.why_empty
     content = Overview(heading(state.indexes.data), notices=[Notice("info", text)])
-    html = _macros().still(Markup(still_html(content, [table])), model_id)
+    still, key_guard = Markup(still_html(content, [table])), Markup(built("drill.js"))
+    html = _macros().still(still, model_id, key_guard)
     return {"text/html": str(html), "text/plain": table_text(table)}
 
 

@@ -31,7 +31,7 @@ _WITHOUT_BOKEH = {"note", "table"}
 def script_for(payload: dict[str, Any]) -> str:
     """The code that draws this payload when `ascNotebook.show(element, payload)` is called."""
     needs_bokeh = any(panel["kind"] not in _WITHOUT_BOKEH for panel in payload["panels"])
-    return _built("card.js" if needs_bokeh else "tables.js")
+    return built("card.js" if needs_bokeh else "tables.js")
 
 
 def with_card(still: str, payload: dict[str, Any]) -> str:
@@ -41,7 +41,7 @@ def with_card(still: str, payload: dict[str, Any]) -> str:
         payload=packed(msgspec.json.encode(payload)),
         failure=tr("This is a still copy, since the interactive card could not start here."),
         note=tr("This is a still copy. Trust the notebook, or run the cell, to explore it."),
-        loader=Markup(_built("loader.js")),
+        loader=Markup(built("loader.js")),
     )
     return str(html)
 
@@ -58,7 +58,7 @@ def without_card(html: str) -> str:
 
 
 @cache
-def _built(name: str) -> str:
+def built(name: str) -> str:
     return (files("asc_notebook.views.html") / "built" / name).read_text(encoding="utf-8")
 
 

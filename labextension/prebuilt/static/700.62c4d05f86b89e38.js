@@ -1,4 +1,54 @@
-"use strict";(self.rspackChunkasc_notebook=self.rspackChunkasc_notebook||[]).push([[968],{806(a,e,r){var o=r(213),t=r.n(o),s=r(830),n=(r.n(s))()(t());n.push([a.id,`/* The fallbacks serve VS Code, and then any other page. */
+"use strict";(self.rspackChunkasc_notebook=self.rspackChunkasc_notebook||[]).push([[700],{805(a,e,r){var t=r(601),o=r.n(t),s=r(314),n=(r.n(s))()(o());n.push([a.id,`/* The saved drill-down. */
+.asc-calls > .asc-bar {
+  flex-wrap: wrap;
+}
+
+.asc-calls .asc-scroll {
+  max-height: 420px;
+  scroll-padding-top: 24px;
+}
+
+.asc-calls tbody tr:has(button) {
+  cursor: pointer;
+}
+
+.asc-calls tbody tr:has(button):hover {
+  background: var(--asc-wash);
+}
+
+.asc-calls tbody tr.asc-chosen {
+  background: var(--asc-chosen);
+}
+
+.asc-calls td > button {
+  max-width: calc(100% - 14px);
+  vertical-align: top;
+}
+
+.asc-calls-summary > b {
+  color: var(--asc-ink);
+}
+
+.asc-trail {
+  display: flex;
+  flex: 1 1 240px;
+  gap: 6px;
+  align-items: center;
+  min-width: 0;
+}
+
+.asc-trail > button {
+  flex: 0 1 auto;
+  min-width: 3em;
+  overflow: hidden;
+  text-overflow: ellipsis;
+  white-space: nowrap;
+}
+
+.asc-section.asc-lacking {
+  flex-basis: 100%;
+}
+`,""]),r.d(e,{},{A:n})},898(a,e,r){var t=r(601),o=r.n(t),s=r(314),n=(r.n(s))()(o());n.push([a.id,`/* The fallbacks serve VS Code, and then any other page. */
 .asc-card {
   --asc-ink: var(--jp-ui-font-color1, var(--vscode-editor-foreground, #1b1f24));
   --asc-faint: var(--jp-ui-font-color2, var(--vscode-descriptionForeground, #616a75));
@@ -281,8 +331,50 @@
   border-radius: 2px;
   background: #4c9be8;
 }
-`,""]),r.d(e,{},{A:n})},834(a,e,r){var o=r(213),t=r.n(o),s=r(830),n=r.n(s),i=r(806),c=r(277),p=r(859),l=n()(t());l.i(i.A),l.i(c.A),l.i(p.A),l.push([a.id,`
-`,""]),r.d(e,{},{A:l})},277(a,e,r){var o=r(213),t=r.n(o),s=r(830),n=(r.n(s))()(t());n.push([a.id,`.asc-scroll {
+`,""]),r.d(e,{},{A:n})},462(a,e,r){var t=r(601),o=r.n(t),s=r(314),n=(r.n(s))()(o());n.push([a.id,`/* The frame says that keys go to the card, and not to the notebook. */
+.asc-card:focus-within {
+  border-color: var(--asc-accent);
+  box-shadow: inset 0 0 0 1px var(--asc-accent);
+}
+
+/* The front ends have rules of their own about outlines, with selectors of any strength. */
+.asc-card:focus,
+.asc-card .asc-panel:focus,
+.asc-card .asc-surface:focus:not(:focus-visible) {
+  outline: none !important;
+}
+
+.asc-card :focus-visible {
+  outline: 2px solid var(--asc-accent) !important;
+  outline-offset: -2px !important;
+}
+
+.asc-card :is(.asc-tab, .asc-action):focus-visible {
+  border-radius: 2px;
+  outline-offset: 1px !important;
+}
+
+.asc-card [aria-activedescendant]:focus-visible {
+  outline-width: 1px !important;
+  outline-offset: -1px !important;
+}
+
+.asc-cursor {
+  position: absolute;
+  box-sizing: border-box;
+  min-width: 6px;
+  border: 2px solid var(--asc-ink);
+  border-radius: 3px;
+  box-shadow: inset 0 0 0 1px var(--asc-paper);
+  opacity: 0;
+  pointer-events: none;
+}
+
+:focus > .asc-cursor {
+  opacity: 1;
+}
+`,""]),r.d(e,{},{A:n})},646(a,e,r){var t=r(601),o=r.n(t),s=r(314),n=r.n(s),i=r(898),c=r(969),p=r(805),l=r(759),d=r(462),x=n()(o());x.i(i.A),x.i(c.A),x.i(p.A),x.i(l.A),x.i(d.A),x.push([a.id,`
+`,""]),r.d(e,{},{A:x})},969(a,e,r){var t=r(601),o=r.n(t),s=r(314),n=(r.n(s))()(o());n.push([a.id,`.asc-scroll {
   max-height: 540px;
   overflow: auto;
 }
@@ -333,6 +425,32 @@
   text-align: right;
 }
 
+.asc-table tfoot td {
+  position: sticky;
+  bottom: 0;
+  background: var(--asc-paper);
+}
+
+.asc-table .asc-sort:hover,
+.asc-table th[aria-sort] {
+  color: var(--asc-ink);
+}
+
+.asc-table .asc-more {
+  color: var(--asc-link);
+}
+
+/* The empty text after the slash keeps the mark out of the button's name. */
+.asc-table [aria-sort='ascending'] .asc-sort::after,
+.asc-table .asc-more[aria-expanded='true']::after {
+  content: ' ▴' / '';
+}
+
+.asc-table [aria-sort='descending'] .asc-sort::after,
+.asc-table .asc-more[aria-expanded='false']::after {
+  content: ' ▾' / '';
+}
+
 .asc-plot {
   min-height: 40px;
 }
@@ -354,7 +472,6 @@
 }
 
 .asc-surface {
-  outline: none !important;
   touch-action: none;
 }
 
@@ -365,7 +482,7 @@
   padding: 4px 8px;
   border: 1px solid var(--asc-rule);
   border-radius: 4px;
-  background: var(--jp-layout-color1, #fff);
+  background: var(--asc-paper);
   box-shadow: 0 2px 8px #0003;
   overflow-wrap: anywhere;
   pointer-events: none;
@@ -377,6 +494,10 @@
 
 .asc-tooltip > b {
   display: block;
+}
+
+.asc-lines {
+  container-type: inline-size;
 }
 
 .asc-line {
@@ -418,7 +539,7 @@ div.asc-line:not(.asc-line-head) > .asc-code {
   margin-top: 10px;
 }
 
-.asc-line-head > .asc-heat {
+.asc-line-head .asc-heat {
   color: var(--asc-faint);
 }
 
@@ -440,12 +561,18 @@ div.asc-line:not(.asc-line-head) > .asc-code {
   text-align: right;
 }
 
+.asc-heats {
+  display: flex;
+  flex: none;
+  gap: 6px;
+}
+
 .asc-heat {
   position: relative;
   z-index: 0;
   flex: none;
   box-sizing: border-box;
-  width: clamp(64px, 11%, 92px);
+  width: clamp(64px, 11cqw, 92px);
   padding-right: 4px;
   text-align: right;
   font-variant-numeric: tabular-nums;
@@ -458,6 +585,24 @@ div.asc-line:not(.asc-line-head) > .asc-code {
   min-width: 2px;
   border-radius: 2px;
   opacity: 0.45;
+}
+
+/* Beside the figures there would be room for only a few characters, so they go below the code. */
+@container (width < 720px) {
+  .asc-line {
+    flex-wrap: wrap;
+    row-gap: 0;
+  }
+
+  .asc-line > .asc-code {
+    overflow-wrap: anywhere;
+    white-space: pre-wrap;
+  }
+
+  .asc-heats {
+    justify-content: flex-end;
+    width: 100%;
+  }
 }
 
 .asc-graph > .asc-scene {
@@ -499,7 +644,7 @@ div.asc-line:not(.asc-line-head) > .asc-code {
   background: var(--asc-wash);
   font-size: 11px;
 }
-`,""]),r.d(e,{},{A:n})},859(a,e,r){var o=r(213),t=r.n(o),s=r(830),n=(r.n(s))()(t());n.push([a.id,`.asc-time {
+`,""]),r.d(e,{},{A:n})},759(a,e,r){var t=r(601),o=r.n(t),s=r(314),n=(r.n(s))()(o());n.push([a.id,`.asc-time {
   --asc-gutter: 178px;
 }
 
@@ -578,7 +723,7 @@ div.asc-line:not(.asc-line-head) > .asc-code {
   touch-action: none;
 }
 
-.asc-ruler > span {
+.asc-ruler-marks > span {
   position: absolute;
   box-sizing: border-box;
 }
@@ -801,4 +946,4 @@ div.asc-line:not(.asc-line-head) > .asc-code {
   text-overflow: ellipsis;
   white-space: nowrap;
 }
-`,""]),r.d(e,{},{A:n})},830(a){a.exports=function(a){var e=[];return e.toString=function(){return this.map(function(e){var r="",o=void 0!==e[5];return e[4]&&(r+="@supports (".concat(e[4],") {")),e[2]&&(r+="@media ".concat(e[2]," {")),o&&(r+="@layer".concat(e[5].length>0?" ".concat(e[5]):""," {")),r+=a(e),o&&(r+="}"),e[2]&&(r+="}"),e[4]&&(r+="}"),r}).join("")},e.i=function(a,r,o,t,s){"string"==typeof a&&(a=[[null,a,void 0]]);var n={};if(o)for(var i=0;i<this.length;i++){var c=this[i][0];null!=c&&(n[c]=!0)}for(var p=0;p<a.length;p++){var l=[].concat(a[p]);o&&n[l[0]]||(void 0!==s&&(void 0===l[5]||(l[1]="@layer".concat(l[5].length>0?" ".concat(l[5]):""," {").concat(l[1],"}")),l[5]=s),r&&(l[2]&&(l[1]="@media ".concat(l[2]," {").concat(l[1],"}")),l[2]=r),t&&(l[4]?(l[1]="@supports (".concat(l[4],") {").concat(l[1],"}"),l[4]=t):l[4]="".concat(t)),e.push(l))}},e}},213(a){a.exports=function(a){return a[1]}},284(a){var e=[];function r(a){for(var r=-1,o=0;o<e.length;o++)if(e[o].identifier===a){r=o;break}return r}function o(a,o){for(var t={},s=[],n=0;n<a.length;n++){var i=a[n],c=o.base?i[0]+o.base:i[0],p=t[c]||0,l="".concat(c," ").concat(p);t[c]=p+1;var d=r(l),x={css:i[1],media:i[2],sourceMap:i[3],supports:i[4],layer:i[5]};if(-1!==d)e[d].references++,e[d].updater(x);else{var u=function(a,e){var r=e.domAPI(e);return r.update(a),function(e){e?(e.css!==a.css||e.media!==a.media||e.sourceMap!==a.sourceMap||e.supports!==a.supports||e.layer!==a.layer)&&r.update(a=e):r.remove()}}(x,o);o.byIndex=n,e.splice(n,0,{identifier:l,updater:u,references:1})}s.push(l)}return s}a.exports=function(a,t){var s=o(a=a||[],t=t||{});return function(a){a=a||[];for(var n=0;n<s.length;n++){var i=r(s[n]);e[i].references--}for(var c=o(a,t),p=0;p<s.length;p++){var l=r(s[p]);0===e[l].references&&(e[l].updater(),e.splice(l,1))}s=c}}},535(a){var e={};a.exports=function(a,r){var o=function(a){if(void 0===e[a]){var r=document.querySelector(a);if(window.HTMLIFrameElement&&r instanceof window.HTMLIFrameElement)try{r=r.contentDocument.head}catch(a){r=null}e[a]=r}return e[a]}(a);if(!o)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");o.appendChild(r)}},920(a){a.exports=function(a){var e=document.createElement("style");return a.setAttributes(e,a.attributes),a.insert(e,a.options),e}},92(a,e,r){a.exports=function(a){var e=r.nc;e&&a.setAttribute("nonce",e)}},349(a){a.exports=function(a){if("u"<typeof document)return{update:function(){},remove:function(){}};var e=a.insertStyleElement(a);return{update:function(r){var o,t,s;o="",r.supports&&(o+="@supports (".concat(r.supports,") {")),r.media&&(o+="@media ".concat(r.media," {")),(t=void 0!==r.layer)&&(o+="@layer".concat(r.layer.length>0?" ".concat(r.layer):""," {")),o+=r.css,t&&(o+="}"),r.media&&(o+="}"),r.supports&&(o+="}"),(s=r.sourceMap)&&"u">typeof btoa&&(o+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(s))))," */")),a.styleTagTransform(o,e,a.options)},remove:function(){var a;null===(a=e).parentNode||a.parentNode.removeChild(a)}}}},413(a){a.exports=function(a,e){if(e.styleSheet)e.styleSheet.cssText=a;else{for(;e.firstChild;)e.removeChild(e.firstChild);e.appendChild(document.createTextNode(a))}}},619(a,e,r){var o=r(284),t=r.n(o),s=r(349),n=r.n(s),i=r(535),c=r.n(i),p=r(92),l=r.n(p),d=r(920),x=r.n(d),u=r(413),h=r.n(u),f=r(834),g={};g.styleTagTransform=h(),g.setAttributes=l(),g.insert=c().bind(null,"head"),g.domAPI=n(),g.insertStyleElement=x(),t()(f.A,g),f.A&&f.A.locals&&f.A.locals}}]);
+`,""]),r.d(e,{},{A:n})},314(a){a.exports=function(a){var e=[];return e.toString=function(){return this.map(function(e){var r="",t=void 0!==e[5];return e[4]&&(r+="@supports (".concat(e[4],") {")),e[2]&&(r+="@media ".concat(e[2]," {")),t&&(r+="@layer".concat(e[5].length>0?" ".concat(e[5]):""," {")),r+=a(e),t&&(r+="}"),e[2]&&(r+="}"),e[4]&&(r+="}"),r}).join("")},e.i=function(a,r,t,o,s){"string"==typeof a&&(a=[[null,a,void 0]]);var n={};if(t)for(var i=0;i<this.length;i++){var c=this[i][0];null!=c&&(n[c]=!0)}for(var p=0;p<a.length;p++){var l=[].concat(a[p]);t&&n[l[0]]||(void 0!==s&&(void 0===l[5]||(l[1]="@layer".concat(l[5].length>0?" ".concat(l[5]):""," {").concat(l[1],"}")),l[5]=s),r&&(l[2]&&(l[1]="@media ".concat(l[2]," {").concat(l[1],"}")),l[2]=r),o&&(l[4]?(l[1]="@supports (".concat(l[4],") {").concat(l[1],"}"),l[4]=o):l[4]="".concat(o)),e.push(l))}},e}},601(a){a.exports=function(a){return a[1]}},72(a){var e=[];function r(a){for(var r=-1,t=0;t<e.length;t++)if(e[t].identifier===a){r=t;break}return r}function t(a,t){for(var o={},s=[],n=0;n<a.length;n++){var i=a[n],c=t.base?i[0]+t.base:i[0],p=o[c]||0,l="".concat(c," ").concat(p);o[c]=p+1;var d=r(l),x={css:i[1],media:i[2],sourceMap:i[3],supports:i[4],layer:i[5]};if(-1!==d)e[d].references++,e[d].updater(x);else{var u=function(a,e){var r=e.domAPI(e);return r.update(a),function(e){e?(e.css!==a.css||e.media!==a.media||e.sourceMap!==a.sourceMap||e.supports!==a.supports||e.layer!==a.layer)&&r.update(a=e):r.remove()}}(x,t);t.byIndex=n,e.splice(n,0,{identifier:l,updater:u,references:1})}s.push(l)}return s}a.exports=function(a,o){var s=t(a=a||[],o=o||{});return function(a){a=a||[];for(var n=0;n<s.length;n++){var i=r(s[n]);e[i].references--}for(var c=t(a,o),p=0;p<s.length;p++){var l=r(s[p]);0===e[l].references&&(e[l].updater(),e.splice(l,1))}s=c}}},659(a){var e={};a.exports=function(a,r){var t=function(a){if(void 0===e[a]){var r=document.querySelector(a);if(window.HTMLIFrameElement&&r instanceof window.HTMLIFrameElement)try{r=r.contentDocument.head}catch(a){r=null}e[a]=r}return e[a]}(a);if(!t)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");t.appendChild(r)}},540(a){a.exports=function(a){var e=document.createElement("style");return a.setAttributes(e,a.attributes),a.insert(e,a.options),e}},56(a,e,r){a.exports=function(a){var e=r.nc;e&&a.setAttribute("nonce",e)}},825(a){a.exports=function(a){if("u"<typeof document)return{update:function(){},remove:function(){}};var e=a.insertStyleElement(a);return{update:function(r){var t,o,s;t="",r.supports&&(t+="@supports (".concat(r.supports,") {")),r.media&&(t+="@media ".concat(r.media," {")),(o=void 0!==r.layer)&&(t+="@layer".concat(r.layer.length>0?" ".concat(r.layer):""," {")),t+=r.css,o&&(t+="}"),r.media&&(t+="}"),r.supports&&(t+="}"),(s=r.sourceMap)&&"u">typeof btoa&&(t+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(s))))," */")),a.styleTagTransform(t,e,a.options)},remove:function(){var a;null===(a=e).parentNode||a.parentNode.removeChild(a)}}}},113(a){a.exports=function(a,e){if(e.styleSheet)e.styleSheet.cssText=a;else{for(;e.firstChild;)e.removeChild(e.firstChild);e.appendChild(document.createTextNode(a))}}},959(a,e,r){var t=r(72),o=r.n(t),s=r(825),n=r.n(s),i=r(659),c=r.n(i),p=r(56),l=r.n(p),d=r(540),x=r.n(d),u=r(113),h=r.n(u),f=r(646),b={};b.styleTagTransform=h(),b.setAttributes=l(),b.insert=c().bind(null,"head"),b.domAPI=n(),b.insertStyleElement=x(),o()(f.A,b),f.A&&f.A.locals&&f.A.locals}}]);
