@@ -112,7 +112,7 @@ def test_arrows_and_enter_open_a_graph_node(lab, tmp_path):
     lab.page.keyboard.press("Enter")
     expect(ring).to_have_attribute("aria-expanded", "true")
     # Two products of 200 µs.
-    goes(card, nodes, ("ArrowRight", ""), ("Home", "aten::mm, 400 µs"), ("Enter", "aten::mm"))
+    goes(card, nodes, ("ArrowRight", ""), ("End", "aten::mm, 400 µs"), ("Enter", "aten::mm"))
     lab.page.keyboard.press("Tab")
     expect(card.root.get_by_role("button", name="Show its operators")).to_be_focused()
     lab.page.keyboard.press("Enter")

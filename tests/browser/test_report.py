@@ -1,7 +1,10 @@
 """Exported reports, opened from disk with the network blocked."""
 
+from playwright.sync_api import expect
+
 import asc_notebook as an
 from tests.support.captures import ALEXNET
+from tests.support.card import Card
 from tests.support.synthetic.awkward_names import NAMES, awkward_profile
 
 
@@ -38,8 +41,9 @@ def test_the_report_of_a_real_capture_zooms_and_drills_down(offline_page, real, 
     assert "53.7 µs" in call.inner_text()
     call.click()
     # That kernel starts 17.9 ms into the step.
-    page.locator(".asc-tick:visible", has_text="17.").first.wait_for()
-    assert all(tick.startswith("17.") for tick in ticks(page))
+    expect(page.locator(".asc-inspector")).to_contain_text("Start17.9")
+    start, end = Card(page).window()
+    assert 16e6 < start < 17.9e6 < end < 19e6
     open_every_tab(page)
     assert "hcom_allReduce__586_0_1" in page.locator(".asc-panel-advice").inner_text()
 

@@ -47,7 +47,7 @@ def test_our_error_is_a_message_and_stops_run_all(lab, tmp_path):
 
 def test_an_exported_notebook_ranks_what_its_capture_has(lab, tmp_path):
     an.load(torch_npu_tables(tmp_path, paper_job())).export(lab.folder / "analysis.ipynb")
-    lab.open("analysis.ipynb", with_kernel=False)
+    lab.open("analysis.ipynb")
     notebook = lab.page.locator(".jp-Notebook:visible")
     # Two steps with 200 and 300 µs of MatMul each.
     expect(notebook.locator(".dataframe tr", has_text="MatMul").first).to_contain_text("1000.0")

@@ -44,7 +44,7 @@ def opened(page, file):
 
 
 def rows(card):
-    return card.root.locator(".asc-panel-operators tbody tr, .asc-panel-calls tbody tr")
+    return card.root.locator(".asc-panel-operators tbody tr")
 
 
 def expect_totals(card, *wanted):
@@ -100,8 +100,8 @@ def test_the_filter_finds_modules_and_printed_shapes(offline_page, alexnet_repor
     card = opened(offline_page, alexnet_report)
     card.tab("Operators")
     table = read_rows(captures / ALEXNET / OUTPUT / "kernel_details.csv")
-    shaped = sum("32,3,224,224" in row["Input Shapes"] + row["Output Shapes"] for row in table)
-    for text, count in (("Conv2d_0", 10), ("32×3×224×224", shaped)):
+    shaped = sum("32,3,224,224" in row["Input Shapes"] for row in table)
+    for text, count in (("Conv2d_0", 10), ("32×3×224×224 FLOAT NCHW", shaped)):
         card.root.get_by_label("Filter").fill(text)
         assert kernel_count(card) == count > 0
 
@@ -138,7 +138,7 @@ def test_a_frame_and_a_node_have_the_calls_of_their_path_only(offline_page, tmp_
     card.tab("Flame graph")
     card.drawn()
     # `aten::linear` is the last 30 µs of the 330 µs.
-    card.scene.click(position={"x": card.scene.bounding_box()["width"] - 10, "y": 30})
+    card.scene.click(position={"x": card.scene.bounding_box()["width"] - 10, "y": 50})
     card.press("All its calls")
     expect_totals(card, ("MatMul", "2", "30.0 µs"))
     card.press("Host operators")

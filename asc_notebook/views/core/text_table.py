@@ -68,7 +68,7 @@ class TextTable(msgspec.Struct):
             row = [more_label(total - most), *sums]
             shown.append(row + [""] * (len(self.columns) - len(row)))
         order[:most] = sorted(order[:most])
-        fold = Fold(self.rows[most:], total - most, sums is not None, order)
+        fold = Fold(self.rows[most:], int(total - most), sums is not None, order)
         return replace(self, rows=shown, fold=fold)
 
     def without_blank_columns(self) -> "TextTable":

@@ -32,7 +32,7 @@ export interface Context {
 export function remedy(link: Link): string {
   return link.hasHost
     ? 'run the cell again'
-    : 'no Jupyter kernel answers here, so use prof.select(…) or prof.explore() in a notebook';
+    : 'this card cannot ask a Jupyter kernel, so use prof.explore() or prof.select(…) in a cell';
 }
 
 /** Says when the Jupyter kernel is slow, absent or failing; `without` is what its absence costs. */

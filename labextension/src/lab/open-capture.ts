@@ -9,7 +9,7 @@ import {
 } from '@jupyterlab/docregistry';
 import { NotebookActions, type NotebookPanel } from '@jupyterlab/notebook';
 import type { Contents } from '@jupyterlab/services';
-import type { LabIcon } from '@jupyterlab/ui-components';
+import { type LabIcon, Toolbar } from '@jupyterlab/ui-components';
 import { Widget } from '@lumino/widgets';
 
 const FILE_TYPE = 'npuprof';
@@ -105,7 +105,8 @@ class HandOverFactory extends ABCWidgetFactory<DocumentWidget> {
   }
 
   protected createNewWidget(context: DocumentRegistry.Context): DocumentWidget {
-    const widget = new DocumentWidget({ context, content: new Widget() });
+    // The default toolbar would go on arranging itself after it is gone.
+    const widget = new DocumentWidget({ context, content: new Widget(), toolbar: new Toolbar() });
     void openCapture(this.app, context.path);
     // A document that got ready would be copied to a checkpoint, and could be saved over the file.
     queueMicrotask(() => widget.dispose());

@@ -86,7 +86,7 @@ export function savedSpan(
   ];
   return {
     spot,
-    details: call ? callDetails(spot, ...call) : { title: spot.name, facts: times(spot) },
+    details: call ? callDetails(spot, launcher, ...call) : { title: spot.name, facts: times(spot) },
     is_call: Boolean(call),
     is_scope: lane?.is_scope,
     launcher,
@@ -103,7 +103,7 @@ function times({ left, right }: Spot): [string, string][] {
   ];
 }
 
-function callDetails(spot: Spot, side: Side, row: number): Details {
+function callDetails(spot: Spot, launcher: Spot | null, side: Side, row: number): Details {
   const { calls, about } = side;
   const [step, time] = [calls.number('step', row), calls.number('time', row)];
   const tensors = (...columns: string[]): string => {
@@ -129,11 +129,13 @@ function callDetails(spot: Spot, side: Side, row: number): Details {
   ];
   const [lines, line] = [side.table('lines'), calls.number('line', row)];
   const caller = calls.text('caller', row);
+  // The link leads to the launching call, which may lie inside the operator that was saved.
+  const inner = launcher && !caller.startsWith(launcher.name) ? launcher.name : '';
   return {
     title: spot.name,
     facts: [...times(spot), ...facts.filter((fact): fact is [string, string] => Boolean(fact[1]))],
     scope: side.word('module', row),
-    callers: caller ? [caller] : [],
+    callers: [caller, inner].filter(Boolean),
     place:
       line >= 0
         ? { file: lines.text('file', line), line: lines.number('line', line), text: '' }

@@ -16,6 +16,8 @@ PROGRAM = os.environ.get("ASC_NOTEBOOK_CODE_SERVER")
 SETTINGS = {
     "workbench.colorTheme": "Default Dark Modern",
     "workbench.startupEditor": "none",
+    # Until its extensions have started, VS Code would open a notebook as text.
+    "workbench.editorAssociations": {"*.ipynb": "jupyter-notebook"},
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "chat.disableAIFeatures": True,
 }
@@ -31,8 +33,9 @@ def vs_code(browser, file):
     address = f"http://127.0.0.1:{port}"
     command = [PROGRAM, f"--bind-addr=127.0.0.1:{port}", f"--user-data-dir={home}"]
     command += ["--disable-telemetry", "--disable-update-check", "--disable-workspace-trust"]
-    environment = {"PATH": os.environ["PATH"], "HOME": str(home), "PASSWORD": password}
-    environment["EXTENSIONS_GALLERY"] = "{}"
+    # Its own Node lies beside it.
+    path = os.pathsep.join([os.path.dirname(PROGRAM), os.environ["PATH"]])
+    environment = {"PATH": path, "HOME": str(home), "PASSWORD": password, "EXTENSIONS_GALLERY": "{}"}
     with (
         serving(command, file.parent, environment, f"{address}/healthz"),
         browser.new_context(viewport={"width": 1400, "height": 1400}) as context,
