@@ -77,8 +77,8 @@ def test_after_any_click_the_keys_move_the_timeline_and_not_the_cells(lab, captu
 
     card.root.get_by_label("Search spans").click()
     press(lab.page, "Control+s")
-    file = lab.folder / f"keys-{drawn_by}.ipynb"
-    eventually(lambda: nbformat.read(file, 4).cells[1].outputs)
+    expect(lab.page.get_by_text("Saving completed")).to_be_visible()
+    assert nbformat.read(lab.folder / f"keys-{drawn_by}.ipynb", 4).cells[1].outputs
 
     card.tab("Timeline")
     press(lab.page, "Shift+Enter")
