@@ -167,6 +167,10 @@ class LabPage:
             self.command("docmanager:open", path=name, kernelPreference={"shouldStart": False})
         self.page.wait_for_selector("#jupyterlab-splash", state="detached")
 
+    def open_classic(self, name):
+        """Only JupyterLab 3 serves the classic Notebook too."""
+        self.page.goto(f"{self._address}/nbclassic/notebooks/{name}?token={self._token}")
+
     def open_launcher(self):
         self.page.goto(f"{self._address}/lab?token={self._token}&reset")
         self.page.wait_for_selector(".jp-Launcher")

@@ -1,11 +1,13 @@
-"""The wheel on a host that has JupyterLab 3, as ModelArts does."""
+"""The wheel on a host that has JupyterLab 3 and the classic Notebook, as ModelArts does."""
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.front_ends.visits import explore
 from tests.release.install.environment import new_environment
-from tests.release.synthetic import synthetic_capture
 from tests.release.visit import visit_lab
+from tests.support.card import Card, show
+from tests.support.synthetic.profiles import three_launches
 
 HOSTS = {
     "ipywidgets 8": ["ipywidgets==8.0.7"],
@@ -21,13 +23,18 @@ def test_its_jupyterlab_and_its_widgets_stay_and_work(widgets, distributions, tm
         host.install(distributions[1])
         assert before.items() <= host.installed().items()
         host.run("pip", "check")
-        capture = synthetic_capture(host.work / "capture")
+        capture = three_launches(host.work)
 
-        def explore(lab):
-            cell = f"import asc_notebook as an\nan.load({str(capture)!r}).explore()"
-            lab.new_notebook("old.ipynb", cell)
-            output = lab.run_cell(0)
-            output.get_by_role("button", name="MatMulV2").click()
-            expect(output).to_contain_text("Input shapes")
+        def use(lab):
+            explore(show(lab, "old", capture, "prof.explore()"))
+            output = lab.run_cell(1)
+            output.get_by_role("button", name="MatMul").click()
+            expect(output.locator(".asc-drill")).to_contain_text("Input shapes")
+            assert len(lab.sources()) == 2
 
-        visit_lab(host.work, explore, python=host.python)
+            lab.command("docmanager:save")
+            lab.open_classic("old.ipynb")
+            explore(Card(lab.page))
+            expect(lab.page.locator(".code_cell")).to_have_count(2)
+
+        visit_lab(host.work, use, python=host.python)
