@@ -91,9 +91,8 @@ def test_a_notebook_is_the_users_once_it_has_a_cell_of_theirs(awkward, tmp_path)
     file = tmp_path / "analysis.ipynb"
     nbformat.write(new_notebook(cells=[new_code_cell("prof.export('analysis.ipynb')")]), file)
     assert_protected(awkward, file, "notebook with cells")
-    notebook = nbformat.read(file, 4)
     # This is how release 0.1.0 left it, after a run to its end.
-    del notebook.metadata.asc_notebook["cells_sha256"]
+    notebook = nbformat.read(KEPT / "cpu.ipynb", 4)
     notebook.cells.append(new_code_cell(""))
     nbformat.write(notebook, file)
     notebook = nbformat.read(awkward.export(file), 4)

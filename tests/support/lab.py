@@ -48,6 +48,8 @@ def running_lab(folder, python=None, extension=True):
     (home / "labextensions").mkdir(parents=True)
     # The debugger logs an error if a page is closed while it still asks the kernel.
     disabled = {"asc-notebook": not extension, "@jupyterlab/debugger-extension": True}
+    # The extension manager would ask PyPI.
+    disabled["@jupyterlab/extensionmanager-extension"] = True
     (home / "labconfig").mkdir()
     (home / "labconfig" / "page_config.json").write_text(
         json.dumps({"disabledExtensions": disabled})
@@ -67,7 +69,7 @@ def running_lab(folder, python=None, extension=True):
         *(python or sys.executable, "-m", "jupyterlab"),
         *("--no-browser", "--allow-root", "--expose-app-in-browser"),
         *("--ip=127.0.0.1", f"--port={port}", f"--IdentityProvider.token={token}"),
-        *("--LabApp.news_url=None", "--LabApp.extension_manager=readonly"),
+        "--LabApp.news_url=None",
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     ]
     address = f"http://127.0.0.1:{port}"
@@ -169,7 +171,7 @@ class LabPage:
 
     def open_classic(self, name):
         """Only JupyterLab 3 serves the classic Notebook too."""
-        self.page.goto(f"{self._address}/nbclassic/notebooks/{name}?token={self._token}")
+        self.page.goto(f"{self._address}/notebooks/{name}?token={self._token}")
 
     def open_launcher(self):
         self.page.goto(f"{self._address}/lab?token={self._token}&reset")

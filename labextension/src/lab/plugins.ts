@@ -1,7 +1,7 @@
 import type { JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
 import { ICommandPalette } from '@jupyterlab/apputils';
 import { IFileBrowserFactory } from '@jupyterlab/filebrowser';
-import { INotebookTracker, type NotebookPanel } from '@jupyterlab/notebook';
+import { INotebookTracker, NotebookActions, type NotebookPanel } from '@jupyterlab/notebook';
 import type { Contents } from '@jupyterlab/services';
 import { LabIcon } from '@jupyterlab/ui-components';
 
@@ -28,11 +28,24 @@ function activate(
 ): void {
   setPanelSource(() => [
     ...(notebooks.currentWidget ? [notebooks.currentWidget] : []),
-    ...app.shell.widgets('main')
+    ...notebooks.filter(() => true),
+    // JupyterLab 3 gives no iterable here, and so its consoles show saved cards.
+    ...Array.from(app.shell.widgets('main'))
   ]);
-  registerFileType(app, icon);
   guardDrillDowns();
+  // An older JupyterLab loads us too, and can draw cards, but lacks what the commands need.
+  if ('runCells' in NotebookActions) {
+    registerFileType(app, icon);
+    addCommands(app, notebooks, browsers, palette);
+  }
+}
 
+function addCommands(
+  app: JupyterFrontEnd,
+  notebooks: INotebookTracker,
+  browsers: IFileBrowserFactory | null,
+  palette: ICommandPalette | null
+): void {
   /** A cell's menu is about the cell that was clicked, which need not be the active one. */
   const cellFor = ({ clicked }: { clicked?: unknown }): [NotebookPanel, Cell] | null => {
     const isCell = ({ classList }: HTMLElement): boolean => classList.contains('jp-Cell');

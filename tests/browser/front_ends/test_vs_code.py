@@ -35,7 +35,12 @@ def vs_code(browser, file):
     command += ["--disable-telemetry", "--disable-update-check", "--disable-workspace-trust"]
     # Its own Node lies beside it.
     path = os.pathsep.join([os.path.dirname(PROGRAM), os.environ["PATH"]])
-    environment = {"PATH": path, "HOME": str(home), "PASSWORD": password, "EXTENSIONS_GALLERY": "{}"}
+    environment = {
+        "PATH": path,
+        "HOME": str(home),
+        "PASSWORD": password,
+        "EXTENSIONS_GALLERY": "{}",
+    }
     with (
         serving(command, file.parent, environment, f"{address}/healthz"),
         browser.new_context(viewport={"width": 1400, "height": 1400}) as context,

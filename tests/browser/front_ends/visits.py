@@ -34,7 +34,7 @@ def card_and_comparison(folder):
     return before, an.compare(before, an.load(three_launches(folder / "after", "aten::gelu")))
 
 
-def explore(card):
+def explore(card, is_live=False):
     """It draws `three_launches`, zooms, shows a kernel's launch, searches and drills down."""
     assert card.pixels(palette.color_of("MatMul")).sum() > 2000
     card.wheel("Stream 2", 600 * US, -200)
@@ -48,7 +48,7 @@ def explore(card):
     card.root.get_by_label("Search spans").fill("relu")
     expect(card.root.locator(".asc-counter")).to_have_text("2 found")
     card.tab("Operators")
-    card.press("MatMul")
+    (card.drill if is_live else card.root).get_by_role("button", name="MatMul").click()
     expect(card.root.locator(".asc-panel:visible")).to_contain_text("Input shapes")
 
 

@@ -1,5 +1,7 @@
 """The wheel on a host that has JupyterLab 3 and the classic Notebook, as ModelArts does."""
 
+from functools import partial
+
 import pytest
 from playwright.sync_api import expect
 
@@ -24,17 +26,22 @@ def test_its_jupyterlab_and_its_widgets_stay_and_work(widgets, distributions, tm
         assert before.items() <= host.installed().items()
         host.run("pip", "check")
         capture = three_launches(host.work)
+        for extension in (True, False):
+            folder = host.work / f"extension-{extension}"
+            folder.mkdir()
+            visit = partial(use, capture=capture, is_live=extension)
+            visit_lab(folder, visit, python=host.python, extension=extension)
 
-        def use(lab):
-            explore(show(lab, "old", capture, "prof.explore()"))
-            output = lab.run_cell(1)
-            output.get_by_role("button", name="MatMul").click()
-            expect(output.locator(".asc-drill")).to_contain_text("Input shapes")
-            assert len(lab.sources()) == 2
 
-            lab.command("docmanager:save")
-            lab.open_classic("old.ipynb")
-            explore(Card(lab.page))
-            expect(lab.page.locator(".code_cell")).to_have_count(2)
-
-        visit_lab(host.work, use, python=host.python)
+def use(lab, capture, is_live):
+    explore(show(lab, "old", capture, "prof.explore()"), is_live)
+    drill = lab.run_cell(1).locator(".asc-drill")
+    drill.get_by_role("button", name="All types" if is_live else "MatMul").click()
+    expect(drill).to_contain_text("2 types" if is_live else "Input shapes")
+    lab.page.keyboard.type("dd")
+    assert len(lab.sources()) == 2
+    if not is_live:
+        lab.command("docmanager:save")
+        lab.open_classic("old.ipynb")
+        explore(Card(lab.page))
+        expect(lab.page.locator(".code_cell")).to_have_count(2)
