@@ -87,14 +87,28 @@ def test_a_rerun_replaces_what_the_first_release_wrote(tmp_path, name):
     assert target.read_bytes() != (KEPT / name).read_bytes()
 
 
+FIRST_RELEASE_CELLS = (
+    "# Profile analysis\n\n"
+    "The profile is the `.npuprof` file beside this notebook; keep the two together. Running the "
+    "cells\nneeds `asc_notebook`, but neither PyTorch nor an NPU. Until you trust the notebook, "
+    "the card below\nshows as a picture.",
+    *("import asc_notebook as an\n\nprof = an.load('analysis.npuprof')", "prof"),
+    *("## Per-step figures", "prof.summary()", "## What to change first", "prof.advice()"),
+    *("## Time by operator", 'prof.top(by="op", n=15)'),
+    *("## Time by module", 'prof.top(by="module", n=15)'),
+    *("## Time by line", 'prof.top(by="line", n=15)'),
+    "## Going further\n\n`prof.ops`, `prof.kernels` and the other tables are DataFrames.",
+    "prof.steps.head(20)",
+)
+
+
 def test_a_notebook_is_the_users_once_it_has_a_cell_of_theirs(awkward, tmp_path):
     file = tmp_path / "analysis.ipynb"
     nbformat.write(new_notebook(cells=[new_code_cell("prof.export('analysis.ipynb')")]), file)
     assert_protected(awkward, file, "notebook with cells")
     # This is how release 0.1.0 left it, after a run to its end.
-    notebook = nbformat.read(KEPT / "cpu.ipynb", 4)
-    notebook.cells.append(new_code_cell(""))
-    nbformat.write(notebook, file)
+    cells = [new_code_cell(source) for source in (*FIRST_RELEASE_CELLS, "")]
+    nbformat.write(new_notebook(cells=cells, metadata={"asc_notebook": {}}), file)
     notebook = nbformat.read(awkward.export(file), 4)
     notebook.cells[-1].source += "  # The third step is odd."
     nbformat.write(notebook, file)

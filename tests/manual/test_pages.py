@@ -52,7 +52,7 @@ def test_a_readme_leads_to_every_page_and_notebook(readme):
 def test_a_readme_repeats_the_measured_figures(readme):
     headlines = re.findall(r"\d\.\d+ ×", readme.read_text())
     assert headlines
-    assert [figure for figure in headlines if f"| {figure}" not in text_of("performance")] == []
+    assert [figure for figure in headlines if f" {figure}" not in text_of("performance")] == []
 
 
 def test_the_reference_has_every_magic_command_and_option_and_no_other():

@@ -4,20 +4,19 @@ import json
 import os
 import secrets
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.browser.front_ends.visits import card_and_comparison, check_plot, explore, saved_notebook
-from tests.support.card import Card
+from tests.support.card import Card, eventually
 from tests.support.lab import TIMEOUT_MS, free_port, serving
 
 PROGRAM = os.environ.get("ASC_NOTEBOOK_CODE_SERVER")
 SETTINGS = {
     "workbench.colorTheme": "Default Dark Modern",
     "workbench.startupEditor": "none",
-    # Until its extensions have started, VS Code would open a notebook as text.
-    "workbench.editorAssociations": {"*.ipynb": "jupyter-notebook"},
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "chat.disableAIFeatures": True,
 }
@@ -34,7 +33,7 @@ def vs_code(browser, file):
     command = [PROGRAM, f"--bind-addr=127.0.0.1:{port}", f"--user-data-dir={home}"]
     command += ["--disable-telemetry", "--disable-update-check", "--disable-workspace-trust"]
     # Its own Node lies beside it.
-    path = os.pathsep.join([os.path.dirname(PROGRAM), os.environ["PATH"]])
+    path = os.pathsep.join([str(Path(PROGRAM).parent), os.environ["PATH"]])
     environment = {
         "PATH": path,
         "HOME": str(home),
@@ -50,8 +49,19 @@ def vs_code(browser, file):
         page = context.new_page()
         page.set_default_timeout(TIMEOUT_MS)
         page.goto(f"{address}/?folder={file.parent}")
-        page.get_by_role("treeitem", name=file.name).dblclick()
+        eventually(lambda: opens_as_notebook(page, file.name))
         yield page
+
+
+def opens_as_notebook(page, name):
+    """Until its built-in extensions have started, VS Code opens a notebook as text."""
+    page.get_by_role("treeitem", name=name).dblclick()
+    page.locator(".editor-instance").wait_for()
+    if page.locator(".editor-instance .notebook-editor").count():
+        return True
+    page.get_by_role("tab", name=name).click(button="middle")
+    page.locator(".editor-instance").wait_for(state="detached")
+    return False
 
 
 def test_a_saved_notebook_is_interactive_and_keys_stay_in_the_card(browser, tmp_path):
