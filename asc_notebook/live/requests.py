@@ -145,7 +145,7 @@ def _pauses(indexes: Indexes, context: Context, state: DrillState, rows: pd.Data
         start = pause.start_ns - indexes.zero_ns
         stretch = [float(start), float(start + pause.duration_ns)]
         return {**context.mark(indexes, None), "label": "", "stretch": stretch}
-    lines = np.flatnonzero((lanes.spans.category == Category.LINE).to_numpy()[lanes.order])
+    lines = lanes.of_category(Category.LINE)
     reply = context.mark(indexes, lines[np.isin(lanes.start[lines], rows.start_ns)])
     found = context.in_time_order
     index = int(np.argmax(lanes.start[found] == pause.start_ns))

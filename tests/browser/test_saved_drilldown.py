@@ -16,6 +16,7 @@ from tests.support.synthetic.many_steps import many_steps
 from tests.support.synthetic.profiles import paused, two_call_paths
 
 US, MS = 1000, 1_000_000
+LAGGING = "cuda-2021-resnet50/resnet50_num_workers_0"
 
 
 @pytest.fixture(scope="module")
@@ -163,8 +164,34 @@ def test_a_step_ranks_its_pauses_without_a_kernel(offline_page, tmp_path):
         "aten::mm 1× 10.0 ms",
         "loading 1× 5.00 ms",
     ]
+    card.inspector.locator(".asc-rank").first.click()
+    card.inspector.get_by_role("button", name="train.py:2").click()
+    expect(card.root.locator(".asc-line.asc-chosen")).to_contain_text("time.sleep(0.3)")
+    card.tab("Timeline")
+    click_step(card)
     card.inspector.locator(".asc-rank", has_text="Optimizer.step").click()
     expect(card.inspector).to_contain_text("train.py:5")
+
+
+@pytest.mark.parametrize("form", ["live", "report", "output"])
+def test_a_step_has_its_own_kernels_though_the_device_lags(request, real, captures, tmp_path, form):
+    """A third of each step's kernels run while the host is in the next step."""
+    file, profile = tmp_path / "lag.html", real(LAGGING)
+    if form == "live":
+        card = show(request.getfixturevalue("lab"), "lag", captures / LAGGING)
+    else:
+        file.write_text(f"<meta charset=utf-8>{profile._repr_mimebundle_()['text/html']}", "utf-8")
+        page = request.getfixturevalue("offline_page")
+        card = opened(page, profile.export(file, overwrite=True) if form == "report" else file)
+    # The trace has 8,772 kernels, and each of its six steps launches the same.
+    for at in (0, 3):
+        card.tab("Timeline")
+        click_step(card, at)
+        expect(card.inspector).to_contain_text(f"Step {5 + at}")
+        card.press("Drill down")
+        panel = card.drill if form == "live" else summary(card)
+        expect(card.root.get_by_role("button", name=f"✕ Step {5 + at}").first).to_be_visible()
+        expect(panel).to_contain_text("1,462 kernels")
 
 
 def test_totals_are_exact_though_most_calls_were_not_saved(offline_page, large_output):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals, forest
-from asc_notebook.algorithms.intervals import overlapping
+from asc_notebook.algorithms.intervals import bounds, overlapping, timed
 from asc_notebook.analysis.graph.hierarchy import AUTOGRAD
 from asc_notebook.analysis.profile import outside_operators
 from asc_notebook.analysis.profile.operation_names import is_step
@@ -75,6 +75,18 @@ class Calls:
     def _places(self) -> dict[str, str]:
         placed = self.pauses[["name", "place"]].dropna().drop_duplicates()
         return dict(zip(placed["name"], placed.place, strict=True))
+
+    def in_stretch(self, start: int, end: int) -> pd.DataFrame:
+        """As `within`, but a step's own window gives the step's own kernels, wherever they ran.
+
+        A device that lags the host is still busy with the step before.
+        """
+        steps = timed(self.data.steps)
+        left, right = bounds(steps)
+        step = steps.step[(left == start) & (right == end)]
+        if self.on_host or step.empty:
+            return self.within(start, end)
+        return self.rows[self.column("step", self.rows).isin(step[:1])]
 
     def within(self, start: float, end: float) -> pd.DataFrame:
         """The calls and pauses that overlap a window, with `time_ns` cut to the part in it."""

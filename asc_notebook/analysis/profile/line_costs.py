@@ -47,6 +47,12 @@ def line_costs(data: ProfileData) -> pd.DataFrame:
     return table.groupby(["file", "line"], dropna=False).sum().reset_index()
 
 
+def has_copies(data: ProfileData) -> bool:
+    """Whether operators launched device work that is no kernel."""
+    launched = data.kernels.duration_ns[data.kernels.op.isin(data.ops.index)]
+    return bool(data.ops.self_device_ns.sum() > launched.sum())
+
+
 def pauses_in_ranges(data: ProfileData) -> pd.DataFrame:
     """`name, start_ns, duration_ns, op` of the pauses that lie in a named range.
 

@@ -88,6 +88,9 @@ class Lanes:
         """`op`, `kernel` or `launched_by` of some spans, with -1 for none."""
         return self.spans[column].array.take(self.order[positions]).to_numpy("int64", na_value=-1)
 
+    def of_category(self, category: str) -> Integers:
+        return np.flatnonzero((self.spans.category == category).to_numpy()[self.order])
+
     def having(self, column: str, labels: Integers) -> Integers:
         """The positions, in order, of the spans whose `column` is one of the labels."""
         positions, known = self._labelled[column]

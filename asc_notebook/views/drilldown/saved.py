@@ -4,9 +4,9 @@ The extension's saved-calls.ts reads it. Each side, kernels or host operators, h
 
 - `kinds`: the distinct texts of calls. Other tables name a kind by its row here.
 - `calls`: every call and pause if there is room, or else the longest.
-- `lines`, `nodes`, `frames`: the parts that can be clicked in the other tabs.
-- If some calls had no room: `steps`, and `by_whole`, `by_line`, `by_node`, `by_frame` and
-  `by_step`, which sum up all the calls of each part and kind.
+- `steps`, `lines`, `nodes`, `frames`: the parts that can be clicked in the other tabs.
+- If some calls had no room: `by_whole`, `by_line`, `by_node`, `by_frame` and `by_step`, which sum
+  up all the calls of each part and kind.
 """
 
 from functools import cache, cached_property
@@ -23,6 +23,7 @@ from asc_notebook.analysis.profile.calls import Calls
 from asc_notebook.analysis.profile.top import top
 from asc_notebook.analysis.roofline.pipes import is_pipe_ratio
 from asc_notebook.common.messages import clipped, tr
+from asc_notebook.tables.schema import Category
 from asc_notebook.views.core import columns, palette
 from asc_notebook.views.core.overview import top_table
 from asc_notebook.views.core.text_table import bounded_table, table_panel
@@ -92,10 +93,10 @@ class _Side:
         for name, part in (self.parts | {"frame": frame_of_call}).items():
             singles[name] = part[chosen]
         singles["line"] = singles.line.where(singles.line < line_count, -1)
-        tables = {"calls": singles}
+        steps, by_step = self._steps
+        tables = {"calls": singles, "steps": steps}
         if not is_complete:
             room = max(most // 2, _FEWEST_SUMS)
-            steps, by_step = self._steps
             steps = steps[: max(2, 2 * room // (inspection.TOP_ROWS + 2))]
             by_line = self._sums("line")
             tables |= {
@@ -139,6 +140,11 @@ class _Side:
         spans = lanes.having(link, rows.index.to_numpy("int64"))
         span = pd.Series(spans, lanes.labels(link, spans)).groupby(level=0).first()
         span = span.reindex(rows.index, fill_value=-1).to_numpy("int64")
+        # A pause that has a line is a span too, with that line as its name.
+        place = calls.pauses.place.reindex(rows.index)
+        lines = lanes.of_category(Category.LINE)
+        at_start = pd.Series(lines, lanes.start[lines]).groupby(level=0).first()
+        span = np.where(place.notna(), at_start.reindex(rows.start_ns, fill_value=-1), span)
         table = self.kinds.codes.iloc[chosen].assign(
             start=rows.start_ns - self.indexes.zero_ns,
             duration=rows.duration_ns,
@@ -146,7 +152,7 @@ class _Side:
             span=span,
             row=lanes.rows_of(span),
             step=calls.column("step", rows).astype("float64"),
-            caller=_clipped(calls.callers(rows).fillna("")),
+            caller=_clipped(calls.callers(rows).fillna(place).fillna("")),
         )
         if calls.on_host:
             return table.assign(parent=self.kinds.parents) if is_complete else table
@@ -168,11 +174,16 @@ class _Side:
         """The steps on the ruler, slowest first, and their sums."""
         zero = self.indexes.zero_ns
         steps = pd.DataFrame(window_tables.step_table(self.indexes, -(2**63), 2**63 - 1))
-        sums = self.kinds.by_window(steps.left.to_numpy() + zero, steps.right.to_numpy() + zero)
+        if self.calls.on_host:
+            sums = self.kinds.by_window(steps.left.to_numpy() + zero, steps.right.to_numpy() + zero)
+        else:
+            steps = steps.drop_duplicates("step", ignore_index=True)
+            own = self.calls.column("step", self.kinds.rows).astype("float64")
+            sums = self.kinds.by_part(pd.Index(steps.step).get_indexer(own))
         steps["types"] = sums.groupby("part").type.nunique().reindex(steps.index, fill_value=0)
         order = np.argsort((steps.left - steps.right).to_numpy(), kind="stable")
         sums["part"] = np.argsort(order)[sums.part]
-        return steps.iloc[order][["left", "right", "types"]], sums
+        return steps.iloc[order][["step", "left", "right", "types"]], sums
 
     def _with_kinds(self, tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
         """Put a row of `kinds` in place of each table's codes, so that each text is saved once."""
@@ -192,7 +203,8 @@ class _Side:
             numbered = kinds[level] + " #" + codes[level].astype(str)
             kinds[level] = kinds[level].where(kinds[level] == whole[level], numbered)
             kinds[level] = kinds[level].mask(codes[level] == LOST, rest)
-        kinds["color"] = whole.type.map(palette.color_of).mask(codes.type == LOST, palette.MERGED)
+        colors = whole.type.map(self.calls.drawn_as).map(palette.color_of)
+        kinds["color"] = colors.mask(codes.type == LOST, palette.MERGED)
         kinds["lost"] = np.select(
             [codes.type == LOST, codes["shape"] == LOST, lacks_words], [3, 2, 1]
         )

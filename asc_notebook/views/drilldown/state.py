@@ -143,7 +143,7 @@ class DrillState:
     def show_stretch(self, start: int, end: int, on_host: bool | None, name: str) -> None:
         length, since = format_ns(end - start), format_moment(start - self.indexes.zero_ns)
         label = name or tr("{length} from {start}").format(length=length, start=since)
-        scope = Focus(label, lambda calls: calls.within(start, end))
+        scope = Focus(label, lambda calls: calls.in_stretch(start, end))
         if on_host is None:
             self._show(scope)
         else:

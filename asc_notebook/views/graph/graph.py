@@ -8,6 +8,7 @@ import numpy as np
 
 from asc_notebook.analysis.graph.folds import Folds, Item
 from asc_notebook.analysis.graph.layered_layout import layered
+from asc_notebook.analysis.profile.line_costs import has_copies
 from asc_notebook.common.errors import refusal
 from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.common.units import format_bytes, format_ns
@@ -64,7 +65,7 @@ def graph_view(indexes: Indexes, color: str = "time") -> View:
             "tables": tables,
         }
 
-    note = _note(folds)
+    note = prose(_note(folds), _what_counts(folds))
     return View(_TITLE, note, lambda: _figure(scene(), color), describe, heading=heading(data))
 
 
@@ -82,6 +83,13 @@ def _note(folds: Folds) -> str:
     if options.get("modules") or options.get("lines") or data.ops.module.notna().any():
         return note
     return prose(note, tr("No modules were recorded."), remedy("modules", data.info))
+
+
+def _what_counts(folds: Folds) -> str:
+    """Where a node's time differs from what the drill-down and the flame graph give."""
+    flow = tr("A node counts only its tensor operators, without autograd's own time around them.")
+    copies = tr("Device time includes memory copies, which the drill-down's kernels do not.")
+    return prose(flow if folds.is_flow else "", copies if has_copies(folds.data) else "")
 
 
 def graph_scene(indexes: Indexes, opened: Collection[int]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from asc_notebook.analysis.profile.line_costs import line_costs
+from asc_notebook.analysis.profile.line_costs import has_copies, line_costs
 from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.common.units import format_bytes, format_ns
 from asc_notebook.tables.memory.absence import why_no_memory
@@ -62,6 +62,8 @@ def lines_panel(indexes: Indexes, detail: float) -> Panel:
         totals_note(len(data.steps)),
         tr("Backward time goes to the forward line. Click a line for its operators."),
     ]
+    if has_copies(data):
+        notes.append(tr("Device time is that of kernels; the graph counts memory copies too."))
     if any(name not in data.sources for name in shown.file):
         notes.append(tr("A capture names the lines but does not hold their text."))
     if data.allocations.empty:

@@ -68,7 +68,7 @@ def span(indexes: Indexes, position: int) -> dict[str, Any]:
 
 
 def stretch(indexes: Indexes, start: int, end: int) -> dict[str, Any]:
-    """The top kernels, operators and pauses, each counted for the part of it that lies inside."""
+    """The top kernels, operators and pauses of a step or any other stretch."""
     facts = [
         f"{CURVE_LABELS[key]} {format_share(curve.points(start, end, 1)[1][0])}"
         for key, curve in indexes.busy.items()
@@ -82,7 +82,7 @@ def ranking_title(calls: Calls) -> str:
 
 
 def _ranking(calls: Calls, start: int, end: int) -> dict[str, Any]:
-    ranked = totals(calls.within(start, end), "type")
+    ranked = totals(calls.in_stretch(start, end), "type")
     rows = [
         {
             "name": row["name"],

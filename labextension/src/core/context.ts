@@ -28,21 +28,24 @@ export interface Context {
   go(destination: Destination): Promise<PanelView | undefined>;
 }
 
+/** What stands in for the Jupyter kernel where a card can never ask one. */
+const SELECT = 'show a part with prof.select(…) in a notebook';
+export const EXPLORE = 'use prof.explore() in a notebook';
+export const EXTENSION = 'run the cell in JupyterLab with the asc-notebook extension';
+
 /** How to get what only a Jupyter kernel can give. A purpose follows it. */
-export function remedy(link: Link): string {
-  return link.hasHost
-    ? 'run the cell again'
-    : 'this card cannot ask a Jupyter kernel, so use prof.explore() or prof.select(…) in a cell';
+export function remedy(link: Link, instead = SELECT): string {
+  return link.hasHost ? 'run the cell again' : instead;
 }
 
 /** Says when the Jupyter kernel is slow, absent or failing; `without` is what its absence costs. */
-export function linkStatus(link: Link, without: string): HTMLElement {
+export function linkStatus(link: Link, without: string, instead?: string): HTMLElement {
   const node = element('span', 'asc-status');
   const texts = {
     unknown: '',
     live: '',
     waiting: 'Waiting for the Jupyter kernel…',
-    snapshot: `Saved snapshot: ${remedy(link)} ${without}.`
+    snapshot: `Saved snapshot: ${remedy(link, instead)} ${without}.`
   };
   const update = (): void => {
     node.textContent = link.error

@@ -184,20 +184,29 @@ export class Side {
   }
 
   private part(totals: Table, holds: (id: number) => boolean, column: string): Part {
-    const calls = this.calls
+    const calls = this.callsWhere(column, holds);
+    return { calls, sums: this.isComplete ? this.sumsOf(calls) : savedSums(totals, holds) };
+  }
+
+  private callsWhere(column: string, holds: (id: number) => boolean): Call[] {
+    return this.calls
       .rows()
       .filter(row => holds(this.calls.number(column, row)))
       .map(row => ({ row, time: this.calls.number('time', row) }));
-    return { calls, sums: this.isComplete ? this.sumsOf(calls) : savedSums(totals, holds) };
   }
 
   private stretch(from: number, to: number): Part | null {
     const [start, end] = [Math.floor(from), Math.ceil(to)];
-    const calls = this.within(start, end);
+    const step = this.find('steps', { left: start, right: end });
+    // As `Calls.in_stretch` in Python: a step has its own kernels, wherever they ran.
+    const id = this.table('steps').number('step', step);
+    const calls =
+      step < 0 || this.about.on_host
+        ? this.within(start, end)
+        : this.callsWhere('step', own => own === id);
     if (this.isComplete) {
       return { calls, sums: this.sumsOf(calls) };
     }
-    const step = this.find('steps', { left: start, right: end });
     if (step < 0) {
       return null;
     }

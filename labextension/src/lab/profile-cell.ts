@@ -37,7 +37,7 @@ function canBeProfiled(cell: Cell): boolean {
     return true;
   }
   const why = otherMagic
-    ? `it starts with ${otherMagic}, and a cell takes one cell magic`
+    ? `it starts with ${otherMagic}. If that magic runs Python, write ${MAGIC} on the line below it`
     : 'it is empty';
   Notification.warning(`This cell cannot be profiled: ${why}.`, { autoClose: 8000 });
   return false;

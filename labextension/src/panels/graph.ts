@@ -1,6 +1,13 @@
 /** The graph that the kernel laid out. Opening or closing a node asks it for a new layout. */
 import { savedTables, Table } from '../core/columns';
-import { type Context, drillDown, linkStatus, type PanelView, setFocus } from '../core/context';
+import {
+  type Context,
+  drillDown,
+  EXTENSION,
+  linkStatus,
+  type PanelView,
+  setFocus
+} from '../core/context';
 import { Cursor, type Move, moved } from '../core/cursor';
 import {
   button,
@@ -91,7 +98,7 @@ class Graph implements PanelView {
       this.scene.node,
       this.summary,
       this.obstacle,
-      note(`${panel.note} ${hint} `, linkStatus(context.link, 'to open and close nodes'))
+      note(`${panel.note} ${hint} `, linkStatus(context.link, 'to open and close nodes', EXTENSION))
     );
     this.obstacle.setAttribute('role', 'status');
     this.listen();

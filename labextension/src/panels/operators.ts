@@ -1,5 +1,5 @@
 /** The Jupyter kernel's drill-down widget, or the saved drill-down where none answers. */
-import { type Context, linkStatus, type PanelView } from '../core/context';
+import { type Context, EXPLORE, linkStatus, type PanelView } from '../core/context';
 import { element, fill, note } from '../core/dom';
 import type { Focus, Link } from '../core/link';
 import type { OperatorsPanel } from '../core/payload';
@@ -29,7 +29,8 @@ export async function operatorsView(panel: OperatorsPanel, context: Context): Pr
   const view = first ? new CallBrowser([first, ...others], context) : plainTable(panel, link);
   const status = linkStatus(
     link,
-    first ? 'for counters and histograms' : 'to drill down to shapes and calls'
+    first ? 'for counters and histograms' : 'to drill down to shapes and calls',
+    EXPLORE
   );
   const saved = element('div', 'asc-saved', view.node, note('', status));
   const target = element('div', 'asc-widget');

@@ -112,6 +112,7 @@ export function spanNodes(
 
 export function stretchNodes(
   report: StretchReport,
+  isStep: boolean,
   choose: (type: string, onHost: boolean) => void
 ): Child[] {
   return report.rankings.map(({ title, on_host, rows, more, lacking }) => {
@@ -129,6 +130,14 @@ export function stretchNodes(
     const rest = rows.length
       ? more > 0 && `and ${more} more`
       : (lacking ?? 'None ran in this stretch.');
-    return section(title, ...entries, rest && element('div', 'asc-faint', rest));
+    const whose = isStep
+      ? "These are the step's own kernels, wherever they ran."
+      : 'These ran in this stretch, whenever they were launched.';
+    const remarks = [rest, !on_host && rows.length > 0 && whose];
+    return section(
+      title,
+      ...entries,
+      ...remarks.map(text => text && element('div', 'asc-faint', text))
+    );
   });
 }

@@ -61,7 +61,7 @@ class TimeView implements PanelView {
     this.store = new Store(tables, link, redraw);
     this.painter = new Painter(viewport, this.lanes, this.store, this.marks);
     this.ruler = new Ruler(viewport, this.store, ({ step, left, right }) =>
-      this.selection.stretch([left, right], `Step ${step}`)
+      this.selection.stretch([left, right], `Step ${step}`, true)
     );
     this.scene = new Scene(signal, this.compose.bind(this), at => this.painter.explain(at));
     this.selection = new Selection(

@@ -78,10 +78,14 @@ export function savedSpan(
   });
   const launched = linked(inside, 'op', 'launched_by').sort((one, other) => one.left - other.left);
   const [launcher = null] = linked(own, 'launched_by', 'op');
+  if (call?.[0].isPause(call[0].calls.number('kind', call[1]))) {
+    const details = pauseDetails(spot, ...call);
+    return { spot, details, is_call: false, launcher: null, launched: [], launch_count: 0 };
+  }
   const lacking = [
     call
       ? `Counters and the stack were not saved: ${remedy} to see them.`
-      : `Only its name and times were saved: ${remedy} to see any shapes and line.`,
+      : `Only its name and times were saved. If it is an operator or a kernel, ${remedy} for the rest.`,
     snapshot.hasMergedBars && 'Launches from or to merged bars are missing here.'
   ];
   return {
@@ -101,6 +105,16 @@ function times({ left, right }: Spot): [string, string][] {
     ['Duration', formatNs(right - left)],
     ['Start', formatMoment(left, 1)]
   ];
+}
+
+function pauseDetails(spot: Spot, side: Side, row: number): Details {
+  const [, file, line] = /^(.*):(\d+)$/.exec(side.calls.text('caller', row)) ?? [];
+  return {
+    title: side.word('type', row),
+    facts: times(spot),
+    place: file === undefined ? null : { file, line: Number(line), text: '' },
+    hint: 'No operator ran meanwhile.'
+  };
 }
 
 function callDetails(spot: Spot, launcher: Spot | null, side: Side, row: number): Details {

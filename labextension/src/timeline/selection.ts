@@ -1,5 +1,5 @@
 /** What is selected on the timeline, and what follows from it in the pane and the drill-down. */
-import { type Context, drillDown, remedy, setFocus } from '../core/context';
+import { type Context, drillDown, EXPLORE, remedy, setFocus } from '../core/context';
 import { button, type Child, element, fill, swatch, tool } from '../core/dom';
 import type { Focus } from '../core/link';
 import { callAt, type Side } from '../core/saved-calls';
@@ -73,7 +73,13 @@ export class Selection {
     const report =
       (await link.ask<SpanReport>('span', { span: id })) ??
       (known &&
-        savedSpan(known, this.snapshot, this.lanes, await context.savedCalls(), remedy(link)));
+        savedSpan(
+          known,
+          this.snapshot,
+          this.lanes,
+          await context.savedCalls(),
+          remedy(link, EXPLORE)
+        ));
     if (!report || turn !== this.turn) {
       return;
     }
@@ -86,7 +92,7 @@ export class Selection {
       this.viewport.reveal([spot.left, spot.right], launcher?.left);
     }
     if (report.is_scope) {
-      await this.stretch([spot.left, spot.right], spot.name);
+      await this.stretch([spot.left, spot.right], `During ${spot.name}`);
       return;
     }
     if (launcher) {
@@ -137,7 +143,7 @@ export class Selection {
     this.mark({ stretch });
   }
 
-  async stretch(stretch: Stretch, name = ''): Promise<void> {
+  async stretch(stretch: Stretch, name = '', isStep = false): Promise<void> {
     const turn = this.mark({ stretch });
     const [start, end] = stretch;
     const { link } = this.context;
@@ -161,7 +167,7 @@ export class Selection {
     this.show(
       [title, element('span', 'asc-faint', facts.join(' · '))],
       report.rankings.length > 0 && focus,
-      report.rankings.length ? stretchNodes(report, choose) : [absent]
+      report.rankings.length ? stretchNodes(report, isStep, choose) : [absent]
     );
     void setFocus(this.context, focus);
   }

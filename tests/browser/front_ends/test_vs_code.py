@@ -68,9 +68,13 @@ def test_a_saved_notebook_is_interactive_and_keys_stay_in_the_card(browser, tmp_
     saved_notebook(tmp_path / "shared.ipynb", *card_and_comparison(tmp_path))
     with vs_code(browser, tmp_path / "shared.ipynb") as page:
         outputs = page.frame_locator("iframe.webview").frame_locator("#active-frame")
-        card = Card(page, within=outputs)
+        # Outputs do not stand in the page in the order of their cells.
+        card, comparison = (
+            Card(page, within=outputs.locator(".asc-output", has_text=text))
+            for text in ("Flame graph", "Inconclusive")
+        )
         explore(card)
         assert card.root.evaluate("card => getComputedStyle(card).color") == "rgb(204, 204, 204)"
-        check_plot(Card(page, 1, outputs).root)
+        check_plot(comparison.root)
         expect(outputs.locator(".asc-card")).to_have_count(2)
         expect(page.locator(".tab.dirty")).to_have_count(0)

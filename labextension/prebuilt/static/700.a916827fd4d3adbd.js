@@ -138,6 +138,10 @@
   overflow-wrap: anywhere;
 }
 
+.asc-notice:empty {
+  display: none;
+}
+
 .asc-notice-warning,
 .asc-notice-error {
   padding: 4px 8px;
