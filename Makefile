@@ -24,8 +24,8 @@ OLDEST_READY := $(OLDEST_VENV)/.ready
 # Between them they use IPython, Dask and transformers, open old files, and draw every panel.
 OLDEST_SLOW_TESTS := tests/magics/test_cells.py tests/release/test_kept_files.py \
 	tests/cli/test_advise_and_cluster.py::test_dask_gives_the_same_tables \
-	tests/cli/test_run.py::test_resnet50_runs_and_writes_its_report tests/browser/test_comparing.py \
-	tests/browser/test_tabs.py::test_lines_graph_and_flame_graph_of_a_live_recording
+	tests/cli/test_run.py::test_resnet50_runs_and_writes_its_report tests/browser/results/test_comparing.py \
+	tests/browser/card/test_tabs.py::test_lines_graph_and_flame_graph_of_a_live_recording
 NODE_READY := labextension/node_modules/.package-lock.json
 WORKERS ?= auto
 # The workers fill the cores already. Threads of torch on top of them would only spin.

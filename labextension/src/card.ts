@@ -2,10 +2,10 @@
 import { adviceList, firstAdvice } from './panels/advice';
 import type { Context, Destination, PanelView } from './core/context';
 import { button, element, fill, prose } from './core/dom';
-import { hasFocus } from './core/focus';
+import { hasFocus } from './keyboard/focus';
 import { flameView } from './panels/flame';
 import { graphView } from './panels/graph';
-import { guardKeys, rove } from './core/keys';
+import { guardKeys, rove } from './keyboard/keys';
 import { linesView } from './panels/lines';
 import { type Host, Link } from './core/link';
 import { operatorsView } from './panels/operators';

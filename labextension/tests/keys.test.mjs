@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { moved } from '../src/core/cursor';
-import { isKept } from '../src/core/keys';
+import { moved } from '../src/keyboard/cursor';
+import { isKept } from '../src/keyboard/keys';
 
 function kept(chords, isTyping = false) {
   return chords.split(' ').filter(chord => {

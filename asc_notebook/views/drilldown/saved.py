@@ -36,7 +36,7 @@ from asc_notebook.views.timeline import inspection, window_tables
 _BYTES, _MOST_CALLS = 190_000, 10_000
 # The fewest rows that are of any use take about this much, with the framing of their columns.
 _LEAST_BYTES = 36_000
-_FEWEST_CALLS, _FEWEST_SUMS = 20, 60
+_FEWEST_CALLS, _USEFUL_SUMS = 4, 60
 _TABLE_ROWS, _LONGEST_TEXT = 14, 300
 _REST = {"type": tr("(other types)"), "shape": tr("(other shapes)")}
 
@@ -49,12 +49,13 @@ def operators_view(indexes: Indexes) -> View:
     plain = table_panel(bounded_table(table)) | {"kind": "operators", "link": indexes.link}
     nodes = _nodes(indexes)
     sides = [_Side(indexes, calls, nodes) for calls in indexes.sides]
+    if sides:
+        # They hold the folded rows too, and version 0.1.0 unfolds no table.
+        plain.pop("fold", None)
 
     def describe(detail: float) -> Panel:
-        most, room = (
-            max(int(_MOST_CALLS * detail), _FEWEST_CALLS),
-            max(_BYTES * detail, _LEAST_BYTES),
-        )
+        most = max(int(_MOST_CALLS * detail), _FEWEST_CALLS)
+        room = max(_BYTES * detail, _LEAST_BYTES)
         while True:
             saved = [side.saved(most, detail) for side in sides]
             size = len(msgspec.json.encode(saved))
@@ -87,7 +88,8 @@ class _Side:
     def saved(self, most: int, detail: float) -> dict[str, Any]:
         calls, is_complete = self.calls, len(self.kinds.rows) <= most
         frames, frame_of_call, by_frame = self._frames(detail)
-        line_count = min(len(self.lines), max(most, _FEWEST_SUMS))
+        least = min(3 * most, _USEFUL_SUMS)
+        line_count = min(len(self.lines), max(most, least))
         chosen = np.sort(self._longest_first[:most])
         singles = self._singles(chosen, is_complete)
         for name, part in (self.parts | {"frame": frame_of_call}).items():
@@ -96,7 +98,7 @@ class _Side:
         steps, by_step = self._steps
         tables = {"calls": singles, "steps": steps}
         if not is_complete:
-            room = max(most // 2, _FEWEST_SUMS)
+            room = max(most // 2, least)
             steps = steps[: max(2, 2 * room // (inspection.TOP_ROWS + 2))]
             by_line = self._sums("line")
             tables |= {

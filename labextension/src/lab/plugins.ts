@@ -5,7 +5,7 @@ import { INotebookTracker, NotebookActions, type NotebookPanel } from '@jupyterl
 import type { Contents } from '@jupyterlab/services';
 import { LabIcon } from '@jupyterlab/ui-components';
 
-import { guardDrillDowns } from '../core/keys';
+import { guardDrillDowns } from '../keyboard/keys';
 import { setPanelSource } from './host';
 import { mayBeCapture, openCapture, registerFileType } from './open-capture';
 import { type Cell, profileCell } from './profile-cell';

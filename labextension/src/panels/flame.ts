@@ -1,9 +1,9 @@
 /** A flame graph that hangs from its root. A click makes a frame as wide as the whole. */
 import { savedTable, Table } from '../core/columns';
 import { type Context, drillDown, type PanelView } from '../core/context';
-import { Cursor, moved } from '../core/cursor';
+import { Cursor, moved } from '../keyboard/cursor';
 import { button, type Child, choice, element, fill, note } from '../core/dom';
-import { onKeys } from '../core/keys';
+import { onKeys } from '../keyboard/keys';
 import type { Focus } from '../core/link';
 import { type Point, pointIn } from '../core/page';
 import type { FlamePanel } from '../core/payload';

@@ -8,7 +8,7 @@ import {
   type PanelView,
   setFocus
 } from '../core/context';
-import { Cursor, type Move, moved } from '../core/cursor';
+import { Cursor, type Move, moved } from '../keyboard/cursor';
 import {
   button,
   type Child,
@@ -21,7 +21,7 @@ import {
   titled,
   tool
 } from '../core/dom';
-import { onKeys } from '../core/keys';
+import { onKeys } from '../keyboard/keys';
 import type { Focus } from '../core/link';
 import { onDrag, onWheel, type Point, pointIn } from '../core/page';
 import type { GraphPanel, GraphScene } from '../core/payload';

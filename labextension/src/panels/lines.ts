@@ -1,7 +1,7 @@
 /** The source, with a heat bar for each thing that a line cost. */
 import { type Context, drillDown, type PanelView } from '../core/context';
 import { element, note, styled, titled } from '../core/dom';
-import { rove } from '../core/keys';
+import { rove } from '../keyboard/keys';
 import type { HeatCell, LinesPanel } from '../core/payload';
 
 export function linesView(panel: LinesPanel, context: Context): PanelView {

@@ -2,7 +2,7 @@
 import { savedTables, Table } from '../core/columns';
 import { type Context, linkStatus, type PanelView } from '../core/context';
 import { clamp, element, note, tool } from '../core/dom';
-import { onCardKeys, onKeys } from '../core/keys';
+import { onCardKeys, onKeys } from '../keyboard/keys';
 import { type Drag, onDrag, onWheel, type Point, pointIn } from '../core/page';
 import type { TimePanel } from '../core/payload';
 import type { Picture } from '../core/picture';

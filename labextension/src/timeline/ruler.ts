@@ -1,5 +1,5 @@
 /** The time axis and the steps, above the lanes. */
-import { Cursor, type Move, moved } from '../core/cursor';
+import { Cursor, type Move, moved } from '../keyboard/cursor';
 import { clamp, element, fill, styled, titled } from '../core/dom';
 import { formatMoment, formatNs, roundStep } from '../core/units';
 import type { Store } from './store';

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 import asc_notebook as an
 from asc_notebook.views.core.view import MIME_TYPE
-from tests.browser.test_saved_outputs import RESTART
+from tests.browser.card.test_saved_outputs import RESTART
 from tests.support.captures import ALEXNET, OUTPUT, read_rows
 from tests.support.card import Card, show
 from tests.support.requirements import ROOT

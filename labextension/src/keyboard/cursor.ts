@@ -1,5 +1,5 @@
 /** The place of the focus among things that are painted, and so cannot take it themselves. */
-import { element, styled } from './dom';
+import { element, styled } from '../core/dom';
 import { onKeys } from './keys';
 
 /** Where an item lies: in which layer, and from where to where in it. */

@@ -1,0 +1,1 @@
+"""Results other than a profile's card."""
