@@ -84,7 +84,7 @@ def test_steps_keep_their_live_rankings_though_calls_cross_their_edges():
     steps = {"step": range(20), "start_ns": np.arange(20) * 90_450, "duration_ns": 100_000}
     indexes, [(calls, _, tables)] = saved(profile_of("cpu", ops=ops, steps=steps), 0.02)
     assert len(tables["steps"]) == 20
-    for at, left, right, types in tables["steps"].itertuples():
+    for at, _, left, right, types in tables["steps"].itertuples():
         rows = calls.within(indexes.zero_ns + left, indexes.zero_ns + right)
         sums, ranking = sums_of(tables, "step", at, at + 1), totals(rows, "type")
         check_agreement(sums, rows)

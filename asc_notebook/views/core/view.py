@@ -114,7 +114,9 @@ def bundle(describe: Callable[[float], dict[str, Any]], still: str, text: str) -
         for outside in (detail, _DETAIL_LEVELS[-1]) if _fits(output) else ():
             if _fits(whole := {MIME_TYPE: at(outside), **output}):
                 return whole
-    return output if _fits(output) else {"text/html": still, "text/plain": text}
+    # The extension draws an output only if it has our type, however little that holds.
+    whole = {MIME_TYPE: at(detail) | {"panels": []}, **output}
+    return whole if _fits(whole) else {"text/html": still, "text/plain": text}
 
 
 def _fits(output: dict[str, Any]) -> bool:

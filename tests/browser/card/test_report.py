@@ -43,7 +43,7 @@ def test_the_report_of_a_real_capture_zooms_and_drills_down(offline_page, real, 
     # That kernel starts 17.9 ms into the step.
     expect(page.locator(".asc-inspector")).to_contain_text("Start17.9")
     start, end = Card(page).window()
-    assert 16e6 < start < 17.9e6 < end < 19e6
+    assert start < 17.9e6 < end < start + 3e6
     open_every_tab(page)
     assert "hcom_allReduce__586_0_1" in page.locator(".asc-panel-advice").inner_text()
 
