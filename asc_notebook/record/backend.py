@@ -30,7 +30,7 @@ class Backend(ABC):
         if is_profiling() or getattr(torch.autograd.profiler, "_is_profiler_enabled", False):
             message = tr(
                 "Another profiler is running, and PyTorch allows one at a time. It was left as it "
-                "is. Stop it first, or restart the kernel if you no longer hold it."
+                "is. Stop it first, or restart the Jupyter kernel if you no longer hold it."
             )
             raise RecordingError(message)
 
