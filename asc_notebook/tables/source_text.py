@@ -50,6 +50,7 @@ def report_outdated(files: list[str], problems: Problems) -> None:
     if files:
         message = tr(
             "Code ran that is no longer in {files}, so its lines are shown without their text. To "
-            "run an edit, reload the module and make its objects anew, or restart the Jupyter kernel."
+            "run an edit, reload the module and make its objects anew, or restart the Jupyter "
+            "kernel."
         )
         problems.warning(message.format(files=listed(sorted(files))))

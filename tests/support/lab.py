@@ -124,6 +124,8 @@ class LabPage:
         self.outside_requests, self.errors = [], []
         self._shared_kernel = None
         page.set_default_timeout(TIMEOUT_MS)
+        # The question about unsaved changes can stay open unanswered, and freeze the page.
+        page.add_init_script("addEventListener('beforeunload', e => e.stopImmediatePropagation())")
         page.route(lambda url: not url.startswith(f"{address}/"), self._block)
         page.on("pageerror", lambda error: self.errors.append(error.stack or str(error)))
         page.on("console", lambda line: line.type == "error" and self.errors.append(line.text))
@@ -201,7 +203,8 @@ class LabPage:
         )
 
     def shut_down_kernels(self):
+        """Notebooks share a kernel, and only the first of their sessions could end it."""
         self._shared_kernel = None
         self.page.evaluate(
-            "async () => { await window.jupyterapp?.serviceManager.sessions.shutdownAll(); }"
+            "async () => { await window.jupyterapp?.serviceManager.kernels.shutdownAll(); }"
         )
