@@ -591,21 +591,24 @@ div.asc-line:not(.asc-line-head) > .asc-code {
   opacity: 0.45;
 }
 
-/* Beside the figures there would be room for only a few characters, so they go below the code. */
+/* Beside the figures there would be room for only a few characters, so a long line pushes them
+   below itself. */
 @container (width < 720px) {
   .asc-line {
     flex-wrap: wrap;
     row-gap: 0;
+    border-top: 1px solid var(--asc-wash);
   }
 
   .asc-line > .asc-code {
+    flex: auto;
+    max-width: calc(100% - 42px);
     overflow-wrap: anywhere;
     white-space: pre-wrap;
   }
 
   .asc-heats {
-    justify-content: flex-end;
-    width: 100%;
+    margin-left: auto;
   }
 }
 
