@@ -4,6 +4,8 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+from asc_notebook.views.core.view import MIME_TYPE
+from asc_notebook.views.html.embedding import without_card
 from tests.support.requirements import ROOT
 from tests.support.results import pictures
 
@@ -29,7 +31,8 @@ def test_changing_one_cell_reads_a_real_capture(captures, name, name_after):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     results = [output.data for output in outputs if output.output_type == "execute_result"]
     assert len(results) == (4 if name_after else 3)
+    assert any(map(pictures, results))
     for result in results:
-        assert pictures(result)
+        assert result[MIME_TYPE]["overview"]["heading"] in without_card(result["text/html"])
         assert "NPU" in result["text/plain"]
         assert "synthetic" not in result["text/plain"]

@@ -46,8 +46,10 @@ def running_lab(folder, python=None, extension=True):
     """
     home = folder / ".jupyter"
     (home / "labextensions").mkdir(parents=True)
-    # The debugger logs an error if a page is closed while it still asks the kernel.
-    disabled = {"asc-notebook": not extension, "@jupyterlab/debugger-extension": True}
+    disabled = {"asc-notebook": not extension}
+    # These two log errors of their own if a notebook is closed while they are still at work.
+    disabled["@jupyterlab/debugger-extension"] = True
+    disabled["@jupyterlab/cell-toolbar-extension"] = True
     # The extension manager would ask PyPI.
     disabled["@jupyterlab/extensionmanager-extension"] = True
     (home / "labconfig").mkdir()
