@@ -21,7 +21,8 @@ def with_torch(tmp_path):
 
 def test_a_git_url(with_torch, repository):
     torch = with_torch.installed()["torch"]
-    with_torch.install(f"asc_notebook[lab] @ git+{repository.as_uri()}")
+    # Older pips refuse a named requirement whose URL has no host.
+    with_torch.install(f"asc_notebook[lab] @ git+file://localhost{repository}")
     assert with_torch.installed()["torch"] == torch
     checks.check_the_extension_is_enabled(with_torch)
     checks.check_a_cell_is_profiled(with_torch)
