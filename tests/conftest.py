@@ -29,11 +29,12 @@ def train():
 def pytest_collection_modifyitems(items):
     """Marks each test by what it needs, and groups the tests that share a costly fixture."""
     for item in items:
-        fixtures = getattr(item, "fixturenames", ())
-        for fixture in ("captures", "kernel", "browser"):
-            if fixture in fixtures:
-                item.add_marker(fixture)
-        if {"notebooks", "release"} & set(item.path.relative_to(ROOT).parts):
+        folders = set(item.path.relative_to(ROOT).parts)
+        # A test that asks for its browser while it runs is known only by its folder.
+        needs = {*getattr(item, "fixturenames", ()), *folders}
+        for need in needs & {"captures", "kernel", "browser"}:
+            item.add_marker(need)
+        if {"notebooks", "release"} & folders:
             item.add_marker("slow")
         group = "browser" if "browser" in item.keywords else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))

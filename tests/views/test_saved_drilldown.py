@@ -50,7 +50,7 @@ def check_agreement(sums, rows):
 
 
 @pytest.mark.parametrize("detail", [1, 0.02])
-@pytest.mark.parametrize("source", ["synthetic", "real"])
+@pytest.mark.parametrize("source", ["synthetic", pytest.param("real", marks=pytest.mark.captures)])
 def test_every_part_has_the_totals_of_the_live_drill_down(source, detail, tmp_path, request):
     if source == "real":
         profile = request.getfixturevalue("real")(ALEXNET)
