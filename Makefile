@@ -40,10 +40,11 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(READY)
 	$(BIN)/python notebooks/run.py notebooks/quickstart.ipynb
 
-# Reading, analysis and views. The folders left out record with torch, write reports or unpack files.
+# Reading, analysis and views. The tests left out record with torch, write reports or unpack files.
 quick: $(READY)
 	$(call pytest,$(BIN)/python) -m 'not (captures or kernel or browser or slow)' \
-		$(addprefix --ignore=tests/,cli export magics probe record read/decode) $(ARGS)
+		$(addprefix --ignore=tests/,cli export magics probe record read/decode read/test_limits.py \
+		analysis/compare/test_same_work.py analysis/rules/test_waiting_and_recompiling.py) $(ARGS)
 
 test: $(READY)
 	$(call pytest,$(BIN)/python) $(ARGS)
