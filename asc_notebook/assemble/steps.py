@@ -99,7 +99,7 @@ def steps_table(
     host = ranges.set_index("step").astype("Int64")
     device = _device_split(kernels, ranges.step)
     if device.empty and len(listed):
-        device = listed.set_index("step").drop(columns=["start_ns", "duration_ns"])
+        device = listed.set_index("step").drop(columns=["start_ns", "duration_ns", "kind"])
     ids = host.index.union(device.index).union(kernels.step.dropna().unique().astype("int64"))
     if ids.empty and len(timed(ops)):
         start, end = bounds(timed(ops))

@@ -22,7 +22,7 @@ class TraceNotes(msgspec.Struct):
     # By track id: its process, its thread, and a number that the tracks of one thread share.
     tracks: dict[str, tuple[str, str, int]]
     # The columns of `steps`, which could not be computed again from a part of a profile.
-    steps: dict[str, list[int | None]]
+    steps: dict[str, list[int | str | None]]
     # Pairs of a step and the number of consecutive kernels in it, in the order of the file.
     kernel_steps: list[tuple[int | None, int]]
     # A digest of the name of the exported trace that this one was made from.
@@ -49,6 +49,7 @@ class _Info(msgspec.Struct):
     chip: str | None = None
     source: str | None = None
     live: bool = False
+    steps_from: str | None = None
     versions: dict[str, Any] = {}
     hardware: _Hardware = msgspec.field(default_factory=_Hardware)
     options: dict[str, Any] = {}

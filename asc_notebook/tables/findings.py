@@ -25,6 +25,7 @@ FINDINGS = Table(
     Column("lines", object, "Lines concerned, as `file:line`, costliest first"),
     Column("start_ns", OPTIONAL, "Start of the worst instance, since `origin_ns`"),
     Column("end_ns", OPTIONAL, "Its end"),
+    Column("kind", TEXT, "The kind of step that it is about, as in `steps`"),
 )
 CLUSTER_FINDINGS = Table(
     "advice", "a finding", *_COMMON, Column("ranks", object, "The ranks concerned")

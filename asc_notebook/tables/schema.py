@@ -98,6 +98,8 @@ _TIME = Column("time_ns", INTEGER, "Time of the sample, since `origin_ns`")
 _STEP = Column("step", OPTIONAL, "Id of its step; NA outside all steps")
 _SHAPES = Column("input_shapes", TEXT, "Input shapes, such as `32,64;64`")
 _TYPES = Column("input_types", TEXT, "Input types, separated by `;`")
+_CATEGORY = Column("category", TEXT, "Kind of work, such as `attention`, `matmul` or `norm`")
+_LAYER = Column("layer", OPTIONAL, "The model's repeated block, from 0; NA outside the blocks")
 
 EVENTS = Table(
     "events",
@@ -131,6 +133,8 @@ OPS = Table(
     Column("stack", CODED, "Python frames, innermost first, one per line"),
     _SHAPES,
     _TYPES,
+    _CATEGORY,
+    _LAYER,
 )
 
 KERNELS = Table(
@@ -154,6 +158,11 @@ KERNELS = Table(
     Column("block_count", OPTIONAL, "Blocks that the work was split into"),
     Column("shape_mode", TEXT, "`static` or `dynamic`"),
     Column("hf32", "boolean", "Whether it computed its float32 inputs as HF32"),
+    _CATEGORY,
+    _LAYER,
+    Column("phase", TEXT, "That of its operator, else inferred from the order of kernels"),
+    Column("replayed", "boolean", "Whether it was replayed from a captured graph"),
+    Column("model_id", OPTIONAL, "The profiler's `Model ID` of that graph"),
     has_counters=True,
 )
 
@@ -184,6 +193,8 @@ STEPS = Table(
     Column("communication_ns", OPTIONAL, "Union of the collectives in that span"),
     Column("exposed_communication_ns", OPTIONAL, "Communication not hidden by compute"),
     Column("idle_ns", OPTIONAL, "The rest of that span"),
+    Column("kind", TEXT, "`train`, `prefill`, `decode`, `mixed` or NA"),
+    Column("tokens", OPTIONAL, "Tokens that it processed"),
 )
 
 MEMORY = Table(
@@ -256,7 +267,7 @@ GC_RANGE = "Python GC"
 
 
 class Category:
-    """Values of `events.category`."""
+    """Values of `events.category`. Those of kernels and operators are in `tables.structure`."""
 
     OP = "cpu_op"
     RANGE = "user_annotation"

@@ -14,7 +14,7 @@ from asc_notebook.algorithms.intervals import TimeSet, bounds, timed
 from asc_notebook.analysis.compare.work_sizes import Size, kernel_size, operator_size
 from asc_notebook.analysis.profile.line_costs import moves_from_ranges
 from asc_notebook.analysis.profile.operation_names import PRODUCTS, is_operator, is_step, operation
-from asc_notebook.analysis.profile.summary import measured_steps
+from asc_notebook.analysis.profile.step_kinds import measured_steps
 from asc_notebook.analysis.profile.top import COLLECTIVES, UNATTRIBUTED, Work
 from asc_notebook.analysis.roofline.tensors import parse_tensors
 from asc_notebook.tables.counters import without_broken_counters

@@ -106,6 +106,7 @@ def _clipped_steps(data: ProfileData, start: int, end: int) -> pd.DataFrame:
     on_host = host_end > host_start
     split = split.assign(
         step=steps.step,
+        kind=steps.kind,
         start_ns=np.where(on_host, host_start, device_start),
         duration_ns=np.where(on_host, host_end - host_start, device_end - device_start),
     )

@@ -3,19 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from asc_notebook.analysis.profile.step_kinds import measured_steps
 from asc_notebook.tables.counters import GB_PER_MB, hbm_samples
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import TENSOR_COMPONENTS
-
-
-def measured_steps(data: ProfileData) -> pd.DataFrame:
-    """Leave out steps whose device data is missing, which would pass for fast or idle."""
-    if data.on_cpu and not data.info["live"] and len(data.steps) > 1:
-        # torch.profiler opens one more step after the last call of step(), with nothing in it.
-        is_empty = (data.ops.step == data.steps.step.iloc[-1]).sum() <= 1
-        return data.steps[:-1] if is_empty else data.steps
-    has_device_data = data.steps.device_span_ns.notna()
-    return data.steps[has_device_data] if has_device_data.any() else data.steps
 
 
 def mean_us(durations_ns: pd.Series) -> float:

@@ -11,7 +11,7 @@ from asc_notebook.algorithms import categoricals, forest
 from asc_notebook.algorithms.forest import Integers
 from asc_notebook.algorithms.intervals import TimeSet
 from asc_notebook.analysis.profile.operation_names import EXCHANGE, operation, type_in_name
-from asc_notebook.analysis.profile.summary import measured_steps
+from asc_notebook.analysis.profile.step_kinds import steps_by_kind
 from asc_notebook.analysis.profile.top import Work
 from asc_notebook.tables.counters import without_broken_counters
 from asc_notebook.tables.profile_data import ProfileData
@@ -37,12 +37,17 @@ _COPYING = r"aten::(copy_|clone|_to_copy|bernoulli_|native_dropout)$"
 
 
 class Workload:
-    """A profile's measured steps. Operators are addressed by position, with -1 for none."""
+    """A profile's measured steps: those of one `kind`, by default the main one.
 
-    def __init__(self, data: ProfileData) -> None:
+    Operators are addressed by position, with -1 for none.
+    """
+
+    def __init__(self, data: ProfileData, kind: str | None = None) -> None:
         self.data = data
         self.backend: str = data.info["backend"]
-        self.steps = measured_steps(data)
+        kinds = steps_by_kind(data)
+        self.kind = kind or next(iter(kinds))
+        self.steps = kinds[self.kind]
         self.ops = data.ops.reset_index(drop=True)
         self.parent = forest.positions(data.ops.parent, data.ops.index)
         self.op_names = self.ops.name.astype("category")

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from asc_notebook.analysis.profile.step_kinds import steps_by_kind
 from asc_notebook.analysis.profile.time_use import Bound
 from asc_notebook.analysis.roofline.peaks import Peaks, peaks_of
 from asc_notebook.analysis.rules.case import Case
@@ -21,6 +24,8 @@ from asc_notebook.analysis.rules.host import (
 from asc_notebook.common.messages import tr
 from asc_notebook.tables.findings import FINDINGS, Finding, Outcome, outcome_of, ranked
 from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.tables.schema import TEXT
+from asc_notebook.tables.structure import UNKNOWN_KIND
 
 _NPU, _DEVICES, _ALL = {"npu"}, {"npu", "cuda"}, {"npu", "cuda", "cpu"}
 
@@ -63,17 +68,45 @@ RULES = {
 
 
 class Diagnosis:
-    """Runs each rule once, and only when the verdict or the advice comes to need it."""
+    """Runs each rule once, and only when the verdict or the advice comes to need it.
 
-    def __init__(self, data: ProfileData, peaks: Peaks | None = None) -> None:
-        self.case = Case(data, peaks or peaks_of(data.info, None, None))
+    It is about the steps of one `kind`, by default the main one.
+    """
+
+    def __init__(
+        self, data: ProfileData, peaks: Peaks | None = None, kind: str | None = None
+    ) -> None:
+        self.case = Case(data, peaks or peaks_of(data.info, None, None), kind)
         self._outcomes: dict[str, Outcome] = {}
         # The idle time that was still unexplained after each rule.
         self._idle_left_ns: dict[str, int] = {}
 
+    @cached_property
+    def other_kinds(self) -> list["Diagnosis"]:
+        case = self.case
+        kinds = (kind for kind in steps_by_kind(case.data) if kind != case.kind)
+        return [Diagnosis(case.data, case.peaks, kind) for kind in kinds]
+
     def advice(self) -> pd.DataFrame:
-        outcomes = {rule: self._outcome(rule) for rule in RULES}
-        return ranked(FINDINGS, outcomes, self.case.step_count, self.case.step_ns)
+        """The findings of every kind of step, by the time that they save in all its steps."""
+        each = [self, *self.other_kinds]
+        tables = [diagnosis._own_advice() for diagnosis in each]
+        if not self.other_kinds:
+            return tables[0]
+        counts = np.repeat([one.case.step_count for one in each], [len(t) for t in tables])
+        table = FINDINGS.joined(tables)
+        order = np.argsort(-table.saving_us.to_numpy() * counts, kind="stable")
+        table = table.iloc[order].reset_index(drop=True)
+        unchecked = {rule: why for t in tables[::-1] for rule, why in t.attrs["unchecked"].items()}
+        table.attrs = {"unchecked": unchecked, "has_several_kinds": True}
+        return table
+
+    def _own_advice(self) -> pd.DataFrame:
+        case, outcomes = self.case, {rule: self._outcome(rule) for rule in RULES}
+        table = ranked(FINDINGS, outcomes, case.step_count, case.step_ns)
+        kind = None if case.kind == UNKNOWN_KIND else case.kind
+        table["kind"] = pd.Series(kind, table.index, TEXT)
+        return table
 
     def main_cause(self) -> str | None:
         """A sentence on what fills most of the device's idle time, or on the CPU of the step."""

@@ -91,8 +91,8 @@ def _window(work: Workload) -> TimeSet:
 class Case(Workload):
     """One profile's measured steps. A `total_ns` or a `count` is over all of them together."""
 
-    def __init__(self, data: ProfileData, peaks: Peaks) -> None:
-        super().__init__(data)
+    def __init__(self, data: ProfileData, peaks: Peaks, kind: str | None = None) -> None:
+        super().__init__(data, kind)
         self.peaks = peaks
         self.device = DEVICE_NOUNS[self.backend]
         self.step_count = max(len(self.steps), 1)

@@ -11,8 +11,8 @@ from asc_notebook.algorithms.forest import Integers, follow, nearest, subtree_su
 from asc_notebook.assemble.attribution.sites import Sites
 from asc_notebook.assemble.operators import Operators
 from asc_notebook.tables.schema import GC_RANGE, LOADER_RANGE, STEP_RANGE
+from asc_notebook.tables.structure import PHASES
 
-PHASES = ("forward", "backward", "optimizer")
 _ENGINE = ("autograd::engine::evaluate_function", "torch::autograd::")
 # DDP's last copies of the gradients come after the last node.
 _REDUCER = ("torch.distributed.ddp.reducer::", "torch::distributed::reducer::")

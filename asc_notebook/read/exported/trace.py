@@ -88,7 +88,10 @@ def _damaged(trace: Trace, cause: object) -> CaptureError:
 
 
 def _steps(notes: TraceNotes, origin_ns: int) -> pd.DataFrame:
-    columns = {name: pd.array(values, "Int64") for name, values in notes.steps.items()}
+    columns = {
+        name: pd.array(values, object if name == "kind" else "Int64")
+        for name, values in notes.steps.items()
+    }
     steps = STEPS.conform(pd.DataFrame(columns))
     return steps.assign(**{name: steps[name] + origin_ns for name in steps if "start" in name})
 
