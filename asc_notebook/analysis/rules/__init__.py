@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 from asc_notebook.analysis.profile.step_kinds import steps_by_kind
 from asc_notebook.analysis.profile.time_use import Bound
 from asc_notebook.analysis.roofline.peaks import Peaks, peaks_of
-from asc_notebook.analysis.rules.case import Case
+from asc_notebook.analysis.rules.case import Case, Claim
 from asc_notebook.analysis.rules.device import communication, efficiency, fusion, kernel_choice
 from asc_notebook.analysis.rules.host import (
     cpu_fallback,
@@ -28,6 +29,7 @@ from asc_notebook.tables.schema import TEXT
 from asc_notebook.tables.structure import UNKNOWN_KIND
 
 _NPU, _DEVICES, _ALL = {"npu"}, {"npu", "cuda"}, {"npu", "cuda", "cpu"}
+HOST_BOUND = "host-bound"
 
 
 class Rule(NamedTuple):
@@ -53,7 +55,7 @@ RULES = {
     "fusion": Rule(fusion.fusion, _ALL),
     "python-code": Rule(python_lines.python_code, _ALL),
     "small-kernels": Rule(launching.small_kernels, _ALL, Bound.HOST),
-    "host-bound": Rule(launching.host_bound, _DEVICES, Bound.HOST),
+    HOST_BOUND: Rule(launching.host_bound, _DEVICES, Bound.HOST),
     "exposed-communication": Rule(communication.exposed_communication, _ALL, Bound.COMMUNICATION),
     "small-packets": Rule(communication.small_packets, _DEVICES, Bound.COMMUNICATION),
     "ai-cpu": Rule(kernel_choice.ai_cpu, _NPU, Bound.COMPUTE),
@@ -80,6 +82,7 @@ class Diagnosis:
         self._outcomes: dict[str, Outcome] = {}
         # The idle time that was still unexplained after each rule.
         self._idle_left_ns: dict[str, int] = {}
+        self._claims: dict[str, list[Claim]] = {}
 
     @cached_property
     def other_kinds(self) -> list["Diagnosis"]:
@@ -123,12 +126,21 @@ class Diagnosis:
             return tr("Most of the delay comes while collectives exchange data between ranks.")
         return None
 
+    def idle_claims(self) -> list[tuple[str, Claim]]:
+        """The idle time that each rule has taken. What none has is the host's."""
+        claims = []
+        for rule in takewhile(lambda rule: rule != HOST_BOUND, RULES):
+            self._outcome(rule)
+            claims += [(rule, claim) for claim in self._claims.get(rule, [])]
+        return claims
+
     def _outcome(self, rule: str) -> Outcome:
         """Callers must ask in the order of RULES, since rules take idle time as they run."""
         if reason := self.case.data.doubt("time"):
             return reason
         if rule not in self._outcomes:
             check, backends, limit = RULES[rule]
+            self.case.idle.claims = self._claims[rule] = []
             outcome = outcome_of(check, self.case) if self.case.backend in backends else []
             if limit and not isinstance(outcome, str):
                 most_ns = self.case.time_use.limit_ns(limit)

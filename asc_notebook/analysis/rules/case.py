@@ -2,6 +2,7 @@
 
 import re
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,15 @@ from asc_notebook.tables.schema import STEP_RANGE, Category, as_text
 _NEGLIGIBLE = 0.002
 
 
+class Claim(NamedTuple):
+    """Idle time that a rule has taken."""
+
+    times: TimeSet
+    # `start_ns` and `duration_ns` of the stretches that each `op`, or each `place` in the code, is
+    # to blame for. None stands for whatever the host was running at the time.
+    culprits: pd.DataFrame | None = None
+
+
 class IdleTime:
     """The device's idle time, which the rules share out so that no moment is blamed twice.
 
@@ -51,6 +61,7 @@ class IdleTime:
         # The device lags behind the host, so the window is longer than the steps by that lag.
         self._unplaced_ns -= self.left_ns - round(min(self.left_ns, most_ns))
         self.total_ns = self.left_ns
+        self.claims: list[Claim] = []
 
     @property
     def left_ns(self) -> int:
@@ -60,9 +71,10 @@ class IdleTime:
         """How much idle time is left within these times."""
         return min((self.left & times).total_ns, self.left_ns)
 
-    def take(self, times: TimeSet) -> int:
+    def take(self, times: TimeSet, culprits: pd.DataFrame | None = None) -> int:
         """Claim the idle time within these times, and return its length."""
         before = self.left_ns
+        self.claims.append(Claim(self.left & times, culprits))
         self.left -= times
         return before - self.left_ns
 

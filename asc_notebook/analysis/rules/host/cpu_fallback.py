@@ -29,7 +29,7 @@ def cpu_fallback(case: Case) -> Iterator[Finding]:
         calls = timed(calls)
         start, end = synchronization.held_up_by_fallbacks(case, calls)
         cost = case.idle.left.within(start, end)
-        saving_ns = case.idle.take(TimeSet(start, end))
+        saving_ns = case.idle.take(TimeSet(start, end), synchronization.held_up(calls, start, end))
         copies = tr("Of that, {time} is copying and waiting for the inputs.")
         copies = copies.format(time=case.per_step(copying_ns(case, calls.op.to_numpy())))
         idles = tr("The NPU idles for {time} as a result.").format(time=case.per_step(saving_ns))

@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals, forest
-from asc_notebook.algorithms.intervals import EARLIEST, LATEST, TimeSet, bounds, timed
-from asc_notebook.algorithms.nesting import Nesting
+from asc_notebook.algorithms.intervals import EARLIEST, TimeSet, bounds, timed
 from asc_notebook.analysis.profile.workload import LOADER
 from asc_notebook.analysis.roofline.pipes import SHORT_NS
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, short
+from asc_notebook.analysis.rules.host.activity import host_activity
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import format_ns, format_share
 from asc_notebook.tables.findings import MINOR_SHARE, Finding
 from asc_notebook.tables.remedies import remedy
-from asc_notebook.tables.schema import STEP_RANGE, TEXT, Category, as_text
+from asc_notebook.tables.schema import Category, as_text
 
 _FEWEST_SMALL, _LEAST_SMALL_SHARE = 30, 0.3
 # One launch costs the host about this much. The rest of a longer gap has another cause.
@@ -85,7 +85,7 @@ def host_bound(case: Case) -> Iterator[Finding]:
         )
         evidence = prose(evidence, lack)
     else:
-        rows, info = _host_activity(case), case.data.info
+        rows, info = host_activity(case, left), case.data.info
         if (rows.duration_ns[rows["name"].isna()] > _SUSPECTED_COLLECTION_NS).any():
             hint = tr("A pause that long outside operators may be garbage collection.")
         rows["name"] = rows["name"].fillna(tr("Python between operators"))
@@ -124,38 +124,6 @@ def _gaps_before_kernels(case: Case) -> pd.DataFrame:
     gaps = pd.DataFrame({"start_ns": left.start, "duration_ns": left.end - left.start, "op": -1})
     labels = categoricals.rewrite(names, lambda name: tr("before {kernel}").format(kernel=name))
     return gaps.assign(name=as_text(labels))
-
-
-def _host_activity(case: Case) -> pd.DataFrame:
-    """Rows that do not overlap: the operators, and the idle time between them.
-
-    Such a gap has the name of the innermost range around it, or NA.
-    """
-    working = case.on_working_thread(case.op_thread) & case.ops.start_ns.notna().to_numpy()
-    is_operator = case.named(r"(?!autograd::engine)[\w.]+::[\w:]+$") & working
-    calls = case.calls(np.flatnonzero(case.owner(is_operator) == np.arange(len(working))))
-    start, end = bounds(calls)
-    # Where two threads run operators at once, the earlier operator takes the blame.
-    start = np.clip(np.maximum.accumulate(np.append(start[:1], end)[: len(end)]), start, end)
-    calls = calls.assign(start_ns=start, duration_ns=end - start)
-
-    between = case.idle.left - TimeSet(start, end)
-    ranges = np.flatnonzero(working & ~is_operator & ~case.named(STEP_RANGE))
-    opens, closes = bounds(case.ops.iloc[ranges])
-    edges = np.unique(np.concatenate([between.start, between.end, opens, closes]))
-    is_idle = between.within(edges[:-1], edges[1:]) > 0
-    first, last = edges[:-1][is_idle], edges[1:][is_idle]
-    nesting = Nesting(np.zeros_like(opens), opens, closes)
-    inner = nesting.innermost(np.zeros_like(first), first, last)
-    around = forest.follow(ranges, inner)
-    # Python code prepares the next call, so that call's line is the nearest one known.
-    following = np.searchsorted(start, last)
-    next_start = np.append(start, LATEST)[following]
-    ends_range = (inner >= 0) & (next_start >= forest.follow(closes, inner))
-    op = np.where(ends_range, around, np.append(calls.op, -1)[following])
-    names = case.of_op("name", around).astype(TEXT)
-    gaps = pd.DataFrame({"name": names, "op": op, "start_ns": first, "duration_ns": last - first})
-    return pd.concat([calls[list(gaps)], gaps], ignore_index=True) if len(calls) else gaps
 
 
 def _longest_gap(case: Case, start: int, end: int) -> str:

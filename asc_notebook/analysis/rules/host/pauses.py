@@ -119,7 +119,7 @@ def _pause(
     if not case.matters(possible_ns):
         return
     cost = case.idle.left.during(rows) + untimed
-    saving_ns = case.idle.take(times) + case.idle.take_amount(int(untimed.sum()))
+    saving_ns = case.idle.take(times, timed(rows)) + case.idle.take_amount(int(untimed.sum()))
     count = int(rows["count"].fillna(1).sum()) if "count" in rows else len(rows)
     if untimed.any():
         sentence = tr("{time} in {counted} per step.")

@@ -47,7 +47,7 @@ def python_code(case: Case) -> Iterator[Finding]:
     times = TimeSet.of(rows) - collectives
     if not case.matters(case.idle.during(times)):
         return
-    saving_ns = case.idle.take(times)
+    saving_ns = case.idle.take(times, rows.rename(columns={"name": "place"}))
     cost, lines = cost[rows.index], rows["name"]
     worst = cost.groupby(lines).sum().idxmax()
     activity = _activity(case, worst, pauses.duration_ns[pauses["name"] == worst].sum())

@@ -56,7 +56,8 @@ def host_device_copies(case: Case) -> Iterator[Finding]:
         evidence = prose(evidence, tr("The host memory is not pinned."))
     shapes = case.of_op("input_shapes", rows.op).str.replace(r";.*", "", regex=True)
     labels = (rows["name"] + " [" + shapes + "]").fillna(rows["name"])
-    fix, saving_ns = _copy_fix(case), case.idle.take(times)
+    culprits = pd.concat([held_up(copies, *reach), held_up(hidden, *bounds(hidden))])
+    fix, saving_ns = _copy_fix(case), case.idle.take(times, culprits)
     cause = tr("Most of the delay comes while the host copies data.")
     yield blame(
         case, rows, cost, title, evidence, fix, labels=labels, saving_ns=saving_ns, cause=cause
@@ -82,7 +83,7 @@ def synchronization(case: Case) -> Iterator[Finding]:
     if not case.matters(case.idle.during(times)):
         return
     cost = case.idle.left.within(*reach)
-    saving_ns = case.idle.take(times)
+    saving_ns = case.idle.take(times, held_up(waits, *reach))
     title = tr("The host stops to wait for the {device}").format(device=case.device)
     evidence = tr(
         "The host is blocked for {time} in {calls} per step, and the {device} then idles for "
@@ -101,6 +102,11 @@ def synchronization(case: Case) -> Iterator[Finding]:
     fix = case.fix("read-less-often", first=first, last=last)
     cause = tr("Most of the delay comes while the host catches up after waiting for the device.")
     yield blame(case, waits, cost, title, evidence, fix, saving_ns=saving_ns, cause=cause)
+
+
+def held_up(calls: pd.DataFrame, start: Integers, end: Integers) -> pd.DataFrame:
+    """The stretch that each call is to blame for, as the culprits of a claim on idle time."""
+    return pd.DataFrame({"op": calls.op.to_numpy(), "start_ns": start, "duration_ns": end - start})
 
 
 def held_up_by_fallbacks(case: Case, calls: pd.DataFrame) -> tuple[Integers, Integers]:
