@@ -37,7 +37,7 @@ def _compared(data: ProfileData) -> dict[str, Any]:
     everything = pd.Series("", data.kernels.index)
     content = {
         "info": {key: value for key, value in data.info.items() if key != "metadata"},
-        "summary": with_none(summarize(data)).to_dict(),
+        "summary": _numbers(summarize(data)),
         "steps": with_none(steps).to_dict("list"),
         "counters": mean_counters(data.kernels, everything).get("", {}),
         "problems": with_none(data.problems).to_dict("records"),
@@ -45,6 +45,12 @@ def _compared(data: ProfileData) -> dict[str, Any]:
         "updates_weights": _updates_weights(data.ops),
     }
     return msgspec.to_builtins(content, enc_hook=plain_value)
+
+
+def _numbers(summary: pd.Series) -> dict[str, float | None]:
+    """A summary's figures. Every release reads them as numbers, so they hold no word or flag."""
+    figures = with_none(summary.drop("kind", errors="ignore")).to_dict()
+    return {name: int(value) if value is True else value for name, value in figures.items()}
 
 
 def _updates_weights(ops: pd.DataFrame) -> bool | None:

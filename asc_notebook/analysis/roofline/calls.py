@@ -1,6 +1,7 @@
 """The FLOPs, bytes and busiest pipes of each call."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,13 @@ import pandas as pd
 from asc_notebook.algorithms import categoricals, forest
 from asc_notebook.algorithms.forest import Integers
 from asc_notebook.analysis.profile.operation_names import ELEMENTWISE, PRODUCTS, operation
-from asc_notebook.analysis.profile.workload import Workload
+from asc_notebook.analysis.profile.workload import Mask, Workload
 from asc_notebook.analysis.roofline.costs import CallCost, kernel_cost, operator_cost
 from asc_notebook.analysis.roofline.pipes import is_pipe_ratio
 from asc_notebook.analysis.roofline.tensors import ShapedTensor, parse_tensors
+from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import TEXT
+from asc_notebook.tables.structure import DECODE, MIXED, PREFILL
 
 _PIPES = {
     "compute_ratio": ("aic_mac_ratio", "aiv_vec_ratio"),
@@ -24,6 +27,7 @@ _PIPES = {
 }
 _INPUTS = ["input_shapes", "input_types", "input_formats"]
 _OUTPUTS = ["output_shapes", "output_types", "output_formats"]
+KERNEL_ARGUMENTS = ["type", *_INPUTS, *_OUTPUTS]
 # Operators that only choose an implementation. The one that they call has the plainer shapes.
 _DISPATCHERS = r"aten::(linear|matmul|dropout|conv(_transpose)?\dd|scaled_dot_product_attention)$"
 # How many operators after a convolution are searched for the one that reads its output.
@@ -57,13 +61,38 @@ def costed_calls(work: Workload) -> pd.DataFrame:
     """A row per kernel where kernels have shapes, else per operator that has a formula."""
     tasks = work.tasks
     if work.backend == "npu" and tasks.input_shapes.notna().any():
-        op = {f"op_{name}": work.of_op(name, tasks.op) for name in ("name", *_INPUTS[:2])}
-        arguments = tasks[["type", *_INPUTS, *_OUTPUTS]].assign(**op)
-        return pd.concat([tasks, _per_distinct(arguments, _of_kernel), pipe_ratios(tasks)], axis=1)
-    calls = _operator_calls(work)
+        costs = kernel_costs(tasks, work.ops, tasks.op.to_numpy())
+        return pd.concat([tasks, costs, pipe_ratios(tasks)], axis=1)
+    calls = costed_operators(work, _operator_calls(work))
+    return pd.concat([calls, pipe_ratios(calls)], axis=1)
+
+
+def kernel_costs(kernels: pd.DataFrame, ops: pd.DataFrame, op: Integers) -> pd.DataFrame:
+    """The fields of `CallCost` for each kernel. `op` has the position of its operator."""
+    of_op = {f"op_{n}": forest.take(ops[n], op, kernels.index) for n in ("name", *_INPUTS[:2])}
+    return _per_distinct(kernels[KERNEL_ARGUMENTS].assign(**of_op), _of_kernel)
+
+
+def costed_operators(work: Workload, calls: pd.DataFrame) -> pd.DataFrame:
+    """Add their shapes and the fields of `CallCost` to calls as `Workload.calls` gives them."""
+    calls = calls.assign(type=calls.name, operation=categoricals.rewrite(calls.name, operation))
+    calls = calls.assign(**work.op_columns(calls.op, *_INPUTS[:2]))
     calls["output_shapes"] = _result_shapes(work, calls)
     arguments = calls[["type", *_INPUTS[:2], "output_shapes"]]
-    return pd.concat([calls, _per_distinct(arguments, _of_operator), pipe_ratios(calls)], axis=1)
+    cost = partial(_of_operator, is_causal=attends_causally(work.data))
+    return pd.concat([calls, _per_distinct(arguments, cost)], axis=1)
+
+
+def attends_causally(data: ProfileData) -> bool:
+    """Whether attention is taken to be causal where no shape says so, as a language model's is."""
+    return bool(data.steps.kind.isin([PREFILL, DECODE, MIXED]).any() or data.steps.tokens.any())
+
+
+def with_formula(work: Workload, operations: frozenset[str]) -> Mask:
+    """Which operators are one of these operations, and have the shapes that its formula needs."""
+    wanted = categoricals.where(work.op_names, lambda name: operation(name) in operations)
+    wanted &= work.named("aten::") & ~work.named(_DISPATCHERS)
+    return wanted & work.ops.input_shapes.notna().to_numpy(bool)
 
 
 def _of_kernel(row: Any) -> CallCost:
@@ -72,9 +101,10 @@ def _of_kernel(row: Any) -> CallCost:
     return kernel_cost(row.type, inputs, outputs, op, parse_tensors(*row[8:10]))
 
 
-def _of_operator(row: Any) -> CallCost:
+def _of_operator(row: Any, is_causal: bool) -> CallCost:
     result = next(iter(parse_tensors(row.output_shapes)), None)
-    return operator_cost(row.type, parse_tensors(row.input_shapes, row.input_types), result)
+    inputs = parse_tensors(row.input_shapes, row.input_types)
+    return operator_cost(row.type, inputs, result, is_causal)
 
 
 def _per_distinct(arguments: pd.DataFrame, cost: Callable[[Any], CallCost]) -> pd.DataFrame:
@@ -83,16 +113,13 @@ def _per_distinct(arguments: pd.DataFrame, cost: Callable[[Any], CallCost]) -> p
     first = np.unique(group, return_index=True)[1]
     costs = [cost(row) for row in arguments.iloc[first].itertuples(index=False)]
     table = pd.DataFrame(costs, columns=CallCost._fields)
-    table = table.astype({"flops": "float64", "moved_bytes": "float64", "dtype": TEXT})
+    table = table.astype(dict.fromkeys(CallCost._fields, "float64") | {"dtype": TEXT})
     return table.iloc[group].set_axis(arguments.index)
 
 
 def _operator_calls(work: Workload) -> pd.DataFrame:
     """The outermost operators that have a formula. On a device, their time is their kernels'."""
-    with_formula = PRODUCTS | ELEMENTWISE
-    has_formula = categoricals.where(work.op_names, lambda name: operation(name) in with_formula)
-    wanted = has_formula & work.named("aten::") & ~work.named(_DISPATCHERS)
-    wanted &= work.ops.input_shapes.notna().to_numpy()
+    wanted = with_formula(work, PRODUCTS | ELEMENTWISE)
     calls = work.calls(work.outermost(wanted))
     if not work.data.on_cpu:
         tasks = work.tasks.assign(op=forest.follow(work.owner(wanted), work.tasks.op.to_numpy()))
@@ -100,9 +127,7 @@ def _operator_calls(work: Workload) -> pd.DataFrame:
             start_ns=("start_ns", "min"), duration_ns=("duration_ns", "sum")
         )
         calls = calls[["name", "step", "op"]].join(on_device, on="op", how="inner")
-    calls = calls[calls.duration_ns.notna()].reset_index(drop=True)
-    calls = calls.assign(type=calls.name, operation=categoricals.rewrite(calls.name, operation))
-    return calls.assign(**work.op_columns(calls.op, *_INPUTS[:2]))
+    return calls[calls.duration_ns.notna()].reset_index(drop=True)
 
 
 def _result_shapes(work: Workload, calls: pd.DataFrame) -> pd.Series:

@@ -24,6 +24,12 @@ class CallCost(NamedTuple):
     # Each input read once and each output written once.
     moved_bytes: float = math.nan
     dtype: str | None = None
+    # The least that a matmul reads of a model's weights.
+    weight_bytes: float = math.nan
+    # The matrices that a grouped matmul chooses among.
+    experts: float = math.nan
+    # The rows that a matmul's `flops` stand for, if padding may make up some of them.
+    padded_rows: float = math.nan
 
 
 def _total_bytes(*tensors: ShapedTensor) -> float:
@@ -44,8 +50,10 @@ def kernel_cost(
     flops: float
     try:
         if word == "matmul":
-            flops = _kernel_matmul(inputs, outputs, op_inputs if operation(op) == word else [])
-        elif word in ("conv", "convgrad"):
+            of_op = op_inputs if operation(op) == word else []
+            cost = _kernel_matmul(inputs, outputs, of_op, "grouped" in kernel_type.lower())
+            return cost._replace(moved_bytes=moved, dtype=dtype)
+        if word in ("conv", "convgrad"):
             flops = _kernel_convolution(kernel_type, inputs, outputs[0], _weight(op, op_inputs))
         elif word in ("attention", "attentiongrad"):
             flops = _kernel_attention(word, inputs, outputs)
@@ -66,19 +74,44 @@ def _matrix(tensor: ShapedTensor) -> tuple[int, ...]:
     return tensor.shape
 
 
-def _kernel_matmul(inputs: Tensors, outputs: Tensors, op_inputs: Tensors) -> int:
-    """The FLOPs of A @ B. Whatever is transposed, each element of A meets each column."""
-    (result,) = (_matrix(tensor) for tensor in outputs if tensor.shape)
-    left, right = _matrix(inputs[0]), _matrix(inputs[1])
+def _kernel_matmul(
+    inputs: Tensors, outputs: Tensors, op_inputs: Tensors, is_grouped: bool
+) -> CallCost:
+    flops, padded_rows = _matmul_flops(inputs, outputs, op_inputs)
+    if not flops:
+        raise ValueError
+    batch, size = _matrix(inputs[1])[:-2], inputs[1].size_bytes
+    if is_grouped:
+        # No shape tells how many experts are hit, so only one is sure to be read.
+        experts = math.prod(batch)
+        return CallCost(float(flops), weight_bytes=size / experts, experts=experts)
+    # A batch of matrices on the right is mostly an activation, such as attention's keys.
+    return CallCost(float(flops), weight_bytes=0 if batch else size, padded_rows=padded_rows)
+
+
+def _matmul_flops(inputs: Tensors, outputs: Tensors, op_inputs: Tensors) -> tuple[int, float]:
+    """The FLOPs of A @ B, and its rows if only their padded number is known.
+
+    Whatever is transposed, each element of A meets each column.
+    """
+    (output,) = (tensor for tensor in outputs if tensor.shape)
+    left, right, result = map(_matrix, (*inputs[:2], output))
     unpadded = [tensor.shape for tensor in op_inputs if len(tensor.shape) > 1][-2:]
     is_padded = any(tensor.layout == "FRACTAL_NZ" for tensor in (*inputs, *outputs))
     if is_padded and len(unpadded) == 2 and unpadded[0][-1] == unpadded[1][-2]:
-        return 2 * math.prod(unpadded[0]) * unpadded[1][-1]
+        return 2 * math.prod(unpadded[0]) * unpadded[1][-1], math.nan
     if len(left) < 2 or len(right) < 2:
         raise ValueError
     # A is used again for each batch that only B has.
     repeats = math.prod(result[:-2]) // math.prod(left[:-2]) if len(right) > 2 else 1
-    return 2 * math.prod(left) * result[-1] * max(repeats, 1)
+    flops = 2 * math.prod(left) * result[-1] * max(repeats, 1)
+    if left == inputs[0].shape:
+        return flops, math.nan
+    if result != output.shape:
+        return flops, result[-2]
+    # Only A is stored in blocks, so the result has the true number of rows.
+    padded = min((size for size in left[-2:] if size >= result[-2]), default=result[-2])
+    return flops * result[-2] // padded, math.nan
 
 
 def _weight(op: str, op_inputs: Tensors) -> ShapedTensor | None:
@@ -135,23 +168,27 @@ def _sequence_axis(query: ShapedTensor, key: ShapedTensor, others: Tensors) -> i
     return 2 if len(query.shape) == 4 and key.shape[2] > key.shape[1] else 1
 
 
-def operator_cost(name: str, inputs: Tensors, result: ShapedTensor | None) -> CallCost:
+def operator_cost(
+    name: str, inputs: Tensors, result: ShapedTensor | None, is_causal: bool = False
+) -> CallCost:
     """The cost of one call, with NaN for what has no formula.
 
     `result` is the tensor that a convolution, or its backward pass, was seen to produce.
+    `is_causal` is assumed of an attention that has no mask, and as many keys as queries.
     """
     word = operation(name)
     tensors = [tensor for tensor in inputs if tensor.shape]
     dtype = tensors[0].dtype if tensors else None
+    weight_bytes = math.nan
     try:
         if word == "matmul":
-            flops, outputs = _operator_matmul(name, tensors)
+            flops, outputs, weight_bytes = _operator_matmul(name, tensors)
         elif word == "conv":
             flops, outputs = _operator_convolution(tensors, result)
         elif word == "convgrad":
             flops, outputs = _convolution_backward(name, inputs, result)
         elif word in ("attention", "attentiongrad"):
-            flops, outputs = _operator_attention(word, tensors)
+            flops, outputs = _operator_attention(word, tensors, is_causal)
         elif word in ELEMENTWISE and tensors:
             outputs = [ShapedTensor(_broadcast(*(tensor.shape for tensor in tensors)), dtype)]
             flops = outputs[0].elements
@@ -159,21 +196,23 @@ def operator_cost(name: str, inputs: Tensors, result: ShapedTensor | None) -> Ca
             return CallCost(dtype=dtype)
     except MISFITS:
         return CallCost(dtype=dtype)
-    return CallCost(float(flops) or math.nan, _total_bytes(*tensors, *outputs) or math.nan, dtype)
+    moved = _total_bytes(*tensors, *outputs) or math.nan
+    return CallCost(float(flops) or math.nan, moved, dtype, weight_bytes)
 
 
 def _broadcast(*shapes: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(max(sizes) for sizes in zip_longest(*map(reversed, shapes), fillvalue=1))[::-1]
 
 
-def _operator_matmul(name: str, tensors: Tensors) -> tuple[float, Tensors]:
+def _operator_matmul(name: str, tensors: Tensors) -> tuple[float, Tensors, float]:
+    """The FLOPs, the result, and the bytes of weights."""
     # A bias comes first, and may be a scalar.
     left, right = tensors[1:3] if "add" in name and len(tensors) > 2 else tensors[:2]
     *batch, rows, inner = left.shape
     if right.shape[-2] != inner:
         raise ValueError
     result = ShapedTensor((*batch, rows, right.shape[-1]), left.dtype)
-    return 2 * result.elements * inner, [result]
+    return 2 * result.elements * inner, [result], right.size_bytes if len(right.shape) == 2 else 0
 
 
 def _operator_convolution(tensors: Tensors, result: ShapedTensor | None) -> tuple[float, Tensors]:
@@ -205,11 +244,15 @@ def _convolution_backward(
     return _convolution_flops(weight, gradient, image) * len(outputs), outputs
 
 
-def _operator_attention(word: str, tensors: Tensors) -> tuple[float, Tensors]:
+def _operator_attention(word: str, tensors: Tensors, is_causal: bool) -> tuple[float, Tensors]:
     is_backward = word == "attentiongrad"
     query, key, value = tensors[1:4] if is_backward else tensors[:3]
     rows = math.prod(query.shape[:-1])
     flops = 2 * rows * key.shape[-2] * (query.shape[-1] + value.shape[-1])
+    # The backward pass also takes the gradient, the output and the softmax statistics.
+    has_mask = sum(len(tensor.shape) > 1 for tensor in tensors) > (6 if is_backward else 3)
+    if is_causal and not has_mask and query.shape[-2] == key.shape[-2]:
+        flops //= 2
     if is_backward:
         return flops * _ATTENTION_BACKWARD, [query, key, value]
     return flops, [ShapedTensor((rows, value.shape[-1]), query.dtype)]
