@@ -1,0 +1,171 @@
+"""Layers that are slower than their like: those that run the same kernels on the same shapes."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.algorithms.intervals import bounds, timed
+from asc_notebook.common.messages import tr
+from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.tables.schema import INTEGER, REAL, TEXT, Column, Table, as_text
+from asc_notebook.tables.structure import UNKNOWN_KIND
+
+LIKES = Table(
+    "likes",
+    "a layer that has a like, in one phase of one kind of step",
+    Column("kind", TEXT, "Kind of step, or `other`"),
+    Column("phase", TEXT, "Phase, or empty"),
+    Column("layer", INTEGER, "Its number"),
+    Column("like_ns", REAL, "What its like takes, summed over the steps"),
+    Column("against_like", REAL, "Its time over that of its like, in the median step"),
+    Column("is_slow", "bool", "Whether that is neither noise nor the model's design"),
+)
+_PASS, _LAYER = ["step", "phase", "layer"], ["kind", "phase", "layer"]
+# Of two layers, neither can be called the odd one.
+_FEWEST_ALIKE = 3
+_SLOW_ON_DEVICE, _SLOW_ON_CPU = 1.25, 1.5
+# A slow layer lies this many times as far from its like as the median layer does.
+_SPREADS = 8
+# How often noise alone may mark any layer of a CPU profile.
+_BY_CHANCE = 2e-3
+
+
+def layer_work(data: ProfileData) -> pd.DataFrame:
+    """The kernels, or without any the operators, that lie in a layer and have times, by start."""
+    table = data.ops if data.kernels.empty else data.kernels
+    rows = table[table.layer.notna()]
+    # A collective mostly waits for other ranks, and may run long after its layer has ended.
+    is_exchange = rows.category.isin(["communication"]) | rows.get("is_communication", False)
+    columns = {
+        "step": rows.step.fillna(-1).astype("int64"),
+        "phase": rows.phase.fillna(""),
+        "layer": rows.layer.astype("int64"),
+        "type": rows["type"].fillna(rows["name"]) if "type" in rows else rows["name"],
+        "is_exchange": is_exchange.astype(bool),
+    }
+    kept = [name for name in ("start_ns", "duration_ns", "self_ns", "input_shapes") if name in rows]
+    work = timed(rows[kept].assign(**columns))
+    return work[work.phase != "optimizer"].sort_values("start_ns", kind="stable")
+
+
+def layer_runs(work: pd.DataFrame) -> pd.DataFrame:
+    """`step, phase, layer, start_ns, duration_ns` of each unbroken run of a layer's work."""
+    work = work[~work.is_exchange] if "self_ns" not in work else work
+    keys = np.array([work.step, pd.factorize(work.phase)[0], work.layer], "int64")
+    first = np.flatnonzero(np.diff(keys, prepend=-2).any(axis=0))
+    start, end = bounds(work)
+    end = np.maximum.reduceat(end, first) if len(first) else end
+    # Streams overlap, and one layer's last kernel may outlast the next layer's first.
+    end = np.minimum(end, np.append(start[first[1:]], end[-1:]))
+    runs = work[_PASS].iloc[first].reset_index(drop=True)
+    return runs.assign(start_ns=start[first], duration_ns=end - start[first])
+
+
+def slow_layers(data: ProfileData) -> pd.DataFrame:
+    """A row of `LIKES` for each layer that has a like. Layers are compared within each step."""
+    # The host's times say nothing of a device's layers.
+    if data.kernels.empty and not data.on_cpu:
+        return LIKES.empty()
+    passes = _passes(data, layer_work(data))
+    if passes.empty:
+        return LIKES.empty()
+    figures = {"like_ns": ("like_ns", "sum"), "against_like": ("ratio", "median")}
+    table = passes.groupby(_LAYER).agg(**figures).reset_index().assign(is_slow=False)
+    least = _SLOW_ON_CPU if data.kernels.empty else _SLOW_ON_DEVICE
+    for (kind, phase), layers in table.groupby(["kind", "phase"]):
+        ratios = layers.against_like
+        slow = layers[(ratios >= least) & (ratios - 1 > _SPREADS * (ratios - 1).abs().median())]
+        if len(slow) and data.kernels.empty:
+            own = passes[(passes.kind == kind) & (passes.phase == phase)]
+            slow = slow[[_is_beyond_noise(own, layer) for layer in slow.layer]]
+        if not _is_pattern(slow.layer.to_numpy(), int(layers.layer.max())):
+            table.loc[slow.index, "is_slow"] = True
+    return LIKES.conform(table)
+
+
+def _passes(data: ProfileData, work: pd.DataFrame) -> pd.DataFrame:
+    """`kind, like_ns, ratio` for each step, phase and layer that has a like."""
+    if (work.step >= 0).any():
+        work = work[work.step >= 0]
+    own = work[~work.is_exchange]
+    if own.empty:
+        return own
+    types, shapes = (pd.factorize(own[name])[0] for name in ("type", "input_shapes"))
+    # A sum of hashes is the same for the same kernels in any order.
+    look = (pd.util.hash_array(types * (shapes.max() + 2) + shapes) >> 32).astype("int64")
+    sums = own[_PASS].assign(look=look, time_ns=own.duration_ns.astype("float64"))
+    passes = sums.groupby(_PASS).sum()
+    if data.kernels.empty:
+        # On the CPU, the Python between a layer's operators is part of the layer.
+        waiting = work[work.is_exchange].groupby(_PASS).self_ns.sum().astype("float64")
+        elapsed = layer_runs(work).groupby(_PASS).duration_ns.sum()
+        passes["time_ns"] = elapsed.sub(waiting, fill_value=0)
+    passes = passes.reset_index()
+    alike = passes.groupby(["step", "phase", "look"]).time_ns
+    passes["like_ns"] = alike.transform("median")
+    passes = passes[(alike.transform("size") >= _FEWEST_ALIKE) & (passes.like_ns > 0)]
+    kinds = dict(zip(data.steps.step, data.steps.kind.fillna(UNKNOWN_KIND), strict=True))
+    kind = passes.step.map(kinds).astype(object).fillna(UNKNOWN_KIND)
+    return passes.assign(kind=kind, ratio=passes.time_ns / passes.like_ns)
+
+
+def _is_beyond_noise(passes: pd.DataFrame, layer: int) -> bool:
+    """A busy CPU holds up any layer now and then, so a slow one must be slow step after step."""
+    is_own = passes.layer == layer
+    own, others = np.sort(passes.ratio[is_own]), passes.ratio[~is_own]
+    # One step in five may be fast.
+    spared = len(own) // 5
+    chance = ((others >= own[spared]).sum() + 1) / (len(others) + 2)
+    ways = math.comb(len(own), spared) * passes.layer.nunique()
+    odds = math.log(ways) + (len(own) - spared) * math.log(chance)
+    return bool(own[spared] >= _SLOW_ON_DEVICE and odds < math.log(_BY_CHANCE))
+
+
+def _is_pattern(slow: np.ndarray, last: int) -> bool:
+    """Every n-th layer is slow by design, as where only those attend to the whole sequence."""
+    periods = np.unique(np.diff(slow))
+    return len(periods) == 1 and bool(slow[0] <= periods[0] and slow[-1] + periods[0] >= last)
+
+
+def with_likes(ranking: pd.DataFrame, data: ProfileData) -> pd.DataFrame:
+    """Add `against_like` and `is_slow` to the ranking by layer.
+
+    A slow layer has the ratio of the phase and kind of step in which it loses the most.
+    """
+    likes = slow_layers(data)
+    weighted = (likes.against_like * likes.like_ns).groupby(likes.layer).sum()
+    ratios = (weighted / likes.like_ns.groupby(likes.layer).sum()).to_dict()
+    worst = _worst(likes)
+    ratios |= dict(zip(worst.layer, worst.against_like, strict=True))
+    names = ranking["name"]
+    return ranking.assign(
+        against_like=names.map({str(layer): v for layer, v in ratios.items()}).astype("float64"),
+        is_slow=names.isin(as_text(worst.layer)).astype(bool),
+    )
+
+
+def _worst(likes: pd.DataFrame) -> pd.DataFrame:
+    """One row for each slow layer, by the time that is lost."""
+    slow = likes[likes.is_slow]
+    lost_ns = (slow.against_like - 1) * slow.like_ns
+    return slow.loc[lost_ns.sort_values(ascending=False).index].drop_duplicates("layer")
+
+
+def facts(data: ProfileData) -> list[str]:
+    """A phrase on the slowest layer for the card's legend, if any layer is slow."""
+    likes = slow_layers(data)
+    worst = _worst(likes)
+    if worst.empty:
+        return []
+    first, more = worst.iloc[0], len(worst) - 1
+    text = tr("Layer {layer} takes {ratio:.1f}× as long as its like")
+    text = text.format(layer=first.layer, ratio=first.against_like)
+    # Say where, unless that holds wherever the layer runs.
+    own = likes[likes.layer == first.layer]
+    where = [first[key] for key in ("kind", "phase") if own[key].nunique() > 1]
+    if not own.is_slow.all() and (where := [word for word in where if word]):
+        text = tr("{fact} in {where}").format(fact=text, where=" ".join(where))
+    if more:
+        text = tr("{fact}, and {count:,} more stand out").format(fact=text, count=more)
+    return [text]
