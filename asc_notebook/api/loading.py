@@ -1,7 +1,8 @@
 """Opens captures and saved profiles. A capture of raw data is parsed first."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from asc_notebook.analysis.profile.call_tree_checks import (
@@ -10,11 +11,18 @@ from asc_notebook.analysis.profile.call_tree_checks import (
     with_lost_links_reported,
 )
 from asc_notebook.analysis.profile.selection import select
+from asc_notebook.analysis.structure.finding import with_structure
 from asc_notebook.api.arguments import FilePath, checked
 from asc_notebook.api.profile import Profile
 from asc_notebook.assemble import assemble
 from asc_notebook.assemble.attribution import with_lines
-from asc_notebook.common.errors import CaptureError, RawCaptureError, RecordingError, RefusalError
+from asc_notebook.common.errors import (
+    CaptureError,
+    RawCaptureError,
+    RecordingError,
+    RefusalError,
+    refusal,
+)
 from asc_notebook.common.limits import Limits
 from asc_notebook.common.messages import printable, prose, tr
 from asc_notebook.read import read_capture
@@ -37,6 +45,7 @@ def load(
     device: int | None = None,
     include: str | Iterable[str] = (),
     limits: Limits | None = None,
+    step_at: str | bool | None = None,
 ) -> Profile:
     """Open a capture of torch_npu, msprof or torch.profiler, or a saved `.npuprof` file.
 
@@ -51,12 +60,16 @@ def load(
         include: The import names of installed packages whose lines count as your own.
         limits: Bounds on what is read, as a `Limits` or a dict. Raise one if a sound file is
             refused.
+        step_at: Where steps end. By default they are the marked ones, and if there are none they
+            are inferred. A name or glob: after each kernel or range that matches. False: the
+            whole capture is one step. `info["steps_from"]` says what was used.
 
     Returns:
         The Profile. Its `problems` lists whatever was repaired, skipped or missing.
 
     Raises:
         CaptureError: The capture is unusable.
+        ValueError: `step_at` matches nothing.
 
     Example:
         >>> prof = an.load("job", rank=1)
@@ -65,16 +78,39 @@ def load(
     """
     check_count("rank", rank, 0)
     check_count("device", device, 0)
-    packages, limits = package_names(include), limits or Limits()
+    if step_at is True or step_at == "":
+        message = tr("step_at takes the name of a kernel or range, False or None, not {value!r}")
+        raise refusal(ValueError(message.format(value=step_at)))
+    structure = partial(with_structure, step_at=step_at)
+    return Profile(opened(path, rank, device, package_names(include), limits, structure))
+
+
+def opened(
+    path: FilePath,
+    rank: int | None,
+    device: int | None,
+    include: tuple[str, ...],
+    limits: Limits | None,
+    structure: Callable[..., ProfileData],
+) -> ProfileData:
+    """`structure` is `with_structure`, with the caller's choice of steps."""
+    limits = limits or Limits()
     with unpacked(Path(path).expanduser(), limits, keep_packed=is_saved_profile) as source:
-        read = _reopened if is_saved_profile(source.path) else _read
-        data = read(source.path, rank, device, packages, limits)
-        opened_from = (source.archive or source.path).resolve()
-        return Profile(replace(source.credited(data), opened_from=opened_from))
+        if is_saved_profile(source.path):
+            saved = _reopened(source.path, rank, device, include, limits)
+            data = structure(saved, keeps_steps=True)
+        else:
+            data = _read(source.path, rank, device, include, limits, structure)
+        return replace(source.credited(data), opened_from=(source.archive or source.path).resolve())
 
 
 def _read(
-    path: Path, rank: int | None, device: int | None, include: tuple[str, ...], limits: Limits
+    path: Path,
+    rank: int | None,
+    device: int | None,
+    include: tuple[str, ...],
+    limits: Limits,
+    structure: Callable[..., ProfileData],
 ) -> ProfileData:
     capture = _read_or_parse(path, rank=rank, device=device, limits=limits)
     # Refusing our own recording would lose the user's work.
@@ -84,7 +120,10 @@ def _read(
     if capture.notes and capture.notes.trim_to_steps:
         asked = {marks.step for marks in capture.notes.steps}
         data = select(data, step=asked.intersection(data.steps.step))
-    return data
+    is_export = capture.settled_steps is not None
+    # The raw tables are as large as the profile's, and are not needed any more.
+    del capture
+    return structure(data, keeps_steps=True) if is_export else structure(data)
 
 
 def _reopened(

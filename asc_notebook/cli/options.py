@@ -78,6 +78,12 @@ limit = click.option(
     metavar="NAME=N",
     help=tr("Set one of {names}.").format(names=", ".join(_LIMIT_NAMES)),
 )
+step_at = click.option(
+    "--step-at",
+    metavar="NAME",
+    callback=lambda context, flag, name: False if str(name).lower() == "false" else name,
+    help=tr("End a step after each kernel or range that matches this glob. `false`: one step."),
+)
 redact = click.option(
     "--redact", is_flag=True, help=tr("Remove home folders, user and host names and source text.")
 )
@@ -97,10 +103,12 @@ def with_profile(command: Callable[..., None]) -> Callable[..., None]:
     @device
     @recording_flags("include")
     @click.option("--step", type=int, multiple=True, help=tr("Keep this step only. Repeatable."))
+    @step_at
     @limit
     @functools.wraps(command)
     def opened(path: str, step: tuple[int, ...], **options: Any) -> None:
-        opening = {name: options.pop(name) for name in ("rank", "device", "include", "limits")}
+        names = ("rank", "device", "include", "limits", "step_at")
+        opening = {name: options.pop(name) for name in names}
         with usage_errors(ValueError):
             profile = load(path, **opening)
             profile = profile.select(step=step) if step else profile

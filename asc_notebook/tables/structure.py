@@ -1,12 +1,18 @@
 """The words for a model's structure: categories of work, phases, and kinds of step."""
 
+from enum import IntEnum
 from typing import Any
 
+
+class Code(IntEnum):
+    """A category of work, as its position in CATEGORIES."""
+
+    ATTENTION, MATMUL, CONVOLUTION, MOE, NORM, ACTIVATION, EMBEDDING = range(7)
+    LOSS, SAMPLING, OPTIMIZER, LAYOUT, COMMUNICATION, OTHER = range(7, 13)
+
+
 # The values of `kernels.category` and `ops.category`.
-CATEGORIES = (
-    *("attention", "matmul", "convolution", "moe", "norm", "activation", "embedding", "loss"),
-    *("sampling", "optimizer", "layout", "communication", "other"),
-)
+CATEGORIES = tuple(code.name.lower() for code in Code)
 PHASES = ("forward", "backward", "optimizer")
 # The values of `steps.kind`.
 KINDS = TRAIN, PREFILL, DECODE, MIXED = "train", "prefill", "decode", "mixed"

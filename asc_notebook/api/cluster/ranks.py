@@ -4,12 +4,14 @@ import math
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Executor, as_completed
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import psutil
 
 from asc_notebook.analysis.cluster.reduction import reduced
-from asc_notebook.api.loading import load
+from asc_notebook.analysis.structure.finding import with_structure
+from asc_notebook.api.loading import opened
 from asc_notebook.common import progress
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.limits import Limits
@@ -60,7 +62,9 @@ def reduce_rank(source: RankSource) -> RankData | str:
         )
         return message.format(path=root)
     try:
-        data = load(root, device=source.device, limits=source.limits)._data
+        # Steps that were inferred rank by rank might not be the same ones on every rank.
+        structure = partial(with_structure, keeps_steps=True)
+        data = opened(root, None, source.device, (), source.limits, structure)
         reading = Reading(source.limits)
         links = read_links(source.run, reading)
     except (CaptureError, OSError) as error:

@@ -1,0 +1,1 @@
+"""A model's structure: categories of work, layers, phases, steps and their kinds."""

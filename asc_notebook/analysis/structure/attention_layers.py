@@ -1,0 +1,216 @@
+"""The model's layers, from the order of calls: each has one attention and one feed-forward part."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.algorithms.forest import Integers
+from asc_notebook.analysis.profile.workload import is_point_to_point
+from asc_notebook.analysis.roofline.tensors import Tensors
+from asc_notebook.analysis.structure.categories import GENERIC, Role
+from asc_notebook.analysis.structure.sequence import BACKWARD, Marks, Mask, Sequence, within
+from asc_notebook.tables.structure import Code
+
+# No vocabulary in use is smaller, and a table of rotary angles is narrower.
+LEAST_VOCABULARY, _LEAST_WIDTH = 8000, 256
+# A first layer may run so many more calls than the others before its attention, as for a mask.
+_EXTRA_CALLS = 32
+# Without a call that is known to end a pass, so many unknown ones must recur together.
+_FEWEST_RARE_LABELS = _FEWEST_LAYERS = 3
+
+
+def reads_vocabulary(inputs: Tensors) -> int:
+    """Whether a gather's table is as large as an embedding's."""
+    table = inputs[0].shape if inputs else ()
+    return len(table) == 2 and table[0] >= LEAST_VOCABULARY and table[1] >= _LEAST_WIDTH
+
+
+class AttentionLayers:
+    """`layer` has each call's layer or -1, and `is_backward` whether that layer runs in backward.
+
+    The other arrays have an entry for each attention, which may be several calls.
+    """
+
+    def __init__(self, calls: Sequence) -> None:
+        self._calls, self._products = calls, Marks(calls.is_product)
+        self._feed_forward = Marks(calls.of(Code.ACTIVATION, Code.MOE))
+        is_norm = calls.of(Code.NORM)
+        self._norms, self._norm_starts = Marks(is_norm), Marks(is_norm & ~np.roll(is_norm, 1))
+        self.layer, self.is_backward = np.full(len(calls), -1), np.zeros(len(calls), bool)
+        self._first, self._after = self._attentions()
+        if len(self._first) < 2:
+            return
+        self._is_gradient = calls.is_named_backward[self._first]
+        self._borders = Marks(self._borders_of_passes())
+        # Whether each attention but the first follows its predecessor within one pass.
+        self._is_unbroken = self._borders.between(self._after[:-1], self._first[1:] + 1) == 0
+        is_recomputed = self._recomputed()
+        number = self._numbers(is_recomputed)
+        attention, position = within(*self._extents(is_recomputed))
+        self.layer[position] = number[attention]
+        self.is_backward[position] = (self._is_gradient | is_recomputed)[attention]
+
+    def _attentions(self) -> tuple[Integers, Integers]:
+        """Where each attention starts and ends. Calls with no feed-forward between them are one."""
+        at = np.flatnonzero(self._calls.role == Role.MIXER)
+        is_apart = self._products.between(at[:-1], at[1:]) >= 2
+        has_feed_forward = self._feed_forward.between(at[:-1], at[1:]) > 0
+        # A compiler may fuse the activation into a kernel whose name does not tell.
+        if (is_apart & has_feed_forward).any():
+            is_apart &= has_feed_forward
+        is_apart |= np.diff(self._calls.is_named_backward[at])
+        opens = np.append(True, is_apart)[: len(at)]
+        return at[opens], at[np.roll(opens, -1)] + 1
+
+    def _borders_of_passes(self) -> Mask:
+        """Before which calls, or after the last, a pass through the layers is seen to end."""
+        calls, gaps = self._calls, (self._after[:-1], self._first[1:] + 1)
+        is_lookup, is_choice = calls.of(Code.EMBEDDING), calls.role == Role.CHOICE
+        gathers = np.flatnonzero(calls.role == Role.GATHER)
+        is_lookup[gathers] |= calls.measure(gathers, reads_vocabulary) > 0
+        is_outside = is_lookup | is_choice | calls.of(Code.LOSS, Code.OPTIMIZER, Code.CONVOLUTION)
+        # In a model of one layer, these follow every attention.
+        if not (Marks(is_lookup).between(*gaps).all() and Marks(is_choice).between(*gaps).all()):
+            counts = self._gaps_by_label(is_outside).label.value_counts()
+            is_outside &= ~np.isin(calls.label, counts.index[counts > len(self._first) // 2])
+        handovers = self._handovers()
+        if not (is_outside.any() or handovers.any()):
+            is_outside = self._recurring()
+        is_border = np.append(is_outside, False) | np.append(False, is_outside)
+        # An overlapped transfer may start anywhere, so it counts only where nothing else does.
+        for is_own in (self._is_gradient, ~self._is_gradient):
+            alike = [edge[is_own[:-1] & is_own[1:]] for edge in gaps]
+            if not Marks(is_border).between(*alike).any():
+                inner = within(*alike)[1]
+                is_border[inner] |= handovers[inner]
+        return is_border
+
+    def _handovers(self) -> Mask:
+        """Before which calls a tensor goes to or comes from another pipeline stage."""
+        kernels, is_border = self._calls.data.kernels, np.zeros(len(self._calls) + 1, bool)
+        rows = np.flatnonzero(kernels.is_communication.fillna(False).to_numpy(bool))
+        is_border[
+            self._calls.row.searchsorted(rows[is_point_to_point(kernels["name"].iloc[rows])])
+        ] = True
+        # Attention over a ring of ranks sends in every layer.
+        count = np.count_nonzero(Marks(is_border).between(self._after[:-1], self._first[1:] + 1))
+        return is_border & (count <= len(self._first) // 2)
+
+    def _gaps_by_label(self, is_wanted: Mask) -> pd.DataFrame:
+        """Each label of these calls, once for each stretch between two attentions that has it."""
+        at = np.flatnonzero(is_wanted)
+        gap = self._after.searchsorted(at, side="right")
+        found = pd.DataFrame({"label": self._calls.label[at], "gap": gap})
+        return found[(gap > 0) & (gap < len(self._first))].drop_duplicates()
+
+    def _recurring(self) -> Mask:
+        """Plain calls that recur together after every so many layers, where no name tells more."""
+        is_plain = self._calls.of(*GENERIC, Code.MATMUL)
+        rhythms: dict[tuple[int, int], list[int]] = {}
+        for label, gaps in self._gaps_by_label(is_plain).groupby("label").gap:
+            spacings = np.unique(np.diff(gaps))
+            is_even = len(spacings) == 1 and spacings[0] >= _FEWEST_LAYERS
+            if is_even and len(gaps) >= (len(self._first) - 1) // spacings[0]:
+                rhythms.setdefault((spacings[0], gaps.iloc[0]), []).append(label)
+        enough = [rhythm for rhythm in rhythms if len(rhythms[rhythm]) >= _FEWEST_RARE_LABELS]
+        return is_plain & np.isin(self._calls.label, rhythms[max(enough)] if enough else [])
+
+    def _runs(self, members: Integers) -> list[Integers]:
+        """Split attentions into runs of one direction, between which a pass ends."""
+        ends = self._borders.between(self._after[members[:-1]], self._first[members[1:]] + 1)
+        splits = (ends > 0) | np.diff(self._is_gradient[members])
+        return np.split(members, np.flatnonzero(splits) + 1)
+
+    def _recomputed(self) -> Mask:
+        """Which forward attentions run again for a checkpoint: a few, right before gradients."""
+        found = (self._calls.phase[self._first] == BACKWARD) & ~self._is_gradient
+        if self._is_gradient.any() and not found.any():
+            runs = [r for r in self._runs(np.arange(len(found))) if not self._is_gradient[r[0]]]
+            longest = max(map(len, runs), default=0)
+            leads_on = np.append(self._is_unbroken & self._is_gradient[1:], False)
+            for run in runs:
+                found[run] = 2 * len(run) <= longest and leads_on[run[-1]]
+        return found
+
+    def _numbers(self, is_recomputed: Mask) -> Integers:
+        """Each attention's layer. Passes of another depth are another stack, numbered on."""
+        runs = self._runs(np.flatnonzero(~is_recomputed))
+        number = np.full(len(self._first), -1)
+        if not len(runs[0]):
+            return number
+        has_start = self._borders.last(self._first[:1] + 1)[0] >= 0
+        has_end = self._borders.next(self._after[-1:])[0] <= len(self._calls)
+        whole = runs[0 if has_start else 1 : None if has_end else -1]
+        depths = Counter(len(run) for run in whole if not self._is_gradient[run[0]])
+        depth = max(depths, key=lambda n: n * depths[n]) if depths else max(map(len, runs))
+        firsts, count = {depth: 0}, depth
+        for other in (other for other in depths if other % depth):
+            firsts[other], count = count, count + other
+        for run in runs:
+            is_cut_start = run is runs[0] and not has_start and len(runs) > 1
+            is_cut = is_cut_start or (run is runs[-1] and not has_end)
+            own = len(run) if len(run) in firsts and not is_cut else depth
+            order = (np.arange(len(run)) - len(run) * is_cut_start) % own
+            number[run] = firsts[own] + (own - 1 - order if self._is_gradient[run[0]] else order)
+        # The last layer to be recomputed is the first whose gradient follows.
+        again = np.flatnonzero(is_recomputed)
+        mirrored = 2 * Marks(self._is_gradient).next(again) - 1 - again
+        number[again] = np.append(number, -1)[np.minimum(mirrored, len(number))]
+        return number
+
+    def _extents(self, is_recomputed: Mask) -> tuple[Integers, Integers]:
+        """Where each attention's layer begins and ends."""
+        first, after, is_gradient = self._first, self._after, self._is_gradient
+        # No layer reaches past the end of a pass, nor into another attention.
+        earliest = np.maximum(self._borders.last(first + 1), np.append(0, after[:-1]))
+        latest = np.minimum(self._borders.next(after), np.append(first[1:], len(self._calls)))
+        begin, end = first.copy(), after.copy()
+        for own, cut_at, marks in (
+            (~is_gradient, self._forward_cut, self._norm_starts),
+            (is_gradient, self._backward_cut, self._products),
+        ):
+            inner = np.flatnonzero(own[:-1] & own[1:] & self._is_unbroken)
+            if len(inner):
+                cut = cut_at(after[inner], first[inner + 1])
+                lead, tail = first[inner + 1] - cut, cut - after[inner]
+                # The first layer begins, and the last ends, at the same mark as the others do.
+                by_mark = marks.last(first, _usual(marks.between(cut, first[inner + 1])) - 1)
+                fits = (by_mark >= earliest) & (first - by_mark <= lead.max() + _EXTRA_CALLS)
+                begin[own] = np.where(fits, by_mark, first - _usual(lead))[own]
+                by_mark = marks.next(after, _usual(marks.between(after[inner], cut)))
+                fits = (by_mark <= latest) & (by_mark - after <= tail.max())
+                end[own] = np.where(fits, by_mark, after + _usual(tail))[own]
+                end[inner] = begin[inner + 1] = cut
+            elif not is_recomputed[:-1][own[1:]].any():
+                begin[own] = np.minimum(marks.next(earliest), first)[own]
+                end[own] = cut_at(after, latest)[own]
+        begin, end = np.clip(begin, earliest, first), np.clip(end, after, latest)
+        # A recomputed layer lasts until its gradient, and that until the next is recomputed.
+        into = np.flatnonzero(is_recomputed[:-1] & is_gradient[1:])
+        begin[into + 1] = end[into]
+        onward = np.flatnonzero(is_gradient[:-1] & is_recomputed[1:] & self._is_unbroken)
+        end[onward] = begin[onward + 1]
+        if len(onward):
+            is_last = is_gradient & (end == after)
+            end[is_last] = np.minimum(after + _usual(end[onward] - after[onward]), latest)[is_last]
+        return begin, end
+
+    def _forward_cut(self, after: Integers, limit: Integers) -> Integers:
+        """The next layer begins with the first norm after the feed-forward part."""
+        sign = self._feed_forward.last(limit)
+        sign = np.where(sign >= after, sign, self._products.next(after, 1))
+        norm = self._norm_starts.next(sign + 1)
+        return np.clip(np.where(norm < limit, norm, self._products.next(sign + 1, 1)), after, limit)
+
+    def _backward_cut(self, after: Integers, limit: Integers) -> Integers:
+        """The next layer begins with the products between a norm and its feed-forward part."""
+        sign = self._feed_forward.next(after)
+        sign = np.where(sign < limit, sign, self._products.last(limit, 3))
+        norm = self._norms.last(sign)
+        cut = np.where(norm >= after, self._products.next(norm), self._products.last(sign, 1))
+        return np.clip(cut, after, limit)
+
+
+def _usual(counts: Integers) -> int:
+    return int(np.sort(counts)[len(counts) // 2])

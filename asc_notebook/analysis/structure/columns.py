@@ -1,0 +1,85 @@
+"""Writes what is known of the sequence into the columns of `kernels` and `ops`."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from asc_notebook.algorithms.forest import Integers, as_labels, follow
+from asc_notebook.analysis.structure.categories import GENERIC
+from asc_notebook.analysis.structure.sequence import OPTIMIZER, Marks, Sequence, among
+from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.tables.schema import TEXT
+from asc_notebook.tables.structure import CATEGORIES, PHASES, Code
+
+
+def with_columns(data: ProfileData, calls: Sequence, op_layer: Integers) -> ProfileData:
+    """`op_layer` has each operator's layer as its module tells it."""
+    has_layer = op_layer >= 0
+    if (calls.layer[follow(op_layer, calls.op) < 0] >= 0).any():
+        op_layer = np.where(has_layer, op_layer, _layers_of_operators(calls))
+    category = _named(CATEGORIES, _categories_of_operators(calls))
+    data = replace(data, ops=data.ops.assign(category=category, layer=as_labels(op_layer)))
+    if calls.on_host:
+        return data
+    kernels = data.kernels
+    code = np.full(len(kernels), Code.COMMUNICATION)
+    # A collective without an operator belongs where the kernels around it do.
+    after = calls.row.searchsorted(np.arange(len(kernels)))
+    before = np.maximum(after - 1, 0)
+    layers, phases = np.append(calls.layer, -1), np.append(calls.phase, -1)
+    layer = np.where(layers[before] == layers[after], layers[after], -1)
+    phase = phases[before]
+    op = data.ops.index.get_indexer(kernels.op.fillna(-1).to_numpy("int64"))
+    is_called = (op >= 0) & ~np.append(calls.ops.is_step, False)[op]
+    phase = np.where(is_called, follow(calls.ops.phase, op), phase)
+    layer = np.where(is_called, follow(op_layer, op), layer)
+    code[calls.row], layer[calls.row], phase[calls.row] = calls.code, calls.layer, calls.phase
+    columns = {
+        "category": _named(CATEGORIES, code),
+        "layer": as_labels(layer),
+        "phase": _named(PHASES, phase),
+    }
+    return replace(data, kernels=kernels.assign(**columns))
+
+
+def _named(names: tuple[str, ...], codes: Integers) -> pd.api.extensions.ExtensionArray:
+    return pd.array(names, TEXT).take(codes, allow_fill=True)
+
+
+def _categories_of_operators(calls: Sequence) -> Integers:
+    """By name and module, unless the place of the operator's own work says more."""
+    ops = calls.ops
+    code = ops.in_modules(ops.by_name, np.arange(len(ops.name))).code
+    top = follow(ops.top, calls.op)
+    # A conversion that a product launches must not rename the product.
+    is_told = (top >= 0) & (calls.code != Code.LAYOUT)
+    if not calls.on_host:
+        is_told &= among(follow(code, top), *GENERIC, Code.SAMPLING, Code.MATMUL)
+    told = np.full(len(code) + 1, -1)
+    told[top[is_told]] = calls.code[is_told]
+    is_changed = (told[ops.top] >= 0) & (told[ops.top] != follow(code, ops.top))
+    code = np.where(is_changed, told[ops.top], code)
+    code[(ops.phase == OPTIMIZER) & (code != Code.COMMUNICATION)] = Code.OPTIMIZER
+    return np.where(ops.is_step, -1, code)
+
+
+def _layers_of_operators(calls: Sequence) -> Integers:
+    """The layer of all the calls inside each operator, or of those on both sides if it has none."""
+    ops = calls.data.ops
+    linked = np.flatnonzero(calls.op >= 0)
+    layer = np.full(len(ops) + 1, -1)
+    is_seed = np.zeros(len(ops), bool)
+    layer[calls.op[linked]], is_seed[calls.op[linked]] = calls.layer[linked], True
+    # Two passes may both hold the same layer, with other work between them.
+    run = np.full(len(ops) + 1, -1)
+    run[:-1][is_seed] = np.cumsum(np.diff(layer[:-1][is_seed], prepend=-2) != 0)
+    start = ops.start_ns.ffill().fillna(0).to_numpy("int64")
+    own = np.arange(len(ops))
+    after = start.searchsorted(start + ops.duration_ns.fillna(0).to_numpy("int64"))
+    seeds = Marks(is_seed)
+    first, last = seeds.next(own), seeds.last(np.maximum(after, own + 1))
+    of_own = np.where(run[first] == run[last], layer[first], -1)
+    # What an operator calls after its last launch is still part of it.
+    of_top = follow(of_own, calls.ops.top)
+    return np.where(of_top >= 0, of_top, of_own)

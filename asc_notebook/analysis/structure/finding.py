@@ -1,0 +1,88 @@
+"""Finds the structure of a profile, and fills its columns.
+
+It works on the assembled tables, so it serves saved profiles as it does captures.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from asc_notebook.algorithms.forest import Integers, follow
+from asc_notebook.analysis.structure import steps
+from asc_notebook.analysis.structure.attention_layers import AttentionLayers
+from asc_notebook.analysis.structure.categories import Role
+from asc_notebook.analysis.structure.columns import with_columns
+from asc_notebook.analysis.structure.framework import framework_ranges
+from asc_notebook.analysis.structure.idioms import recognise_idioms
+from asc_notebook.analysis.structure.kinds import with_kinds
+from asc_notebook.analysis.structure.module_layers import layers_of_modules
+from asc_notebook.analysis.structure.passes import forward_passes
+from asc_notebook.analysis.structure.phases import inferred_phases
+from asc_notebook.analysis.structure.places import correct_by_place
+from asc_notebook.analysis.structure.sequence import BACKWARD, Sequence
+from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.units import counted
+from asc_notebook.tables.problems import Problems
+from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.tables.structure import StepsFrom
+
+
+def with_structure(
+    data: ProfileData, step_at: str | bool | None = None, *, keeps_steps: bool = False
+) -> ProfileData:
+    """Fill the columns of the structure, and cut steps as `load` describes for `step_at`.
+
+    With `keeps_steps`, none are inferred.
+    """
+    is_known = "steps_from" in data.info and _has_categories(data)
+    if is_known and step_at is None:
+        return data
+    problems, calls = Problems(), Sequence(data)
+    problems.extend_from(data.problems)
+    calls.data = data = steps.with_source(data, steps.recorded_source(calls))
+    op_layer = _place_calls(calls, problems)
+    passes, ranges = forward_passes(calls), framework_ranges(calls)
+    source, has_kinds = data.info["steps_from"], data.steps.kind.notna().any()
+    if step_at is not None:
+        data, has_kinds = steps.with_asked_steps(calls, step_at, problems), False
+    elif source in StepsFrom.WHOLE and not keeps_steps:
+        data = steps.with_inferred_steps(calls, passes, ranges, problems)
+    elif source == StepsFrom.MARKERS and not keeps_steps:
+        steps.note_passes_in_one_step(calls, passes, data, problems)
+    if not has_kinds:
+        data = replace(data, steps=with_kinds(data, calls, passes, ranges, problems))
+    if not is_known:
+        data = with_columns(data, calls, op_layer)
+    return replace(data, problems=problems.table())
+
+
+def _has_categories(data: ProfileData) -> bool:
+    return bool(data.kernels.category.notna().any() or data.ops.category.notna().any())
+
+
+def _place_calls(calls: Sequence, problems: Problems) -> Integers:
+    """Give each call its layer, phase and final category. Return the modules' layers of `ops`."""
+    ops = calls.ops
+    recognise_idioms(calls)
+    op_layer = follow(layers_of_modules(ops.modules, calls.data.module_parents), ops.module)
+    calls.layer = follow(op_layer, calls.op)
+    # A graph's kernels have no modules, even where those of an eager prefill have.
+    is_mixer, inferred = calls.role == Role.MIXER, None
+    in_step = calls.table.step.notna().to_numpy()[calls.row]
+    lacks_module = ((follow(ops.module, calls.op) < 0) & in_step) | (calls.layer < 0).all()
+    said = []
+    if (is_mixer & lacks_module).any():
+        inferred = AttentionLayers(calls)
+        calls.layer = np.where(lacks_module, inferred.layer, calls.layer)
+        if count := int(inferred.layer.max()) + 1:
+            message = tr("The order of the work shows {layers}, one for each attention.")
+            said.append(message.format(layers=counted(count, "layer", "layers")))
+    lacks_phase = np.append(ops.is_step, True)[calls.op]
+    if lacks_phase.any():
+        calls.phase = np.where(lacks_phase, inferred_phases(calls, inferred), calls.phase)
+        if lacks_phase.all() and (calls.phase == BACKWARD).any():
+            said.append(tr("Phases are inferred from the kernels' names and order."))
+    if said:
+        problems.info(prose(*said))
+    correct_by_place(calls)
+    return op_layer
