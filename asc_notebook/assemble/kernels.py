@@ -122,7 +122,24 @@ def unify_kernels(capture: Capture) -> pd.DataFrame:
     ):
         category[spans[spans >= 0].to_numpy()] = Category.ALL.index(name)
     capture.spans["category"] = pd.Categorical.from_codes(category, Category.ALL)
-    return KERNELS.conform(kernels)
+    kernels = KERNELS.conform(kernels)
+    kernels["replayed"] = kernels.replayed.mask(_are_unlabelled_replays(kernels), True)
+    return kernels
+
+
+def _are_unlabelled_replays(kernels: pd.DataFrame) -> np.ndarray:
+    """Which kernels ran in a graph, though they lack its id.
+
+    The profiler has no record of a Triton kernel that is replayed, and so neither its state nor
+    its graph. But a static graph has streams of its own, on which nothing else runs.
+    """
+    if kernels.model_id.isna().all():
+        return np.zeros(len(kernels), dtype=bool)
+    in_graph, has_state = kernels.model_id.notna(), kernels.shape_mode.notna()
+    is_static = in_graph & kernels.shape_mode.isin(["static"])
+    of_graphs = set(kernels.stream[is_static].dropna())
+    of_graphs -= set(kernels.stream[has_state & ~in_graph].dropna())
+    return kernels.stream.isin(of_graphs).to_numpy(bool)
 
 
 def _listed_with_spans(
@@ -135,17 +152,22 @@ def _listed_with_spans(
     others = others[others.name.isin(listed.name.unique())]
     others = others.assign(name=as_text(others.name), stream=others.thread_id, span=others.index)
     columns = ["name", "start_ns", "duration_ns", "stream", "span"]
-    candidates = pd.concat([traced[columns], others[columns]]) if len(others) else traced
+    graphs = ["model_id", "replayed"]
+    candidates = pd.concat([traced[columns + graphs], others[columns]]) if len(others) else traced
     found = match_tasks(listed, candidates)
 
     def from_trace(column: str) -> pd.Series:
         return take(candidates[column].astype("Int64"), found, listed.index)
 
+    # A table at Level0 names no graphs, and a later one omits those of some kernels.
+    in_trace = from_trace("replayed").astype("boolean")
     listed = listed.assign(
         span=follow(candidates.span.to_numpy("int64"), found),
         start_ns=from_trace("start_ns").fillna(listed.start_ns),
         duration_ns=listed.duration_ns.astype("Int64").fillna(from_trace("duration_ns")),
         stream=listed.stream.fillna(from_trace("stream")),
+        model_id=listed.model_id.fillna(from_trace("model_id")),
+        replayed=listed.replayed.fillna(in_trace) | in_trace.fillna(False),
     )
     unlisted = traced[~traced.span.isin(listed.span)]
     return _with_unlisted(listed, unlisted, capture) if len(unlisted) else listed

@@ -85,19 +85,39 @@ def _report_missing_kernels(data: ProfileData, problems: Problems) -> None:
 
 
 def _report_unattributed(data: ProfileData, problems: Problems, *, is_trace_cut: bool) -> None:
-    unlinked = data.kernels.duration_ns[data.kernels.op.isna()]
-    if unlinked.empty:
-        return
-    has_operators = data.events.op.notna().any()
+    kernels, has_operators = data.kernels, data.events.op.notna().any()
+
+    def report(message: str, rows: pd.DataFrame) -> None:
+        share = format_share(rows.duration_ns.sum() / max(kernels.duration_ns.sum(), 1))
+        if len(rows):
+            count = counted(len(rows), "kernel", "kernels")
+            problems.info(message.format(kernels=count, share=share))
+
+    unlinked = kernels.loc[kernels.op.isna(), ["duration_ns", "replayed"]]
+    if has_operators:
+        message = tr(
+            "There is no operator for {kernels} ({share} of kernel time) replayed from a graph, "
+            "since the host launches a graph as a whole. Such kernels are shown as unattributed. "
+            "To see their operators and lines, record a run without the graph."
+        )
+        is_replayed = unlinked.replayed.fillna(False)
+        report(message, unlinked[is_replayed])
+        unlinked = unlinked[~is_replayed]
     if has_operators and is_trace_cut:
         message = tr(
             "There is no recorded launch in what is left of the trace, which was cut short, for "
             "{kernels} ({share} of kernel time). Such kernels are shown as unattributed."
         )
+    elif has_operators and unlinked.replayed.notna().all():
+        message = tr(
+            "There is no recorded launch inside an operator for {kernels} ({share} of kernel "
+            "time) outside any graph. Such kernels are shown as unattributed."
+        )
     elif has_operators:
         message = tr(
             "There is no recorded launch inside an operator for {kernels} ({share} of kernel "
-            "time), as in graph mode. Such kernels are shown as unattributed."
+            "time), and the capture does not say whether a graph was replayed. Such kernels are "
+            "shown as unattributed."
         )
     elif is_trace_cut:
         message = tr(
@@ -114,8 +134,7 @@ def _report_unattributed(data: ProfileData, problems: Problems, *, is_trace_cut:
             "The capture holds no trace (trace_view.json), so its kernels have no operator, module "
             "or line."
         )
-    share = format_share(unlinked.sum() / max(data.kernels.duration_ns.sum(), 1))
-    problems.info(message.format(kernels=counted(len(unlinked), "kernel", "kernels"), share=share))
+    report(message, unlinked)
 
 
 def _report_work_outside_steps(data: ProfileData, problems: Problems) -> None:

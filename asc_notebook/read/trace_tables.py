@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
-from asc_notebook.algorithms.forest import Integers, spread
+from asc_notebook.algorithms.forest import Integers, spread, take
 from asc_notebook.algorithms.intervals import bounds
 from asc_notebook.read.decode.json_document import as_object, decode_value
-from asc_notebook.read.decode.numbers import LOST, optional, whole_number
+from asc_notebook.read.decode.numbers import LOST, NO_ID, optional, whole_number
 from asc_notebook.read.decode.trace.columns import Trace
 from asc_notebook.read.decode.trace.unescaped import with_escaped_paths
 from asc_notebook.read.reading import Reading
@@ -132,6 +132,14 @@ def payload_bytes(trace: Trace) -> pd.Series:
     sizes = pd.array([element_bytes(kind.element_type) for kind in trace.task_kinds], "Int64")
     payload = sizes[args.kind.to_numpy()] * args["count"].to_numpy()
     return pd.Series(payload, index=args.span.to_numpy())
+
+
+def model_ids(trace: Trace, spans: pd.Index) -> pd.Series:
+    """Return the `Model Id` that each of these spans has among its arguments, or NA."""
+    ids = (whole_number(kind.model) for kind in trace.task_kinds)
+    by_kind = pd.array([None if n is None else min(max(n, -1), NO_ID) for n in ids], "Int64")
+    kind = trace.task_args.set_index("span").kind.reindex(spans, fill_value=-1)
+    return take(pd.Series(by_kind), kind.to_numpy("int64"), spans)
 
 
 def keep_one_device(trace: Trace, meanings: list[LaneMeaning], reading: Reading) -> None:

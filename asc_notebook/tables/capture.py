@@ -16,6 +16,9 @@ from asc_notebook.tables.profile_data import TYPE_TOTALS
 from asc_notebook.tables.recording_notes import RecordingNotes
 from asc_notebook.tables.schema import CODED, INTEGER, OPTIONAL, Column, Table
 
+# The runtime's calls that replay a captured graph.
+GRAPH_LAUNCH = r"aclmdl(RI)?Execute|(cuda|cu|hip)GraphLaunch"
+
 
 class Tensor(NamedTuple):
     """A tensor as the execution trace records it. `storage` is the id of the memory it views."""

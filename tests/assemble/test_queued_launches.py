@@ -14,5 +14,5 @@ def test_the_tail_of_an_unrecorded_step_is_neither_graph_mode_nor_an_evaluation(
     profile = an.load(trace.write(tmp_path))
     assert profile.steps.compute_ns.tolist() == [9000]
     assert "still busy with 1 kernel (3.00 µs)" in messages(profile, "info")
-    assert "graph mode" not in messages(profile)
+    assert "a graph" not in messages(profile)
     assert "outside all steps" not in messages(profile)

@@ -117,7 +117,7 @@ def test_kernels_launched_before_the_capture_are_in_no_step(tmp_path, steps):
         assert copy.kernels.step.isna().tolist() == [True] * 2 + [False] * 4 * steps
         assert copy.steps.compute_ns.tolist() == [800_000] * steps
         assert "2 kernels (600 µs) launched before the capture" in messages(copy)
-        assert "graph mode" not in messages(copy)
+        assert "a graph" not in messages(copy)
         assert not messages(copy, "warning")
 
 

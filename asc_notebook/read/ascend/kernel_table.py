@@ -50,6 +50,7 @@ def _read_kernels(file: Path, reading: Reading) -> pd.DataFrame:
         "block_count": blocks.mask(blocks.isin([0])),
         "shape_mode": table.text("OP State"),
         "hf32": tasks.yes_or_no(table.text("HF32 Eligible")),
+        **tasks.graph_columns(table.integer("Model ID")),
         "task": table.identifier("Task ID"),
     }
     for header in table.headers:

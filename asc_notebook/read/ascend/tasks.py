@@ -75,6 +75,13 @@ def yes_or_no(recorded: pd.Series) -> pd.Series:
     return (words == "YES").astype("boolean").where(words.isin(["YES", "NO"]))
 
 
+def graph_columns(model_id: pd.Series) -> dict[str, pd.Series]:
+    """Return `model_id` and `replayed`, given each task's recorded `Model ID`, or NA."""
+    # A task outside all graphs has 2³² − 1, which is -1 if signed, and 4.29E+09 in a spreadsheet.
+    replayed = ((model_id >= 0) & (model_id < 2**31)).astype("boolean")
+    return {"model_id": model_id.where(replayed.fillna(False)), "replayed": replayed}
+
+
 def collective_type(name: str) -> str | None:
     """Return `hcom_allReduce_` for `hcom_allReduce__586_0_1`, and None for other kernels."""
     found = re.match(r"hcom_[A-Za-z]+_", name)

@@ -77,7 +77,7 @@ def _read(trace: Trace, reading: Reading) -> Capture:
             "script's, which usually leaves the NPU less idle."
         )
         reading.problems.info(message)
-    capture.traced_kernels = _kernels(spans, task_type)
+    capture.traced_kernels = _kernels(trace, spans, task_type)
     capture.unfamiliar_tasks = tasks.unfamiliar(spans, task_type)
     capture.payload_bytes = trace_tables.payload_bytes(trace)
     capture.step_ranges = _iterations(spans)
@@ -160,7 +160,7 @@ def _with_task_categories(spans: pd.DataFrame, task_type: pd.Series) -> pd.Serie
     return category.mask(is_task & categoricals.where(task_type, tasks.computes), Category.KERNEL)
 
 
-def _kernels(spans: pd.DataFrame, task_type: pd.Series) -> pd.DataFrame:
+def _kernels(trace: Trace, spans: pd.DataFrame, task_type: pd.Series) -> pd.DataFrame:
     is_kernel = (spans.category == Category.KERNEL).to_numpy()
     kernels = spans[is_kernel]
     is_collective = kernels.process == tasks.COMMUNICATION_PROCESS
@@ -171,6 +171,7 @@ def _kernels(spans: pd.DataFrame, task_type: pd.Series) -> pd.DataFrame:
         core=core.mask(is_collective, tasks.COMMUNICATION_CORE),
         stream=stream.mask(is_collective),
         is_communication=is_collective,
+        **tasks.graph_columns(trace_tables.model_ids(trace, kernels.index)),
     )
     return KERNELS.conform(kernels)
 

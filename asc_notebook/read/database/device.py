@@ -28,10 +28,12 @@ class Device:
         self._export = export
         task_counts = export.database.read("TASK", deviceId=int).deviceId.value_counts()
         export.reading.choose_device(task_counts, export.database.file)
-        rows = export.timed("TASK", "connectionId", "globalTaskId", "taskType", "streamId")
+        ids = ("connectionId", "globalTaskId", "streamId", "modelId")
+        rows = export.timed("TASK", "taskType", *ids)
         computing = self._compute_info().reindex(rows.globalTaskId.fillna(-1)).set_axis(rows.index)
         task_spans = self._task_spans(rows, computing)
         kernels = self._kernels(task_spans, computing)
+        kernels = kernels.assign(**tasks.graph_columns(rows.modelId[kernels.index]))
         self.unfamiliar = tasks.unfamiliar(task_spans, export.text(rows.taskType))
 
         columns = ("opName", "connectionId", "groupName", "dataType", "count", "opType")
@@ -39,10 +41,14 @@ class Device:
         calls.index += len(rows)
         call_spans = self._collective_spans(calls)
         type_by_name = categoricals.rewrite(call_spans.name, tasks.collective_type).astype(object)
+        # A collective is in the graph of the tasks that carry it out.
+        is_launch = task_spans.category != Category.COMMUNICATION_TASK
+        models = rows.modelId[~is_launch].groupby(rows.connectionId).first()
         collectives = call_spans[["name", "start_ns", "duration_ns"]].assign(
             type=export.text(calls.opType).astype(object).fillna(type_by_name),
             core=tasks.COMMUNICATION_CORE,
             is_communication=True,
+            **tasks.graph_columns(calls.connectionId.map(models).astype("Int64")),
         )
         self.kernels = KERNELS.joined([kernels, collectives], ignore_index=False)
         self.groups = COLLECTIVES.conform(collectives.assign(group=export.text(calls.groupName)))
@@ -50,7 +56,6 @@ class Device:
         sizes = dict(zip(types.id, map(element_bytes, types["name"]), strict=True))
         self.payload_bytes = calls["count"] * calls.dataType.map(sizes).astype("Int64")
         # The tasks that carry out a collective share its id, and are not launches of their own.
-        is_launch = task_spans.category != Category.COMMUNICATION_TASK
         self.connections = pd.concat([rows.connectionId[is_launch], calls.connectionId]).dropna()
         self.spans = [task_spans, call_spans, self._overlap_spans()]
 

@@ -9,6 +9,7 @@ from asc_notebook.algorithms.intervals import timed
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.messages import tr
 from asc_notebook.read import trace_tables
+from asc_notebook.read.ascend.tasks import graph_columns
 from asc_notebook.read.decode.trace.columns import Trace
 from asc_notebook.read.format_types import TraceFormat
 from asc_notebook.read.kineto.trace import is_nccl
@@ -110,7 +111,10 @@ def _kernels(trace: Trace, spans: pd.DataFrame) -> pd.DataFrame:
     core = categoricals.from_codes(args.kind.to_numpy(), (k.task_type for k in trace.task_kinds))
     collective = (core == "COMMUNICATION") | (kernels.process == "Communication")
     collective |= categoricals.where(kernels.name, is_nccl)
-    return trace_tables.kernels_table(kernels, type=types, core=core, is_communication=collective)
+    graphs = graph_columns(trace_tables.model_ids(trace, kernels.index))
+    return trace_tables.kernels_table(
+        kernels, type=types, core=core, is_communication=collective, **graphs
+    )
 
 
 FORMAT = TraceFormat(_recognises, _read)

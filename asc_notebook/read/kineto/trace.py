@@ -17,7 +17,7 @@ from asc_notebook.read.decode.trace.columns import Trace, TraceLane
 from asc_notebook.read.format_types import TraceFormat
 from asc_notebook.read.reading import Reading
 from asc_notebook.read.trace_tables import LaneMeaning, thread_ids
-from asc_notebook.tables.capture import Capture
+from asc_notebook.tables.capture import GRAPH_LAUNCH, Capture
 from asc_notebook.tables.profile_data import new_info
 from asc_notebook.tables.schema import ALLOCATIONS, COLLECTIVES, MEMORY, Category
 
@@ -59,6 +59,7 @@ _names_accelerator = re.compile(
 ).match
 _is_device_label = re.compile(r"(?!CPU)[A-Za-z]\w* \d+").fullmatch
 _launches_kernel = re.compile(r"Launch(Cooperative)?Kernel").search
+_launches_graph = re.compile(GRAPH_LAUNCH).match
 is_nccl = re.compile(r"(void )?([nrm]ccl|cncl|xccl|oneccl)").match
 _MOST_DEVICES = 64
 _HEADER_OPTIONS = {"record_shapes": "shapes", "profile_memory": "memory", "with_stack": "lines"}
@@ -89,15 +90,18 @@ def _read(trace: Trace, reading: Reading) -> Capture:
     spans = trace_tables.spans_table(trace, meanings)
     kernels = spans[spans.category == Category.KERNEL]
     is_collective = categoricals.where(kernels.name, is_nccl)
-    kernels = trace_tables.kernels_table(kernels, is_communication=is_collective)
     calls = _correlations(trace, meanings, (Category.API,))
     tasks = _correlations(trace, meanings, (*Category.DEVICE_WORK, Category.DEVICE_TASK))
+    pairs = _with_calls(tasks, calls)
+    is_replay = categoricals.where(spans.name.iloc[pairs.span_of_call], _launches_graph)
+    replayed = pd.Series(is_replay, pairs.span, "boolean").reindex(kernels.index)
+    kernels = trace_tables.kernels_table(kernels, is_communication=is_collective, replayed=replayed)
     capture = Capture(
         info=_info(trace.header or {}, on_cuda, reading.device),
         problems=reading.problems,
         spans=spans,
         op_details=trace_tables.op_details(trace),
-        launches=_launches(tasks, calls, spans),
+        launches=trace_tables.launches_table(spans, pairs.span, pairs.span_of_call),
         traced_kernels=kernels,
         unfamiliar_tasks=_unfamiliar_tasks(trace, spans),
         # Correlation ids count upwards, so a lower one than any call's is from before the capture.
@@ -204,11 +208,10 @@ def _unanswered(spans: pd.DataFrame, calls: pd.DataFrame, answered: pd.Series) -
     return rows.start_ns[categoricals.where(rows.name, _launches_kernel)].to_numpy("int64")
 
 
-def _launches(tasks: pd.DataFrame, calls: pd.DataFrame, spans: pd.DataFrame) -> pd.DataFrame:
+def _with_calls(tasks: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFrame:
     """A device task has the correlation id of the runtime call that launched it."""
     calls = calls.drop_duplicates("correlation")
-    pairs = tasks.merge(calls, on="correlation", suffixes=("", "_of_call"))
-    return trace_tables.launches_table(spans, pairs.span, pairs.span_of_call)
+    return tasks.merge(calls, on="correlation", suffixes=("", "_of_call"))
 
 
 def _groups(trace: Trace, kernels: pd.DataFrame) -> pd.DataFrame:

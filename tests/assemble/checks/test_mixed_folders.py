@@ -79,7 +79,7 @@ def test_a_cut_trace_is_not_taken_for_graph_mode(copy_of):
     trace.write_bytes(trace.read_bytes()[: trace.stat().st_size * 9 // 10])
     said = messages(an.load(capture))
     assert "no recorded launch in what is left of the trace" in said
-    assert "graph mode" not in said
+    assert "a graph" not in said
 
 
 @pytest.mark.parametrize("has_steps", [False, True])

@@ -37,11 +37,14 @@ _FAULTS = {
 
 
 class TaskKind(NamedTuple):
-    """The arguments that many device tasks share. The last two are those of a collective."""
+    """The arguments that many device tasks share."""
 
     task_type: str | None
+    # These two are a collective's.
     element_type: str | None
     group: str | None
+    # The id of its graph, as it was written.
+    model: int | str | None
 
 
 class TraceLane(NamedTuple):
@@ -228,7 +231,15 @@ class _Builder:
 
     def _add_task_args(self, events: list[Event], chosen: list[int]) -> None:
         args = decode_args([events[i] for i in chosen], TaskArgs)
-        kinds = [(a.task_type, a.hccl_type or a.nccl_type, a.group) for a in args]
+        kinds = [
+            (
+                a.task_type,
+                a.hccl_type or a.nccl_type,
+                a.group,
+                a.hccl_model if a.model is None else a.model,
+            )
+            for a in args
+        ]
         self._append(
             "task_args",
             span=np.array(chosen, dtype="int64") + self._span_count,
