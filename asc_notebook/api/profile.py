@@ -1,6 +1,7 @@
 """The Profile class."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,13 +9,18 @@ import pandas as pd
 
 from asc_notebook.analysis.memory.captured_memory import captured_memory
 from asc_notebook.analysis.profile import selection, summary, top
+from asc_notebook.analysis.profile.gaps import gaps
+from asc_notebook.analysis.profile.parts import is_part
+from asc_notebook.analysis.profile.slow_layers import with_likes
 from asc_notebook.analysis.roofline import roofline
+from asc_notebook.analysis.roofline.flops import with_rates
 from asc_notebook.analysis.roofline.peaks import peaks_of
 from asc_notebook.analysis.rules import advise
 from asc_notebook.api.advice import Advice, Roofline
 from asc_notebook.api.arguments import FilePath, checked
 from asc_notebook.api.exporting import shareable
 from asc_notebook.api.memory.reports import MemoryReport
+from asc_notebook.common.errors import refusal
 from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted
 from asc_notebook.export.targets import check_profile_target, copy_mark, suffix_of
@@ -112,39 +118,82 @@ class Profile:
         """The text of the cells and files that `ops.file` names, for a live recording."""
         return self._data.sources
 
-    def summary(self) -> pd.Series:
-        """Sum up the profile in a few figures.
+    def summary(
+        self, peak_tflops: float | None = None, *, peak_gb_per_s: float | None = None
+    ) -> pd.Series:
+        """Sum up the mean step. Of several kinds of step, that is the kind with the most.
+
+        Args:
+            peak_tflops: The peak that `mfu` is a share of, in TFLOP/s. By default, the chip's.
+            peak_gb_per_s: The memory's peak, for a decode's `weight_floor_us`. Likewise.
 
         Returns:
-            A Series of the number of `steps`, their mean `step_us`, its split into `compute_us`,
-            `exposed_communication_us` and `idle_us`, the `utilization` and `peak_allocated_bytes`.
+            A Series of the number of `steps`, the mean `step_us`, its split into `compute_us`,
+            `exposed_communication_us` and `idle_us`, the `utilization`, `peak_allocated_bytes`,
+            `tflop`, `tflop_per_s`, `mfu` and more. `attrs["note"]` says what the FLOPs rest on.
+
+        Raises:
+            ValueError: A peak is not a positive number.
 
         Example:
             >>> print(prof.summary()["steps"])
             3
         """
-        return summary.summarize(self._data)
+        figures = summary.summarize(self._data, peaks_of(self.info, peak_tflops, peak_gb_per_s))
+        # Only a whole step yields its tokens.
+        return figures.drop("tokens_per_s", errors="ignore") if is_part(self._data) else figures
 
-    def top(self, by: str = "type", n: int | None = None) -> pd.DataFrame:
+    def top(
+        self,
+        by: str = "type",
+        n: int | None = None,
+        *,
+        depth: int | None = None,
+        fold: bool = False,
+        peak_tflops: float | None = None,
+    ) -> pd.DataFrame:
         """Rank where the time went: kernel time, or operator self time on the CPU.
 
         Args:
-            by: `type`, `name`, `core`, `shape`, `op`, `module` or `line`, which all add up to the
-                same total, or `api` for calls into CANN or CUDA.
+            by: `type`, `name`, `core`, `shape`, `op`, `module`, `line`, `category`, `layer` or
+                `phase`, which all add up to the same total, or `api` for calls into CANN or CUDA.
             n: How many rows to keep. By default, all.
+            depth: Give the modules at this depth their children's time. The model has depth 0.
+            fold: Make one row of repeated modules, such as `layers.*.mlp`.
+            peak_tflops: The peak that a category's `mfu` is a share of. By default, the chip's.
 
         Returns:
-            A row per group, largest `total_us` first. Lines also have their `code`, where the
-            source was recorded.
+            A row per group, largest `total_us` first. Lines also have their `code`, categories
+            `tflop_per_s` and `mfu`, and layers `against_like`. `attrs["note"]` has any caveat.
 
         Raises:
-            ValueError: `by` is none of these, or `n` is negative.
+            ValueError: `by` is none of these, a number is negative, or an option is not for `by`.
 
         Example:
             >>> prof.top(by="api", n=1).name.tolist()
             ['aclnnMatmul']
         """
-        return top.top(self._data, by, n)
+        table = top.top(self._data, by, n, depth, fold)
+        if by == "category":
+            return with_rates(table, self._data, peaks_of(self.info, peak_tflops, None))
+        if peak_tflops is not None:
+            message = tr("peak_tflops goes with by='category', not with by={by!r}")
+            raise refusal(ValueError(message.format(by=by)))
+        return with_likes(table, self._data) if by == "layer" else table
+
+    def gaps(self) -> pd.DataFrame:
+        """List the stretches in which the device ran no kernel, or the CPU no operator.
+
+        Returns:
+            A row per stretch: `start_ns`, `duration_ns`, `step`, the kernels `before` and `after`
+            it, and its `cause`, `file` and `line`. `attrs["note"]` says what it cannot tell.
+
+        Example:
+            >>> longest = prof.gaps().nlargest(3, "duration_ns")
+        """
+        data = self._data
+        # Between the pieces of a part ran the work that was left out.
+        return gaps(replace(data, steps=data.steps[:0]) if is_part(data) else data)
 
     def advice(
         self, *, peak_tflops: float | None = None, peak_gb_per_s: float | None = None
@@ -200,26 +249,36 @@ class Profile:
         step: int | Iterable[int] | None = None,
         start_ns: float | None = None,
         end_ns: float | None = None,
+        kind: str | None = None,
+        phase: str | None = None,
+        module: str | None = None,
+        name: str | None = None,
     ) -> "Profile":
-        """Keep some steps, or whatever overlaps a window of time.
+        """Keep what meets all the conditions: some steps, a window, or a part of every step.
 
         Args:
             step: The number of one step, or several.
             start_ns: Where the window starts, in nanoseconds since `origin_ns`.
             end_ns: Where the window ends.
+            kind: The kind of the steps: `train`, `prefill`, `decode` or `mixed`.
+            phase: `forward`, `backward` or `optimizer`.
+            module: A glob for modules, which are kept with their children.
+            name: A glob for ranges, which are kept with all inside them and their kernels.
 
         Returns:
             A smaller Profile with the same row labels and origin. Spans keep their whole duration,
-            while `steps` is cut to the window.
+            while `steps` is cut to the window. After `phase`, `module` or `name`, a step lasts as
+            long as the kept work runs, and there is no idle time, verdict or advice.
 
         Raises:
-            ValueError: There is no such step.
+            ValueError: There is no such step, kind, phase, module or range.
 
         Example:
             >>> prof.select(step=[2, 3]).steps.step.tolist()
             [2, 3]
         """
-        part = Profile(selection.select(self._data, step, start_ns, end_ns))
+        conditions = {"phase": phase, "module": module, "name": name}
+        part = Profile(selection.select(self._data, step, start_ns, end_ns, kind, **conditions))
         part._is_whole = False
         return part
 

@@ -1,6 +1,6 @@
 """What the commands print and write for a Profile."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +8,13 @@ import pandas as pd
 
 from asc_notebook.analysis.profile import top
 from asc_notebook.analysis.profile.verdict import verdict
+from asc_notebook.analysis.roofline.flops import format_tflops
+from asc_notebook.analysis.roofline.peaks import peaks_of
+from asc_notebook.analysis.rules import Diagnosis
 from asc_notebook.api.exporting import redacted_content
 from asc_notebook.api.profile import Profile
 from asc_notebook.common.messages import tr
+from asc_notebook.common.units import format_share
 from asc_notebook.export.summary import summary_document
 from asc_notebook.export.targets import check_profile_target, suffix_of
 from asc_notebook.store import npuprof
@@ -20,17 +24,31 @@ from asc_notebook.views.core.overview import heading, notices, overview, top_tab
 from asc_notebook.views.profile import advice_text
 
 TOP_GROUPINGS = top.GROUPINGS
+# The figures that only some rankings have: each one's heading, and how a row's cell is written.
+_FURTHER_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "tflop_per_s": (tr("Rate"), lambda row: format_tflops(row.tflop_per_s)),
+    "mfu": (tr("MFU"), lambda row: format_share(row.mfu)),
+    "against_like": (
+        tr("Against its like"),
+        lambda row: f"{row.against_like:.2f}×" + (" " + tr("(slow)") if row.is_slow else ""),
+    ),
+}
 
 
-def overview_text(profile: Profile) -> str:
+def overview_text(
+    profile: Profile, peak_tflops: float | None = None, peak_gb_per_s: float | None = None
+) -> str:
     """Return the verdict, the time split and the top operators."""
-    return plain_text.overview_text(overview(profile._data))
+    diagnosis = Diagnosis(profile._data, peaks_of(profile.info, peak_tflops, peak_gb_per_s))
+    return plain_text.overview_text(overview(profile._data, diagnosis))
 
 
-def figures_document(profile: Profile) -> dict[str, Any]:
-    """Return `summary()` with the verdict, `info` and the problems, for JSON."""
+def figures_document(profile: Profile, **peaks: float | None) -> dict[str, Any]:
+    """Return `summary()` with its note, the verdict, `info` and the problems, for JSON."""
+    figures = profile.summary(**peaks)
     return {
-        **profile.summary().to_dict(),
+        **figures.to_dict(),
+        "flops_note": figures.attrs.get("note"),
         "verdict": verdict(profile._data),
         "info": profile.info,
         "problems": profile.problems.to_dict("records"),
@@ -53,8 +71,17 @@ def notice_lines(
     return redacted_content(lines, paths, profile.info) if redact else lines
 
 
-def top_text(profile: Profile, by: str, rows: int) -> str:
-    table = top_table(profile._data, by, profile.top(by), rows)
+def top_text(profile: Profile, by: str, ranking: pd.DataFrame, most: int) -> str:
+    table = top_table(profile._data, by, ranking, most)
+    shown = list(ranking[:most].itertuples())
+    for column, (title, cell_of) in _FURTHER_COLUMNS.items():
+        if column in ranking and ranking[column][:most].notna().any():
+            cells = ["" if pd.isna(getattr(row, column)) else cell_of(row) for row in shown]
+            table.columns.append(title)
+            for row, cell in zip(table.rows, [*cells, ""], strict=False):
+                row.append(cell)
+    # Text has no folded rows, and theirs would lack these columns.
+    table.fold = None
     return f"{heading(profile._data)}\n{plain_text.table_text(table)}"
 
 

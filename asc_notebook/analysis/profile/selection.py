@@ -1,4 +1,4 @@
-"""A part of a profile: some of its steps, or a window of time."""
+"""A part of a profile: some of its steps, a window of time, or a part of every step."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -16,6 +16,7 @@ from asc_notebook.algorithms.intervals import (
     overlapping,
     split_device_time,
 )
+from asc_notebook.analysis.profile import parts
 from asc_notebook.common.errors import refusal
 from asc_notebook.common.messages import tr
 from asc_notebook.common.units import listed
@@ -23,6 +24,7 @@ from asc_notebook.tables import schema
 from asc_notebook.tables.memory.absence import MEMORY_FILES, NOT_SELECTED, with_cause
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import Category
+from asc_notebook.tables.structure import UNKNOWN_KIND
 
 
 def select(
@@ -30,19 +32,44 @@ def select(
     step: int | Iterable[int] | None = None,
     start_ns: float | None = None,
     end_ns: float | None = None,
+    kind: str | None = None,
+    **conditions: str | None,
 ) -> ProfileData:
+    """`conditions` are on `phase`, `module` and `name`."""
     if start_ns is not None and end_ns is not None and start_ns > end_ns:
         message = tr("start_ns ({start_ns}) is after end_ns ({end_ns})")
         raise refusal(ValueError(message.format(start_ns=start_ns, end_ns=end_ns)))
+    whole, wanted = data, {key: str(v) for key, v in conditions.items() if v is not None}
+    # A kernel in a window may owe its module to an operator that lies before the window.
+    kept = parts.members(data, wanted)
+    if parts.is_part(data):
+        data = replace(data, steps=parts.placed_steps(data))
     if step is not None:
         data = _select_steps(data, [*step] if isinstance(step, Iterable) else [step])
+    if kind is not None:
+        data = _select_steps(data, _steps_of_kind(data, kind))
     if start_ns is not None or end_ns is not None:
         start, end = (
             default if edge is None else int(min(max(edge, EARLIEST), LATEST))
             for edge, default in ((start_ns, EARLIEST), (end_ns, LATEST))
         )
         data = _select_window(data, start, end)
-    return data
+    if wanted or parts.is_part(data):
+        tables = parts.part_tables(data, kept)
+        data = _subset(data, Coverage.of(tables["ops"]), **tables)
+    if wanted and data.ops.empty and data.kernels.empty:
+        raise refusal(ValueError(tr("Each condition matches some work, but none meets them all.")))
+    return parts.marked(data, whole, wanted) if wanted else data
+
+
+def _steps_of_kind(data: ProfileData, kind: str) -> list[int]:
+    kinds = data.steps.kind.fillna(UNKNOWN_KIND)
+    if ids := data.steps.step[kinds.isin([kind])].tolist():
+        return ids
+    message = tr("There is no step of the kind {kind!r}. The kinds are: {kinds}.")
+    if data.steps.kind.isna().all():
+        message = tr("There is no step of the kind {kind!r}: the capture tells no step's kind.")
+    raise refusal(ValueError(message.format(kind=kind, kinds=listed(kinds.unique().tolist()))))
 
 
 def _select_steps(data: ProfileData, ids: list[int]) -> ProfileData:
@@ -104,9 +131,12 @@ def _clipped_steps(data: ProfileData, start: int, end: int) -> pd.DataFrame:
     split = split.astype("Int64")[device_end > device_start].reindex(steps.index)
     # A step that is in the window only on the device lasts as long as it is there.
     on_host = host_end > host_start
+    is_whole = host_end - host_start == steps.duration_ns
+    is_whole &= device_end - device_start == steps.device_span_ns.fillna(0)
     split = split.assign(
         step=steps.step,
         kind=steps.kind,
+        tokens=steps.tokens.where(is_whole.fillna(False).astype(bool)),
         start_ns=np.where(on_host, host_start, device_start),
         duration_ns=np.where(on_host, host_end - host_start, device_end - device_start),
     )

@@ -1,22 +1,23 @@
-"""Time grouped by type, name, core, shape, operator, module, line or runtime call."""
+"""Time grouped by type, name, core, shape, operator, module, line, structure or runtime call."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals, forest
+from asc_notebook.analysis.profile.groups import COLLECTIVES, STRUCTURE, UNATTRIBUTED, group_labels
 from asc_notebook.analysis.profile.line_costs import with_pauses_moved
+from asc_notebook.analysis.profile.module_tree import row_names
 from asc_notebook.analysis.profile.operation_names import is_operator, is_step
+from asc_notebook.analysis.structure.categories import category_of
 from asc_notebook.common.errors import refusal
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.remedies import KINDS_OF_DATA, remedy, unattributed_label
 from asc_notebook.tables.schema import TEXT, Category, as_text
 from asc_notebook.tables.source_text import code_of
-
-COLLECTIVES = "(collectives)"
-UNATTRIBUTED = "(unattributed)"
 
 
 class Work:
@@ -89,10 +90,16 @@ def _by_op(work: Work) -> pd.Series:
     return work.filled(work.of_op(work.data.ops.name, work.framework_op()))
 
 
-def _by_module(work: Work) -> pd.Series:
-    ops, options = work.data.ops, work.data.info["options"]
+def _by_module(work: Work, depth: int | None = None, fold: bool = False) -> pd.Series:
+    modules, options = work.data.ops.module, work.data.info["options"]
+    if fold or depth is not None:
+        modules = categoricals.rewrite(modules, row_names(work.data, depth, fold).get)
     recorded = options.get("modules") or options.get("lines")
-    return work.filled(work.of_op(ops.module), None if recorded else "modules")
+    return work.filled(work.of_op(modules), None if recorded else "modules")
+
+
+def _by_structure(by: str, work: Work) -> pd.Series:
+    return group_labels(work.rows, by)
 
 
 def _by_line(work: Work) -> pd.Series:
@@ -110,6 +117,7 @@ LABELS: dict[str, Callable[[Work], pd.Series]] = {
     "op": _by_op,
     "module": _by_module,
     "line": _by_line,
+    **{by: partial(_by_structure, by) for by in STRUCTURE},
 }
 GROUPINGS = (*LABELS, "api")
 
@@ -120,18 +128,30 @@ def check_grouping(by: str, groupings: tuple[str, ...]) -> None:
         raise refusal(ValueError(message.format(groupings=", ".join(groupings), by=by)))
 
 
-def top(data: ProfileData, by: str = "type", n: int | None = None) -> pd.DataFrame:
-    """The `n` costliest groups. An empty table says why in `attrs["note"]`."""
+def top(
+    data: ProfileData,
+    by: str = "type",
+    n: int | None = None,
+    depth: int | None = None,
+    fold: bool = False,
+) -> pd.DataFrame:
+    """The `n` costliest groups. A table without any says why in `attrs["note"]`."""
     check_grouping(by, GROUPINGS)
     if n is not None and n < 0:
         raise refusal(ValueError(tr("n must not be negative, not {n}").format(n=n)))
+    if by != "module" and (fold or depth is not None):
+        message = tr("depth and fold go with by='module', not with by={by!r}")
+        raise refusal(ValueError(message.format(by=by)))
+    if depth is not None and depth < 0:
+        raise refusal(ValueError(tr("depth must not be negative, not {n}").format(n=depth)))
     if by == "api":
         totals = _api_totals(data)
-    elif len(data.type_totals) and by in ("type", "core"):
-        totals = _listed_totals(data.type_totals, "name" if by == "type" else "core")
+    elif len(data.type_totals) and by in ("type", "core", *STRUCTURE):
+        totals = _listed_totals(data.type_totals, by)
     else:
         work = Work(data)
-        labels, duration_ns = LABELS[by](work), work.duration_ns
+        labels = _by_module(work, depth, fold) if by == "module" else LABELS[by](work)
+        duration_ns = work.duration_ns
         if by == "line" and work.on_host:
             labels, duration_ns = with_pauses_moved(data, labels, duration_ns)
         totals = _totals(labels, duration_ns)
@@ -140,6 +160,8 @@ def top(data: ProfileData, by: str = "type", n: int | None = None) -> pd.DataFra
         table["code"] = pd.array([code_of(data.sources, name) for name in table["name"]], TEXT)
     if table.empty:
         table.attrs["note"] = _why_empty(data, by)
+    elif by in STRUCTURE and (note := _why_no_structure(data, by)):
+        table.attrs["note"] = note
     return table if n is None else table.head(n)
 
 
@@ -167,11 +189,14 @@ def _api_totals(data: ProfileData) -> pd.DataFrame:
     return _totals(names, calls.duration_ns)
 
 
-def _listed_totals(rows: pd.DataFrame, column: str) -> pd.DataFrame:
+def _listed_totals(rows: pd.DataFrame, by: str) -> pd.DataFrame:
     """As `_totals`, from the totals that the vendor listed in place of single kernels."""
     rows = rows.assign(known=rows["count"].where(rows.total_ns.notna(), 0))
     ways = {"count": "sum", "known": "sum", "total_ns": "sum", "min_ns": "min", "max_ns": "max"}
-    return rows.groupby(rows[column].fillna(UNATTRIBUTED).rename("name")).agg(ways).reset_index()
+    known = {"type": rows["name"], "core": rows.core}
+    known["category"] = as_text(categoricals.rewrite(rows["name"], category_of))
+    labels = known.get(by, pd.Series(None, rows.index, TEXT))
+    return rows.groupby(labels.fillna(UNATTRIBUTED).rename("name")).agg(ways).reset_index()
 
 
 def _ranked(totals: pd.DataFrame) -> pd.DataFrame:
@@ -188,6 +213,19 @@ def _ranked(totals: pd.DataFrame) -> pd.DataFrame:
     }
     table = pd.DataFrame(columns)
     return table.sort_values(["total_us", "name"], ascending=[False, True], ignore_index=True)
+
+
+def _why_no_structure(data: ProfileData, by: str) -> str | None:
+    if len(data.type_totals):
+        if by == "category":
+            return tr("The capture holds only totals by kernel type, so types alone decide.")
+        return tr("The capture holds only totals by kernel type, which tell no layer or phase.")
+    if (data.ops if data.kernels.empty else data.kernels)[by].notna().any():
+        return None
+    return {
+        "layer": tr("No repeated block was found in this work, so it has no layers."),
+        "phase": tr("The capture does not tell the phase of any work."),
+    }.get(by)
 
 
 def _why_empty(data: ProfileData, by: str) -> str:

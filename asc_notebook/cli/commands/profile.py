@@ -1,13 +1,16 @@
 """The commands that open one capture: `summary`, `top`, `advise` and `export`."""
 
+import functools
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
 from asc_notebook.api import profile_output
 from asc_notebook.api.profile import Profile
 from asc_notebook.cli.failures import usage_errors
-from asc_notebook.cli.options import as_json, force, redact, with_profile
+from asc_notebook.cli.options import as_json, combined, force, redact, with_profile
 from asc_notebook.cli.output import print_json, print_notices
 from asc_notebook.common.messages import tr
 
@@ -19,40 +22,84 @@ _EXPORT_HELP = tr(
     "the kernels, or the operators on the CPU\n.svg         a flame graph\n.trace.json  a trace "
     "for Perfetto\n.npuprof     the whole profile, for asc_notebook"
 )
+_CONDITIONS = {
+    "kind": tr("Keep the steps of this kind: train, prefill, decode or mixed."),
+    "phase": tr("Keep this phase: forward, backward or optimizer."),
+    "module": tr("Keep the modules that match this glob, with their children."),
+    "name": tr("Keep the ranges that match this glob, with all inside them."),
+}
+_peak_tflops = click.option(
+    "--peak-tflops", type=float, help=tr("The device's peak rate of operations.")
+)
+_peak_gb_per_s = click.option(
+    "--peak-gb-per-s", type=float, help=tr("The device's peak memory bandwidth.")
+)
+
+
+def _with_selection(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the conditions of `select`, and pass what they keep of the Profile."""
+
+    @combined([click.option(f"--{name}", help=text) for name, text in _CONDITIONS.items()])
+    @functools.wraps(command)
+    def selected(profile: Profile, **options: Any) -> None:
+        conditions = {name: options.pop(name) for name in _CONDITIONS}
+        if any(wanted is not None for wanted in conditions.values()):
+            with usage_errors(ValueError):
+                profile = profile.select(**conditions)
+        command(profile, **options)
+
+    return selected
 
 
 @click.command(
     help=tr("Print the verdict, the time split and the top operators of the capture at PATH.")
 )
 @with_profile
+@_with_selection
+@_peak_tflops
+@_peak_gb_per_s
 @as_json
-def summary(profile: Profile, as_json: bool) -> None:
-    if as_json:
-        print_json(profile_output.figures_document(profile))
-    else:
-        click.echo(profile_output.overview_text(profile))
+def summary(profile: Profile, as_json: bool, **peaks: float | None) -> None:
+    with usage_errors(ValueError):
+        if as_json:
+            print_json(profile_output.figures_document(profile, **peaks))
+        else:
+            click.echo(profile_output.overview_text(profile, **peaks))
 
 
 @click.command(help=tr("Rank where the time of the capture at PATH went."))
 @with_profile
+@_with_selection
 @click.option(
     "--by", type=click.Choice(profile_output.TOP_GROUPINGS), default="type", show_default=True
 )
 @click.option("-n", "rows", type=click.IntRange(1), help=tr("Rows to print: 20, or all as JSON."))
+@click.option(
+    "--depth",
+    type=click.IntRange(0),
+    help=tr("With --by module: time with children at this depth."),
+)
+@click.option("--fold", is_flag=True, help=tr("With --by module: one row for repeated modules."))
+@_peak_tflops
 @as_json
-def top(profile: Profile, by: str, rows: int | None, as_json: bool) -> None:
+def top(profile: Profile, by: str, rows: int | None, as_json: bool, **options: Any) -> None:
+    with usage_errors(ValueError):
+        ranking = profile.top(by, **options)
     print_notices(profile_output.notice_lines(profile))
     if as_json:
-        print_json(profile.top(by)[:rows].to_dict("records"))
+        # The text has the note below its table, while the JSON has no place for it.
+        print_notices([note] if (note := ranking.attrs.get("note")) else [])
+        print_json(ranking[:rows].to_dict("records"))
     else:
-        click.echo(profile_output.top_text(profile, by, rows or 20))
+        click.echo(profile_output.top_text(profile, by, ranking, rows or 20))
 
 
 @click.command(help=tr("Say what to change first in the capture at PATH, and what it can save."))
 @with_profile
+@_with_selection
 @click.option("--all", "show_all", is_flag=True, help=tr("Also print findings under 1% of a step."))
-@click.option("--peak-tflops", type=float, help=tr("The device's peak rate of operations."))
-@click.option("--peak-gb-per-s", type=float, help=tr("The device's peak memory bandwidth."))
+@_peak_tflops
+@_peak_gb_per_s
 @as_json
 def advise(profile: Profile, show_all: bool, as_json: bool, **peaks: float | None) -> None:
     with usage_errors(ValueError):
@@ -67,6 +114,7 @@ def advise(profile: Profile, show_all: bool, as_json: bool, **peaks: float | Non
 
 @click.command(help=_EXPORT_HELP)
 @with_profile
+@_with_selection
 @click.argument("targets", nargs=-1, type=Path)
 @click.option("-o", "--output", "outputs", multiple=True, type=Path, help=tr("Another target."))
 @redact
