@@ -1,6 +1,7 @@
 """Turns any reader's raw tables into a Profile's: nests operators, links kernels, finds steps."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -55,9 +56,9 @@ def assemble(capture: Capture, include: tuple[str, ...] = ()) -> ProfileData:
     kernels["op"] = as_labels(follow(launcher, kernel_span))
 
     ops = with_lines(capture.listed_ops, include)
-    module_parents: dict[str, str] = {}
+    attributed: dict[str, Any] = {}
     if len(operators):
-        sites, module_parents = attribute(capture, operators, journal, include)
+        sites, attributed = attribute(capture, operators, journal, include)
         ops = operators.frame.assign(
             **sites,
             **operators.host_times(),
@@ -87,8 +88,8 @@ def assemble(capture: Capture, include: tuple[str, ...] = ()) -> ProfileData:
         api_totals=capture.api_totals,
         type_totals=capture.type_totals if kernels.empty else TYPE_TOTALS.empty(),
         dataflow=dataflow_table(capture.tensor_calls, operators.frame.name, capture.problems),
-        module_parents=module_parents,
         sources=notes.sources if notes else {},
+        **attributed,
     )
     if is_export:
         for reason in capture.info.get("doubts", {}).values():

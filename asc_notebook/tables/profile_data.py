@@ -22,6 +22,13 @@ TYPE_TOTALS = Table(
 )
 
 
+FORWARD_LINKS = Table(
+    "forward_links",
+    "an operator of the backward pass, by its row in `ops`",
+    Column("forward", OPTIONAL, "Row in `ops` of the forward operator that it stems from"),
+    Column("is_recomputed", "bool", "Whether it runs forward work again, for a checkpoint"),
+)
+
 DEVICE_NOUNS = {"npu": "NPU", "cuda": "GPU", "cpu": "CPU"}
 
 
@@ -46,6 +53,8 @@ class ProfileData:
     module_parents: dict[str, str] = field(default_factory=dict)
     # The text of the cells and files that `ops.file` names.
     sources: dict[str, str] = field(default_factory=dict)
+    # These serve to find layers and categories as a capture is loaded, and are not saved.
+    forward_links: pd.DataFrame = field(default_factory=FORWARD_LINKS.empty)
     # The file or folder that `load` was given, which no export may replace. It is not saved.
     opened_from: Path | None = None
 

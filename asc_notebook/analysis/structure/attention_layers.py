@@ -26,6 +26,10 @@ def reads_vocabulary(inputs: Tensors) -> int:
     return len(table) == 2 and table[0] >= LEAST_VOCABULARY and table[1] >= _LEAST_WIDTH
 
 
+def _is_image(inputs: Tensors) -> int:
+    return bool(inputs) and len(inputs[0].shape) > 3 and min(inputs[0].shape[2:4]) > 1
+
+
 class AttentionLayers:
     """`layer` has each call's layer or -1, and `is_backward` whether that layer runs in backward.
 
@@ -53,7 +57,7 @@ class AttentionLayers:
 
     def _attentions(self) -> tuple[Integers, Integers]:
         """Where each attention starts and ends. Calls with no feed-forward between them are one."""
-        at = np.flatnonzero(self._calls.role == Role.MIXER)
+        at = np.flatnonzero(self._mixers())
         is_apart = self._products.between(at[:-1], at[1:]) >= 2
         has_feed_forward = self._feed_forward.between(at[:-1], at[1:]) > 0
         # A compiler may fuse the activation into a kernel whose name does not tell.
@@ -63,6 +67,20 @@ class AttentionLayers:
         opens = np.append(True, is_apart)[: len(at)]
         return at[opens], at[np.roll(opens, -1)] + 1
 
+    def _mixers(self) -> Mask:
+        """The calls that mix tokens. In a hybrid model, most layers have a convolution for that."""
+        calls = self._calls
+        is_mixer, convolutions = calls.role == Role.MIXER, Marks(calls.of(Code.CONVOLUTION))
+        at = np.flatnonzero(is_mixer)
+        at = at[np.append(True, self._products.between(at[:-1], at[1:]) >= 2)]
+        if 2 * np.count_nonzero(convolutions.between(at[:-1], at[1:])) <= len(at) or not len(at):
+            return is_mixer
+        is_of_tokens = Marks(calls.of(Code.EMBEDDING)).next(0) < convolutions.next(0)
+        # Attention amid the convolutions of images or sound marks no layers.
+        if not is_of_tokens or calls.measure(convolutions.at, _is_image).any():
+            return np.zeros(len(calls), bool)
+        return is_mixer | calls.of(Code.CONVOLUTION)
+
     def _borders_of_passes(self) -> Mask:
         """Before which calls, or after the last, a pass through the layers is seen to end."""
         calls, gaps = self._calls, (self._after[:-1], self._first[1:] + 1)
@@ -70,6 +88,7 @@ class AttentionLayers:
         gathers = np.flatnonzero(calls.role == Role.GATHER)
         is_lookup[gathers] |= calls.measure(gathers, reads_vocabulary) > 0
         is_outside = is_lookup | is_choice | calls.of(Code.LOSS, Code.OPTIMIZER, Code.CONVOLUTION)
+        is_outside[within(self._first, self._after)[1]] = False
         # In a model of one layer, these follow every attention.
         if not (Marks(is_lookup).between(*gaps).all() and Marks(is_choice).between(*gaps).all()):
             counts = self._gaps_by_label(is_outside).label.value_counts()

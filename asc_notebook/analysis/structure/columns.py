@@ -7,18 +7,21 @@ import pandas as pd
 
 from asc_notebook.algorithms.forest import Integers, as_labels, follow
 from asc_notebook.analysis.structure.categories import GENERIC
-from asc_notebook.analysis.structure.sequence import OPTIMIZER, Marks, Sequence, among
+from asc_notebook.analysis.structure.sequence import BACKWARD, OPTIMIZER, Marks, Sequence, among
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import TEXT
 from asc_notebook.tables.structure import CATEGORIES, PHASES, Code
 
+_PLAIN = (*GENERIC, Code.MATMUL)
+
 
 def with_columns(data: ProfileData, calls: Sequence, op_layer: Integers) -> ProfileData:
     """`op_layer` has each operator's layer as its module tells it."""
-    has_layer = op_layer >= 0
+    op_code = _categories_of_operators(calls)
     if (calls.layer[follow(op_layer, calls.op) < 0] >= 0).any():
-        op_layer = np.where(has_layer, op_layer, _layers_of_operators(calls))
-    category = _named(CATEGORIES, _categories_of_operators(calls))
+        op_layer = np.where(op_layer >= 0, op_layer, _layers_of_operators(calls))
+        op_layer = _follow_forward_layers(calls, op_layer)
+    category = _named(CATEGORIES, _follow_forward_categories(calls, op_code))
     data = replace(data, ops=data.ops.assign(category=category, layer=as_labels(op_layer)))
     if calls.on_host:
         return data
@@ -41,6 +44,29 @@ def with_columns(data: ProfileData, calls: Sequence, op_layer: Integers) -> Prof
         "phase": _named(PHASES, phase),
     }
     return replace(data, kernels=kernels.assign(**columns))
+
+
+def _follow_forward_layers(calls: Sequence, op_layer: Integers) -> Integers:
+    """Autograd's own links say better than any order which layer a backward operator is of."""
+    ops = calls.ops
+    if (ops.forward < 0).all():
+        return op_layer
+    is_backward = ops.phase == BACKWARD
+    op_layer = np.where(is_backward, follow(op_layer, ops.forward), op_layer)
+    is_linked = np.append(is_backward, False)[calls.op]
+    calls.layer = np.where(is_linked, follow(op_layer, calls.op), calls.layer)
+    return op_layer
+
+
+def _follow_forward_categories(calls: Sequence, op_code: Integers) -> Integers:
+    """The gradient of a norm, an attention or a loss of plain operators is part of it too."""
+    ops = calls.ops
+    forward = follow(op_code, ops.forward)
+    is_part = among(forward, Code.NORM, Code.ATTENTION, Code.LOSS, Code.MOE) & ~ops.is_recomputed
+    op_code = np.where(is_part & among(op_code, *_PLAIN), forward, op_code)
+    is_renamed = np.append(is_part, False)[calls.op] & calls.of(*_PLAIN)
+    calls.code[is_renamed] = forward[calls.op[is_renamed]]
+    return op_code
 
 
 def _named(names: tuple[str, ...], codes: Integers) -> pd.api.extensions.ExtensionArray:

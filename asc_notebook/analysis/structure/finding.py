@@ -23,7 +23,7 @@ from asc_notebook.analysis.structure.sequence import BACKWARD, Sequence
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted
 from asc_notebook.tables.problems import Problems
-from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.tables.profile_data import FORWARD_LINKS, ProfileData
 from asc_notebook.tables.structure import StepsFrom
 
 
@@ -53,7 +53,7 @@ def with_structure(
         data = replace(data, steps=with_kinds(data, calls, passes, ranges, problems))
     if not is_known:
         data = with_columns(data, calls, op_layer)
-    return replace(data, problems=problems.table())
+    return replace(data, problems=problems.table(), forward_links=FORWARD_LINKS.empty())
 
 
 def _has_categories(data: ProfileData) -> bool:

@@ -91,9 +91,15 @@ class Operators:
             meaning_of(name) if _is_framework_call(name) else _NOTHING for name in self.names
         )
         own = Meanings.of(self.name, by_name)
-        outer = forest.outermost(self.parent, ~own.is_generic)
+        outer = forest.outermost(self.parent, ~own.is_generic & (self.top >= 0))
+        # An autograd node speaks only for its plain operators, and not at all if it multiplies.
+        node = forest.nearest(self.parent, ~own.is_generic & ~among(own.code, *_PRODUCTS))
+        outer = np.where(outer >= 0, outer, np.where(own.is_generic, node, -1))
         self.by_name = own.replaced(outer >= 0, own.at(outer))
         self.by_module = Meanings.of(self.module, self._module_meanings(data.module_parents))
+        links = data.forward_links
+        self.forward = forest.positions(links.forward.reindex(ops.index), ops.index)
+        self.is_recomputed = ops.index.isin(links.index[links.is_recomputed.to_numpy(bool)])
         self.is_batched = self.named(_is_batched_product)
 
     def named(self, test: Callable[[str], object]) -> Mask:

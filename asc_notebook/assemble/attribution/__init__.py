@@ -1,6 +1,7 @@
 """Credits each operator to a phase, a module and a line of the user's code."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from asc_notebook.assemble.operators import Operators
 from asc_notebook.common.messages import tr
 from asc_notebook.tables.capture import Capture
 from asc_notebook.tables.problems import Problems
+from asc_notebook.tables.profile_data import FORWARD_LINKS
 from asc_notebook.tables.schema import OPS
 
 _is_compiled_region = re.compile(r"Torch-Compiled Region|CompiledFunction$").match
@@ -22,8 +24,8 @@ _is_compiled_region = re.compile(r"Torch-Compiled Region|CompiledFunction$").mat
 
 def attribute(
     capture: Capture, operators: Operators, journal: AlignedJournal | None, include: tuple[str, ...]
-) -> tuple[dict[str, object], dict[str, str]]:
-    """Return the columns phase, module, file, line and stack of `ops`, and each module's parent."""
+) -> tuple[dict[str, object], dict[str, Any]]:
+    """Return the columns phase, module, file, line and stack of `ops`, and a profile's fields."""
     if journal:
         sites = live_sites(journal, operators)
     else:
@@ -37,7 +39,11 @@ def attribute(
     }
     if sites.sites:
         _report_limits(operators, sites, autograd, capture.problems)
-    return columns, sites.module_parents
+    # The forward operator may itself have run in a backward pass.
+    again = follow(autograd.forward, autograd.forward)
+    forward = np.where(again >= 0, again, autograd.forward)
+    links = FORWARD_LINKS.of(forward=forward, is_recomputed=autograd.is_recomputed)[forward >= 0]
+    return columns, {"module_parents": sites.module_parents, "forward_links": links}
 
 
 def with_lines(ops: pd.DataFrame, include: tuple[str, ...]) -> pd.DataFrame:
