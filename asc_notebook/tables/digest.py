@@ -3,8 +3,10 @@
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import asdict, replace
 
 from asc_notebook.common.messages import tr
+from asc_notebook.tables.structure import UNKNOWN_KIND, StepsFrom
 
 # Users keep summaries as baselines, so every later release must still read this version.
 SUMMARY_VERSION = 1
@@ -51,11 +53,17 @@ class Breakdown(Struct):
     # By the shapes of operators, and by those of kernels. Summaries written by 0.1.0 have neither.
     shape: list[ShapeCost] = []
     kernel_shape: list[ShapeCost] = []
+    # By a model's structure. Summaries written by 0.1.0 have none of these either.
+    category: list[Cost] = []
+    layer: list[Cost] = []
+    phase: list[Cost] = []
 
 
 class Steps(Struct):
     duration_ns: list[Amount | None]
     device_span_ns: list[Amount | None]
+    tokens: list[Amount | None] = []
+    step: list[int | None] = []
 
     def __post_init__(self) -> None:
         if len(self.duration_ns) != len(self.device_span_ns):
@@ -72,6 +80,7 @@ class Origin(Struct):
     options: dict[str, Any] = {}
     # Why the figures on `time` or on `memory` cannot be trusted.
     doubts: dict[str, str | None] = {}
+    steps_from: str | None = None
 
 
 class Doubt(Struct):
@@ -79,7 +88,18 @@ class Doubt(Struct):
     message: str
 
 
+class Part(Struct):
+    """The fields of a Digest that depend on which steps it is of."""
+
+    summary: dict[str, Finite | None]
+    steps: Steps
+    breakdown: Breakdown
+    counters: dict[str, Finite]
+
+
 class Digest(Struct):
+    """`summary` is of the main kind of step. `steps`, `breakdown` and `counters` are of all."""
+
     info: Origin
     summary: dict[str, Finite | None]
     steps: Steps
@@ -88,6 +108,35 @@ class Digest(Struct):
     problems: list[Doubt]
     # Whether an optimizer follows the backward pass. None if that is unknown.
     updates_weights: bool | None = None
+    # The main kind of step, if it is known.
+    kind: str | None = None
+    # Where there are several kinds: each by itself, the main one first, and the summary of all.
+    kinds: dict[str, Part] = {}
+    summary_of_all: dict[str, Finite | None] = {}
+    # Where the steps were inferred: the run as the one step that 0.1.0 made of it.
+    whole: Part | None = None
+
+    def by_kind(self) -> dict[str, "Digest"]:
+        """The run reduced to each kind of step, the main one first."""
+        # A formatter may have sorted the keys.
+        names = sorted(self.kinds, key=lambda kind: kind != self.kind)
+        kinds = {kind: self._reduced(self.kinds[kind], kind) for kind in names}
+        return kinds or {self.kind or UNKNOWN_KIND: self}
+
+    def as_all_steps(self) -> "Digest":
+        if not self.kinds:
+            return self
+        part = Part(self.summary_of_all, self.steps, self.breakdown, self.counters)
+        return self._reduced(part, None)
+
+    def as_whole(self) -> "Digest":
+        if not self.whole:
+            return self
+        source = StepsFrom.CELL if "steps_from" in self.info.options else StepsFrom.CAPTURE
+        return replace(self._reduced(self.whole, None), info=replace(self.info, steps_from=source))
+
+    def _reduced(self, part: Part, kind: str | None) -> "Digest":
+        return replace(self, **asdict(part), kind=kind, kinds={}, summary_of_all={}, whole=None)
 
     @property
     def has_device_data(self) -> bool:

@@ -1,4 +1,4 @@
-"""The mean step, shared out among operators, kernel types, shapes, lines or modules.
+"""The mean step, shared out among operators, kernel types, lines, layers and the like.
 
 Kernel time alone would miss a slow loader, and host time alone a slow kernel. So a row has its
 kernels' time, plus the time that the device waited while the host was in it.
@@ -12,9 +12,9 @@ import pandas as pd
 from asc_notebook.algorithms import categoricals, forest
 from asc_notebook.algorithms.intervals import TimeSet, bounds, timed
 from asc_notebook.analysis.compare.work_sizes import Size, kernel_size, operator_size
+from asc_notebook.analysis.profile.groups import group_labels
 from asc_notebook.analysis.profile.line_costs import moves_from_ranges
 from asc_notebook.analysis.profile.operation_names import PRODUCTS, is_operator, is_step, operation
-from asc_notebook.analysis.profile.step_kinds import measured_steps
 from asc_notebook.analysis.profile.top import COLLECTIVES, UNATTRIBUTED, Work
 from asc_notebook.analysis.roofline.tensors import parse_tensors
 from asc_notebook.tables.counters import without_broken_counters
@@ -34,8 +34,9 @@ _MOST_SHAPES = 20_000
 _OTHER_SHAPES = "(other shapes)"
 
 
-def breakdown(data: ProfileData) -> Breakdown:
-    sharing = _Sharing(data)
+def breakdown(data: ProfileData, steps: pd.DataFrame) -> Breakdown:
+    """The mean of these steps."""
+    sharing = _Sharing(data, steps)
     ops, kernels = data.ops, sharing.kernels
     by_type = []
     if len(kernels):
@@ -61,6 +62,9 @@ def breakdown(data: ProfileData) -> Breakdown:
         undisturbed=sharing.undisturbed(names, ops.step) if data.on_cpu else [],
         shape=_by_operator_shape(data, sharing, portable, outer),
         kernel_shape=_by_kernel_shape(sharing),
+        category=sharing.of_structure("category"),
+        layer=sharing.of_structure("layer"),
+        phase=sharing.of_structure("phase"),
     )
 
 
@@ -162,8 +166,7 @@ def _operators(data: ProfileData) -> tuple[forest.Integers, forest.Integers]:
 class _Sharing:
     """Shares the mean step out by labels of kernels or of operators."""
 
-    def __init__(self, data: ProfileData) -> None:
-        steps = measured_steps(data)
+    def __init__(self, data: ProfileData, steps: pd.DataFrame) -> None:
         steps = steps[steps.duration_ns.notna()]
         self._data, self._steps, self._count = data, steps, max(len(steps), 1)
         self._host_ns, self._outside_ns = _idle_by_operator(data, steps)
@@ -184,6 +187,14 @@ class _Sharing:
     def of_kernels(self, labels: pd.Series) -> list[Cost]:
         rows = pd.DataFrame({"name": labels.array, "calls": 1, "device_ns": self._device_ns})
         return self._costs([rows], DEVICE_IDLE, self._outside_ns + int(self._host_ns.sum()))
+
+    def of_structure(self, by: str) -> list[Cost]:
+        """A row per category, layer or phase of the kernels, or without any of the operators."""
+        on_host = self._data.kernels.empty
+        rows = self._data.ops if on_host else self.kernels
+        if rows[by].isna().all():
+            return []
+        return (self.of_ops if on_host else self.of_kernels)(group_labels(rows, by))
 
     def pauses(self) -> pd.DataFrame:
         """The part of the idle time outside operators that is known to belong to a line."""

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from difflib import SequenceMatcher
 from itertools import product
 
@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.analysis.compare.same_work import shape_rows
+from asc_notebook.analysis.profile.groups import STRUCTURE
 from asc_notebook.analysis.profile.top import check_grouping
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.tables.digest import Cost, Digest
 from asc_notebook.tables.schema import TEXT
 
-GROUPINGS = ("op", "type", "line", "module", "shape")
+GROUPINGS = ("op", "type", "line", "module", "shape", *STRUCTURE)
 REMAINDER = "(remainder)"
 ALL_KERNELS = "(all kernels)"
 NEW, VANISHED, KEPT = "new", "vanished", "kept"
@@ -34,6 +35,9 @@ _NEEDS = {
     "line": tr("lines"),
     "module": tr("modules"),
     "shape": tr("shapes"),
+    "category": tr("categories"),
+    "layer": tr("layers"),
+    "phase": tr("phases"),
 }
 # Rounding the rows can leave this share of a step unaccounted for.
 _ROUNDING = 1e-4
@@ -45,13 +49,29 @@ def default_grouping(baseline: Digest, current: Digest) -> str:
     return "type" if has_only_kernels else "op"
 
 
+def matched_share(baseline: Digest, current: Digest, by: str) -> float:
+    """The share of kernel time that is in rows of both sides, on the side where it is less."""
+    sides = _rows_of(baseline, current, by)
+    shared = {cost.name for cost in sides[0]} & {cost.name for cost in sides[1]}
+    shares = [
+        sum(cost.device_us for cost in side if cost.name in shared) / total_us
+        for side in sides
+        if (total_us := sum(cost.device_us for cost in side))
+    ]
+    return min(shares, default=1)
+
+
+def _rows_of(baseline: Digest, current: Digest, by: str) -> tuple[Sequence[Cost], Sequence[Cost]]:
+    if by == "shape":
+        return shape_rows(baseline, current)
+    field = "outer_op" if by == "op" and baseline.info.backend != current.info.backend else by
+    return getattr(baseline.breakdown, field), getattr(current.breakdown, field)
+
+
 def changes(baseline: Digest, current: Digest, by: str) -> pd.DataFrame:
     """Rows that add up to the mean step on each side. An empty table has a `note` in `attrs`."""
     check_grouping(by, GROUPINGS)
-    field = "outer_op" if by == "op" and baseline.info.backend != current.info.backend else by
-    before, after = (getattr(side.breakdown, field) for side in (baseline, current))
-    if by == "shape":
-        before, after = shape_rows(baseline, current)
+    before, after = map(list, _rows_of(baseline, current, by))
     if not before or not after:
         note = tr("Both profiles have no {data}.")
         if before:
@@ -61,11 +81,17 @@ def changes(baseline: Digest, current: Digest, by: str) -> pd.DataFrame:
         on_cpu = baseline.info.backend == current.info.backend == "cpu"
         needed = tr("operators") if by == "op" and on_cpu else _NEEDS[by]
         table = _table([])
-        table.attrs["note"] = note.format(data=needed)
+        # Every profile of this release has categories.
+        is_old = any(not side.breakdown.category for side in (baseline, current))
+        again = None
+        if is_old and by in STRUCTURE:
+            again = tr("If it is a summary of release 0.1.0, export it again.")
+        table.attrs["note"] = prose(note.format(data=needed), again)
         return table
     pairs = (paired_lines if by == "line" else paired_by_name)(before, after)
     table = _table([_row(*pair) for pair in pairs])
-    if by in ("line", "module"):
+    on_device = baseline.breakdown.type and current.breakdown.type
+    if by in ("line", "module") or (by in STRUCTURE and not on_device):
         table[["baseline_calls", "current_calls"]] = np.nan
     steps_us = np.array([np.mean(baseline.step_us), np.mean(current.step_us)])
     total_us = steps_us[1] - steps_us[0]

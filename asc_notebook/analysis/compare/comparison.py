@@ -1,14 +1,15 @@
 """Two runs compared: the verdict, the headline figures, and reasons to doubt them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from asc_notebook.analysis.compare.changes import changes, counters, default_grouping
+from asc_notebook.analysis.compare.changes import changes, counters, default_grouping, matched_share
 from asc_notebook.analysis.compare.cpu_noise import Undisturbed, undisturbed_change
+from asc_notebook.analysis.compare.pairing import Pair, is_whole, paired
 from asc_notebook.analysis.compare.same_work import (
     WORKLOAD_OPTIONS,
     Difference,
@@ -16,18 +17,22 @@ from asc_notebook.analysis.compare.same_work import (
     has_comparable_shapes,
 )
 from asc_notebook.analysis.compare.significance import Judgement, judge
-from asc_notebook.common.errors import CaptureError
+from asc_notebook.common.errors import CaptureError, refusal
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted, format_us
 from asc_notebook.hardware.chips import may_be_the_same
 from asc_notebook.tables.digest import Digest
 from asc_notebook.tables.problems import Problem, Problems
 from asc_notebook.tables.profile_data import DEVICE_NOUNS
+from asc_notebook.tables.schema import TEXT
+from asc_notebook.tables.structure import StepsFrom
 
 # A device that takes this many times as long as the host's step sets the pace.
 _LAGGING = 1.25
 # A first step this many times the others' median was still warming up.
 _COLD = 2
+# Where rows of both sides have less of the time, categories go with the ranking, or replace it.
+_POORLY_MATCHED, _UNMATCHED = 0.5, 0.2
 _SWITCHES = {True: tr("on"), False: tr("off")}
 # Problems use these in place of the runs' names, which a redacted export must not hold.
 _ROLES = (tr("the baseline"), tr("the current profile"))
@@ -38,10 +43,17 @@ _UNTRUSTED = {
     "memory": tr("The memory figures of {side} cannot be trusted."),
 }
 _MEMORY_FIGURE = "peak_allocated_bytes"
+_VERDICT_COLUMNS = {
+    **dict.fromkeys(("kind", "verdict"), TEXT),
+    **dict.fromkeys(("baseline_steps", "current_steps"), "int64"),
+    **dict.fromkeys(("baseline_us", "current_us", "change", "low", "high", "p_value"), "float64"),
+}
 
 
 @dataclass(frozen=True, eq=False)
 class ComparisonData:
+    """The comparison of one kind of step: of several, the one that decides the verdict."""
+
     baseline: Digest
     current: Digest
     min_effect: float
@@ -52,6 +64,27 @@ class ComparisonData:
     # The variable or file of each run; empty where it has none.
     names: Sequence[str] = ("", "")
     shows_code: bool = True
+    # None unless the steps of both sides are known to be of one kind.
+    kind: str | None = None
+    # Where several kinds were judged: each one's comparison, in the order of their say.
+    judged: tuple["ComparisonData", ...] = ()
+
+    @property
+    def kinds(self) -> list["ComparisonData"]:
+        """The comparison of each kind that was judged, this one first."""
+        shared: dict[str, Any] = {"names": self.names, "shows_code": self.shows_code}
+        return [replace(one, **shared, judged=self.judged) for one in self.judged] or [self]
+
+    def of_kind(self, kind: str | None) -> "ComparisonData":
+        """The comparison of that kind, by default this one."""
+        known = {one.kind: one for one in self.kinds if one.kind}
+        if kind is None or kind in known:
+            return known.get(kind or "", self)
+        if known:
+            message = tr("kind must be one of {kinds}, which both sides have, not {kind!r}")
+        else:
+            message = tr("The sides have no kind of step in common, so none is {kind!r}")
+        raise refusal(ValueError(message.format(kinds=", ".join(known), kind=kind)))
 
     @property
     def labels(self) -> list[str]:
@@ -65,12 +98,40 @@ class ComparisonData:
     def grouping(self) -> str:
         return default_grouping(self.baseline, self.current)
 
+    @property
+    def shows_categories(self) -> bool:
+        """Whether the sides' kernels meet in their categories, but mostly not in their names."""
+        return self._is_unmatched("type", _POORLY_MATCHED)
+
+    @property
+    def shown_grouping(self) -> str:
+        """The grouping that explains the change to a reader."""
+        return "category" if self._is_unmatched(self.grouping, _UNMATCHED) else self.grouping
+
+    def _is_unmatched(self, by: str, least: float) -> bool:
+        has_categories = self.baseline.breakdown.category and self.current.breakdown.category
+        return bool(has_categories) and matched_share(self.baseline, self.current, by) < least
+
     def changes(self, by: str | None = None) -> pd.DataFrame:
         table = changes(self.baseline, self.current, self.grouping if by is None else by)
         return table if self.shows_code else table.drop(columns="code", errors="ignore")
 
     def counters(self) -> pd.DataFrame:
         return counters(self.baseline, self.current)
+
+    def verdicts(self) -> pd.DataFrame:
+        """A row for each kind that was judged."""
+        rows = [
+            (
+                one.kind,
+                one.judgement.verdict,
+                *(len(side.step_us) for side in (one.baseline, one.current)),
+                *(np.mean(side.step_us) for side in (one.baseline, one.current)),
+                *one.judgement[1:5],
+            )
+            for one in self.kinds
+        ]
+        return pd.DataFrame(rows, columns=list(_VERDICT_COLUMNS)).astype(_VERDICT_COLUMNS)
 
     def figures(self) -> pd.DataFrame:
         """Each figure of the summary on both sides, with its difference and relative change."""
@@ -90,24 +151,60 @@ class ComparisonData:
 def compared(
     baseline: Digest, current: Digest, min_effect: float, names: Sequence[str] = ("", "")
 ) -> ComparisonData:
+    for role, side in (("baseline", baseline), ("current", current)):
+        check_usable(role, side)
     problems = Problems()
     untimed = _doubts(baseline, current, "time")
     for reason in untimed:
         problems.error(reason)
+    pairs = [pair for pair in paired(baseline, current, _ROLES, problems) if _is_timed(pair)]
+    pairs = pairs or [Pair(None, baseline.as_all_steps(), current.as_all_steps())]
     # Data that is cut short would pass for less work.
-    unlike = [] if untimed else differences(baseline, current, _ROLES)
-    has_shapes = has_comparable_shapes(baseline, current)
-    hint = tr('top(by="shape") has the time of each shape on both sides.')
-    for subject, evidence in unlike:
-        problems.warning(prose(evidence, hint if has_shapes and subject != "phases" else None))
+    unlike = [[] if untimed else _other_work(pair, len(pairs) > 1, problems) for pair in pairs]
     for reason in _doubts(baseline, current, "memory"):
         problems.warning(reason)
-    for role, side in (("baseline", baseline), ("current", current)):
-        check_usable(role, side)
-        _check_side(_SIDES[role], side, problems)
-    _check_alike(baseline, current, problems)
+    _check_side(_SIDES["baseline"], baseline, [pair.baseline for pair in pairs], problems)
+    _check_side(_SIDES["current"], current, [pair.current for pair in pairs], problems)
+    _check_alike(pairs[0].baseline, pairs[0].current, problems)
+    _check_steps_alike(pairs[0].baseline, pairs[0].current, problems)
+    results = [
+        _judged(pair, found, min_effect, problems)
+        for pair, found in zip(pairs, unlike, strict=True)
+    ]
+    table = problems.table()
+    results = sorted((replace(result, problems=table) for result in results), key=_say)
+    return replace(results[0], names=names, judged=tuple(results) if len(results) > 1 else ())
+
+
+def _is_timed(pair: Pair) -> bool:
+    return sum(pair.baseline.step_us) > 0 and sum(pair.current.step_us) > 0
+
+
+def _other_work(pair: Pair, names_kind: bool, problems: Problems) -> list[Difference]:
+    found = differences(pair.baseline, pair.current, _ROLES)
+    # A missing backward pass says more than the kinds of step that follow from it.
+    if pair.difference and not any(subject == "phases" for subject, _ in found):
+        found = [pair.difference]
+    hint = tr('top(by="shape") has the time of each shape on both sides.')
+    which = None
+    if names_kind:
+        which = tr("That is in the {kind} steps.").format(kind=pair.kind)
+        hint = tr('top(by="shape", kind="{kind}") has the time of each shape on both sides.')
+        hint = hint.format(kind=pair.kind)
+    has_shapes = has_comparable_shapes(pair.baseline, pair.current)
+    for subject, evidence in found:
+        is_in_shapes = has_shapes and subject not in ("phases", "kinds")
+        problems.warning(prose(evidence, which, hint if is_in_shapes else None))
+    return found
+
+
+def _judged(
+    pair: Pair, unlike: list[Difference], min_effect: float, problems: Problems
+) -> ComparisonData:
+    kind, baseline, current, _ = pair
     undisturbed = undisturbed_change(baseline, current)
     judgement = judge(baseline.step_us, current.step_us, min_effect, undisturbed)
+    has_shapes = has_comparable_shapes(baseline, current)
     if any(problem.severity == "error" for problem in problems):
         judgement = judgement._replace(verdict="inconclusive", doubt="bad data")
     elif unlike and judgement.verdict in ("faster", "same"):
@@ -121,8 +218,21 @@ def compared(
             )
         )
     return ComparisonData(
-        baseline, current, min_effect, judgement, undisturbed, problems.table(), unlike, names
+        baseline, current, min_effect, judgement, undisturbed, problems.table(), unlike, kind=kind
     )
+
+
+def _say(result: ComparisonData) -> tuple[int, float]:
+    """Sort kinds by their say in the verdict. None that may be slower hides behind another."""
+    judgement = result.judgement
+    if judgement.verdict == "slower":
+        return 0, -judgement.change
+    if result.work_differences or judgement.change > result.min_effect:
+        return 1, -judgement.change
+    # A run often has one prefill. If that has barely moved, it casts no doubt on the decodes.
+    if judgement.doubt == "one step" and abs(judgement.change) <= result.min_effect:
+        return 5, 0
+    return {"faster": 2, "inconclusive": 3, "same": 4}[judgement.verdict], 0
 
 
 def _doubts(baseline: Digest, current: Digest, subject: str) -> list[str]:
@@ -142,7 +252,8 @@ def check_usable(role: str, side: Digest) -> None:
         raise CaptureError(prose(message, advice))
 
 
-def _check_side(name: str, side: Digest, problems: Problems) -> None:
+def _check_side(name: str, side: Digest, parts: list[Digest], problems: Problems) -> None:
+    """`parts` are the steps of the side that are compared, kind by kind."""
     problems.extend(
         Problem(doubt.severity, None, f"{name}: {doubt.message}")
         for doubt in side.problems
@@ -155,6 +266,12 @@ def _check_side(name: str, side: Digest, problems: Problems) -> None:
     if missing := len(side.steps.duration_ns) - len(times):
         message = tr("{side} has {steps} without data, left out here.")
         problems.warning(message.format(side=name, steps=counted(missing, "step", "steps")))
+    for part in parts:
+        _check_times(name, part, problems)
+
+
+def _check_times(name: str, side: Digest, problems: Problems) -> None:
+    device, times = DEVICE_NOUNS[side.info.backend], side.step_us
     if len(times) > 2 and times[0] > _COLD * (usual_us := float(np.median(times[1:]))):
         message = tr(
             "{side} began with a step of {first}, against {usual} for the others. Leave it out "
@@ -172,7 +289,7 @@ def _check_side(name: str, side: Digest, problems: Problems) -> None:
 
 
 def _check_alike(baseline: Digest, current: Digest, problems: Problems) -> None:
-    """Report how the sides differ in their hardware, options, steps and versions."""
+    """Report how the sides differ in their hardware, options and versions."""
     before, after = baseline.info, current.info
     if before.backend != after.backend:
         first, second = DEVICE_NOUNS[before.backend], DEVICE_NOUNS[after.backend]
@@ -181,6 +298,8 @@ def _check_alike(baseline: Digest, current: Digest, problems: Problems) -> None:
             matched = tr("Time is matched by framework operator.")
         else:
             matched = tr("A side has no framework operators, so its kernels cannot be matched.")
+            if baseline.breakdown.category and current.breakdown.category:
+                matched = prose(matched, tr("Time is matched by category."))
         problems.warning(prose(devices.format(first=first, second=second), matched))
     elif before.chip and after.chip and not may_be_the_same(before.chip, after.chip):
         message = tr("The hardware differs: chip {before} → {after}.")
@@ -194,29 +313,35 @@ def _check_alike(baseline: Digest, current: Digest, problems: Problems) -> None:
             "part of the change."
         )
         problems.warning(message.format(changes=changed))
-    old, new = before.options.get("steps_from"), after.options.get("steps_from")
-    if old and new and old != new:
-        message = tr(
-            "A step may not be the same work on both sides: steps from {before} → {after}."
-        )
-        problems.warning(message.format(before=old, after=new))
-    unmarked = [
-        (name, side)
-        for name, side in zip(_SIDES.values(), (baseline, current), strict=True)
-        if side.steps.duration_ns == side.steps.device_span_ns
-    ]
+    if changed := _changed(before.versions, after.versions):
+        problems.info(tr("The versions differ: {changes}.").format(changes=changed))
+
+
+def _check_steps_alike(baseline: Digest, current: Digest, problems: Problems) -> None:
+    """Report steps that are delimited in different ways."""
+    sides = dict(zip(_SIDES.values(), (baseline, current), strict=True))
+    # Only a live recording has its source among its options.
+    sources = [side.info.options.get("steps_from") for side in sides.values()]
+    if any(side.info.steps_from in StepsFrom.INFERRED for side in sides.values()):
+        sources = [
+            side.info.steps_from or source
+            for side, source in zip(sides.values(), sources, strict=True)
+        ]
+    unmarked = [name for name, s in sides.items() if s.steps.duration_ns == s.steps.device_span_ns]
     if len(unmarked) == 1:
-        name, side = unmarked[0]
-        if len(side.step_us) == 1:
+        if is_whole(sides[unmarked[0]]):
             step = tr("{side} marks no steps on the host, so a step there is the whole capture.")
         else:
             step = tr(
                 "{side} marks no steps on the host, so a step there is its span on the device."
             )
         doubt = tr("A step may not be the same work on both sides.")
-        problems.warning(prose(doubt, step.format(side=name)))
-    if changed := _changed(before.versions, after.versions):
-        problems.info(tr("The versions differ: {changes}.").format(changes=changed))
+        problems.warning(prose(doubt, step.format(side=unmarked[0])))
+    elif all(sources) and sources[0] != sources[1] and not all(map(is_whole, sides.values())):
+        message = tr(
+            "A step may not be the same work on both sides: steps from {before} → {after}."
+        )
+        problems.warning(message.format(before=sources[0], after=sources[1]))
 
 
 def _options(side: Digest) -> dict[str, Any]:

@@ -1,17 +1,21 @@
 """A profile reduced to the figures that a later run is compared with."""
 
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 import pandas as pd
 
 from asc_notebook.analysis.compare.breakdown import breakdown, mean_counters
+from asc_notebook.analysis.profile.step_kinds import measured_steps, steps_by_kind
 from asc_notebook.analysis.profile.summary import summarize
 from asc_notebook.analysis.profile.top import top
 from asc_notebook.analysis.profile.verdict import verdict
+from asc_notebook.analysis.structure.cutting import as_one_step
 from asc_notebook.common.plain_values import plain_value, with_none
-from asc_notebook.tables.digest import Digest
+from asc_notebook.tables.digest import Breakdown, Digest
 from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.tables.structure import UNKNOWN_KIND, has_inferred_steps
 
 _MOST_ROWS = 100
 _GROUPINGS = ("type", "op", "module", "line")
@@ -33,18 +37,49 @@ def comparable(data: ProfileData) -> Digest:
 
 
 def _compared(data: ProfileData) -> dict[str, Any]:
-    steps = data.steps.drop(columns=["start_ns", "device_start_ns"])
-    everything = pd.Series("", data.kernels.index)
+    kinds = steps_by_kind(data)
+    main = next(iter(kinds))
     content = {
         "info": {key: value for key, value in data.info.items() if key != "metadata"},
-        "summary": _numbers(summarize(data)),
-        "steps": with_none(steps).to_dict("list"),
-        "counters": mean_counters(data.kernels, everything).get("", {}),
+        **_of_all_steps(data),
         "problems": with_none(data.problems).to_dict("records"),
-        "breakdown": breakdown(data),
         "updates_weights": _updates_weights(data.ops),
+        "kind": None if main == UNKNOWN_KIND else main,
     }
+    if len(kinds) > 1:
+        content["kinds"] = {kind: _of_kind(data, kind, steps) for kind, steps in kinds.items()}
+        content["summary_of_all"] = _numbers(summarize(_without_kinds(data)))
+    if has_inferred_steps(data.info):
+        content["whole"] = _of_all_steps(as_one_step(data))
     return msgspec.to_builtins(content, enc_hook=plain_value)
+
+
+def _of_all_steps(data: ProfileData) -> dict[str, Any]:
+    """The fields of a Part, with the meanings that they had in release 0.1.0."""
+    measured = measured_steps(_without_kinds(data))
+    return _part(summarize(data), data.steps, breakdown(data, measured), data.kernels)
+
+
+def _of_kind(data: ProfileData, kind: str, steps: pd.DataFrame) -> dict[str, Any]:
+    kernels = data.kernels[data.kernels.step.isin(steps.step)]
+    return _part(summarize(data, kind=kind), steps, breakdown(data, steps), kernels)
+
+
+def _part(
+    summary: pd.Series, steps: pd.DataFrame, shares: Breakdown, kernels: pd.DataFrame
+) -> dict[str, Any]:
+    return {
+        "summary": _numbers(summary),
+        "steps": with_none(steps.drop(columns=["start_ns", "device_start_ns"])).to_dict("list"),
+        "counters": mean_counters(kernels, pd.Series("", kernels.index)).get("", {}),
+        "breakdown": shares,
+    }
+
+
+def _without_kinds(data: ProfileData) -> ProfileData:
+    return replace(
+        data, steps=data.steps.assign(kind=data.steps.kind.mask(data.steps.kind.notna()))
+    )
 
 
 def _numbers(summary: pd.Series) -> dict[str, float | None]:

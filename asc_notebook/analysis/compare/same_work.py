@@ -9,11 +9,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from operator import eq
+from statistics import fmean
 from typing import NamedTuple
 
 from asc_notebook.analysis.compare.work_sizes import PRODUCT_OPERATIONS
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.tables.digest import Cost, Digest, ShapeCost
+from asc_notebook.tables.structure import DECODE, MIXED, PREFILL
 
 # The options with which `asc-notebook run --model` notes what it ran.
 WORKLOAD_OPTIONS = ("model", "batch_size", "seq_len", "train")
@@ -32,6 +34,8 @@ _MOVES = frozenset(
         *("squeeze", "unsqueeze", "detach"),
     }
 )
+# The operations of a decode whose size does not grow with its cache.
+_STEADY_IN_DECODE = frozenset({"matmul", "attention"})
 _BACKWARD_OPERATOR = re.compile(r"autograd::|Backward\d*$")
 _BACKWARD_KERNEL = re.compile(r"Grad(?![a-z])|Backprop|[Bb]ackward|_bwd")
 _NAME_PART = re.compile(r"\w+")
@@ -43,7 +47,7 @@ _Names = tuple[str, str]
 
 
 class Difference(NamedTuple):
-    # An id of what differs: `phases`, `shapes`, `call counts` or `settings`.
+    # An id of what differs: `kinds`, `phases`, `shapes`, `call counts`, `tokens` or `settings`.
     subject: str
     # Whole sentences that show the difference.
     evidence: str
@@ -54,9 +58,13 @@ def differences(
 ) -> list[Difference]:
     """The ways in which the work differs. With `exact`, any change in amount counts."""
     found = [_phases(baseline, current, names), _settings(baseline, current)]
+    amount = None
     if has_comparable_shapes(baseline, current):
-        before, after = map(_Calls, shape_rows(baseline, current), names)
-        found.append(_resized(before, after, exact) or _repeated(before, after))
+        only = _STEADY_IN_DECODE if baseline.kind == current.kind == DECODE and not exact else None
+        sides = zip(shape_rows(baseline, current), names, strict=True)
+        before, after = (_Calls(rows, name, only) for rows, name in sides)
+        amount = _resized(before, after, exact) or _repeated(before, after)
+    found.append(amount or _tokens(baseline, current, names))
     return [difference for difference in found if difference]
 
 
@@ -122,15 +130,30 @@ def _settings(baseline: Digest, current: Digest) -> Difference | None:
     return Difference("settings", evidence) if changed else None
 
 
-class _Calls:
-    """One side's rows, and its name. `operations` has those of known size, by operation."""
+def _tokens(baseline: Digest, current: Digest, names: _Names) -> Difference | None:
+    """A served step's tokens tell its size where a replayed graph hides the shapes."""
+    known = [[n for n in side.steps.tokens if n] for side in (baseline, current)]
+    if not (all(known) and baseline.kind == current.kind in (PREFILL, DECODE, MIXED)):
+        return None
+    old, new = map(fmean, known)
+    if math.isclose(old, new, rel_tol=_PADDING):
+        return None
+    message = tr(
+        "The work differs in its tokens: a step has {old:,g} in {first} and {new:,g} in {second}."
+    )
+    figures = {"old": round(old, 1), "new": round(new, 1)}
+    return Difference("tokens", message.format(first=names[0], second=names[1], **figures))
 
-    def __init__(self, rows: _Rows, name: str = "") -> None:
+
+class _Calls:
+    """One side's rows, and its name. `operations` has those of known size, or `only` some."""
+
+    def __init__(self, rows: _Rows, name: str = "", only: frozenset[str] | None = None) -> None:
         self._all_rows, self.name = rows, name
         self._on_device = any(row.device_us for row in rows)
         self.operations: dict[str, _Rows] = defaultdict(list)
         for row in rows:
-            if row.size and row.calls:
+            if row.size and row.calls and (only is None or row.operation in only):
                 self.operations[row.operation].append(row)
 
     def rows(self, operations: Iterable[str]) -> _Rows:

@@ -54,7 +54,7 @@ def peak_allocated_bytes(data: ProfileData) -> float:
 def _rate_figures(step: StepRate, peaks: Peaks) -> dict[str, object]:
     rate = step.rate
     figures: dict[str, object] = {
-        "tflop": rate.tflop,
+        "flops": round(rate.tflop * 1e12) if rate.tflop > 0 else np.nan,
         "tflop_per_s": rate.tflop_per_s,
         "mfu": rate.mfu,
         "peak_tflops": rate.peak_tflops,
@@ -74,7 +74,7 @@ def _rate_figures(step: StepRate, peaks: Peaks) -> dict[str, object]:
 
 
 def _kind_figures(kinds: dict[str, pd.DataFrame], kind: str) -> dict[str, object]:
-    """The kind that the figures are of, its tokens, and the steps of each kind if there are more."""
+    """The kind that the figures are of, its tokens, and each kind's steps if there are more."""
     figures: dict[str, object] = {}
     if kind != UNKNOWN_KIND or len(kinds) > 1:
         figures["kind"] = kind

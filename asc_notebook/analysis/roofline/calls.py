@@ -16,7 +16,7 @@ from asc_notebook.analysis.roofline.pipes import is_pipe_ratio
 from asc_notebook.analysis.roofline.tensors import ShapedTensor, parse_tensors
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import TEXT
-from asc_notebook.tables.structure import DECODE, MIXED, PREFILL
+from asc_notebook.tables.structure import TRAIN
 
 _PIPES = {
     "compute_ratio": ("aic_mac_ratio", "aiv_vec_ratio"),
@@ -85,7 +85,10 @@ def costed_operators(work: Workload, calls: pd.DataFrame) -> pd.DataFrame:
 
 def attends_causally(data: ProfileData) -> bool:
     """Whether attention is taken to be causal where no shape says so, as a language model's is."""
-    return bool(data.steps.kind.isin([PREFILL, DECODE, MIXED]).any() or data.steps.tokens.any())
+    kinds = data.steps.kind
+    if kinds.isin([TRAIN]).any():
+        return any(rows.category.isin(["embedding"]).any() for rows in (data.kernels, data.ops))
+    return bool(kinds.notna().any())
 
 
 def with_formula(work: Workload, operations: frozenset[str]) -> Mask:

@@ -22,6 +22,7 @@ _NEGLIGIBLE = 0.01
 _MOST_MISSING = 0.5
 # Where products take less of the kernels' time, the card does not judge a step by them.
 _TELLING_SHARE = 0.1
+_LOWER_BOUND = tr("They are a lower bound: no shapes give them for {share} of those calls' time.")
 _GIVE_PEAK = tr("MFU needs the device's peak: give peak_tflops (--peak-tflops).")
 
 
@@ -82,13 +83,17 @@ def step_rate(data: ProfileData, steps: pd.DataFrame, kind: str, peaks: Peaks) -
 
 
 def with_rates(ranking: pd.DataFrame, data: ProfileData, peaks: Peaks) -> pd.DataFrame:
-    """Add `tflop, tflop_per_s, mfu, flops_known_share` to the ranking by category."""
+    """Add `tflop, tflop_per_s, mfu, flops_known_share` to the ranking by category.
+
+    A rate is over the row's time, less that of its products whose FLOPs are unknown.
+    """
     found = products(data)
     groups = dict(list(found.groupby("category", observed=True)))
-    rates = [
-        _rate(groups.get(name, found[:0]), total_ns, total_ns, peaks)
-        for name, total_ns in zip(ranking["name"], ranking.total_us * 1000, strict=True)
-    ]
+    rates = []
+    for name, total_ns in zip(ranking["name"], ranking.total_us * 1000, strict=True):
+        own = groups.get(name, found[:0])
+        unknown_ns = own.duration_ns[own.flops.isna()].sum()
+        rates.append(_rate(own, total_ns, total_ns - unknown_ns, peaks))
     columns = ["tflop", "tflop_per_s", "mfu", "flops_known_share"]
     figures = [(rate.tflop, rate.tflop_per_s, rate.mfu, rate.known_share) for rate in rates]
     table = ranking.assign(**pd.DataFrame(figures, ranking.index, columns, "float64"))
@@ -100,7 +105,8 @@ def with_rates(ranking: pd.DataFrame, data: ProfileData, peaks: Peaks) -> pd.Dat
     kinds = None
     if len(steps_by_kind(data)) > 1 and table.tflop.notna().any():
         kinds = tr("The rows sum steps of all kinds; select(kind=...) gives those of one.")
-    note = _note(data, shown, _rate(shown, 0, 0, peaks), peaks)
+    lacking = tr("They leave out {share} of those calls' time, for which no shapes give them.")
+    note = _note(data, shown, _rate(shown, 0, 0, peaks), peaks, lacking)
     table.attrs["note"] = prose(ranking.attrs.get("note"), note, kinds)
     return table
 
@@ -142,7 +148,9 @@ def _rate(found: pd.DataFrame, kernels_ns: float, length_ns: float, peaks: Peaks
     )
 
 
-def _note(data: ProfileData, found: pd.DataFrame, rate: Rate, peaks: Peaks) -> str:
+def _note(
+    data: ProfileData, found: pd.DataFrame, rate: Rate, peaks: Peaks, lacking: str = _LOWER_BOUND
+) -> str:
     """Why the FLOPs are unknown, or what they leave out and assume, and which peak was used."""
     info, missing = data.info, format_share(rate.missing_share)
     if found.empty:
@@ -155,10 +163,7 @@ def _note(data: ProfileData, found: pd.DataFrame, rate: Rate, peaks: Peaks) -> s
         return message.format(share=missing)
     sentences = [tr("FLOPs are those of matmuls, convolutions and attention.")]
     if rate.is_lower_bound:
-        message = tr(
-            "They are a lower bound: no shapes give them for {share} of those calls' time."
-        )
-        sentences.append(message.format(share=missing))
+        sentences.append(lacking.format(share=missing))
     if found.is_assumed.any() and attends_causally(data):
         sentences.append(tr("Attention without a mask is taken to be causal, which halves it."))
     elif found.is_assumed.any():

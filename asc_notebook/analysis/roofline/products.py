@@ -27,17 +27,20 @@ from asc_notebook.analysis.roofline.tensors import parse_tensors
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import as_text
 
-# The names of kernels and operators that multiply matrices, whether or not they have a formula.
-_multiplies = re.compile(
-    r"gem[mv]|matmul|(?<![a-z])(add|b|badd|addb|g)?m[mv](?![a-z])|pack_mm|(?<![a-z])linear|einsum"
-    r"|conv(?!er)|[wd]grad|winograd|xmma|^cijk_|nvjet|marlin|ffn|gmm|fused_moe"
-    r"|attention|attn|fmha|flash_(fwd|bwd)|(?<![a-z])(ring)?mla|indexer|rnn|lstm|gru",
+_PRODUCT_NAME = re.compile(
+    r"gem[mv]|matmul|pack_mm|einsum|xmma|^cijk_|nvjet|marlin|ffn|gmm|fused_moe|conv(?!er)|winograd"
+    r"|attention|attn|fmha|flash_(fwd|bwd)|indexer|lstm|rnn"
+    r"|(?<![a-z\d])((add|b|badd|addb)?m[mv](?![a-z])|linear(?!index)|[wd]grad|(ring)?mla)"
+    r"|(?<![a-z])(dynamic)?gru",
     re.IGNORECASE,
-).search
+)
+# Inductor names its elementwise kernels after the operators that they were split from.
+_COMPILED_ELEMENTWISE = ("triton_poi_", "triton_red_", "triton_per_")
 _attends = re.compile(r"attention|attn|fmha|flash|mla|indexer", re.IGNORECASE).search
 _dispatches_tokens = re.compile(r"dispatch", re.IGNORECASE).search
 _routes_tokens = re.compile(r"gating", re.IGNORECASE).search
 _CATEGORIES = ["matmul", "convolution", "attention", "moe"]
+_NO_PRODUCTS = ["norm", "activation", "embedding", "layout", "optimizer"]
 _COSTS = ["operation", "dtype", "flops", "weight_bytes", "experts"]
 _ROW = ["name", "step", "category"]
 # FRACTAL_NZ pads a matrix to a multiple of this many rows.
@@ -68,11 +71,18 @@ def products(data: ProfileData) -> pd.DataFrame:
         **{column: rows[column].array.take(at) for column in _ROW},
         duration_ns=duration_ns.to_numpy()[at],
     )
+    # A template's name may mention a product, as that of a norm mentions a conversion.
+    found = found[found.operation.isin(PRODUCTS) | ~found.category.isin(_NO_PRODUCTS)]
     is_fused = found.operation.isin(["attention", "attentiongrad"]).to_numpy(bool)
     return found.assign(
         is_attention=is_fused | categoricals.where(found["name"], _attends),
         is_assumed=is_fused & (found.flops > 0) & (not by_kernel),
     )
+
+
+def _multiplies(name: str) -> bool:
+    """Whether a kernel or operator is a product, with or without a formula."""
+    return bool(_PRODUCT_NAME.search(name)) and not name.startswith(_COMPILED_ELEMENTWISE)
 
 
 def _of_kernels(data: ProfileData) -> pd.DataFrame:

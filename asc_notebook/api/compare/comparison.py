@@ -20,7 +20,6 @@ from asc_notebook.api.loading import load
 from asc_notebook.api.profile import Profile
 from asc_notebook.api.recording.context_manager import Recording
 from asc_notebook.common.errors import refusal
-from asc_notebook.common.limits import Limits
 from asc_notebook.common.messages import printable, tr
 from asc_notebook.read.exported.summary import is_exported_json, read_summary
 from asc_notebook.tables.digest import Digest
@@ -34,6 +33,9 @@ Side = Profile | Recording | FilePath
 @checked
 class Comparison:
     """What changed between two profiles. Times are microseconds per step.
+
+    Where both have several kinds of step, such as prefill and decode, each is judged apart. The
+    figures are then those of the kind that decides the verdict, which is the first of `kinds`.
 
     Example:
         >>> change = an.compare("job/0", "job/1")
@@ -68,6 +70,11 @@ class Comparison:
         return self._data.judgement.p_value
 
     @property
+    def kinds(self) -> pd.DataFrame:
+        """A row for each kind of step that was judged, with its `verdict` and `change`."""
+        return self._data.verdicts()
+
+    @property
     def table(self) -> pd.DataFrame:
         """Operators by their share of the change; kernel types if a side has no operators."""
         return self._data.changes()
@@ -95,31 +102,37 @@ class Comparison:
         """
         return self._data.figures()
 
-    def top(self, by: str | None = None, n: int | None = None) -> pd.DataFrame:
+    def top(
+        self, by: str | None = None, n: int | None = None, *, kind: str | None = None
+    ) -> pd.DataFrame:
         """Rank what changed.
 
         Args:
-            by: `op`, `type`, `line`, `module` or `shape`. The default is the grouping of `table`.
+            by: `op`, `type`, `line`, `module`, `shape`, `category`, `layer` or `phase`. The default
+                is the grouping of `table`.
             n: How many rows to keep. By default, all.
+            kind: The kind of step, one of `kinds`. By default, the one that decides the verdict.
 
         Returns:
             A row per group, by its share of the change.
 
         Raises:
-            ValueError: `by` is none of these, or `n` is negative.
+            ValueError: `by` or `kind` is none of these, or `n` is negative.
 
         Example:
             >>> largest = change.top(by="type", n=3)
         """
         if n is not None and n < 0:
             raise refusal(ValueError(tr("n must not be negative, not {n}").format(n=n)))
-        return self._data.changes(by)[:n]
+        return self._data.of_kind(kind).changes(by)[:n]
 
-    def waterfall(self, by: str | None = None) -> View:
+    def waterfall(self, by: str | None = None, *, kind: str | None = None) -> View:
         """Draw the way from the baseline's step to the current one, a bar for each large change.
 
         Args:
-            by: `op`, `type`, `line`, `module` or `shape`. The default is the grouping of `table`.
+            by: `op`, `type`, `line`, `module`, `shape`, `category`, `layer` or `phase`. The default
+                is the grouping of `table`, or `category` where kernel types do not match.
+            kind: The kind of step, one of `kinds`. By default, the one that decides the verdict.
 
         Returns:
             A view that displays in a cell. Its `figure` is a plain Bokeh model.
@@ -129,7 +142,7 @@ class Comparison:
         """
         from asc_notebook.views.compare.plots import waterfall_view
 
-        return waterfall_view(self._data, by)
+        return waterfall_view(self._data.of_kind(kind), by)
 
     def export(self, path: FilePath, *, redact: bool = False, overwrite: bool = False) -> Path:
         """Write the comparison to a file.
@@ -160,38 +173,38 @@ class Comparison:
         return Exportable(self, self._rows(), document, sources, msgspec.to_builtins(infos))
 
     def _rows(self) -> pd.DataFrame:
-        """Return the rankings of every grouping as one table, for CSV."""
-        tables = {by: table for by in GROUPINGS if len(table := self.top(by))}
-        rows = pd.concat(tables or {"op": self.table}, names=["by"])
-        return rows.reset_index("by").reset_index(drop=True)
+        """Return the rankings of every grouping and kind of step as one table, for CSV."""
+        parts = []
+        for data in self._data.kinds:
+            tables = {by: table for by in GROUPINGS if len(table := data.changes(by))}
+            rows = pd.concat(tables or {"op": data.changes()}, names=["by"]).reset_index("by")
+            parts.append(rows.assign(kind=data.kind) if data.judged else rows)
+        return pd.concat(parts, ignore_index=True)
 
     def _document(self) -> dict[str, Any]:
         data = self._data
-        return {
+        document = {
             "format": "asc_notebook comparison",
             "format_version": 1,
-            "verdict": self.verdict,
             "text": words.sentence(data),
-            "change": self.change,
-            "interval": self.interval,
             "confidence": CONFIDENCE,
-            "p_value": self.p_value,
-            "basis": data.judgement.basis,
             "min_effect": data.min_effect,
-            "different_work": [difference.subject for difference in data.work_differences],
-            "baseline": _side_document(data.baseline, data.names[0]),
-            "current": _side_document(data.current, data.names[1]),
-            "summary": self.summary().to_dict("index"),
-            "top": {by: self.top(by).to_dict("records") for by in GROUPINGS},
-            "counters": self.counters.to_dict("records"),
+            "kind": data.kind,
+            **_kind_document(data),
             "problems": self.problems[["severity", "message"]].to_dict("records"),
         }
+        if data.judged:
+            document["kinds"] = {one.kind: _kind_document(one) for one in data.kinds}
+            subjects = [found.subject for one in data.kinds for found in one.work_differences]
+            document["different_work"] = list(dict.fromkeys(subjects))
+        return document
 
     def __repr__(self) -> str:
         if self._data.doubts("time"):
             return f"<Comparison: {self.verdict}, times in doubt>"
         work = "different work, " * bool(self._data.work_differences)
-        return f"<Comparison: {self.verdict}, {work}{words.signed(self.change)} per step>"
+        step = f"{self._data.kind} step" if self._data.judged else "step"
+        return f"<Comparison: {self.verdict}, {work}{words.signed(self.change)} per {step}>"
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
 
@@ -200,6 +213,23 @@ class Comparison:
         parts: list[Any] = [figures, self.waterfall(), *others]
         notices = notices_of(data.problems)
         return report_bundle(words.heading(data), words.sentence(data), notices, parts)
+
+
+def _kind_document(data: ComparisonData) -> dict[str, Any]:
+    judgement = data.judgement
+    return {
+        "verdict": judgement.verdict,
+        "change": judgement.change,
+        "interval": (judgement.low, judgement.high),
+        "p_value": judgement.p_value,
+        "basis": judgement.basis,
+        "different_work": [difference.subject for difference in data.work_differences],
+        "baseline": _side_document(data.baseline, data.names[0]),
+        "current": _side_document(data.current, data.names[1]),
+        "summary": data.figures().to_dict("index"),
+        "top": {by: data.changes(by).to_dict("records") for by in GROUPINGS},
+        "counters": data.counters().to_dict("records"),
+    }
 
 
 def _side_document(side: Digest, name: str) -> dict[str, Any]:
@@ -254,16 +284,14 @@ class Baseline:
         return Comparison(data, (self._source,))
 
 
-def digest_of(
-    side: Side, rank: int | None = None, device: int | None = None, limits: Limits | None = None
-) -> Digest:
+def digest_of(side: Side, **opening: Any) -> Digest:
     """Return what a comparison needs of one side. The other arguments go to `load`."""
     if isinstance(side, Recording):
         side = side.profile
     if isinstance(side, str | os.PathLike):
         if is_exported_json(path := Path(side).expanduser()):
             return read_summary(path)
-        side = load(side, rank=rank, device=device, limits=limits)
+        side = load(side, **opening)
     if not isinstance(side, Profile):
         message = tr("A Profile or a path is needed, not a {type}.")
         raise refusal(TypeError(message.format(type=type(side).__name__)))

@@ -1,8 +1,10 @@
 """The regression gate behind `asc-notebook compare`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from asc_notebook.analysis.compare import changes
 from asc_notebook.analysis.compare.comparison import compared
 from asc_notebook.analysis.compare.significance import MIN_EFFECT
 from asc_notebook.api.compare.comparison import Comparison, digest_of, run_names
@@ -15,32 +17,42 @@ from asc_notebook.views.compare import comparison as words
 from asc_notebook.views.core.plain_text import markdown
 from asc_notebook.views.core.wording import notices_of
 
-DEFAULT_ROWS = words.ROWS
+DEFAULT_ROWS, GROUPINGS = words.ROWS, changes.GROUPINGS
 
 
 class Gate:
-    """A comparison that fails whenever the mean step is slower by more than the threshold.
+    """A comparison that fails whenever any kind's mean step is slower by more than the threshold.
 
-    `opening` has the `rank`, `device` and `limits` with which both sides are loaded. Creating one
+    `opening` has the arguments of `load` with which both sides are opened. Creating one
     raises CaptureError if a side is unusable, or if its figures cannot be trusted.
     """
 
     def __init__(
-        self, baseline: str, current: str, threshold: float, rows: int, **opening: Any
+        self,
+        baseline: str,
+        current: str,
+        threshold: float,
+        rows: int,
+        by: Sequence[str] = (),
+        **opening: Any,
     ) -> None:
         sides = _side("--baseline", baseline, opening), _side("--current", current, opening)
         data = compared(*sides, min(threshold, MIN_EFFECT), run_names(baseline, current, {}))
         if len(errors := data.problems.message[data.problems.severity == "error"]):
             raise CaptureError(prose(*errors))
         self._result = Comparison(data)
-        self.failed = self._result.change > threshold
+        worst = max(data.kinds, key=lambda one: one.judgement.change)
+        self.failed = worst.judgement.change > threshold
         self.document = self._result._document()
         self.document |= {"threshold": threshold, "passed": not self.failed}
-        outcome = _outcome(self.failed, bool(data.work_differences)).format(
-            change=words.signed(self._result.change), threshold=f"+{threshold * 100:g}%"
+        change = words.signed(worst.judgement.change)
+        if data.judged:
+            change = tr("{change} in the {kind} steps").format(change=change, kind=worst.kind)
+        outcome = _outcome(self.failed, bool(self.document["different_work"])).format(
+            change=change, threshold=f"+{threshold * 100:g}%"
         )
         heading, sentence = words.heading(data), words.sentence(data)
-        notices, tables = notices_of(data.problems), words.tables(data, rows)
+        notices, tables = notices_of(data.problems), words.tables(data, rows, by)
         self.markdown = markdown(heading, [outcome, sentence], notices, tables)
         self.text = f"{report_text(heading, sentence, notices, tables)}\n\n{outcome}"
 

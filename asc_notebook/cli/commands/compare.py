@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from asc_notebook.api.compare.gate import DEFAULT_ROWS, Gate
-from asc_notebook.cli.options import as_json, device, force, limit, outputs, rank
+from asc_notebook.api.compare.gate import DEFAULT_ROWS, GROUPINGS, Gate
+from asc_notebook.cli.options import as_json, device, force, limit, outputs, rank, step_at
 from asc_notebook.cli.output import SUFFIXES, checked_target, print_json, writing
 from asc_notebook.common.messages import tr
 
@@ -17,8 +17,8 @@ _THRESHOLD = re.compile(r"\+?(\d{1,6}(?:\.\d*)?|\.\d+) ?(%?)")
 _HELP = tr(
     "Say whether a step got slower, and why.\n\nEach side is a capture, a .npuprof file or an "
     "exported .json summary. The exit status is 1 whenever the mean step is slower by more than "
-    "the threshold, however uncertain that is, and for nothing else. It is 2 if a side is unusable "
-    "or its figures cannot be trusted."
+    "the threshold, however uncertain that is, and for nothing else. Prefill and decode steps are "
+    "each held to it. The status is 2 if a side is unusable or its figures cannot be trusted."
 )
 
 
@@ -45,7 +45,14 @@ def _share(context: click.Context, option: click.Parameter, text: str) -> float:
 @rank
 @device
 @limit
+@step_at
 @click.option("-n", "rows", type=click.IntRange(1), default=DEFAULT_ROWS, help=tr("Rows to rank."))
+@click.option(
+    "--by",
+    type=click.Choice(GROUPINGS),
+    multiple=True,
+    help=tr("Print this ranking in place of the usual ones. May be repeated."),
+)
 @outputs(_SUFFIXES)
 @force
 @click.option("--markdown", "as_markdown", is_flag=True, help=tr("Print Markdown."))

@@ -1,6 +1,6 @@
 """A comparison's words and tables, the same in every medium."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
 import msgspec
@@ -9,17 +9,26 @@ import pandas as pd
 from asc_notebook.analysis.compare.changes import ALL_KERNELS, KEPT, NEW, REMAINDER, VANISHED
 from asc_notebook.analysis.compare.comparison import ComparisonData
 from asc_notebook.analysis.compare.significance import CONFIDENCE, Estimate, Judgement
+from asc_notebook.analysis.roofline.flops import format_tflops
 from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.common.units import UNKNOWN, counted, format_bytes, format_share, format_us
 from asc_notebook.tables.digest import Digest
 from asc_notebook.tables.profile_data import device_label
+from asc_notebook.views.compare.layers import with_like_layers_joined
 from asc_notebook.views.core.overview import GROUP_TITLES, row_name
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable, more_label
 
 ROWS, _PLACE_ROWS, _COUNTER_ROWS = 8, 4, 8
-_TITLES = GROUP_TITLES | {"shape": tr("Input shapes")}
+_TITLES = GROUP_TITLES | {
+    "shape": tr("Input shapes"),
+    "category": tr("Category"),
+    "layer": tr("Layer"),
+    "phase": tr("Phase"),
+}
 # A row with a larger share than this is plainly more than the whole change.
 _WHOLE = 1.1
+# A remainder of this share of the step needs explaining.
+_NOTABLE = 0.05
 _SIDES = [tr("Baseline"), tr("Current"), tr("Change")]
 _VERDICTS = {
     "slower": tr("Slower"),
@@ -28,6 +37,8 @@ _VERDICTS = {
     "inconclusive": tr("Inconclusive"),
 }
 _SUBJECTS = {
+    "kinds": tr("kinds of step"),
+    "tokens": tr("tokens"),
     "phases": tr("phases"),
     "settings": tr("settings"),
     "shapes": tr("shapes"),
@@ -48,12 +59,18 @@ def _bandwidth(gb_per_s: float) -> str:
     return UNKNOWN if pd.isna(gb_per_s) else f"{gb_per_s:,.1f} GB/s"
 
 
+def _rate(tflop_per_s: float) -> str:
+    return UNKNOWN if pd.isna(tflop_per_s) else format_tflops(tflop_per_s)
+
+
 _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "step_us": (tr("Step"), format_us),
     "compute_us": (tr("Compute"), format_us),
     "exposed_communication_us": (tr("Exposed communication"), format_us),
     "idle_us": (tr("Device idle"), format_us),
     "utilization": (tr("Utilization"), format_share),
+    "tflop_per_s": (tr("Rate"), _rate),
+    "mfu": (tr("MFU"), format_share),
     "peak_allocated_bytes": (tr("Peak allocated"), format_bytes),
     "memory_read_gb_per_s": (tr("Memory reads"), _bandwidth),
     "memory_write_gb_per_s": (tr("Memory writes"), _bandwidth),
@@ -72,12 +89,13 @@ signed_us = partial(signed, written=format_us)
 
 
 def heading(data: ComparisonData) -> str:
-    def side(digest: Digest) -> str:
-        label = device_label(msgspec.structs.asdict(digest.info))
-        return f"{label}, {counted(len(digest.step_us), 'step', 'steps')}"
+    def side(digests: list[Digest]) -> str:
+        label = device_label(msgspec.structs.asdict(digests[0].info))
+        return f"{label}, {counted(sum(len(d.step_us) for d in digests), 'step', 'steps')}"
 
     sides = tr("Baseline: {baseline} · Current: {current}")
-    sides = sides.format(baseline=side(data.baseline), current=side(data.current))
+    before, after = [one.baseline for one in data.kinds], [one.current for one in data.kinds]
+    sides = sides.format(baseline=side(before), current=side(after))
     return f"{' → '.join(_labels(data))} · {sides}" if any(data.names) else sides
 
 
@@ -91,16 +109,31 @@ def sentence(data: ComparisonData) -> str:
         return prose(tr("Inconclusive: the steps cannot be compared."), doubts[0])
     step = data.figures().loc["step_us"]
     before, after = format_us(step.baseline), format_us(step.current)
+    others = [_of_other_kind(one) for one in data.kinds[1:]]
     if data.work_differences:
-        return _other_work(data, before, after)
+        return prose(_other_work(data, before, after), *others)
     change = signed(judgement.change)
     # Where the verdict rests on something else, the mean's interval would seem to contradict it.
     if pd.notna(judgement.p_value) and judgement.basis == "mean":
         change = _with_interval(judgement)
-    opening = tr("{verdict}: a step went from {before} to {after}, {change}.").format(
-        verdict=_VERDICTS[judgement.verdict], before=before, after=after, change=change
+    opening = tr("{verdict}: a step went from {before} to {after}, {change}.")
+    if data.judged:
+        opening = tr("{verdict}: a {kind} step went from {before} to {after}, {change}.")
+    figures = {"kind": data.kind, "before": before, "after": after, "change": change}
+    opening = opening.format(verdict=_VERDICTS[judgement.verdict], **figures)
+    return prose(opening, _caveat(data), _leader(data), *others)
+
+
+def _of_other_kind(data: ComparisonData) -> str:
+    step, judgement = data.figures().loc["step_us"], data.judgement
+    message = tr("Judged apart, a {kind} step went from {before} to {after}, {change}: {verdict}.")
+    return message.format(
+        kind=data.kind,
+        before=format_us(step.baseline),
+        after=format_us(step.current),
+        change=signed(judgement.change),
+        verdict=tr("different work") if data.work_differences else judgement.verdict,
     )
-    return prose(opening, _caveat(data), _leader(data))
 
 
 def _other_work(data: ComparisonData, before: str, after: str) -> str:
@@ -120,11 +153,18 @@ def _other_work(data: ComparisonData, before: str, after: str) -> str:
     nouns = [_SUBJECTS[difference.subject] for difference in data.work_differences]
     subjects = reduce(lambda a, b: tr("{first} and {second}").format(first=a, second=b), nouns)
     first, second = _labels(data)
-    times = tr("A step takes {before} in {first} and {after} in {second} ({change}).").format(
-        before=before, first=first, after=after, second=second, change=signed(data.judgement.change)
-    )
-    hint = None if data.changes("shape").empty else tr('See top(by="shape").')
+    times = tr("A step takes {before} in {first} and {after} in {second} ({change}).")
+    if data.judged:
+        times = tr("A {kind} step takes {before} in {first} and {after} in {second} ({change}).")
+    figures = {"before": before, "after": after, "change": signed(data.judgement.change)}
+    times = times.format(kind=data.kind, first=first, second=second, **figures)
+    has_shapes = _differs_within_kind(data) and not data.changes("shape").empty
+    hint = tr('See top(by="shape").') if has_shapes else None
     return prose(opening.format(subjects=subjects), times, hint)
+
+
+def _differs_within_kind(data: ComparisonData) -> bool:
+    return any(difference.subject != "kinds" for difference in data.work_differences)
 
 
 def _with_interval(estimate: Estimate | Judgement) -> str:
@@ -136,7 +176,7 @@ def _with_interval(estimate: Estimate | Judgement) -> str:
 
 def _leader(data: ComparisonData) -> str:
     """The sentence on the row with the largest share, if the change is worth explaining."""
-    table = data.changes()
+    table = data.changes(data.shown_grouping)
     row = next(table[table["name"] != REMAINDER].itertuples(), None)
     if row is None or not row.share > 0 or abs(data.judgement.change) < data.min_effect:
         return ""
@@ -170,16 +210,27 @@ def _caveat(data: ComparisonData) -> str:
     return _DOUBTS.get(judgement.doubt or "", "")
 
 
-def tables(data: ComparisonData, rows: int = ROWS) -> list[TextTable]:
-    others = ("shape",) * bool(data.work_differences) + ("line", "module")
-    places = [by for by in others if not data.changes(by).empty]
-    found = [
-        _figures_table(data),
-        _changes_table(data, data.grouping, rows),
-        *(_changes_table(data, by, rows if rows != ROWS else _PLACE_ROWS) for by in places),
-        _counters_table(data),
-    ]
+def tables(data: ComparisonData, rows: int = ROWS, by: Sequence[str] = ()) -> list[TextTable]:
+    """The figures, the rankings and the counters. `by` replaces the usual choice of rankings."""
+    if by:
+        rankings = [_changes_table(data, grouping, rows) for grouping in dict.fromkeys(by)]
+    else:
+        structure = ("category", "layer") * data.shows_categories
+        others = (*structure, *("shape",) * _differs_within_kind(data), "line", "module")
+        few = rows if rows != ROWS else _PLACE_ROWS
+        rankings = [_changes_table(data, data.shown_grouping, rows)] + [
+            _changes_table(data, other, rows if other in structure else few)
+            for other in others
+            if other != data.shown_grouping and not data.changes(other).empty
+        ]
+    found = [_figures_table(data), *rankings, _counters_table(data)]
     return [table for table in found if table.rows or table.note]
+
+
+def shown_changes(data: ComparisonData, by: str) -> pd.DataFrame:
+    """The ranking as it is shown, with one row for the layers that changed alike."""
+    table = data.changes(by)
+    return with_like_layers_joined(table) if by == "layer" else table
 
 
 def largest(table: pd.DataFrame, most: int) -> pd.DataFrame:
@@ -194,11 +245,18 @@ def largest(table: pd.DataFrame, most: int) -> pd.DataFrame:
 
 def _figures_table(data: ComparisonData) -> TextTable:
     rows = []
-    for name, row in data.figures().iterrows():
+    figures = data.figures()
+    # A CPU's rate says little, and lower bounds cannot be held against each other.
+    if not _has_kernels(data) or "flops_are_lower_bound" in figures.index:
+        figures = figures.drop(["tflop_per_s", "mfu"], errors="ignore")
+    for name, row in figures.iterrows():
+        if name in ("tflop_per_s", "mfu") and pd.isna(row.difference):
+            continue
         if name in _FIGURES and (row.baseline > 0 or row.current > 0):
             label, written = _FIGURES[name]
             rows.append([label, *_side_by_side(row, written)])
-    return TextTable([tr("Per step"), *_SIDES], rows)
+    title = tr("Per {kind} step").format(kind=data.kind) if data.judged else tr("Per step")
+    return TextTable([title, *_SIDES], rows)
 
 
 def _side_by_side(row: pd.Series, written: Callable[[float], str]) -> list[str]:
@@ -211,12 +269,18 @@ def _side_by_side(row: pd.Series, written: Callable[[float], str]) -> list[str]:
 
 
 def _changes_table(data: ComparisonData, by: str, most: int) -> TextTable:
-    table = data.changes(by)
+    table = shown_changes(data, by)
     # A row that takes no time on either side explains nothing.
     table = table[(table.baseline_us != 0) | (table.current_us != 0)].reset_index(drop=True)
     note = table.attrs.get("note", "")
     if by == "op" and _has_kernels(data):
         note = tr("A row has its kernels' time, and the time that the device waited for it.")
+    rest = table.loc[table["name"] == REMAINDER, ["baseline_us", "current_us"]]
+    if by == "category" and (rest.abs() > _NOTABLE * table[rest.columns].sum()).any(axis=None):
+        note = tr(
+            "{remainder} is earlier work that the step waits for, less its own kernels that "
+            "overlap or run on after it."
+        ).format(remainder=REMAINDER)
     # The last row of the table as it first shows may be the sum of the folded rows.
     first = _changes_text(data, by, largest(table, most), note)
     if len(first.rows) == len(table):
@@ -242,10 +306,12 @@ def _changes_text(data: ComparisonData, by: str, shown: pd.DataFrame, note: str)
     }
     if has_shares:
         columns[tr("Share")] = [f"{round(share * 100):,}%" for share in shown.share]
-    if _has_kernels(data) and by != "type":
+    if _has_kernels(data) and by in ("op", "line", "module", "shape"):
         columns[tr("In kernels")] = shown.device_change_us.map(signed_us, na_action="ignore")
     if by in ("op", "type", "shape"):
         columns[tr("Calls")] = list(map(_calls, shown.baseline_calls, shown.current_calls))
+    elif by == "category" and shown.baseline_calls.notna().any():
+        columns[tr("Kernels")] = list(map(_calls, shown.baseline_calls, shown.current_calls))
     return TextTable.of(columns, note)
 
 

@@ -24,14 +24,15 @@ _MOST_BARS = 40
 
 
 def waterfall_view(data: ComparisonData, by: str | None = None) -> View:
-    table = data.changes(by)
+    table = comparison.shown_changes(data, data.shown_grouping if by is None else by)
     if table.empty:
         return View(_WATERFALL_TITLE, table.attrs["note"])
     step = data.figures().loc["step_us"]
     build = partial(
         _waterfall, comparison.largest(table, comparison.ROWS), step.baseline, step.current
     )
-    return View(_WATERFALL_TITLE, "", build, heading=comparison.heading(data))
+    note = tr("These are the {kind} steps.").format(kind=data.kind) if data.judged else ""
+    return View(_WATERFALL_TITLE, note, build, heading=comparison.heading(data))
 
 
 def _waterfall(table: pd.DataFrame, baseline_us: float, current_us: float) -> figure:

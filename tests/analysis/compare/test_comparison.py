@@ -281,7 +281,9 @@ def test_bad_arguments_are_named(real):
 
 
 def test_a_side_without_step_marks_is_named(real, captures):
-    marked, unmarked = real(FORWARD), an.load(next((captures / FORWARD).glob("PROF_*")))
-    warning = "The current profile marks no steps on the host, so a step there is the whole capture"
-    assert warning in messages(an.compare(marked, unmarked))
+    marked, folder = real(FORWARD), next((captures / FORWARD).glob("PROF_*"))
+    warning = "The current profile marks no steps on the host, so a step there is "
+    assert warning + "its span on the device" in messages(an.compare(marked, an.load(folder)))
+    whole = an.load(folder, step_at=False)
+    assert warning + "the whole capture" in messages(an.compare(marked, whole))
     assert "marks no steps" not in messages(an.compare(marked, marked))

@@ -139,7 +139,7 @@ def test_a_run_named_in_gbk_bytes_can_be_shown(tmp_path):
         ("gpu-qwen-eager/h100.json.gz", ALEXNET, ["phases", "shapes"]),
         ("cuda-2023-alexnet", ALEXNET, ["phases"]),
         ("cuda-2023-alexnet", "qwen3-4rank-csv/rank_0_ascend_pt", ["phases"]),
-        ("gpu-vllm/decode.json.gz", "gpu-vllm/mixed.json.gz", ["shapes"]),
+        ("gpu-vllm/decode.json.gz", "gpu-vllm/mixed.json.gz", ["kinds"]),
         ("gpu-qwen-eager/h100.json.gz", "gpu-qwen-eager/mi300.json.gz", []),
         (RESNET, RESNET.replace("_0", "_4"), []),
         (ALEXNET_LEVEL0, ALEXNET, []),
