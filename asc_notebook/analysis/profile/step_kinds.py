@@ -3,13 +3,14 @@
 import pandas as pd
 
 from asc_notebook.tables.profile_data import ProfileData
-from asc_notebook.tables.structure import UNKNOWN_KIND
+from asc_notebook.tables.structure import KINDS, UNKNOWN_KIND
 
 
 def steps_by_kind(data: ProfileData) -> dict[str, pd.DataFrame]:
     """The steps that have data, kind by kind. The main kind, which has the most, comes first."""
     steps = _with_data(data)
-    kinds = steps.kind.fillna(UNKNOWN_KIND)
+    # A saved file may hold any text there.
+    kinds = steps.kind.where(steps.kind.isin(KINDS), UNKNOWN_KIND)
     groups = [(kind, steps[kinds == kind]) for kind in kinds.unique()]
     groups.sort(key=lambda group: (-len(group[1]), -group[1].duration_ns.sum()))
     return dict(groups) or {UNKNOWN_KIND: steps}
@@ -19,6 +20,13 @@ def measured_steps(data: ProfileData, kind: str | None = None) -> pd.DataFrame:
     """The steps of one kind, by default the main one."""
     kinds = steps_by_kind(data)
     return kinds[kind or next(iter(kinds))]
+
+
+def tokens_per_s(steps: pd.DataFrame) -> float | None:
+    """The rate over the steps whose tokens are known. A device that lags the host sets the pace."""
+    steps = steps.dropna(subset=["tokens", "duration_ns"])
+    total_ns = int(max(steps.duration_ns.sum(), steps.device_span_ns.sum()))
+    return int(steps.tokens.sum()) / total_ns * 1e9 if total_ns else None
 
 
 def _with_data(data: ProfileData) -> pd.DataFrame:

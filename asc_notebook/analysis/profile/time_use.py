@@ -118,7 +118,7 @@ class TimeUse:
         op = forest.positions(events.op[events.category == Category.OP], work.data.ops.index)
         op = op[op >= 0]
         ops = work.ops.iloc[op[~work.is_traced[op]]]
-        ops = ops[ops.step.notna() & ~is_step(ops.name)]
+        ops = ops[ops.step.isin(work.steps.step) & ~is_step(ops.name)]
         return ops.self_ns.groupby(ops.name).sum().astype("float64")
 
     def _summed(self, column: str) -> float:

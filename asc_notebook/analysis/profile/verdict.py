@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from asc_notebook.analysis.profile.kind_words import ADJECTIVES, kinds_line, names_kinds
 from asc_notebook.analysis.profile.operation_names import is_step
 from asc_notebook.analysis.profile.summary import mean_us
 from asc_notebook.analysis.profile.time_use import Bound, Use
@@ -89,10 +90,11 @@ def sentence(diagnosis: Diagnosis) -> str:
     case, data = diagnosis.case, diagnosis.case.data
     if reason := data.doubt("time"):
         return tr("No verdict: {reason}").format(reason=reason)
-    if data.on_cpu:
-        return _on_cpu(diagnosis)
-    if case.time_use.parts:
-        return _on_device(diagnosis)
+    if data.on_cpu or case.time_use.parts:
+        judged = _on_cpu if data.on_cpu else _on_device
+        # The card has room for only the first sentence on each of the other kinds of step.
+        others = [other for other in diagnosis.other_kinds if other.case.time_use.parts]
+        return prose(kinds_line(data), *judged(diagnosis), *(judged(one)[0] for one in others))
     if data.kernels.empty and data.type_totals.empty:
         message = tr("No {device} kernels were recorded, so there is no verdict on the {device}.")
         return message.format(device=case.device)
@@ -101,26 +103,31 @@ def sentence(diagnosis: Diagnosis) -> str:
     return prose(tr("Kernels take {total} in all.").format(total=total), leader)
 
 
-def _on_cpu(diagnosis: Diagnosis) -> str:
+def _step(case: Case, length_us: float) -> str:
+    """The words before `step`: its length, and its kind where there is a choice."""
+    words = tr("{time} {kind}") if names_kinds(case.data) else "{time}"
+    return words.format(time=format_us(length_us), kind=ADJECTIVES[case.kind])
+
+
+def _on_cpu(diagnosis: Diagnosis) -> list[str | None]:
     case, use = diagnosis.case, diagnosis.case.time_use
     if not use.parts or is_step(case.ops.name).all():
-        return tr("No PyTorch operator was recorded.")
-    step, cause = format_us(mean_us(case.steps.duration_ns)), diagnosis.main_cause()
+        return [tr("No PyTorch operator was recorded.")]
+    step, cause = _step(case, mean_us(case.steps.duration_ns)), diagnosis.main_cause()
     if (outside := use.share(Use.IN_PYTHON)) > 0.5:
         message = tr("On the CPU, {share} of a {step} step is spent outside PyTorch operators.")
-        return prose(message.format(share=format_share(outside), step=step), cause)
+        return [message.format(share=format_share(outside), step=step), cause]
     share = format_share(use.share(Use.IN_OPERATORS))
     if cause:
         message = tr("On the CPU, operators fill {share} of a {step} step.")
-        return prose(message.format(share=share, step=step), cause)
+        return [message.format(share=share, step=step), cause]
     name = clipped(use.operators_ns.idxmax(), _LONGEST_NAME)
     message = tr("On the CPU, operators fill {share} of a {step} step; {name} leads with {time}.")
-    return message.format(
-        share=share, step=step, name=name, time=case.per_step(use.operators_ns.max())
-    )
+    time = case.per_step(use.operators_ns.max())
+    return [message.format(share=share, step=step, name=name, time=time)]
 
 
-def _on_device(diagnosis: Diagnosis) -> str:
+def _on_device(diagnosis: Diagnosis) -> list[str | None]:
     case, use = diagnosis.case, diagnosis.case.time_use
     bound, shares = use.bound, {uses: use.share(*uses) for uses in _SENTENCES}
     first = max((uses for uses in shares if uses[0] in bound.value), key=shares.__getitem__)
@@ -130,7 +137,7 @@ def _on_device(diagnosis: Diagnosis) -> str:
         bound=(_PARTLY_BOUND if use.is_partly_bound else _BOUND)[bound],
         device=case.device,
         share=format_share(shares.pop(first)),
-        step=format_us(whole_us if outlasts_host else step_us),
+        step=_step(case, whole_us if outlasts_host else step_us),
     )
     said = [opening, diagnosis.main_cause() if bound is Bound.HOST else None]
     for uses, share in shares.items():
@@ -140,7 +147,7 @@ def _on_device(diagnosis: Diagnosis) -> str:
         said.append(_leader(_top_compute(case), tr("{name} leads with {share} of compute time.")))
     if outlasts_host:
         said.append(tr("A step here is its span on the {device}.").format(device=case.device))
-    return prose(*said)
+    return said
 
 
 def _top_compute(case: Case) -> pd.DataFrame:

@@ -9,21 +9,18 @@ from asc_notebook.algorithms.forest import Integers
 from asc_notebook.analysis.profile.workload import is_point_to_point
 from asc_notebook.analysis.roofline.tensors import Tensors
 from asc_notebook.analysis.structure.categories import GENERIC, Role
-from asc_notebook.analysis.structure.sequence import BACKWARD, Marks, Mask, Sequence, within
+from asc_notebook.analysis.structure.sequence import BACKWARD, CallSequence, Landmarks, Mask, within
+from asc_notebook.analysis.structure.vocabulary import (
+    LEAST_VOCABULARY,
+    reads_vocabulary,
+    widened_to,
+)
 from asc_notebook.tables.structure import Code
 
-# No vocabulary in use is smaller, and a table of rotary angles is narrower.
-LEAST_VOCABULARY, _LEAST_WIDTH = 8000, 256
 # A first layer may run so many more calls than the others before its attention, as for a mask.
 _EXTRA_CALLS = 32
 # Without a call that is known to end a pass, so many unknown ones must recur together.
 _FEWEST_RARE_LABELS = _FEWEST_LAYERS = 3
-
-
-def reads_vocabulary(inputs: Tensors) -> int:
-    """Whether a gather's table is as large as an embedding's."""
-    table = inputs[0].shape if inputs else ()
-    return len(table) == 2 and table[0] >= LEAST_VOCABULARY and table[1] >= _LEAST_WIDTH
 
 
 def _is_image(inputs: Tensors) -> int:
@@ -36,17 +33,20 @@ class AttentionLayers:
     The other arrays have an entry for each attention, which may be several calls.
     """
 
-    def __init__(self, calls: Sequence) -> None:
-        self._calls, self._products = calls, Marks(calls.is_product)
-        self._feed_forward = Marks(calls.of(Code.ACTIVATION, Code.MOE))
+    def __init__(self, calls: CallSequence) -> None:
+        self._calls, self._products = calls, Landmarks(calls.is_product)
+        self._feed_forward = Landmarks(calls.of(Code.ACTIVATION, Code.MOE))
         is_norm = calls.of(Code.NORM)
-        self._norms, self._norm_starts = Marks(is_norm), Marks(is_norm & ~np.roll(is_norm, 1))
+        # A norm of plain operations is several calls.
+        is_forward_norm = is_norm & ~calls.is_named_backward
+        self._norms = Landmarks(is_norm)
+        self._norm_starts = Landmarks(is_forward_norm & ~np.roll(is_forward_norm, 1))
         self.layer, self.is_backward = np.full(len(calls), -1), np.zeros(len(calls), bool)
         self._first, self._after = self._attentions()
         if len(self._first) < 2:
             return
         self._is_gradient = calls.is_named_backward[self._first]
-        self._borders = Marks(self._borders_of_passes())
+        self._borders = Landmarks(self._borders_of_passes())
         # Whether each attention but the first follows its predecessor within one pass.
         self._is_unbroken = self._borders.between(self._after[:-1], self._first[1:] + 1) == 0
         is_recomputed = self._recomputed()
@@ -70,16 +70,20 @@ class AttentionLayers:
     def _mixers(self) -> Mask:
         """The calls that mix tokens. In a hybrid model, most layers have a convolution for that."""
         calls = self._calls
-        is_mixer, convolutions = calls.role == Role.MIXER, Marks(calls.of(Code.CONVOLUTION))
+        # Where autograd links backward operators to forward ones, they need no search.
+        is_sought = (calls.phase != BACKWARD) | (calls.ops.forward < 0).all()
+        is_mixer = (calls.role == Role.MIXER) & is_sought
+        is_convolution = calls.of(Code.CONVOLUTION) & is_sought
+        convolutions = Landmarks(is_convolution)
         at = np.flatnonzero(is_mixer)
-        at = at[np.append(True, self._products.between(at[:-1], at[1:]) >= 2)]
-        if 2 * np.count_nonzero(convolutions.between(at[:-1], at[1:])) <= len(at) or not len(at):
+        at = at[np.append(True, self._products.between(at[:-1], at[1:]) >= 2)[: len(at)]]
+        if 2 * np.count_nonzero(convolutions.between(at[:-1], at[1:])) <= len(at):
             return is_mixer
-        is_of_tokens = Marks(calls.of(Code.EMBEDDING)).next(0) < convolutions.next(0)
+        is_of_tokens = Landmarks(calls.of(Code.EMBEDDING)).next(0) < convolutions.next(0)
         # Attention amid the convolutions of images or sound marks no layers.
         if not is_of_tokens or calls.measure(convolutions.at, _is_image).any():
             return np.zeros(len(calls), bool)
-        return is_mixer | calls.of(Code.CONVOLUTION)
+        return is_mixer | is_convolution
 
     def _borders_of_passes(self) -> Mask:
         """Before which calls, or after the last, a pass through the layers is seen to end."""
@@ -88,11 +92,15 @@ class AttentionLayers:
         gathers = np.flatnonzero(calls.role == Role.GATHER)
         is_lookup[gathers] |= calls.measure(gathers, reads_vocabulary) > 0
         is_outside = is_lookup | is_choice | calls.of(Code.LOSS, Code.OPTIMIZER, Code.CONVOLUTION)
+        is_outside |= calls.doing("oneslike", "logsoftmax") & self._is_gradient.any()
         is_outside[within(self._first, self._after)[1]] = False
         # In a model of one layer, these follow every attention.
-        if not (Marks(is_lookup).between(*gaps).all() and Marks(is_choice).between(*gaps).all()):
+        if not (
+            Landmarks(is_lookup).between(*gaps).all() and Landmarks(is_choice).between(*gaps).all()
+        ):
             counts = self._gaps_by_label(is_outside).label.value_counts()
             is_outside &= ~np.isin(calls.label, counts.index[counts > len(self._first) // 2])
+        is_outside |= self._heads()
         handovers = self._handovers()
         if not (is_outside.any() or handovers.any()):
             is_outside = self._recurring()
@@ -100,10 +108,21 @@ class AttentionLayers:
         # An overlapped transfer may start anywhere, so it counts only where nothing else does.
         for is_own in (self._is_gradient, ~self._is_gradient):
             alike = [edge[is_own[:-1] & is_own[1:]] for edge in gaps]
-            if not Marks(is_border).between(*alike).any():
+            if not Landmarks(is_border).between(*alike).any():
                 inner = within(*alike)[1]
                 is_border[inner] |= handovers[inner]
         return is_border
+
+    def _heads(self) -> Mask:
+        """The widest products, if they are as wide as a vocabulary and most layers lack them."""
+        at, is_head = np.flatnonzero(self._calls.of(Code.MATMUL)), np.zeros(len(self._calls), bool)
+        width = self._calls.measure(at, widened_to)
+        is_head[at] = width >= max(width.max(initial=0), LEAST_VOCABULARY)
+        return is_head & self._is_rare(is_head)
+
+    def _is_rare(self, is_found: Mask) -> bool:
+        counts = Landmarks(is_found).between(self._after[:-1], self._first[1:] + 1)
+        return bool(np.count_nonzero(counts) <= len(self._first) // 2)
 
     def _handovers(self) -> Mask:
         """Before which calls a tensor goes to or comes from another pipeline stage."""
@@ -113,8 +132,7 @@ class AttentionLayers:
             self._calls.row.searchsorted(rows[is_point_to_point(kernels["name"].iloc[rows])])
         ] = True
         # Attention over a ring of ranks sends in every layer.
-        count = np.count_nonzero(Marks(is_border).between(self._after[:-1], self._first[1:] + 1))
-        return is_border & (count <= len(self._first) // 2)
+        return is_border & self._is_rare(is_border)
 
     def _gaps_by_label(self, is_wanted: Mask) -> pd.DataFrame:
         """Each label of these calls, once for each stretch between two attentions that has it."""
@@ -174,7 +192,7 @@ class AttentionLayers:
             number[run] = firsts[own] + (own - 1 - order if self._is_gradient[run[0]] else order)
         # The last layer to be recomputed is the first whose gradient follows.
         again = np.flatnonzero(is_recomputed)
-        mirrored = 2 * Marks(self._is_gradient).next(again) - 1 - again
+        mirrored = 2 * Landmarks(self._is_gradient).next(again) - 1 - again
         number[again] = np.append(number, -1)[np.minimum(mirrored, len(number))]
         return number
 
@@ -200,6 +218,8 @@ class AttentionLayers:
                 by_mark = marks.next(after, _usual(marks.between(after[inner], cut)))
                 fits = (by_mark <= latest) & (by_mark - after <= tail.max())
                 end[own] = np.where(fits, by_mark, after + _usual(tail))[own]
+                if not is_gradient[inner[0]]:
+                    end[own] = np.minimum(end, cut_at(after, latest))[own]
                 end[inner] = begin[inner + 1] = cut
             elif not is_recomputed[:-1][own[1:]].any():
                 begin[own] = np.minimum(marks.next(earliest), first)[own]

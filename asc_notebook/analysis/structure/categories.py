@@ -37,7 +37,7 @@ class Meaning(NamedTuple):
 _CALLS = (
     # Tensile spells its options in letters that can read as any word.
     (Code.MATMUL, "^cijk"),
-    (Code.OTHER, r"upsample|grid sampler?|\w*pool\w*|attn mask|attention mask"),
+    (Code.OTHER, r"upsample|grid sampler?|\w*pool\w*"),
     (Code.COMMUNICATION, r"^hcom|[nrhm]ccl\w*|^c 10 d|^gloo|record param comms"),
     (Code.COMMUNICATION, "cross device reduce|(one|two) shot all reduce"),
     (Code.COMMUNICATION, "moe distribute|distribute barrier|dispatch (ffn|gmm) combine|deep ep"),
@@ -80,6 +80,7 @@ _MODULES = (
     (Code.SAMPLING, "sampler"),
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_VERSION = re.compile(r"(?=V\d)")
 # The arguments of a C++ kernel's template can run to pages, and its own name comes first.
 _LONGEST_NAME = 400
 _is_backward = re.compile(r"\b([dw]?grad|backward|backprop|bprop|bwd?)\b").search
@@ -99,7 +100,7 @@ _CALL_PATTERNS, _MODULE_PATTERNS = _compiled(_CALLS, r"\b"), _compiled(_MODULES,
 
 
 def _words(name: str) -> list[str]:
-    return [word.lower() for word in _WORD.findall(name[:_LONGEST_NAME])]
+    return [word.lower() for word in _WORD.findall(_VERSION.sub(" ", name[:_LONGEST_NAME]))]
 
 
 @lru_cache(maxsize=8192)

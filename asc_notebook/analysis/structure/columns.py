@@ -7,7 +7,13 @@ import pandas as pd
 
 from asc_notebook.algorithms.forest import Integers, as_labels, follow
 from asc_notebook.analysis.structure.categories import GENERIC
-from asc_notebook.analysis.structure.sequence import BACKWARD, OPTIMIZER, Marks, Sequence, among
+from asc_notebook.analysis.structure.sequence import (
+    BACKWARD,
+    OPTIMIZER,
+    CallSequence,
+    Landmarks,
+    among,
+)
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import TEXT
 from asc_notebook.tables.structure import CATEGORIES, PHASES, Code
@@ -15,7 +21,7 @@ from asc_notebook.tables.structure import CATEGORIES, PHASES, Code
 _PLAIN = (*GENERIC, Code.MATMUL)
 
 
-def with_columns(data: ProfileData, calls: Sequence, op_layer: Integers) -> ProfileData:
+def with_columns(data: ProfileData, calls: CallSequence, op_layer: Integers) -> ProfileData:
     """`op_layer` has each operator's layer as its module tells it."""
     op_code = _categories_of_operators(calls)
     if (calls.layer[follow(op_layer, calls.op) < 0] >= 0).any():
@@ -31,8 +37,10 @@ def with_columns(data: ProfileData, calls: Sequence, op_layer: Integers) -> Prof
     after = calls.row.searchsorted(np.arange(len(kernels)))
     before = np.maximum(after - 1, 0)
     layers, phases = np.append(calls.layer, -1), np.append(calls.phase, -1)
-    layer = np.where(layers[before] == layers[after], layers[after], -1)
     phase = phases[before]
+    layer = np.where(
+        (layers[before] == layers[after]) & (phase == phases[after]), layers[after], -1
+    )
     op = data.ops.index.get_indexer(kernels.op.fillna(-1).to_numpy("int64"))
     is_called = (op >= 0) & ~np.append(calls.ops.is_step, False)[op]
     phase = np.where(is_called, follow(calls.ops.phase, op), phase)
@@ -46,7 +54,7 @@ def with_columns(data: ProfileData, calls: Sequence, op_layer: Integers) -> Prof
     return replace(data, kernels=kernels.assign(**columns))
 
 
-def _follow_forward_layers(calls: Sequence, op_layer: Integers) -> Integers:
+def _follow_forward_layers(calls: CallSequence, op_layer: Integers) -> Integers:
     """Autograd's own links say better than any order which layer a backward operator is of."""
     ops = calls.ops
     if (ops.forward < 0).all():
@@ -58,7 +66,7 @@ def _follow_forward_layers(calls: Sequence, op_layer: Integers) -> Integers:
     return op_layer
 
 
-def _follow_forward_categories(calls: Sequence, op_code: Integers) -> Integers:
+def _follow_forward_categories(calls: CallSequence, op_code: Integers) -> Integers:
     """The gradient of a norm, an attention or a loss of plain operators is part of it too."""
     ops = calls.ops
     forward = follow(op_code, ops.forward)
@@ -73,7 +81,7 @@ def _named(names: tuple[str, ...], codes: Integers) -> pd.api.extensions.Extensi
     return pd.array(names, TEXT).take(codes, allow_fill=True)
 
 
-def _categories_of_operators(calls: Sequence) -> Integers:
+def _categories_of_operators(calls: CallSequence) -> Integers:
     """By name and module, unless the place of the operator's own work says more."""
     ops = calls.ops
     code = ops.in_modules(ops.by_name, np.arange(len(ops.name))).code
@@ -90,7 +98,7 @@ def _categories_of_operators(calls: Sequence) -> Integers:
     return np.where(ops.is_step, -1, code)
 
 
-def _layers_of_operators(calls: Sequence) -> Integers:
+def _layers_of_operators(calls: CallSequence) -> Integers:
     """The layer of all the calls inside each operator, or of those on both sides if it has none."""
     ops = calls.data.ops
     linked = np.flatnonzero(calls.op >= 0)
@@ -103,7 +111,7 @@ def _layers_of_operators(calls: Sequence) -> Integers:
     start = ops.start_ns.ffill().fillna(0).to_numpy("int64")
     own = np.arange(len(ops))
     after = start.searchsorted(start + ops.duration_ns.fillna(0).to_numpy("int64"))
-    seeds = Marks(is_seed)
+    seeds = Landmarks(is_seed)
     first, last = seeds.next(own), seeds.last(np.maximum(after, own + 1))
     of_own = np.where(run[first] == run[last], layer[first], -1)
     # What an operator calls after its last launch is still part of it.

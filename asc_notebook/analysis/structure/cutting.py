@@ -9,13 +9,13 @@ import pandas as pd
 from asc_notebook.algorithms import forest
 from asc_notebook.algorithms.forest import Integers, follow
 from asc_notebook.algorithms.intervals import EARLIEST, LATEST, bounds, split_device_time, timed
-from asc_notebook.analysis.structure.sequence import Marks, Sequence
+from asc_notebook.analysis.structure.sequence import CallSequence, Landmarks
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import STEPS
 from asc_notebook.tables.structure import MIXED, StepsFrom
 
 
-def edges_at(calls: Sequence, host_ns: Integers) -> Integers:
+def edges_at(calls: CallSequence, host_ns: Integers) -> Integers:
     """For each moment on the host, the position of the first call that was launched from then on.
 
     The device runs behind the host, so a kernel without a launch is no later than the next one.
@@ -26,7 +26,7 @@ def edges_at(calls: Sequence, host_ns: Integers) -> Integers:
     return np.minimum(following, calls.start).searchsorted(host_ns)
 
 
-def cut(calls: Sequence, edges: Integers, host_ns: Integers | None = None) -> ProfileData:
+def cut(calls: CallSequence, edges: Integers, host_ns: Integers | None = None) -> ProfileData:
     """The profile whose step i has the calls from `edges[i]` to `edges[i + 1]`.
 
     `host_ns` has the same edges on the host's clock, if they are known.
@@ -61,9 +61,9 @@ def cut(calls: Sequence, edges: Integers, host_ns: Integers | None = None) -> Pr
     )
 
 
-def _on_host(calls: Sequence, edges: Integers) -> Integers:
+def _on_host(calls: CallSequence, edges: Integers) -> Integers:
     """A step begins with the outermost range around its first call that holds no earlier call."""
-    linked, ops = Marks(calls.op >= 0), calls.ops
+    linked, ops = Landmarks(calls.op >= 0), calls.ops
     start = calls.data.ops.start_ns.fillna(LATEST).to_numpy("int64")
     op, previous = (np.append(calls.op, -1)[at] for at in (linked.next(edges), linked.last(edges)))
     bound = np.append(start, EARLIEST)[previous]

@@ -18,8 +18,8 @@ from asc_notebook.analysis.structure.kinds import with_kinds
 from asc_notebook.analysis.structure.module_layers import layers_of_modules
 from asc_notebook.analysis.structure.passes import forward_passes
 from asc_notebook.analysis.structure.phases import inferred_phases
-from asc_notebook.analysis.structure.places import correct_by_place
-from asc_notebook.analysis.structure.sequence import BACKWARD, Sequence
+from asc_notebook.analysis.structure.places import correct_by_place, find_embeddings
+from asc_notebook.analysis.structure.sequence import BACKWARD, CallSequence
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted
 from asc_notebook.tables.problems import Problems
@@ -37,7 +37,7 @@ def with_structure(
     is_known = "steps_from" in data.info and _has_categories(data)
     if is_known and step_at is None:
         return data
-    problems, calls = Problems(), Sequence(data)
+    problems, calls = Problems(), CallSequence(data)
     problems.extend_from(data.problems)
     calls.data = data = steps.with_source(data, steps.recorded_source(calls))
     op_layer = _place_calls(calls, problems)
@@ -60,7 +60,7 @@ def _has_categories(data: ProfileData) -> bool:
     return bool(data.kernels.category.notna().any() or data.ops.category.notna().any())
 
 
-def _place_calls(calls: Sequence, problems: Problems) -> Integers:
+def _place_calls(calls: CallSequence, problems: Problems) -> Integers:
     """Give each call its layer, phase and final category. Return the modules' layers of `ops`."""
     ops = calls.ops
     recognise_idioms(calls)
@@ -75,8 +75,9 @@ def _place_calls(calls: Sequence, problems: Problems) -> Integers:
         inferred = AttentionLayers(calls)
         calls.layer = np.where(lacks_module, inferred.layer, calls.layer)
         if count := int(inferred.layer.max()) + 1:
-            message = tr("The order of the work shows {layers}, one for each attention.")
+            message = tr("The order of the work suggests {layers}, one for each attention.")
             said.append(message.format(layers=counted(count, "layer", "layers")))
+    find_embeddings(calls)
     lacks_phase = np.append(ops.is_step, True)[calls.op]
     if lacks_phase.any():
         calls.phase = np.where(lacks_phase, inferred_phases(calls, inferred), calls.phase)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from asc_notebook.analysis.structure.sequence import Sequence
+from asc_notebook.analysis.structure.sequence import CallSequence
 from asc_notebook.tables.structure import DECODE, MIXED, PREFILL
 
 # After each number of requests come their tokens, as `(32)` or as `(sq32sk55086…)`.
@@ -38,7 +38,7 @@ def _step_named(name: str) -> Named | None:
     return None
 
 
-def framework_ranges(calls: Sequence) -> pd.DataFrame:
+def framework_ranges(calls: CallSequence) -> pd.DataFrame:
     """`op`, `start_ns`, `kind` and `tokens` of the range with which each step begins, in order."""
     ops = calls.ops
     named = [_step_named(name) for name in ops.names]

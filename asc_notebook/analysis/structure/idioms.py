@@ -6,7 +6,7 @@ import numpy as np
 
 from asc_notebook.analysis.profile.operation_names import operation
 from asc_notebook.analysis.structure.categories import GENERIC, Role, meaning_of
-from asc_notebook.analysis.structure.sequence import Sequence, within
+from asc_notebook.analysis.structure.sequence import CallSequence, within
 from asc_notebook.tables.structure import Code
 
 # Each call is spelled as one letter, so that a regular expression finds the idioms.
@@ -24,7 +24,7 @@ _IDIOMS = (
 _may_be_batched = re.compile(r"bmm|batch_?mat_?mul|::(matmul|einsum)$", re.IGNORECASE).search
 
 
-def recognise_idioms(calls: Sequence) -> None:
+def recognise_idioms(calls: CallSequence) -> None:
     """Give the members of each idiom its category, and with them the copies between them."""
     letters = [_LETTERS.get(operation(label), _ANY) for label in calls.labels]
     if not {"S", "G", "r", "n"} & set(letters):

@@ -15,8 +15,8 @@ from asc_notebook.analysis.structure.sequence import (
     BACKWARD,
     FORWARD,
     OPTIMIZER,
-    Marks,
-    Sequence,
+    CallSequence,
+    Landmarks,
 )
 from asc_notebook.common.messages import tr
 from asc_notebook.tables.problems import Problems
@@ -33,7 +33,7 @@ _CLEARLY_LONGER = 2
 
 
 def with_kinds(
-    data: ProfileData, calls: Sequence, passes: Passes, ranges: pd.DataFrame, problems: Problems
+    data: ProfileData, calls: CallSequence, passes: Passes, ranges: pd.DataFrame, problems: Problems
 ) -> pd.DataFrame:
     """`data.steps` with `kind` and `tokens`. The framework's `ranges` outrank what shapes tell."""
     table = data.ops if calls.on_host else data.kernels
@@ -42,7 +42,7 @@ def with_kinds(
     trained = trained if (calls.phase == BACKWARD).any() else trained[:0]
     found = ranges.assign(step=data.ops.step.iloc[ranges.op].array).dropna(subset="kind")
     if found.empty and (calls.role == Role.MIXER).any() and len(passes.first):
-        tokens = _tokens(calls, passes)
+        tokens = _tokens(calls, passes.first, passes.after)
         kinds = _kinds(calls, passes, tokens, ~np.isin(step[passes.first], trained), problems)
         counts = pd.arrays.IntegerArray(tokens, tokens == 0)
         found = pd.DataFrame({"step": step[passes.first], "kind": kinds, "tokens": counts})
@@ -54,12 +54,12 @@ def with_kinds(
     return STEPS.conform(steps.assign(kind=kind, tokens=tokens.reindex(steps.step).array))
 
 
-def _tokens(calls: Sequence, passes: Passes) -> Integers:
+def _tokens(calls: CallSequence, first: Integers, after: Integers) -> Integers:
     """The rows that each pass's first product multiplies, else its first norm. 0 if unknown."""
-    tokens = np.zeros(len(passes.first), "int64")
+    tokens = np.zeros(len(first), "int64")
     for is_wanted in (calls.of(Code.MATMUL), calls.of(Code.NORM)):
-        at = Marks(is_wanted).next(passes.first)
-        known = np.flatnonzero((at < passes.after) & (tokens == 0))
+        at = Landmarks(is_wanted).next(first)
+        known = np.flatnonzero((at < after) & (tokens == 0))
         tokens[known] = calls.measure(at[known], _rows)
     return tokens
 
@@ -73,18 +73,18 @@ def _rows(inputs: Tensors) -> int:
 
 
 def _kinds(
-    calls: Sequence, passes: Passes, tokens: Integers, infers: np.ndarray, problems: Problems
+    calls: CallSequence, passes: Passes, tokens: Integers, infers: np.ndarray, problems: Problems
 ) -> np.ndarray:
     """Each pass's kind, or None."""
     is_mixer = calls.role == Role.MIXER
     # The recurrent layers of a hybrid model have shapes of their own.
     is_plain = is_mixer & calls.labelled(lambda label: operation(label) in ("attention", "matmul"))
-    at = Marks(is_plain if is_plain.any() else is_mixer).next(passes.first)
+    at = Landmarks(is_plain if is_plain.any() else is_mixer).next(passes.first)
     has_attention = at < passes.after
     code, inputs = calls.inputs(np.where(has_attention, at, passes.first))
     on_npu = calls.data.info["backend"] == "npu" and not calls.on_host
     decodes, prefills = (
-        Marks(is_mixer & calls.labelled(named)).between(passes.first, passes.after) > 0
+        Landmarks(is_mixer & calls.labelled(named)).between(passes.first, passes.after) > 0
         for named in (_decodes, _prefills)
     )
     kinds = np.select([decodes, prefills], [DECODE, PREFILL], None)  # type: ignore[call-overload]
@@ -92,7 +92,7 @@ def _kinds(
         kinds[i] = _by_shapes(inputs[code[i]], int(tokens[i]), kinds[i], on_npu)
     kinds[decodes & prefills] = MIXED
     kinds[~infers] = None
-    _include_encoders(calls, passes, kinds)
+    _include_encoders(calls, passes, kinds, tokens)
 
     samples, looks_up = calls.of(Code.SAMPLING).any(), calls.of(Code.EMBEDDING).any()
     if samples and all(kind is None for kind in kinds):
@@ -122,24 +122,30 @@ def _by_shapes(inputs: Tensors, tokens: int, by_name: str | None, on_npu: bool) 
     if by_name:
         return by_name
     if len(query) > 3:
-        # The sequence may come first, but then the key's first axis is no batch of sequences.
-        return DECODE if tokens == query[0] and query[1:3] != key[1:3] else PREFILL
+        # One sequence whose tokens come first looks like a batch of single tokens, but for its key.
+        is_one_sequence = query[1] == key[1] == 1 and query[2] > 1
+        return DECODE if tokens == query[0] and not is_one_sequence else PREFILL
     if query[1] == 1 and key[1] > 1:
         return DECODE
     # An operator with packed tokens keeps its sequences' lengths out of sight.
     return PREFILL if on_npu or tokens != query[0] else None
 
 
-def _include_encoders(calls: Sequence, passes: Passes, kinds: np.ndarray) -> None:
-    """A decode that follows an encoder's pass over the prompt is the first token's step."""
-    sampled = Marks(calls.of(Code.SAMPLING)).last(passes.first)
+def _include_encoders(
+    calls: CallSequence, passes: Passes, kinds: np.ndarray, tokens: Integers
+) -> None:
+    """A decode that follows an encoder's pass is the prefill, and has the encoder's tokens."""
+    sampled = Landmarks(calls.of(Code.SAMPLING)).last(passes.first)
     since = np.maximum(np.append(0, passes.after[:-1]), sampled)
-    other_layers = Marks((calls.layer >= 0) & (calls.phase == FORWARD)).between(since, passes.first)
-    if not other_layers.all():
-        kinds[(other_layers > 0) & (kinds == DECODE)] = PREFILL
+    encoder = Landmarks((calls.layer >= 0) & (calls.phase == FORWARD)).next(since)
+    if not (has_encoder := encoder < passes.first).all():
+        own = has_encoder & (kinds == DECODE)
+        kinds[own], tokens[own] = PREFILL, _tokens(calls, encoder[own], passes.first[own])
 
 
-def _by_time(calls: Sequence, passes: Passes, infers: np.ndarray, problems: Problems) -> np.ndarray:
+def _by_time(
+    calls: CallSequence, passes: Passes, infers: np.ndarray, problems: Problems
+) -> np.ndarray:
     busy_ns = np.append(0, np.cumsum(calls.end - calls.start))
     time_ns = busy_ns[passes.after] - busy_ns[passes.first]
     is_long = time_ns > _CLEARLY_LONGER * np.median(time_ns)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asc_notebook.algorithms.forest import Integers
-from asc_notebook.analysis.structure.sequence import FORWARD, Marks, Mask, Sequence
+from asc_notebook.analysis.structure.sequence import FORWARD, CallSequence, Landmarks, Mask
 from asc_notebook.tables.structure import Code
 
 
@@ -22,7 +22,7 @@ class Passes(NamedTuple):
     is_whole: Mask
 
 
-def forward_passes(calls: Sequence) -> Passes:
+def forward_passes(calls: CallSequence) -> Passes:
     at = np.flatnonzero((calls.layer >= 0) & (calls.phase == FORWARD))
     if not len(at):
         return Passes(at, at, at > 0)
@@ -38,10 +38,10 @@ def forward_passes(calls: Sequence) -> Passes:
     return Passes(at[starts], at[ends] + 1, is_whole)
 
 
-def _pieces(calls: Sequence, at: Integers) -> tuple[Integers, Integers]:
+def _pieces(calls: CallSequence, at: Integers) -> tuple[Integers, Integers]:
     """The first and last of these calls in each stretch whose layers only rise."""
     rise = np.diff(calls.layer[at])
-    looks_up = Marks(calls.of(Code.EMBEDDING) & (calls.layer < 0)).between(at[:-1], at[1:]) > 0
+    looks_up = Landmarks(calls.of(Code.EMBEDDING) & (calls.layer < 0)).between(at[:-1], at[1:]) > 0
     opens = np.append(True, (rise < 0) | ((rise == 0) & looks_up))
     return np.flatnonzero(opens), np.flatnonzero(np.roll(opens, -1))
 

@@ -8,16 +8,18 @@ from asc_notebook.analysis.structure.sequence import (
     BACKWARD,
     FORWARD,
     OPTIMIZER,
-    Marks,
-    Sequence,
+    CallSequence,
+    Landmarks,
 )
 from asc_notebook.tables.structure import Code
 
 # An optimizer made of plain operations runs at least this many, and one for each product.
 _FEWEST_UPDATES = 12
+# A collective that takes less than this share of the longest one's time sums no gradients.
+_LONG = 0.2
 
 
-def inferred_phases(calls: Sequence, layers: AttentionLayers | None) -> Integers:
+def inferred_phases(calls: CallSequence, layers: AttentionLayers | None) -> Integers:
     """Some calls tell their direction. Between two that differ, the turn has to be found."""
     is_update = calls.of(Code.OPTIMIZER)
     told = np.where(calls.of(Code.EMBEDDING, Code.NORM, Code.ACTIVATION), FORWARD, -1)
@@ -28,8 +30,8 @@ def inferred_phases(calls: Sequence, layers: AttentionLayers | None) -> Integers
         return np.where(is_update, OPTIMIZER, FORWARD)
     at = np.flatnonzero(told >= 0)
     turns = np.flatnonzero(np.diff(told[at], prepend=-1, append=-1))
-    products, updates = Marks(calls.is_product), Marks(is_update)
-    seeds = Marks(calls.doing("oneslike", "fill", "ones"))
+    products, updates = Landmarks(calls.is_product), Landmarks(is_update)
+    seeds = Landmarks(calls.doing("oneslike", "fill", "ones"))
     phase, forward_start = np.full(len(calls), told[at[0]]), 0
     for turn in turns.tolist():
         # These calls lie between the last that tells one direction and the first of the other.
@@ -54,7 +56,9 @@ def inferred_phases(calls: Sequence, layers: AttentionLayers | None) -> Integers
             phase[first:after] = BACKWARD if was == BACKWARD else FORWARD
             if last_update >= first or is_plain:
                 settled = last_update + 1 if last_update >= first else (rest + begin) // 2
-                rest = min(rest, int(updates.next(first))) if was == BACKWARD else first
+                first_update = min(int(updates.next(first)), begin)
+                rest = _after_reduction(calls, min(rest, first_update), first_update)
+                rest = rest if was == BACKWARD else first
                 begin = _after_widest_gap(calls, settled, begin)
                 phase[rest:begin] = OPTIMIZER
             else:
@@ -66,7 +70,7 @@ def inferred_phases(calls: Sequence, layers: AttentionLayers | None) -> Integers
     return phase
 
 
-def _start_of_backward(first: int, after: int, products: Integers, seeds: Marks) -> int:
+def _start_of_backward(first: int, after: int, products: Integers, seeds: Landmarks) -> int:
     """Autograd begins by making a tensor of ones, and then runs two products for each forward."""
     forward_count = -(-len(products) // 3)
     limit = products[forward_count] if len(products) > 1 else after
@@ -74,7 +78,17 @@ def _start_of_backward(first: int, after: int, products: Integers, seeds: Marks)
     return seed if seed >= max([first, *products[:forward_count]]) else int(limit)
 
 
-def _after_widest_gap(calls: Sequence, first: int, last: int) -> int:
+def _after_reduction(calls: CallSequence, first: int, last: int) -> int:
+    """The call after the last long collective among these, which sums the ranks' gradients."""
+    rows = np.append(calls.row, len(calls.table))
+    between = np.setdiff1d(np.arange(rows[first], rows[last]), rows[first:last])
+    if calls.on_host or not len(between):
+        return first
+    duration_ns = calls.table.duration_ns.iloc[between].fillna(0).to_numpy("int64")
+    return int(rows.searchsorted(between[duration_ns >= _LONG * duration_ns.max()][-1]))
+
+
+def _after_widest_gap(calls: CallSequence, first: int, last: int) -> int:
     """The call from `first` to `last` before which the device idled longest."""
     if last >= len(calls) or first >= last:
         return last

@@ -12,8 +12,8 @@ from asc_notebook.analysis.structure.sequence import (
     BACKWARD,
     FORWARD,
     OPTIMIZER,
-    Marks,
-    Sequence,
+    CallSequence,
+    Landmarks,
 )
 from asc_notebook.tables.structure import Code
 
@@ -27,7 +27,7 @@ _FEW_PRODUCTS, _MANY_PRODUCTS, _CLEAR_PAUSE = 3, 8, 1.5
 _FEWEST_CYCLES = 3
 
 
-def training_steps(calls: Sequence) -> Integers | None:
+def training_steps(calls: CallSequence) -> Integers | None:
     """A step ends with the update that follows a backward pass."""
     at = np.flatnonzero(calls.phase >= 0)
     at = at[np.diff(calls.phase[at], prepend=-1) != 0]
@@ -35,8 +35,8 @@ def training_steps(calls: Sequence) -> Integers | None:
     # Gradients may also be zeroed between the passes, and that ends no step.
     before = np.append(BACKWARD, phases[:-1])
     updates = at[(phases == OPTIMIZER) & (before == BACKWARD)]
-    products = Marks(calls.is_product & (calls.phase != OPTIMIZER))
-    ends = np.unique(Marks(calls.phase == FORWARD).next(updates))
+    products = Landmarks(calls.is_product & (calls.phase != OPTIMIZER))
+    ends = np.unique(Landmarks(calls.phase == FORWARD).next(updates))
     ends = ends[products.between(np.append(0, ends[:-1]), ends) > 0]
     for stride in range(1, _MOST_OPTIMIZERS + 1):
         edges = np.append(0, ends[stride - 1 :: stride])
@@ -55,15 +55,15 @@ def training_steps(calls: Sequence) -> Integers | None:
     return None
 
 
-def inference_steps(calls: Sequence, passes: Passes) -> Integers | None:
+def inference_steps(calls: CallSequence, passes: Passes) -> Integers | None:
     """A step is a pass through the layers, with the sampling that follows it."""
     if len(passes.first) < 2 or not passes.is_whole.any():
         return None
     after, first = passes.after[:-1], passes.first[1:]
-    sampled = Marks(calls.of(Code.SAMPLING, Code.LOSS)).last(first)
-    opening = Marks(calls.of(Code.EMBEDDING, Code.CONVOLUTION))
+    sampled = Landmarks(calls.of(Code.SAMPLING, Code.LOSS)).last(first)
+    opening = Landmarks(calls.of(Code.EMBEDDING, Code.CONVOLUTION))
     latest = np.minimum(opening.next(np.maximum(sampled, after)), first)
-    head = Marks(calls.of(Code.MATMUL)).next(after)
+    head = Landmarks(calls.of(Code.MATMUL)).next(after)
     earliest = np.maximum(np.where(head < latest, head, after - 1), sampled) + 1
     # Every step is cut the same number of calls before its model, where the pauses are longest.
     back = np.arange(min(int(np.median(latest - earliest)), 256) + 1)
@@ -73,7 +73,7 @@ def inference_steps(calls: Sequence, passes: Passes) -> Integers | None:
     return edges[int(not passes.is_whole[0]) : len(edges) - int(not passes.is_whole[-1])]
 
 
-def cyclic_steps(calls: Sequence) -> Integers | None:
+def cyclic_steps(calls: CallSequence) -> Integers | None:
     """The telling calls of a model without known layers repeat exactly, from first to last."""
     at = np.flatnonzero(~calls.of(*GENERIC))
     text = calls.code[at].astype("uint8").tobytes()

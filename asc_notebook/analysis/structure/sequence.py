@@ -70,7 +70,7 @@ def among(codes: Integers, *wanted: int) -> Mask:
     return np.logical_or.reduce([codes == int(code) for code in wanted])
 
 
-class Operators:
+class OperatorFacts:
     """What names and modules say of each row of `ops`."""
 
     def __init__(self, data: ProfileData) -> None:
@@ -123,7 +123,7 @@ class Operators:
         return own.replaced(is_open & ~module.is_generic & (own.code != Code.COMMUNICATION), module)
 
 
-class Sequence:
+class CallSequence:
     """The kernels without collectives, or on the CPU the outermost operators, in order of start.
 
     The arrays have an entry for each of these calls. Later passes fill in `layer` and `phase`, and
@@ -131,7 +131,7 @@ class Sequence:
     """
 
     def __init__(self, data: ProfileData) -> None:
-        self.data, self.ops, self.on_host = data, Operators(data), data.kernels.empty
+        self.data, self.ops, self.on_host = data, OperatorFacts(data), data.kernels.empty
         ops = self.ops
         if self.on_host:
             is_call = (ops.top == np.arange(len(ops.top))) & (ops.phase >= 0)
@@ -231,7 +231,7 @@ class Sequence:
         return np.array([*map(size, distinct), 0], "int64")[code]
 
 
-class Marks:
+class Landmarks:
     """Some calls of a sequence, to be counted and found from any position."""
 
     def __init__(self, is_marked: Mask) -> None:

@@ -14,7 +14,7 @@ from asc_notebook.analysis.structure import repetition
 from asc_notebook.analysis.structure.categories import Role
 from asc_notebook.analysis.structure.cutting import as_one_step, cut, edges_at
 from asc_notebook.analysis.structure.passes import Passes
-from asc_notebook.analysis.structure.sequence import BACKWARD, Marks, Sequence
+from asc_notebook.analysis.structure.sequence import BACKWARD, CallSequence, Landmarks
 from asc_notebook.common.errors import refusal
 from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.common.units import counted, listed
@@ -26,7 +26,7 @@ from asc_notebook.tables.structure import Code, StepsFrom
 _LONGEST_NAME = 40
 
 
-def recorded_source(calls: Sequence) -> str:
+def recorded_source(calls: CallSequence) -> str:
     """Where the steps that the profile came with are from."""
     info, steps = calls.data.info, calls.data.steps
     if source := info.get("steps_from") or info["options"].get("steps_from"):
@@ -41,7 +41,7 @@ def with_source(data: ProfileData, source: str) -> ProfileData:
 
 
 def with_inferred_steps(
-    calls: Sequence, passes: Passes, ranges: pd.DataFrame, problems: Problems
+    calls: CallSequence, passes: Passes, ranges: pd.DataFrame, problems: Problems
 ) -> ProfileData:
     """`ranges` are the framework's. When in doubt, the profile keeps its one step."""
     data = calls.data
@@ -67,7 +67,7 @@ def with_inferred_steps(
     return with_source(cut(calls, edges), StepsFrom.REPETITION)
 
 
-def _cut_at_ranges(calls: Sequence, ranges: pd.DataFrame, problems: Problems) -> ProfileData:
+def _cut_at_ranges(calls: CallSequence, ranges: pd.DataFrame, problems: Problems) -> ProfileData:
     host_ns = np.append(ranges.start_ns.to_numpy("int64"), LATEST)
     edges = edges_at(calls, host_ns)
     # A range that launched nothing is no step.
@@ -81,7 +81,7 @@ def _cut_at_ranges(calls: Sequence, ranges: pd.DataFrame, problems: Problems) ->
     return with_source(cut(calls, edges, host_ns), StepsFrom.FRAMEWORK)
 
 
-def _left_out(calls: Sequence, edges: Integers) -> str | None:
+def _left_out(calls: CallSequence, edges: Integers) -> str | None:
     if not (count := int(edges[0] + len(calls) - edges[-1])):
         return None
     if calls.on_host:
@@ -92,7 +92,7 @@ def _left_out(calls: Sequence, edges: Integers) -> str | None:
     return message.format(work=work)
 
 
-def with_asked_steps(calls: Sequence, step_at: str | bool, problems: Problems) -> ProfileData:
+def with_asked_steps(calls: CallSequence, step_at: str | bool, problems: Problems) -> ProfileData:
     """Cut after each kernel or range that matches the glob. False makes one step."""
     data = calls.data
     if data.info["steps_from"] not in StepsFrom.WHOLE:
@@ -108,7 +108,7 @@ def with_asked_steps(calls: Sequence, step_at: str | bool, problems: Problems) -
     return with_source(cut(calls, edges, host_ns), StepsFrom.STEP_AT)
 
 
-def _asked_edges(calls: Sequence, glob: str) -> tuple[Integers, Integers | None]:
+def _asked_edges(calls: CallSequence, glob: str) -> tuple[Integers, Integers | None]:
     pattern = re.compile(translate(glob), re.IGNORECASE)
 
     # A name such as `step[DECODE bs=4]` would not match itself as a glob.
@@ -139,10 +139,10 @@ def _asked_edges(calls: Sequence, glob: str) -> tuple[Integers, Integers | None]
 
 
 def note_passes_in_one_step(
-    calls: Sequence, passes: Passes, data: ProfileData, problems: Problems
+    calls: CallSequence, passes: Passes, data: ProfileData, problems: Problems
 ) -> None:
     """Marked steps stay as they are, but the user may not know that they hold many tokens."""
-    choices = Marks((calls.role == Role.CHOICE) & calls.of(Code.SAMPLING))
+    choices = Landmarks((calls.role == Role.CHOICE) & calls.of(Code.SAMPLING))
     is_sampled = choices.between(passes.after[:-1], passes.first[1:]) > 0
     if len(data.steps) != 1 or data.info["live"] or not (len(is_sampled) and is_sampled.all()):
         return

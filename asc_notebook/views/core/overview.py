@@ -5,15 +5,15 @@ from typing import Any
 import msgspec
 import pandas as pd
 
-from asc_notebook.analysis.profile.summary import summarize
 from asc_notebook.analysis.profile.top import top
 from asc_notebook.analysis.profile.verdict import sentence, time_split
 from asc_notebook.analysis.rules import Diagnosis
 from asc_notebook.common.messages import clipped, tr
-from asc_notebook.common.units import counted, format_bytes, format_share, format_us
+from asc_notebook.common.units import counted, format_share, format_us
 from asc_notebook.tables.profile_data import ProfileData, device_label
 from asc_notebook.tables.source_text import short_place
 from asc_notebook.views.core import palette
+from asc_notebook.views.core.facts import facts
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
 
 TOP_ROWS = 6
@@ -27,6 +27,9 @@ GROUP_TITLES = {
     "op": tr("Operator"),
     "module": tr("Module"),
     "line": tr("Line"),
+    "category": tr("Category"),
+    "layer": tr("Layer"),
+    "phase": tr("Phase"),
     "api": tr("Call"),
 }
 SEVERITY_LABELS = {"error": tr("Error"), "warning": tr("Warning"), "info": tr("Info")}
@@ -103,19 +106,9 @@ def overview(data: ProfileData, diagnosis: Diagnosis | None = None) -> Overview:
         verdict=sentence(diagnosis),
         notices=notices(data),
         split=split,
-        facts=_facts(data),
+        facts=facts(diagnosis.case),
         table=top_table(data, "type", top(data), TOP_ROWS),
     )
-
-
-def _facts(data: ProfileData) -> list[str]:
-    if data.doubt("memory"):
-        return [tr("Peak allocated unknown, since the memory figures are in doubt")]
-    peak = summarize(data).peak_allocated_bytes
-    fact = (
-        tr("Peak allocated while recording {size}") if data.on_cpu else tr("Peak allocated {size}")
-    )
-    return [] if pd.isna(peak) else [fact.format(size=format_bytes(peak))]
 
 
 def heading(data: ProfileData) -> str:
@@ -154,7 +147,7 @@ def row_name(by: str, row: dict[str, Any]) -> str:
     if isinstance(code, str):
         return f"{name}  {clipped(code, _LONGEST_CODE)}"
     # A child of a Sequential model has only a number for a path.
-    is_numbered = by == "module" and name[:1].isdecimal()
+    is_numbered = by in ("module", "layer") and name[:1].isdecimal()
     return tr("layer {name}").format(name=name) if is_numbered else name
 
 
