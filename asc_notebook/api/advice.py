@@ -40,7 +40,10 @@ class _Shown(pd.DataFrame):
 
 
 class Advice(_Shown):
-    """Findings, largest possible saving first. `attrs["unchecked"]` lists rules without data."""
+    """Findings, largest possible saving first. `attrs["unchecked"]` lists rules without data.
+
+    With several kinds of step, a saving counts once for each step of its `kind`.
+    """
 
     _needed = ("rule", "title", "saving_us", "evidence", "fix", "share", "operators")
 

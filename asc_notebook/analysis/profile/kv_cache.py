@@ -15,7 +15,7 @@ from asc_notebook.analysis.profile.workload import Workload
 from asc_notebook.analysis.roofline.tensors import ShapedTensor, Tensors, parse_tensors
 from asc_notebook.tables.structure import DECODE, MIXED, PREFILL
 
-_SERVING = (PREFILL, DECODE, MIXED)
+SERVING = (PREFILL, DECODE, MIXED)
 _PAGED = r"(npu)?(reshapeandcache|concatandcache|scatterpakvcache|kvrmsnormropecache)\w*"
 _STATIC = r"indexcopy|scatter(update)?"
 # The operator that reads a grown cache, and so tells its type, comes within this many.
@@ -36,7 +36,7 @@ def growth_bytes(work: Workload) -> float | None:
     For a cache that was allocated in advance, these are the bytes that a step fills.
     """
     by_step = _copied_growth(work)
-    if by_step.empty and work.kind in _SERVING:
+    if by_step.empty and work.kind in SERVING:
         by_step = _written(work, _PAGED, _paged_write)
         by_step = by_step if len(by_step) else _written(work, _STATIC, _static_write)
     mean = by_step[by_step.index.isin(work.steps.step)].mean()
@@ -107,7 +107,7 @@ def _growing(work: Workload, calls: pd.DataFrame) -> pd.DataFrame:
     caches = [
         _with_sizes(work, rows)
         for _, rows in calls[~_are_steady(calls, kind)].groupby("family")
-        if _is_cache(rows, serves=kind[rows.index].isin(_SERVING).any())
+        if _is_cache(rows, serves=kind[rows.index].isin(SERVING).any())
     ]
     calls = pd.concat(caches) if caches else calls[:0].assign(old_bytes=0.0, new_bytes=0.0)
     return calls[["step", "start_ns", "op", "old", "new", "old_bytes", "new_bytes"]]

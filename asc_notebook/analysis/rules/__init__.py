@@ -22,6 +22,7 @@ from asc_notebook.analysis.rules.host import (
     python_lines,
     synchronization,
 )
+from asc_notebook.analysis.rules.language import kv_cache_copy, tokens, vocabulary_loss
 from asc_notebook.common.messages import tr
 from asc_notebook.tables.findings import FINDINGS, Finding, Outcome, outcome_of, ranked
 from asc_notebook.tables.profile_data import ProfileData
@@ -42,7 +43,7 @@ class Rule(NamedTuple):
     limit: Bound | None = None
 
 
-# Each rule takes idle time from what those before it left, so the most specific come first.
+# Each rule takes time from what those before it left, so the most specific come first.
 RULES = {
     "garbage-collection": Rule(pauses.garbage_collection, _ALL),
     "compilation": Rule(pauses.compilation, _ALL),
@@ -50,10 +51,14 @@ RULES = {
     "data-loader": Rule(pauses.data_loader, _ALL),
     "cpu-fallback": Rule(cpu_fallback.cpu_fallback, _NPU),
     "environment": Rule(environment.environment, _NPU),
+    "per-token-sync": Rule(tokens.per_token_sync, _ALL),
     "host-device-copies": Rule(synchronization.host_device_copies, _DEVICES),
     "synchronization": Rule(synchronization.synchronization, _DEVICES),
+    "vocabulary-loss": Rule(vocabulary_loss.vocabulary_loss, _ALL, Bound.COMPUTE),
+    "kv-cache-copy": Rule(kv_cache_copy.kv_cache_copy, _ALL, Bound.COMPUTE),
     "fusion": Rule(fusion.fusion, _ALL),
     "python-code": Rule(python_lines.python_code, _ALL),
+    "host-bound-decode": Rule(launching.host_bound_decode, _DEVICES, Bound.HOST),
     "small-kernels": Rule(launching.small_kernels, _ALL, Bound.HOST),
     HOST_BOUND: Rule(launching.host_bound, _DEVICES, Bound.HOST),
     "exposed-communication": Rule(communication.exposed_communication, _ALL, Bound.COMMUNICATION),
@@ -114,7 +119,7 @@ class Diagnosis:
     def main_cause(self) -> str | None:
         """A sentence on what fills most of the device's idle time, or on the CPU of the step."""
         before_ns = total_ns = self.case.idle.total_ns
-        for rule in (name for name in RULES if RULES[name].limit is None):
+        for rule in takewhile(lambda rule: RULES[rule].limit != Bound.HOST, RULES):
             outcome, left_ns = self._outcome(rule), self._idle_left_ns[rule]
             if 2 * (before_ns - left_ns) > total_ns and not isinstance(outcome, str):
                 causes = [finding for finding in outcome if finding.cause]

@@ -12,6 +12,9 @@ from asc_notebook.algorithms.forest import Integers, follow
 from asc_notebook.algorithms.intervals import TimeSet, bounds, timed
 from asc_notebook.algorithms.nesting import Nesting
 from asc_notebook.analysis.profile.cpu_fallbacks import fallbacks
+from asc_notebook.analysis.profile.kv_cache import growing_copies
+from asc_notebook.analysis.profile.module_tree import folded_names
+from asc_notebook.analysis.profile.operation_names import is_operator
 from asc_notebook.analysis.profile.time_use import Bound, TimeUse
 from asc_notebook.analysis.profile.workload import Mask, Workload
 from asc_notebook.analysis.roofline.calls import costed_calls
@@ -113,6 +116,17 @@ class Case(Workload):
         lost_ns = data.kernels.duration_ns.sum() or data.ops.self_ns.sum()
         self.step_ns = float(spans.max() if spans.notna().any() else lost_ns / self.step_count)
         self.time_use = TimeUse(self)
+        self._claimed_starts = np.zeros(0, "int64")
+
+    def claim(self, tasks: pd.DataFrame) -> None:
+        """Keep the time of these tasks from the more general rules that run later."""
+        self._claimed_starts = np.append(self._claimed_starts, bounds(timed(tasks))[0])
+
+    def unclaimed(self, tasks: pd.DataFrame) -> pd.DataFrame:
+        """Leave out the tasks whose time an earlier rule has offered as its saving."""
+        if not len(self._claimed_starts):
+            return tasks
+        return tasks[~tasks.start_ns.isin(self._claimed_starts).to_numpy(bool)]
 
     @cached_property
     def idle(self) -> IdleTime:
@@ -130,6 +144,30 @@ class Case(Workload):
     def fell_back(self) -> Mask:
         """Which operators ran on the CPU for want of an NPU kernel."""
         return fallbacks(self)
+
+    @cached_property
+    def cache_copies(self) -> pd.DataFrame:
+        """The calls of the measured steps that copy a KV cache as it grows."""
+        copies = growing_copies(self)
+        return copies[self.measured(copies)]
+
+    @cached_property
+    def module_names(self) -> dict[str, str]:
+        """For each module, the name that it shares with its repeats, such as `layers.*.mlp`."""
+        return folded_names(self.data)
+
+    def in_category(self, *categories: str) -> pd.DataFrame:
+        """The tasks that do such work. On the CPU, their operators have the category."""
+        tasks = self.tasks
+        category = self.of_op("category", tasks.op) if self.data.on_cpu else tasks.category
+        return tasks[category.isin(categories)]
+
+    def labels(self, tasks: pd.DataFrame) -> pd.Series:
+        """Each task's type. CUDA's kernel names say little, so there its operator's name."""
+        if self.backend != "cuda":
+            return tasks.type
+        names = self.of_op("name", tasks.op)
+        return names.where(is_operator(names), tasks.type)
 
     def per_step(self, total_ns: float) -> str:
         return format_ns(total_ns / self.step_count)

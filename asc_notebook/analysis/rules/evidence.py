@@ -4,6 +4,7 @@ import re
 
 import pandas as pd
 
+from asc_notebook.algorithms import categoricals
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.common.messages import clipped, prose, tr, tr_count
 from asc_notebook.common.units import format_ns
@@ -23,6 +24,11 @@ def short(name: str) -> str:
         kept = shapes[: max(_LONGEST_NAME - len(kind) - 4, 0)].rpartition(";")[0]
         return f"{short(kind)} [{kept and kept + ';'}…]"
     return clipped(name, _LONGEST_NAME)
+
+
+def _innermost(module: str) -> str:
+    """Shorten a module's name at its start, since the end is what tells it from the others."""
+    return module if len(module) <= _LONGEST_NAME else "…" + module[1 - _LONGEST_NAME :]
 
 
 def with_shapes(rows: pd.DataFrame) -> pd.Series:
@@ -58,7 +64,7 @@ def blame(
 
     `rows` have `name`, `op`, `start_ns` and `duration_ns`, and `cost_ns` has a value for each. By
     default the saving is the sum of the costs, a row's label is its name, and its line is its
-    operator's.
+    operator's. So is its module, unless the column `module_op` names another operator.
     """
     cost = pd.Series(cost_ns, index=rows.index).astype("float64").fillna(0)
     by_label = _largest(cost, rows["name"] if labels is None else labels)
@@ -66,6 +72,7 @@ def blame(
     lists = [
         (tr("Cost: {costs}."), by_label, short),
         (tr("Lines: {costs}."), by_line, without_folder),
+        (tr("Modules: {costs}."), _by_module(case, rows, cost, by_line), _innermost),
     ]
     for sentence, totals, brief in lists:
         if costs := [f"{brief(name)} {case.per_step(ns)}" for name, ns in totals.items()]:
@@ -79,6 +86,20 @@ def blame(
     saving_ns = float(cost.sum()) if saving_ns is None else saving_ns
     names, places = list(by_label.index), list(by_line.index)
     return Finding(title, saving_ns, evidence, fix, names, places, start, end, cause=cause)
+
+
+def _by_module(case: Case, rows: pd.DataFrame, cost: pd.Series, by_line: pd.Series) -> pd.Series:
+    """The costliest modules, where lines cannot tell: as when one line runs the whole model."""
+    modules = case.of_op("module", rows.get("module_op", rows.op))
+    if len(by_line) > 1 or modules.isna().all():
+        return cost[:0]
+    if len(by_line):
+        file, _, line = by_line.index[0].rpartition(":")
+        on_line = (case.ops.file.isin([file]) & case.ops.line.isin([int(line)])).to_numpy(bool)
+        if case.ops.module[on_line].nunique() < 2:
+            return cost[:0]
+    folded = categoricals.rewrite(modules, lambda name: case.module_names.get(name, name))
+    return _largest(cost, folded)
 
 
 def longest(rows: pd.DataFrame) -> str:

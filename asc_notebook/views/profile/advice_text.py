@@ -9,11 +9,18 @@ from asc_notebook.analysis.rules import RULES
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted, format_share, format_us
 from asc_notebook.tables.findings import MINOR_SHARE
+from asc_notebook.tables.structure import DECODE, MIXED, PREFILL, TRAIN
 from asc_notebook.views.core.overview import ShownFinding
 from asc_notebook.views.core.plain_text import without_controls
 from asc_notebook.views.core.text_table import TextTable
 
 _WIDTH = 100
+_STEPS = {
+    TRAIN: tr("training step"),
+    PREFILL: tr("prefill step"),
+    DECODE: tr("decode step"),
+    MIXED: tr("mixed step"),
+}
 
 
 def findings(advice: pd.DataFrame, fold: bool = True) -> list[ShownFinding]:
@@ -21,13 +28,20 @@ def findings(advice: pd.DataFrame, fold: bool = True) -> list[ShownFinding]:
     rows = advice[advice.share >= MINOR_SHARE] if fold else advice
     # A cluster's advice has no times.
     spans = rows.reindex(columns=["start_ns", "end_ns"]).itertuples(index=False)
-    label, shown = tr("{rule} · up to {time} per step, {share}"), []
-    for row, span in zip(rows.itertuples(), spans, strict=True):
+    label, shown = tr("{rule} · up to {time} per {step}, {share}"), []
+    for row, span, step in zip(rows.itertuples(), spans, _steps(advice, rows), strict=True):
         time, share = format_us(row.saving_us), format_share(row.share)
-        saving = label.format(rule=row.rule, time=time, share=share)
+        saving = label.format(rule=row.rule, time=time, step=step or tr("step"), share=share)
         start_ns, end_ns = (None if pd.isna(moment) else int(moment) for moment in span)
         shown.append(ShownFinding(row.title, saving, row.evidence, row.fix, start_ns, end_ns))
     return shown
+
+
+def _steps(advice: pd.DataFrame, rows: pd.DataFrame) -> list[str]:
+    """The kind of step that each row is about, or nothing if the steps are all of one kind."""
+    if not advice.attrs.get("has_several_kinds") or "kind" not in rows:
+        return [""] * len(rows)
+    return [_STEPS.get(kind, tr("other step")) for kind in rows.kind]
 
 
 def verdict(advice: pd.DataFrame) -> str:
@@ -47,12 +61,11 @@ def folded_note(advice: pd.DataFrame, way_to_all: str) -> str:
     minor = advice[advice.share < MINOR_SHARE]
     if minor.empty:
         return ""
-    named = (
-        f"{row.rule} ({row.operators[0].partition(' [')[0][:40]})"
-        if len(row.operators)
-        else row.rule
-        for row in minor.itertuples()
-    )
+    named = []
+    for row, step in zip(minor.itertuples(), _steps(advice, minor), strict=True):
+        operator = row.operators[0].partition(" [")[0][:40] if len(row.operators) else ""
+        details = ", ".join(filter(None, (operator, step)))
+        named.append(f"{row.rule} ({details})" if details else row.rule)
     count = counted(len(minor), "finding", "findings")
     note = tr("{findings} under {share:.0%} of the step: {rules}.")
     return prose(note.format(findings=count, share=MINOR_SHARE, rules=", ".join(named)), way_to_all)

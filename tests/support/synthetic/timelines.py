@@ -16,6 +16,7 @@ _COLUMNS = {
     "output_formats": "Output Formats",
     "blocks": "Block Dim",
     "hf32": "HF32 Eligible",
+    "model": "Model ID",
 }
 
 

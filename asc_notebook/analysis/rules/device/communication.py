@@ -7,6 +7,7 @@ import pandas as pd
 
 from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.intervals import TimeSet
+from asc_notebook.analysis.profile.kv_cache import SERVING
 from asc_notebook.analysis.profile.workload import Mask, is_point_to_point
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, short, time_taken
@@ -207,6 +208,11 @@ def small_packets(case: Case) -> Iterator[Finding]:
         share=format_share(len(small) / len(rows)),
     )
     first = tr("Send fewer, larger messages: stack scalars and small tensors into one call.")
+    if case.kind in SERVING:
+        first = tr(
+            "A model that is split over ranks exchanges each token's values in every layer. Split "
+            "it over fewer ranks if it fits, or give each step more tokens."
+        )
     fix = case.fix("larger-buckets", first=first)
     cost, saving_ns = _exposed(case, small), _exposed_ns(case, small)
     yield blame(case, small, cost, title, evidence, fix, labels=_kinds(small), saving_ns=saving_ns)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.intervals import bounds, covered_ns, timed
+from asc_notebook.analysis.profile.kv_cache import SERVING
 from asc_notebook.analysis.profile.operation_names import EXCHANGE, LAYOUT_CHANGES, PRODUCTS
 from asc_notebook.analysis.roofline import bounds_of, roof_ns
 from asc_notebook.analysis.roofline.calls import busiest_pipe, pipe_ratios, recorded_pipes
@@ -18,6 +19,7 @@ from asc_notebook.analysis.rules.evidence import blame, time_taken, with_shapes
 from asc_notebook.common.messages import prose, tr, tr_count
 from asc_notebook.common.units import format_ns, format_share
 from asc_notebook.tables.findings import Finding, UncheckedError
+from asc_notebook.tables.structure import DECODE
 
 # A call's peers are the calls with the same type, shapes, module and line.
 _FEWEST_PEERS = 5
@@ -37,8 +39,9 @@ _NO_SHAPES = tr("No shapes were recorded.")
 _BUSY_SCALAR = tr("The worst keeps its scalar pipe {scalar} busy, and no other above {other}.")
 
 
-def _sizeable(rows: pd.DataFrame) -> pd.DataFrame:
+def _sizeable(case: Case, rows: pd.DataFrame) -> pd.DataFrame:
     """Leave out short kernels, conversions and exchanges, which have rules of their own."""
+    rows = case.unclaimed(rows)
     return rows[(rows.duration_ns >= SHORT_NS) & ~rows.operation.isin({*LAYOUT_CHANGES, EXCHANGE})]
 
 
@@ -68,7 +71,7 @@ def _is_scalar_bound(calls: pd.DataFrame) -> pd.Series:
 
 
 def _on_the_scalar_unit(case: Case) -> Iterator[Finding]:
-    calls = _sizeable(case.tasks)
+    calls = _sizeable(case, case.tasks)
     rows = calls[_is_scalar_bound(calls)]
     if rows.empty:
         return
@@ -90,7 +93,7 @@ def _on_the_scalar_unit(case: Case) -> Iterator[Finding]:
 
 
 def _slower_than_peers(case: Case) -> Iterator[Finding]:
-    tasks = case.tasks
+    tasks = case.unclaimed(case.tasks)
     keys = tasks[["type", "input_shapes", "input_types", "input_formats", "output_shapes"]]
     if keys.input_shapes.isna().all():
         # An operator may launch one kernel several times, on parts of different sizes.
@@ -104,6 +107,9 @@ def _slower_than_peers(case: Case) -> Iterator[Finding]:
     factor = _PEER_FACTOR_ON_CPU if case.data.on_cpu else _PEER_FACTOR
     slow = has_shapes & (peers.transform("size") >= _FEWEST_PEERS)
     slow &= ~tasks.operation.isin([EXCHANGE])
+    if case.kind in SERVING:
+        # Shapes show neither the lengths of paged sequences nor the tokens that each expert gets.
+        slow &= ~tasks.index.isin(case.in_category("attention", "moe").index)
     slow &= tasks.duration_ns >= np.maximum(factor * usual, usual + SHORT_NS)
     rows, excess = tasks[slow], (tasks.duration_ns - usual)[slow]
     if not case.matters(excess.sum()):
@@ -125,7 +131,7 @@ def _slower_than_peers(case: Case) -> Iterator[Finding]:
 
 
 def _far_from_roof(case: Case) -> Iterator[Finding]:
-    calls = _sizeable(case.costed)
+    calls = _sizeable(case, case.costed)
     calls = calls[~_is_scalar_bound(calls)]
     duration_ns = calls.duration_ns.astype("float64")
     arithmetic_ns, data_ns = roof_ns(calls, case.peaks)
@@ -157,7 +163,10 @@ def _far_from_roof(case: Case) -> Iterator[Finding]:
     first = tr("Try other shapes, and make inputs contiguous.")
     if rows.duration_ns[worst] < _BRIEF_NS:
         first = tr("Batch small calls into one, and make inputs contiguous.")
-    evidence, fix = prose(time_taken(case, rows), use, peaks), prose(first, _padding(case, rows))
+    fix = prose(first, _padding(case, rows))
+    if case.kind == DECODE:
+        fix = tr("A decode gives each kernel little work, so decode more sequences at once.")
+    evidence = prose(time_taken(case, rows), use, peaks)
     yield blame(case, rows, waste, title, evidence, fix, labels=with_shapes(rows))
 
 
@@ -182,7 +191,7 @@ def _is_mostly_wide(rows: pd.DataFrame, dtypes: pd.Series) -> bool:
 def memory_bound(case: Case) -> Iterator[Finding]:
     if case.need_tasks().empty:
         return
-    calls = _sizeable(case.costed)
+    calls = _sizeable(case, case.costed)
     bound = bounds_of(case.costed, case.peaks)
     if bound.isna().all():
         if case.backend == "npu":
@@ -215,6 +224,11 @@ def memory_bound(case: Case) -> Iterator[Finding]:
     batch = tr(
         "For the matrix products, raise the batch size so that each weight serves more rows."
     )
+    if case.kind == DECODE:
+        batch = tr(
+            "A decode reads every weight for each token, so decode more sequences at once, or "
+            "quantize the weights."
+        )
     fix = prose(fix, batch if rows.operation.isin(PRODUCTS).any() else None)
     waste = rows.duration_ns - needed
     yield blame(case, rows, waste, title, evidence, fix, labels=with_shapes(rows))
@@ -232,7 +246,7 @@ def low_cache_hit(case: Case) -> Iterator[Finding]:
         option = "--metrics L2Cache" if case.data.info["live"] else "aic_metrics=L2Cache"
         reason = tr("No L2 hit rates were recorded: record at level 1 with {option}.")
         raise UncheckedError(reason.format(option=option))
-    rows = _sizeable(tasks[ratio < _LOW_HIT_RATIO])
+    rows = _sizeable(case, tasks[ratio < _LOW_HIT_RATIO])
     if rows.empty:
         return
     waste = rows.duration_ns * pipe_ratios(rows).memory_ratio.fillna(1) * (1 - ratio[rows.index])
@@ -263,7 +277,8 @@ def block_count(case: Case) -> Iterator[Finding]:
         raise UncheckedError(reason)
     cube, vector = hardware.get("cube_cores"), hardware.get("vector_cores")
     units = {"AI_CORE": cube, "MIX_AIC": cube, "AI_VECTOR_CORE": vector, "MIX_AIV": vector}
-    calls = tasks[(tasks.duration_ns >= SHORT_NS) & ~tasks.operation.isin([EXCHANGE])]
+    calls = case.unclaimed(tasks)
+    calls = calls[(calls.duration_ns >= SHORT_NS) & ~calls.operation.isin([EXCHANGE])]
     cores = calls.core.astype(object).map(units).astype("float64")
     blocks = calls.block_count.astype("float64")
     # Blocks run in rounds of one for each core, and the last round may leave cores unused.

@@ -64,18 +64,21 @@ def fusion(case: Case) -> Iterator[Finding]:
         if len(members := runs(sequence)):
             title = tr("{name} runs as separate operators").format(name=name)
             yield _finding(case, members, title, case.fix(purpose) or _NOT_READY_MADE)
+            # A run that casts to a wider type and back loses both casts when it is fused.
+            casts = members[members.word.isin(["cast"])]
+            case.claim(_tasks_of(case, casts[casts.run.duplicated(keep=False)]))
     chain = "|".join(sorted((ELEMENTWISE | {"cast"}) & letters.keys())) or "#"
     members = runs(f"({chain}){{2,{_LONGEST_RUN}}}")
     members = members[members.run.groupby(_labels(members)).transform("nunique") >= _FEWEST_REPEATS]
     if len(members):
         first = tr("Use operators that do several steps at once, such as addcmul or lerp.")
-        fix = case.fix("compile", first=first)
+        fix = case.fix("compile", first="" if case.setup.server else first)
         yield _finding(case, members, tr("Chains of elementwise operators repeat"), fix)
 
 
 def _items(case: Case) -> pd.DataFrame:
     """What ran, in order: PyTorch's operators where kernels are linked to them, else kernels."""
-    tasks = case.tasks
+    tasks = case.unclaimed(case.tasks)
     op = forest.follow(case.tensor_op, tasks.op.to_numpy("int64"))
     if (op >= 0).any():
         linked = tasks.assign(op=op, end_ns=tasks.start_ns + tasks.duration_ns)
@@ -91,6 +94,12 @@ def _items(case: Case) -> pd.DataFrame:
             name=items.type, end_ns=items.start_ns + items.duration_ns, time_ns=items.duration_ns
         )
     return items.assign(word=categoricals.rewrite(items["name"], operation)).reset_index(drop=True)
+
+
+def _tasks_of(case: Case, items: pd.DataFrame) -> pd.DataFrame:
+    tasks = case.tasks
+    op = forest.follow(case.tensor_op, tasks.op.to_numpy("int64"))
+    return tasks[((op >= 0) & np.isin(op, items.op)) | tasks.start_ns.isin(items.start_ns.dropna())]
 
 
 def _labels(members: pd.DataFrame) -> pd.Series:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.intervals import covered_ns
+from asc_notebook.analysis.profile.kv_cache import SERVING
 from asc_notebook.analysis.profile.operation_names import EXCHANGE, LAYOUT_CHANGES, PRODUCTS
 from asc_notebook.analysis.profile.workload import LOADER, Mask
 from asc_notebook.analysis.roofline.pipes import SHORT_NS
@@ -105,7 +106,7 @@ def layout_conversion(case: Case) -> Iterator[Finding]:
         if case.data.on_cpu:
             converts |= tasks.operation.isin(["cast"]).to_numpy()
             converts &= ~case.inside(LOADER, tasks.op)
-    rows = tasks[converts]
+    rows = case.unclaimed(tasks[converts])
     share = rows.duration_ns.sum() / max(tasks.duration_ns.sum(), 1)
     if share < _LEAST_CONVERSION_SHARE:
         return
@@ -203,7 +204,9 @@ def _narrower_types(case: Case, exact: pd.DataFrame, is_mixed: bool) -> str:
     if is_mixed:
         first = tr("Most products already have 16-bit inputs. Cast these too, if accuracy allows.")
         return case.fix(*rounding, first=first)
-    return case.fix("16-bit-types", *rounding) or tr("Use mixed precision.")
+    # Autocast would convert every weight again for each token.
+    purpose = "16-bit-weights" if case.kind in SERVING else "16-bit-types"
+    return case.fix(purpose, *rounding) or tr("Use mixed precision.")
 
 
 def _computing_type(types: str) -> str | None:

@@ -24,6 +24,7 @@ from asc_notebook.analysis.rules.fixes.conditions import (
 from asc_notebook.analysis.rules.fixes.setup import Setup
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.hardware.chips import WITH_BFLOAT16, WITH_HF32
+from asc_notebook.tables.structure import DECODE, PREFILL
 
 NPU, CUDA, CPU = ("npu",), ("cuda",), ("cpu",)
 TORCH = NPU + CUDA + CPU
@@ -79,6 +80,71 @@ _IF_RECOMPILING = (
 )
 
 
+_VLLM, _SGLANG, _SOME_SERVER = (fact("server", name) for name in ("vllm", "sglang", "unknown"))
+_NO_SERVER = fact("server", None)
+_REPLAYS = fact("replays_graph", True)
+_IN_DECODE = fact("kind", DECODE)
+
+
+def _in_server(vllm: str, sglang: str, other: str, *conditions: Condition) -> tuple[Fix, ...]:
+    """A fix for each serving engine. The last is for one that the capture does not name."""
+    texts = ((vllm, _VLLM), (sglang, _SGLANG), (other, _SOME_SERVER))
+    return tuple(Fix(TORCH, text, server, *conditions) for text, server in texts)
+
+
+def _has_graphs(setup: Setup) -> bool | Proviso:
+    """A prefill is too large for the graphs that engines capture."""
+    if setup.kind == PREFILL:
+        return False
+    return _A2_OR_LATER(setup) if setup.platform == "npu" else setup.platform == "cuda"
+
+
+_FULL_GRAPH = """--compilation-config '{"cudagraph_mode": "FULL_DECODE_ONLY"}'"""
+# What to do about launches in a run that replays a graph, or whose engine can capture one.
+_GRAPH_AT_HAND = (
+    Fix(
+        NPU + CUDA,
+        tr("Attention is left outside the graphs. In vLLM, {option} takes it in.").format(
+            option=_FULL_GRAPH
+        ),
+        lambda setup: setup.server in ("vllm", "unknown"),
+        fact("launches_attention", True),
+        _IN_DECODE,
+    ),
+    *_in_server(
+        tr(
+            "Let vLLM replay graphs: leave out --enforce-eager, and have cudagraph_capture_sizes "
+            "cover the batch."
+        ),
+        tr(
+            "Let SGLang replay graphs: leave out --disable-cuda-graph, and have "
+            "--cuda-graph-max-bs cover the batch."
+        ),
+        tr("Let the serving engine replay graphs. In vLLM, leave out --enforce-eager."),
+        _NO_GRAPH,
+        _has_graphs,
+    ),
+    Fix(
+        NPU + CUDA,
+        tr(
+            "The run replays a graph already, so shorten what is left outside it, or move that "
+            "into the captured code."
+        ),
+        _REPLAYS,
+        _NO_SERVER,
+    ),
+)
+
+
+def _by_hand(*fixes: Fix) -> tuple[Fix, ...]:
+    """These fixes, but only for a run that neither replays a graph nor leaves that to an engine."""
+
+    def is_free(setup: Setup) -> bool:
+        return not setup.replays_graph and not setup.server
+
+    return tuple(Fix(fix.platforms, fix.text, *fix.conditions, is_free) for fix in fixes)
+
+
 def _compile(with_triton: str, with_torchair: str) -> tuple[Fix, ...]:
     breaks = tr(
         "The run is compiled already, so look for graph breaks with TORCH_LOGS=graph_breaks."
@@ -86,10 +152,12 @@ def _compile(with_triton: str, with_torchair: str) -> tuple[Fix, ...]:
     runs_triton = torch_version(lambda v: v in {(2, 7, 1), (2, 9, 0)}, tr("torch 2.7.1 or 2.9.0"))
     return (
         *_IF_RECOMPILING,
-        Fix(TORCH, breaks, fact("compiles", True)),
-        Fix(CUDA + CPU, with_triton, fact("gpu_is_old", False)),
-        Fix(NPU, with_triton, runs_triton, triton, _A2_OR_LATER),
-        Fix(NPU, with_torchair, chip("310P", "A2", "A3"), may_be_inference),
+        Fix(TORCH, breaks, fact("compiles", True), _NO_SERVER),
+        *_by_hand(
+            Fix(CUDA + CPU, with_triton, fact("gpu_is_old", False)),
+            Fix(NPU, with_triton, runs_triton, triton, _A2_OR_LATER),
+            Fix(NPU, with_torchair, chip("310P", "A2", "A3"), may_be_inference),
+        ),
     )
 
 
@@ -101,6 +169,26 @@ _COMPILE_MODEL = _compile(
     tr("Compile the model with torch.compile."),
     tr('For inference, compile the model through torchair, with torch.compile(backend="npu").'),
 )
+
+
+# A graph saves launches, but leaves each kernel's traffic as it is.
+_FUSE_CODE = (
+    *_COMPILE_CODE,
+    Fix(TORCH, tr("Replace that code with one fused kernel."), _REPLAYS, _NO_SERVER),
+    Fix(
+        TORCH,
+        tr("That code is the serving engine's, so look for a release or a model that fuses it."),
+        lambda setup: bool(setup.server),
+    ),
+)
+
+
+def _16_bit_weights(device: str, has_bfloat16: Condition) -> tuple[Fix, ...]:
+    text = tr("Load the model's weights in {dtype}.")
+    return (
+        Fix((device,), text.format(dtype="torch.bfloat16"), has_bfloat16),
+        Fix((device,), text.format(dtype="torch.float16")),
+    )
 
 
 def _autocast(device: str, has_bfloat16: Condition) -> tuple[Fix, ...]:
@@ -120,13 +208,30 @@ def _fused(optimizer: str, *on_cuda: Condition) -> tuple[Fix, ...]:
     return Fix(CUDA, text, *on_cuda), Fix(CPU, text, torch_since(2, 4))
 
 
+_OVERLAP_SCHEDULING = _in_server(
+    tr(
+        "Have vLLM prepare the next step while this one runs, with --async-scheduling, unless it "
+        "is on already."
+    ),
+    tr(
+        "Have SGLang prepare the next step while this one runs: do not pass "
+        "--disable-overlap-schedule."
+    ),
+    tr(
+        "Have the serving engine prepare the next step while this one runs. In vLLM, that is "
+        "--async-scheduling."
+    ),
+)
+
 # The keys are ids of purposes. For each, the best fix comes first, and later ones are offered until
 # one is sure to apply.
 FIXES: dict[str, tuple[Fix, ...]] = {
-    "compile": _COMPILE_CODE,
+    "compile": _FUSE_CODE,
+    "fewer-launches": (*_IF_RECOMPILING, *_GRAPH_AT_HAND, *_COMPILE_CODE),
     "stop-recompiling": (Fix(TORCH, _STOP_RECOMPILING),),
     "replay": (
         *_IF_RECOMPILING,
+        *_GRAPH_AT_HAND,
         Fix(
             NPU,
             tr(
@@ -137,9 +242,103 @@ FIXES: dict[str, tuple[Fix, ...]] = {
             wheel_for_cann("8.1"),
             may_be_inference,
             _NO_GRAPH,
+            _NO_SERVER,
         ),
-        Fix(CUDA, tr("Replay a step of fixed shapes with torch.cuda.CUDAGraph."), _NO_GRAPH),
+        Fix(
+            CUDA,
+            tr("Replay a step of fixed shapes with torch.cuda.CUDAGraph."),
+            _NO_GRAPH,
+            _NO_SERVER,
+        ),
         *_COMPILE_MODEL,
+    ),
+    "overlap-scheduling": _OVERLAP_SCHEDULING,
+    "read-tokens-later": (
+        *_OVERLAP_SCHEDULING,
+        Fix(
+            TORCH,
+            tr(
+                "Keep the tokens on the device, and test for the end of the text or read them only "
+                "every few steps. transformers' generate tests after each token, so this takes a "
+                "loop of your own."
+            ),
+        ),
+    ),
+    "static-cache": (
+        Fix(
+            TORCH,
+            tr(
+                "Allocate the KV cache once and write into it: with transformers, pass "
+                'cache_implementation="static" to generate.'
+            ),
+        ),
+    ),
+    "no-sorting": (
+        Fix(
+            TORCH,
+            tr(
+                "Filters such as top_p sort the whole vocabulary. Send requests without top_p and "
+                "top_k, which the model's generation_config.json may set, or with temperature=0."
+            ),
+            lambda setup: bool(setup.server),
+        ),
+        Fix(
+            TORCH,
+            tr(
+                "Take the top k logits first, and sort only those. With transformers, whose top_p "
+                "sorts them all, pass top_p=1.0 and a top_k to generate."
+            ),
+        ),
+    ),
+    "fused-top-p": (
+        Fix(
+            NPU,
+            tr("To keep top_p, filter with torch_npu.npu_top_k_top_p(logits, p, k)."),
+            chip("A2", "A3"),
+            wheel_for_cann("8.2"),
+            fact("fuses_top_p", False),
+            _NO_SERVER,
+        ),
+    ),
+    "cheaper-sampling": (
+        Fix(
+            TORCH,
+            tr("Where greedy decoding will do, send requests with temperature=0 and no logprobs."),
+            lambda setup: bool(setup.server),
+        ),
+        Fix(
+            TORCH,
+            tr(
+                "Draw from the top k logits only or, where greedy decoding will do, take their "
+                "argmax: with transformers, pass do_sample=False to generate."
+            ),
+        ),
+    ),
+    "cross-entropy": (
+        Fix(
+            NPU,
+            tr(
+                "Use the fused torch_npu.npu_cross_entropy_loss(logits, labels)[0], which takes "
+                "16-bit logits of tokens by vocabulary."
+            ),
+            chip("A2", "A3"),
+            wheel_for_cann("8.1"),
+            fact(
+                "splits_vocabulary",
+                False,
+                tr("It does not work if tensor parallelism splits the vocabulary."),
+            ),
+        ),
+        Fix(
+            CUDA,
+            tr(
+                "Use a fused cross-entropy, such as Liger Kernel's: with transformers' Trainer, "
+                "set use_liger_kernel=True."
+            ),
+            fact("gpu_is_old", False),
+            lambda setup: not setup.splits_vocabulary,
+        ),
+        *_COMPILE_CODE,
     ),
     "leave-notebook": (
         Fix(
@@ -221,6 +420,10 @@ FIXES: dict[str, tuple[Fix, ...]] = {
     ),
     "channels-last": (Fix(CUDA + CPU, tr("For convolutions, try torch.channels_last.")),),
     "16-bit-types": _autocast("npu", chip(*WITH_BFLOAT16)) + _autocast("cuda", _RECENT_GPU),
+    "16-bit-weights": (
+        *_16_bit_weights("npu", chip(*WITH_BFLOAT16)),
+        *_16_bit_weights("cuda", _RECENT_GPU),
+    ),
     "shorter-float32": (
         Fix(
             NPU,
@@ -260,11 +463,11 @@ FIXES: dict[str, tuple[Fix, ...]] = {
     "rms-norm": (
         Fix(NPU, tr("Use torch_npu.npu_rms_norm(x, weight, epsilon)[0]."), _HAS_NPU_OPERATORS),
         Fix(CUDA + CPU, tr("Use torch.nn.functional.rms_norm."), torch_since(2, 4)),
-        *_COMPILE_CODE,
+        *_FUSE_CODE,
     ),
     "rotary": (
         Fix(NPU, tr("Use torch_npu.npu_rotary_mul(x, cos, sin)."), _HAS_NPU_OPERATORS),
-        *_COMPILE_CODE,
+        *_FUSE_CODE,
     ),
     "gelu": (Fix(TORCH, tr('Use torch.nn.functional.gelu(x, approximate="tanh").')),),
     "swiglu": (
@@ -276,7 +479,7 @@ FIXES: dict[str, tuple[Fix, ...]] = {
             ),
             chip("A2", "A3"),
         ),
-        *_COMPILE_CODE,
+        *_FUSE_CODE,
     ),
     "fold-norm": (
         Fix(

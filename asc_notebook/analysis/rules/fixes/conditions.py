@@ -23,10 +23,11 @@ Condition = Callable[[Setup], bool | Proviso]
 _VERSION = re.compile(r"(\d+)\.(\d+)(?:\.(\d+))?(\.?(?:a|b|rc|dev))?(?:\.post(\d+))?")
 # torch_npu is released for several versions of torch at once, and each release is for one CANN.
 # For each CANN and torch, this is the `.postN` of the first wheel. From _LATER_TORCH on, every
-# wheel is recent enough.
+# other wheel is recent enough.
 _FIRST_WHEELS = {
     "8.0": {(2, 1, 0): 10, (2, 3, 1): 4, (2, 4, 0): 2},
     "8.1": {(2, 1, 0): 12, (2, 3, 1): 6, (2, 4, 0): 4},
+    "8.2": {(2, 1, 0): 13, (2, 5, 1): 1},
 }
 _LATER_TORCH = (2, 5, 1)
 
@@ -69,7 +70,7 @@ def chip(*series: str) -> Condition:
     return check
 
 
-def wheel_for_cann(release: Literal["8.0", "8.1"]) -> Condition:
+def wheel_for_cann(release: Literal["8.0", "8.1", "8.2"]) -> Condition:
     """torch_npu is the one that was released for this CANN, or a later one."""
 
     def check(setup: Setup) -> bool | Proviso:
@@ -95,7 +96,7 @@ def torch_since(major: int, minor: int) -> Condition:
     return torch_version(lambda torch: torch >= (major, minor), need)
 
 
-def fact(name: str, wanted: bool, proviso: str | None = None) -> Condition:
+def fact(name: str, wanted: object, proviso: str | None = None) -> Condition:
     """A field of Setup has this value. Without a proviso, an unknown value rules the fix out."""
 
     def check(setup: Setup) -> bool | Proviso:

@@ -7,19 +7,31 @@ from typing import Any
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
+from asc_notebook.analysis.profile.graph_mode import REGION, recompilations
+from asc_notebook.analysis.profile.kv_cache import SERVING
 from asc_notebook.analysis.profile.workload import COMPILING_RANGE, LOADER, Workload
+from asc_notebook.analysis.structure.categories import Role, meaning_of
 from asc_notebook.hardware import chips
+from asc_notebook.tables.capture import GRAPH_LAUNCH
 from asc_notebook.tables.schema import Category
+from asc_notebook.tables.structure import TRAIN
 
 _BEFORE_VOLTA = re.compile(r"\b([KMP]\d{1,4}|GTX (9|10)\d0|TITAN Xp?)\b")
 _BEFORE_AMPERE = re.compile(rf"{_BEFORE_VOLTA.pattern}|\b(V100S?|T4|GTX|TITAN|RTX 20\d0|Quadro)\b")
 _RECENT_GPU = re.compile(r"\b(G?[ABH][1-8]0+G?|L(4|20|40S?)|RTX ([345]0\d0|A\d+)|MI[23]\d\d)")
-_GRAPH_LAUNCH = r"aclmdlRIExecute|(cuda|cu|hip)GraphLaunch"
-_REGION, _LOOKUP = "Torch-Compiled Region", "TorchDynamo Cache Lookup"
-_COMPILED = rf"{_REGION}|{_LOOKUP}|CompiledFunction|{COMPILING_RANGE}"
+_LOOKUP = "TorchDynamo Cache Lookup"
+_COMPILED = rf"{REGION}|{_LOOKUP}|CompiledFunction|{COMPILING_RANGE}"
 _INDUCTOR_KERNEL = r"^triton_(poi|red|per|tem|unk)_"
 _MINDSPORE_KERNEL = r"^(Default|Gradients|recompute_Default)/|^Kernel::KernelLaunch::"
 _BACKWARD_KERNEL = r"Grad|Backward|Backprop"
+# The signs of each serving engine among names. SGLang borrows kernels from vLLM, so it comes first.
+_SERVERS = {
+    "sglang": r"^step\[[A-Z_]+ bs=|^(void )?sgl(ang|_kernel)(::|/)|/sglang/",
+    "vllm": r"^execute_(\d+_)?context_|^(void )?(vllm|_C_cache_ops|_C_ascend)::"
+    r"|(^|/)vllm(_ascend)?/|^(prepare input|sample_token)$",
+    # A paged cache shows that some engine serves the model, but not which.
+    "unknown": r"(?i)(reshape|concat)_?and_?cache|scatter_?pa_?kv_?cache|paged_?attention",
+}
 
 
 @dataclass(frozen=True)
@@ -48,6 +60,14 @@ class Setup:
     # Whether compiled functions run eagerly, as they do after too many recompilations.
     misses_compiled: bool = False
     replays_graph: bool | None = None
+    # The kind of the steps that the advice is about, and the key in _SERVERS of what serves them.
+    kind: str | None = None
+    server: str | None = None
+    # Whether these steps replay graphs that leave out attention, as piecewise ones do.
+    launches_attention: bool = False
+    fuses_top_p: bool = False
+    # Whether each rank holds only a part of the vocabulary.
+    splits_vocabulary: bool | None = None
     scales_gradients: bool = False
     pins_memory: bool | None = None
     # Whether TASK_QUEUE_ENABLE is 2, and whether CPU_AFFINITY_CONF binds threads to cores.
@@ -66,7 +86,7 @@ def setup_of(work: Workload) -> Setup:
     versions, settings = info["versions"], info.get("settings") or {}
     variables = info["metadata"].get("ENV_VARIABLES")
     allocator = variables.get("PYTORCH_NPU_ALLOC_CONF") if isinstance(variables, dict) else None
-    series, trains, pipelined = _series(work), _trains(work), _is_pipelined(info)
+    series, trains, pipelined = _series(work), _trains(work), _is_parallel(info, "pipeline")
     # Files of release 0.1.0 have no settings. There, a missing task queue shows a notebook.
     has_no_queue = info["live"] and not (work.data.events.category == Category.ENQUEUE).any()
     # The workspace has an allocator of its own only at level 2.
@@ -88,7 +108,12 @@ def setup_of(work: Workload) -> Setup:
         or _mentions(work.data.kernels["name"], _INDUCTOR_KERNEL),
         recompiles=_recompiles(work),
         misses_compiled=_misses_compiled(work),
-        replays_graph=_calls(work, _GRAPH_LAUNCH),
+        replays_graph=_replays_graph(work),
+        kind=work.kind,
+        server=None if work.kind == TRAIN else _server(work),
+        launches_attention=_launches_attention(work),
+        fuses_top_p=_mentions(work.data.kernels["name"], "TopKTopP"),
+        splits_vocabulary=_splits_vocabulary(work),
         scales_gradients=bool(work.named("aten::_amp_").any()),
         pins_memory=_pins_memory(work),
         queue_at_level_2=_is_set(settings, "TASK_QUEUE_ENABLE", "2", bool(has_workspace) or None),
@@ -137,6 +162,8 @@ def _gpu_is_recent(name: str) -> bool | None:
 
 
 def _trains(work: Workload) -> bool | None:
+    if work.kind in SERVING:
+        return False
     has_phase = work.ops.phase.isin(["backward", "optimizer"]).any()
     has_range = work.named(r"autograd::engine|Optimizer\.step").any()
     if has_phase or has_range or _mentions(work.data.kernels["name"], _BACKWARD_KERNEL):
@@ -144,25 +171,52 @@ def _trains(work: Workload) -> bool | None:
     return False if work.named("aten::").any() else None
 
 
-def _is_pipelined(info: dict[str, Any]) -> bool | None:
+def _is_parallel(info: dict[str, Any], way: str) -> bool | None:
+    """Whether the model is split in this way, which is `pipeline` or `tensor`."""
     layout = info["metadata"].get("distributed_args")
-    stages = layout.get("pipeline_model_parallel_size") if isinstance(layout, dict) else None
-    return stages > 1 if isinstance(stages, int) else None
+    parts = layout.get(f"{way}_model_parallel_size") if isinstance(layout, dict) else None
+    return parts > 1 if isinstance(parts, int) else None
+
+
+def _splits_vocabulary(work: Workload) -> bool | None:
+    return _is_parallel(work.data.info, "tensor") if len(work.data.collectives) else False
+
+
+def _replays_graph(work: Workload) -> bool | None:
+    replayed = work.data.kernels.replayed.dropna()
+    by_calls = True if replayed.any() else _calls(work, GRAPH_LAUNCH)
+    return False if by_calls is None and len(replayed) else by_calls
+
+
+def _launches_attention(work: Workload) -> bool:
+    if not work.data.kernels.replayed.any():
+        return False
+    tasks = work.tasks
+    mixes = categoricals.where(tasks.type, lambda name: meaning_of(name).role == Role.MIXER)
+    attention = tasks.replayed[mixes].dropna()
+    time_ns = tasks.duration_ns[attention.index]
+    return bool(tasks.replayed.any() and 2 * time_ns[~attention].sum() > time_ns.sum())
+
+
+def _server(work: Workload) -> str | None:
+    data = work.data
+    names = pd.Series([*data.events["name"].cat.categories, *data.kernels["name"].unique()])
+    return next((server for server, sign in _SERVERS.items() if _mentions(names, sign)), None)
 
 
 def _recompiles(work: Workload) -> bool:
-    """In `compile_id=0/2`, the 2 counts a frame's earlier compilations. Old torch gives no id."""
+    """Old torch gives its compilations no ids, so there only those of several steps show it."""
     ranges = work.outermost(work.named(COMPILING_RANGE))
     if not len(ranges):
         return False
-    if work.named(r".*compile_id=").any():
-        return bool(work.named(r".*compile_id=\d+/[1-9]").any())
-    return work.ops.step.iloc[ranges].nunique() > 1
+    if len(recompilations(work)):
+        return True
+    return not work.named(r".*compile_id=").any() and work.ops.step.iloc[ranges].nunique() > 1
 
 
 def _misses_compiled(work: Workload) -> bool:
     """Whether some look-ups of compiled code led neither to that code nor to the compiler."""
-    lookups, regions = (int(work.named(name).sum()) for name in (_LOOKUP, _REGION))
+    lookups, regions = (int(work.named(name).sum()) for name in (_LOOKUP, REGION))
     if work.named("CompiledFunction").any() and not regions:
         return False
     return lookups > regions + len(work.outermost(work.named(COMPILING_RANGE)))

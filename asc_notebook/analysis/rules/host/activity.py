@@ -4,10 +4,21 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import forest
+from asc_notebook.algorithms.forest import Integers
 from asc_notebook.algorithms.intervals import LATEST, TimeSet, bounds
 from asc_notebook.algorithms.nesting import Nesting
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.tables.schema import STEP_RANGE, TEXT
+
+
+def within_model(case: Case, op: Integers) -> Integers:
+    """Keep the operators whose module also ran the Python before them, and give -1 for the rest.
+
+    What comes before the model's first operator is its caller's.
+    """
+    earlier = np.maximum(op - 1, -1)
+    same_step = case.of_op("step", earlier).eq(case.of_op("step", op)).fillna(False)
+    return np.where(same_step & case.of_op("module", earlier).notna(), op, -1)
 
 
 def host_activity(case: Case, idle: TimeSet) -> pd.DataFrame:
@@ -39,4 +50,5 @@ def host_activity(case: Case, idle: TimeSet) -> pd.DataFrame:
     op = np.where(ends_range, around, np.append(calls.op, -1)[following])
     names = case.of_op("name", around).astype(TEXT)
     gaps = pd.DataFrame({"name": names, "op": op, "start_ns": first, "duration_ns": last - first})
+    gaps["module_op"], calls["module_op"] = within_model(case, op), calls.op
     return pd.concat([calls[list(gaps)], gaps], ignore_index=True) if len(calls) else gaps

@@ -13,11 +13,13 @@ from asc_notebook.analysis.roofline.pipes import SHORT_NS
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, short
 from asc_notebook.analysis.rules.host.activity import host_activity
+from asc_notebook.analysis.rules.host.graphs import left_to_the_host
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import format_ns, format_share
 from asc_notebook.tables.findings import MINOR_SHARE, Finding
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.tables.schema import Category, as_text
+from asc_notebook.tables.structure import DECODE
 
 _FEWEST_SMALL, _LEAST_SMALL_SHARE = 30, 0.3
 # One launch costs the host about this much. The rest of a longer gap has another cause.
@@ -26,12 +28,20 @@ _LAUNCH_NS = 20_000
 _SUSPECTED_COLLECTION_NS = 200_000_000
 # No launch takes this long.
 _STALL_NS = 20_000_000
+_MORE_SEQUENCES = tr("Decode more sequences at once, since a step's launches then serve them all.")
 
 
 def small_kernels(case: Case) -> Iterator[Finding]:
+    yield from _small_launches(case)
+    yield from _small_replays(case)
+
+
+def _small_launches(case: Case) -> Iterator[Finding]:
     tasks = timed(case.need_tasks())
     if case.data.on_cpu:
-        tasks = tasks[~case.inside(LOADER, tasks.op)]
+        tasks = case.unclaimed(tasks[~case.inside(LOADER, tasks.op)])
+    # A replayed kernel has no launch of its own.
+    tasks = tasks[~tasks.replayed.fillna(False).to_numpy(bool)]
     small = tasks[tasks.duration_ns < SHORT_NS]
     if len(small) < max(_FEWEST_SMALL * case.step_count, _LEAST_SMALL_SHARE * len(tasks)):
         return
@@ -56,9 +66,64 @@ def small_kernels(case: Case) -> Iterator[Finding]:
     share = format_share(len(small) / len(tasks))
     evidence = prose(sentence.format(counted=counted, share=share, time=format_ns(SHORT_NS)), idles)
     first = tr("Replace loops over small tensors with one call, or raise the batch size.")
-    fix, saving_ns = case.fix("compile", first=first), case.idle.take(times)
+    if case.kind == DECODE or case.setup.server:
+        first = _MORE_SEQUENCES
+    fix, saving_ns = case.fix("fewer-launches", first=first), case.idle.take(times)
+    evidence = prose(evidence, left_to_the_host(case))
     labels = case.of_op("name", small.op).fillna(small.type)
     yield blame(case, small, cost, title, evidence, fix, labels=labels, saving_ns=saving_ns)
+
+
+def _pauses_in_graphs(case: Case) -> pd.DataFrame:
+    """The brief pauses between two replayed kernels, which are the device's and not the host's.
+
+    Each has the `name` of the kernel that it comes before.
+    """
+    kernels = case.data.kernels
+    kernels = timed(kernels[["name", "type", "start_ns", "duration_ns", "replayed"]])
+    kernels = kernels[kernels.replayed.fillna(False).to_numpy(bool)]
+    busy, starts = TimeSet.of(kernels), kernels.start_ns.to_numpy("int64")
+    start, end = busy.end[:-1], busy.start[1:]
+    following = kernels.iloc[np.searchsorted(starts, end)]
+    names = following.type.fillna(following["name"]).array
+    pauses = pd.DataFrame({"name": names, "start_ns": start, "duration_ns": end - start, "op": -1})
+    return pauses[(end - start <= _LAUNCH_NS) & (case.idle.busy.within(start, end) == 0)]
+
+
+def _small_replays(case: Case) -> Iterator[Finding]:
+    pauses = _pauses_in_graphs(case)
+    times, cost = TimeSet.of(pauses), case.idle.left.during(pauses)
+    if not case.matters(case.idle.during(times)):
+        return
+    title = tr("The {device} pauses between the kernels of a graph").format(device=case.device)
+    evidence = tr(
+        "It does so in {pauses} per step, of {mean} on average. The host launches none of those "
+        "kernels."
+    ).format(
+        pauses=case.counted(int(np.count_nonzero(cost)), "place", "places"),
+        mean=format_ns(cost[cost > 0].mean()),
+    )
+    fix = tr("Run fewer kernels by fusing them, or give each more work with a larger batch.")
+    saving_ns = case.idle.take(times, pauses)
+    yield blame(case, pauses, cost, title, evidence, fix, saving_ns=saving_ns)
+
+
+def host_bound_decode(case: Case) -> Iterator[Finding]:
+    """Blame a decode's remaining idle time, for which the general fixes are of no use."""
+    if case.kind != DECODE or not case.idle.on_device:
+        return
+    pauses = TimeSet.of(_pauses_in_graphs(case))
+    times, saving_ns = case.idle.left - pauses, case.idle.left_ns - case.idle.during(pauses)
+    if case.share(saving_ns) < MINOR_SHARE:
+        return
+    title = tr("The host holds up the decode: the {device} waits for its work")
+    title = title.format(device=case.device)
+    # A graph needs fixed shapes, which a cache that grows does not have.
+    cache = ["static-cache"] if len(case.cache_copies) and not case.setup.replays_graph else []
+    purposes = (*cache, "replay", "overlap-scheduling", "leave-notebook", "bind-cores")
+    finding = _idle_finding(case, times, saving_ns, title, _MORE_SEQUENCES, purposes)
+    case.idle.take(times)
+    yield finding
 
 
 def host_bound(case: Case) -> Iterator[Finding]:
@@ -66,9 +131,20 @@ def host_bound(case: Case) -> Iterator[Finding]:
     if not case.idle.on_device:
         case.need_tasks()
         return
-    saving_ns, left = case.idle.left_ns, case.idle.left
-    if case.share(saving_ns) < MINOR_SHARE:
+    if case.kind == DECODE or case.share(case.idle.left_ns) < MINOR_SHARE:
         return
+    title = tr("The {device} waits for the host to launch work").format(device=case.device)
+    first = tr("Give each launch more work with a larger batch, or take Python out of the step.")
+    if case.setup.server:
+        first = tr("Give each step more tokens, by sending more requests at once.")
+    purposes = ("leave-notebook", "task-queue", "bind-cores", "overlap-scheduling", "replay")
+    yield _idle_finding(case, case.idle.left, case.idle.left_ns, title, first, purposes)
+
+
+def _idle_finding(
+    case: Case, left: TimeSet, saving_ns: int, title: str, first: str, purposes: tuple[str, ...]
+) -> Finding:
+    """Say what the host did in these times. The fix is `first`, and those for the purposes."""
     sentence = tr("The {device} is idle for {total} per step.")
     if saving_ns < case.idle.total_ns * 0.995:
         sentence = tr(
@@ -76,9 +152,9 @@ def host_bound(case: Case) -> Iterator[Finding]:
         )
     total, rest = case.per_step(case.idle.total_ns), case.per_step(saving_ns)
     evidence = sentence.format(device=case.device, total=total, rest=rest)
-    hint = ""
+    evidence, hint = prose(evidence, left_to_the_host(case)), ""
     if timed(case.ops).empty:
-        rows = _gaps_before_kernels(case)
+        rows = _gaps_before_kernels(case, left)
         lack = tr(
             "The capture has no host operators to blame: record with the CPU activity, and keep "
             "trace_view.json or the database."
@@ -92,19 +168,18 @@ def host_bound(case: Case) -> Iterator[Finding]:
         if case.ops.line.isna().all() and not info["options"].get("lines"):
             evidence = prose(evidence, tr("No lines were recorded."), remedy("lines", info))
     cost = left.during(rows) * min(saving_ns / max(left.total_ns, 1), 1)
-    title = tr("The {device} waits for the host to launch work").format(device=case.device)
-    finding = blame(case, rows, cost, title, evidence, _host_fix(case), saving_ns=saving_ns)
+    fix = _host_fix(case, left, first, purposes)
+    finding = blame(case, rows, cost, title, evidence, fix, saving_ns=saving_ns)
     if len(left.start):
         gap = int(np.argmax(left.end - left.start))
         start, end = int(left.start[gap]), int(left.end[gap])
         evidence = prose(finding.evidence, _longest_gap(case, start, end), hint)
         finding = replace(finding, evidence=evidence, start_ns=start, end_ns=end)
-    yield finding
+    return finding
 
 
-def _host_fix(case: Case) -> str:
-    first = tr("Give each launch more work with a larger batch, or take Python out of the step.")
-    gaps_ns = case.idle.left.end - case.idle.left.start
+def _host_fix(case: Case, left: TimeSet, first: str, purposes: tuple[str, ...]) -> str:
+    gaps_ns = left.end - left.start
     if 2 * gaps_ns[gaps_ns >= _STALL_NS].sum() > gaps_ns.sum():
         first = tr(
             "Most of it is in gaps of over {time}. If those are first calls, warm up; otherwise "
@@ -112,12 +187,12 @@ def _host_fix(case: Case) -> str:
         ).format(time=format_ns(_STALL_NS))
     lines = tr("Recording lines slows the host too; confirm the gain without it.")
     last = lines if case.data.info["options"].get("lines") else ""
-    return case.fix("leave-notebook", "task-queue", "bind-cores", "replay", first=first, last=last)
+    return case.fix(*purposes, first=first, last=last)
 
 
-def _gaps_before_kernels(case: Case) -> pd.DataFrame:
+def _gaps_before_kernels(case: Case, left: TimeSet) -> pd.DataFrame:
     """A row for each idle stretch, named for the kernel that ends it."""
-    left, kernels = case.idle.left, timed(case.data.kernels)
+    kernels = timed(case.data.kernels)
     following = np.searchsorted(kernels.start_ns.to_numpy("int64"), left.end)
     following[following == len(kernels)] = -1
     names = forest.take(kernels.type.fillna(kernels["name"]), following)

@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.intervals import LATEST, TimeSet, covered_ns, timed
+from asc_notebook.analysis.profile.graph_mode import recompilations
 from asc_notebook.analysis.profile.workload import COMPILING_RANGE, LOADER
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, longest
-from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.messages import prose, tr, tr_count
+from asc_notebook.common.units import format_ns
 from asc_notebook.tables.findings import Finding, UncheckedError
 from asc_notebook.tables.schema import Category
 
@@ -158,4 +161,16 @@ def compilation(case: Case) -> Iterator[Finding]:
         first = prose(fix, tr("Warm up with every shape before measuring."))
         fix = case.fix("prebuilt-kernels", "public-layouts", first=first)
     parts = [part for part in (calls, ranges) if len(part)] or [calls]
-    yield from _pause(case, pd.concat(parts, ignore_index=True), title, fix, cause)
+    for finding in _pause(case, pd.concat(parts, ignore_index=True), title, fix, cause):
+        yield replace(finding, evidence=prose(_recompiled(case), finding.evidence))
+
+
+def _recompiled(case: Case) -> str | None:
+    calls = case.calls(recompilations(case))
+    sentence = tr_count(
+        "{count:,} recompilation takes {time} in all.",
+        "{count:,} recompilations take {time} in all.",
+        len(calls),
+    )
+    time = format_ns(calls.duration_ns.sum())
+    return sentence.format(count=len(calls), time=time) if len(calls) else None

@@ -8,14 +8,18 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
-from asc_notebook.algorithms.intervals import TimeSet
+from asc_notebook.algorithms.forest import Integers
+from asc_notebook.algorithms.intervals import TimeSet, bounds, timed
 from asc_notebook.analysis.profile.workload import COMPILING_RANGE
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, longest, short
+from asc_notebook.analysis.rules.host.activity import within_model
+from asc_notebook.analysis.rules.host.graphs import left_to_the_host
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.tables.findings import Finding
 from asc_notebook.tables.schema import Category
 from asc_notebook.tables.source_text import code_of, without_folder
+from asc_notebook.tables.structure import DECODE
 
 # A line must cost this share of a step, since any line may lose its core for a moment.
 _NOTABLE_LINE = 0.02
@@ -42,6 +46,9 @@ def python_code(case: Case) -> Iterator[Finding]:
     rows = rows[~_is_pytorchs_own(case, rows["name"])]
     # On the CPU, a wait for a collective is a pause too, and has a rule of its own.
     collectives = TimeSet.of(case.collectives)
+    if case.kind == DECODE and case.idle.on_device:
+        # The Python of a line that runs the model is what `host-bound-decode` is about.
+        rows = rows[~rows["name"].isin(_library_lines(case))]
     cost = pd.Series((case.idle.left - collectives).during(rows), rows.index)
     rows = rows[cost.groupby(rows["name"]).transform("sum").map(case.share) >= _NOTABLE_LINE]
     times = TimeSet.of(rows) - collectives
@@ -60,9 +67,19 @@ def python_code(case: Case) -> Iterator[Finding]:
     ).format(saving=case.per_step(saving_ns), pauses=counted, longest=longest(rows))
     # A pause belongs to a line, and has no operator to name.
     rows = rows.assign(name=None)
+    if activity == "library":
+        evidence = prose(evidence, left_to_the_host(case))
+        rows["module_op"] = within_model(case, _next_operator(case, rows))
     yield blame(
         case, rows, cost, title, evidence, fix, saving_ns=saving_ns, lines=lines, cause=cause
     )
+
+
+def _next_operator(case: Case, pauses: pd.DataFrame) -> Integers:
+    """Python prepares the next call, so that call's module is the nearest one known."""
+    calls = timed(case.calls(case.outermost(case.tensor_op >= 0))).sort_values("start_ns")
+    following = np.searchsorted(bounds(calls)[0], bounds(pauses)[1])
+    return np.append(calls.op.to_numpy("int64"), -1)[following]
 
 
 def _is_pytorchs_own(case: Case, lines: pd.Series) -> pd.Series:
@@ -79,10 +96,15 @@ def _is_pytorchs_own(case: Case, lines: pd.Series) -> pd.Series:
     return (lines.isin(optimizing) & ~lines.isin(others)) | lines.isin(compiling) | backward
 
 
+def _library_lines(case: Case) -> pd.Index:
+    calls = case.lines(case.tasks.op).value_counts()
+    return calls.index[calls >= _MANY_CALLS * case.step_count]
+
+
 def _activity(case: Case, line: str, paused_ns: int) -> _Activity:
-    calls = (case.lines(case.tasks.op) == line).sum()
-    if calls >= _MANY_CALLS * case.step_count:
+    if line in _library_lines(case):
         return "library"
+    calls = (case.lines(case.tasks.op) == line).sum()
     # A line with operators may have slept inside those, as it does to wait for the device.
     for wait in [] if calls else case.data.info.get("waits", []):
         if wait["line"] == line and 2 * wait["waited_ns"] > paused_ns:

@@ -15,6 +15,7 @@ from asc_notebook.analysis.rules.evidence import blame, longest
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.tables.findings import Finding, UncheckedError
 from asc_notebook.tables.schema import STEP_RANGE, Category
+from asc_notebook.tables.structure import DECODE, MIXED
 
 _WAITING_CALL = (
     r"aclrtSynchronize|(cu|cuda|hip)(Stream|Device|Event|Ctx)Synchronize"
@@ -30,7 +31,7 @@ _MOVING_OP = r"aten::to$|aten::_to_copy"
 # Without its calls into CANN, a quicker operator is taken not to have waited.
 _LEAST_WAIT_NS = 50_000
 # The kinds of stall.
-_COPY, _WAIT, _FALLBACK = "copy", "wait", "fallback"
+_COPY, _WAIT, _FALLBACK, TOKEN = "copy", "wait", "fallback", "token"
 
 
 def host_device_copies(case: Case) -> Iterator[Finding]:
@@ -38,6 +39,7 @@ def host_device_copies(case: Case) -> Iterator[Finding]:
     copies = stalls[stalls.kind == _COPY]
     # An asynchronous copy holds up no host thread, but the kernels that need its data.
     transfers = _transfers(case)
+    transfers = transfers[~transfers.op.isin(stalls.op[(stalls.kind == TOKEN) & (stalls.op >= 0)])]
     reach = _reach(case, copies)
     times = TimeSet(*reach) | TimeSet.of(transfers)
     if not case.matters(case.idle.during(times)):
@@ -76,15 +78,27 @@ def _copy_fix(case: Case) -> str:
 
 
 def synchronization(case: Case) -> Iterator[Finding]:
+    title = tr("The host stops to wait for the {device}").format(device=case.device)
+    first = tr(
+        "Keep values on the device, without .item(), print(tensor), `if tensor:` or synchronize() "
+        "in the step."
+    )
+    last = tr("Replace nonzero() and boolean indexing with torch.where.")
+    fix = case.fix("overlap-scheduling") or case.fix("read-less-often", first=first, last=last)
+    cause = tr("Most of the delay comes while the host catches up after waiting for the device.")
+    yield from waiting(case, _WAIT, title, fix, cause)
+
+
+def waiting(case: Case, kind: str, title: str, fix: str, cause: str) -> Iterator[Finding]:
+    """Blame the idle time that follows the stalls of this kind."""
     stalls = _stalls(case)
-    waits = stalls[stalls.kind == _WAIT]
+    waits = stalls[stalls.kind == kind]
     reach = _reach(case, waits)
     times = TimeSet(*reach)
     if not case.matters(case.idle.during(times)):
         return
     cost = case.idle.left.within(*reach)
     saving_ns = case.idle.take(times, held_up(waits, *reach))
-    title = tr("The host stops to wait for the {device}").format(device=case.device)
     evidence = tr(
         "The host is blocked for {time} in {calls} per step, and the {device} then idles for "
         "{saving} that the host could have worked ahead."
@@ -94,13 +108,6 @@ def synchronization(case: Case) -> Iterator[Finding]:
         device=case.device,
         saving=case.per_step(saving_ns),
     )
-    first = tr(
-        "Keep values on the device, without .item(), print(tensor), `if tensor:` or synchronize() "
-        "in the step."
-    )
-    last = tr("Replace nonzero() and boolean indexing with torch.where.")
-    fix = case.fix("read-less-often", first=first, last=last)
-    cause = tr("Most of the delay comes while the host catches up after waiting for the device.")
     yield blame(case, waits, cost, title, evidence, fix, saving_ns=saving_ns, cause=cause)
 
 
@@ -118,13 +125,17 @@ def held_up_by_fallbacks(case: Case, calls: pd.DataFrame) -> tuple[Integers, Int
     return _reach(case, calls.assign(until_ns=calls.op.map(until_ns)))
 
 
+def has_host_timeline(case: Case) -> bool:
+    return not (case.api.empty and timed(case.ops).empty)
+
+
 def _stalls(case: Case) -> pd.DataFrame:
     """A row for each time that a launching thread was blocked, in order.
 
     `kind` says why it was blocked, and `until_ns` is when the next stall begins.
     """
     case.need_tasks()
-    if case.api.empty and timed(case.ops).empty:
+    if not has_host_timeline(case):
         reason = tr(
             "The capture has no host timeline: record with the CPU activity, and keep "
             "trace_view.json or the database."
@@ -151,7 +162,34 @@ def _stalls(case: Case) -> pd.DataFrame:
     stalls = timed(pd.concat([named, bare], ignore_index=True) if len(bare) else named)
     stalls = stalls.sort_values("start_ns", ignore_index=True)
     start, end = bounds(stalls)
-    return stalls.assign(until_ns=np.maximum(np.append(start[1:], LATEST)[: len(start)], end))
+    return stalls.assign(
+        kind=stalls.kind.mask(_read_tokens(case, stalls), TOKEN),
+        until_ns=np.maximum(np.append(start[1:], LATEST)[: len(start)], end),
+    )
+
+
+def _read_tokens(case: Case, stalls: pd.DataFrame) -> Mask:
+    """Which stalls of a decode wait for its tokens, provided that most steps have one.
+
+    A wait inside the model, such as that for an expert's share of the tokens, is none of them.
+    """
+    if case.kind not in (DECODE, MIXED) or stalls.empty:
+        return np.zeros(len(stalls), dtype=bool)
+    start = bounds(stalls)[0]
+    is_read = (stalls.kind == _WAIT).to_numpy(copy=True)
+    # Ascend records no direction, but the first copy after the sampler's launch brings its choice.
+    choices = case.of_op("start_ns", case.in_category("sampling").op).dropna()
+    following = np.searchsorted(start, choices.to_numpy("int64"), side="right")
+    is_first = np.isin(np.arange(len(start)), following)
+    is_read |= is_first & (stalls.kind == _COPY).to_numpy() & ~_sends_to_device(case, stalls)
+    is_read &= case.of_op("layer", stalls.op.astype("int64")).isna().to_numpy()
+    steps = np.searchsorted(np.sort(bounds(timed(case.steps))[0]), start[is_read], side="right")
+    return is_read & (2 * len(np.unique(steps)) > case.step_count)
+
+
+def _sends_to_device(case: Case, stalls: pd.DataFrame) -> Mask:
+    transfers = _transfers(case)
+    return stalls.op.isin(transfers.op[transfers["name"].str.contains("HtoD")]).to_numpy(bool)
 
 
 def _is_our_own(case: Case, calls: pd.DataFrame) -> Mask:

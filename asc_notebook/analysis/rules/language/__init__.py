@@ -1,0 +1,1 @@
+"""Rules for language models: their loss, their cache and their choice of tokens."""

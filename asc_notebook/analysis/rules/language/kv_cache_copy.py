@@ -1,0 +1,47 @@
+"""A KV cache that is copied whole whenever it gains a token."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from asc_notebook.algorithms.intervals import TimeSet, covered_ns
+from asc_notebook.analysis.rules.case import Case
+from asc_notebook.analysis.rules.evidence import blame, time_taken
+from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.units import format_bytes
+from asc_notebook.tables.findings import Finding
+from asc_notebook.tables.structure import DECODE
+
+
+def kv_cache_copy(case: Case) -> Iterator[Finding]:
+    tasks, copies = case.need_tasks(), case.cache_copies
+    if copies.empty:
+        cats = tasks[tasks.operation.isin(["cat"])]
+        shapes = cats.input_shapes.fillna(case.of_op("input_shapes", cats.op))
+        if case.kind == DECODE and len(cats) and not shapes.str.contains(r"\d", na=False).any():
+            raise case.lacks(tr("No shapes were recorded."), "shapes")
+        return
+    if (copies.op >= 0).all():
+        owner = case.owner(np.isin(np.arange(len(case.ops)), copies.op))
+        rows = tasks[np.append(owner, -1)[tasks.op] >= 0]
+    else:
+        rows = tasks[tasks.operation.isin(["cat"]) & tasks.start_ns.isin(copies.start_ns)]
+    if rows.empty:
+        return
+    case.claim(rows)
+    if case.data.on_cpu:
+        case.idle.take(TimeSet.of(rows))
+    lengths = tr("The cache grows from {first:,} to {last:,} positions.")
+    lengths = lengths.format(first=copies.old.min(), last=(copies.old + copies.new).max())
+    moved = None
+    if copies.old_bytes.notna().all():
+        moved = tr("A step copies {old} to add {new}, and more the longer the text gets.").format(
+            old=format_bytes(copies.old_bytes.sum() / case.step_count),
+            new=format_bytes(copies.new_bytes.sum() / case.step_count),
+        )
+    title = tr("The KV cache is copied as it grows")
+    evidence = prose(time_taken(case, rows), lengths, moved)
+    last = tr("Keep it no longer than needed, since attention may then read all of it.")
+    fix, labels = case.fix("static-cache", last=last), case.labels(rows)
+    cost, saving_ns = rows.duration_ns, covered_ns(rows)
+    yield blame(case, rows, cost, title, evidence, fix, labels=labels, saving_ns=saving_ns)
