@@ -212,7 +212,8 @@ class AttentionLayers:
                 cut = cut_at(after[inner], first[inner + 1])
                 lead, tail = first[inner + 1] - cut, cut - after[inner]
                 # The first layer begins, and the last ends, at the same mark as the others do.
-                by_mark = marks.last(first, _usual(marks.between(cut, first[inner + 1])) - 1)
+                count = _usual(marks.between(cut, first[inner + 1]))
+                by_mark = marks.last(first, count - 1) if count else first - _usual(lead)
                 fits = (by_mark >= earliest) & (first - by_mark <= lead.max() + _EXTRA_CALLS)
                 begin[own] = np.where(fits, by_mark, first - _usual(lead))[own]
                 by_mark = marks.next(after, _usual(marks.between(after[inner], cut)))

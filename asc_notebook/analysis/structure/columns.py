@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from asc_notebook.algorithms.forest import Integers, as_labels, follow
-from asc_notebook.analysis.structure.categories import GENERIC
+from asc_notebook.algorithms.forest import Integers, as_labels, follow, positions
+from asc_notebook.analysis.structure.categories import GENERIC, meaning_of
 from asc_notebook.analysis.structure.sequence import (
     BACKWARD,
     OPTIMIZER,
     CallSequence,
     Landmarks,
+    Meanings,
     among,
 )
 from asc_notebook.tables.profile_data import ProfileData
@@ -33,6 +34,10 @@ def with_columns(data: ProfileData, calls: CallSequence, op_layer: Integers) -> 
         return data
     kernels = data.kernels
     code = np.full(len(kernels), Code.COMMUNICATION)
+    is_lost = (kernels.start_ns.isna() & ~kernels.is_communication).to_numpy(bool)
+    if is_lost.any():
+        label, labels = pd.factorize(kernels.type.fillna(kernels["name"])[is_lost])
+        code[is_lost] = Meanings.of(label, map(meaning_of, labels)).code
     # A collective without an operator belongs where the kernels around it do.
     after = calls.row.searchsorted(np.arange(len(kernels)))
     before = np.maximum(after - 1, 0)
@@ -41,7 +46,8 @@ def with_columns(data: ProfileData, calls: CallSequence, op_layer: Integers) -> 
     layer = np.where(
         (layers[before] == layers[after]) & (phase == phases[after]), layers[after], -1
     )
-    op = data.ops.index.get_indexer(kernels.op.fillna(-1).to_numpy("int64"))
+    layer[is_lost] = phase[is_lost] = -1
+    op = positions(kernels.op, data.ops.index)
     is_called = (op >= 0) & ~np.append(calls.ops.is_step, False)[op]
     phase = np.where(is_called, follow(calls.ops.phase, op), phase)
     layer = np.where(is_called, follow(op_layer, op), layer)

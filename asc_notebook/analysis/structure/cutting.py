@@ -35,18 +35,19 @@ def cut(calls: CallSequence, edges: Integers, host_ns: Integers | None = None) -
     if host_ns is None:
         host_ns = _on_host(calls, edges)
     if calls.on_host:
-        start, end = bounds(timed(data.ops))
+        start, end = bounds(data.ops.dropna(subset="start_ns"))
         host_ns = np.clip(host_ns, start.min(), end.max())
         steps = STEPS.of(
             step=np.arange(len(edges) - 1), start_ns=host_ns[:-1], duration_ns=np.diff(host_ns)
         )
         return replace(data, steps=steps, ops=data.ops.assign(step=_step_at(host_ns, data.ops)))
-    start, end = bounds(data.kernels)
+    is_placed = data.kernels.start_ns.notna().to_numpy()
+    start, end = bounds(data.kernels.loc[is_placed, ["start_ns", "duration_ns"]])
     # A collective before the first kernel or after the last is part of the step beside it.
     device_ns = np.where(edges == 0, start.min(), np.append(calls.start, end.max())[edges])
-    row_edges = np.where(edges == 0, 0, np.append(calls.row, len(start))[edges])
-    step = row_edges.searchsorted(np.arange(len(start)), side="right") - 1
-    step = forest.as_labels(np.where(step < len(edges) - 1, step, -1))
+    row_edges = np.where(edges == 0, 0, np.append(calls.row, len(is_placed))[edges])
+    step = row_edges.searchsorted(np.arange(len(data.kernels)), side="right") - 1
+    step = forest.as_labels(np.where((step < len(edges) - 1) & is_placed, step, -1))
     kernels = data.kernels.assign(step=step)
     of_kernel = kernels.step.reindex(data.collectives.kernel.fillna(-1).to_numpy("int64")).array
     by_time = pd.Series(_step_at(device_ns, data.collectives), data.collectives.index)

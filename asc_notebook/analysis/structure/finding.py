@@ -3,6 +3,7 @@
 It works on the assembled tables, so it serves saved profiles as it does captures.
 """
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +21,7 @@ from asc_notebook.analysis.structure.passes import forward_passes
 from asc_notebook.analysis.structure.phases import inferred_phases
 from asc_notebook.analysis.structure.places import correct_by_place, find_embeddings
 from asc_notebook.analysis.structure.sequence import BACKWARD, CallSequence
-from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.common.units import counted
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.profile_data import FORWARD_LINKS, ProfileData
@@ -34,11 +35,29 @@ def with_structure(
 
     With `keeps_steps`, none are inferred.
     """
-    is_known = "steps_from" in data.info and _has_categories(data)
-    if is_known and step_at is None:
+    if _is_known(data) and step_at is None:
         return data
-    problems, calls = Problems(), CallSequence(data)
+    problems = Problems()
     problems.extend_from(data.problems)
+    try:
+        data = _found(data, step_at, keeps_steps, problems)
+    except Exception as error:
+        # A sequence that trips a guess must not cost the capture, unless the user asked for a cut.
+        if step_at is not None:
+            raise
+        message = tr(
+            "A fault in asc_notebook left this profile without categories, layers and kinds of "
+            "step ({type}: {error})."
+        ).format(type=type(error).__name__, error=clipped(str(error)))
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+        problems.warning(message)
+    return replace(data, problems=problems.table(), forward_links=FORWARD_LINKS.empty())
+
+
+def _found(
+    data: ProfileData, step_at: str | bool | None, keeps_steps: bool, problems: Problems
+) -> ProfileData:
+    is_known, calls = _is_known(data), CallSequence(data)
     calls.data = data = steps.with_source(data, steps.recorded_source(calls))
     op_layer = _place_calls(calls, problems)
     passes, ranges = forward_passes(calls), framework_ranges(calls)
@@ -51,12 +70,11 @@ def with_structure(
         steps.note_passes_in_one_step(calls, passes, data, problems)
     if not has_kinds:
         data = replace(data, steps=with_kinds(data, calls, passes, ranges, problems))
-    if not is_known:
-        data = with_columns(data, calls, op_layer)
-    return replace(data, problems=problems.table(), forward_links=FORWARD_LINKS.empty())
+    return data if is_known else with_columns(data, calls, op_layer)
 
 
-def _has_categories(data: ProfileData) -> bool:
+def _is_known(data: ProfileData) -> bool:
+    """Whether the profile was saved with its structure, which release 0.1.0 did not do."""
     return bool(data.kernels.category.notna().any() or data.ops.category.notna().any())
 
 

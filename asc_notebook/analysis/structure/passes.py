@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asc_notebook.algorithms.forest import Integers
-from asc_notebook.analysis.structure.sequence import FORWARD, CallSequence, Landmarks, Mask
+from asc_notebook.analysis.structure.sequence import FORWARD, CallSequence, Mask
 from asc_notebook.tables.structure import Code
 
 
@@ -40,9 +40,12 @@ def forward_passes(calls: CallSequence) -> Passes:
 
 def _pieces(calls: CallSequence, at: Integers) -> tuple[Integers, Integers]:
     """The first and last of these calls in each stretch whose layers only rise."""
-    rise = np.diff(calls.layer[at])
-    looks_up = Landmarks(calls.of(Code.EMBEDDING) & (calls.layer < 0)).between(at[:-1], at[1:]) > 0
-    opens = np.append(True, (rise < 0) | ((rise == 0) & looks_up))
+    rise = np.diff(calls.layer[at], prepend=calls.layer[at[0]] + 1)
+    opens = rise < 0
+    # A model of one layer begins anew after its embedding.
+    lookups = np.flatnonzero(calls.of(Code.EMBEDDING) & (calls.layer < 0))
+    following = at.searchsorted(lookups[lookups < at[-1]])
+    opens[following] |= rise[following] == 0
     return np.flatnonzero(opens), np.flatnonzero(np.roll(opens, -1))
 
 

@@ -35,6 +35,7 @@ _is_tensor_op = re.compile(
     r"(?!torch::|torch\.dist|autograd::|profiler::|aten::_transformer_)[\w.]+::[\w:]+$"
 ).match
 _is_batched_product = re.compile(r"bmm|batch_?mat_?mul", re.IGNORECASE).search
+_INPUTS = ("input_shapes", "input_types", "input_formats")
 # A conversion around a product is not the product.
 _PRODUCTS = (Code.MATMUL, Code.CONVOLUTION)
 
@@ -49,11 +50,16 @@ class Meanings(NamedTuple):
     @classmethod
     def of(cls, codes: Integers, meanings: Iterable[Meaning]) -> "Meanings":
         """The meaning of each code. That of -1 is nothing."""
-        code, role, is_backward = np.array([*meanings, _NOTHING], "int64").T
+        code, role, is_backward = np.array([*meanings, _NOTHING], "int8").T
         return cls(code[codes], role[codes], is_backward.astype(bool)[codes])
 
     def at(self, rows: Integers) -> "Meanings":
-        return Meanings(*(np.append(own, no)[rows] for own, no in zip(self, _NOTHING, strict=True)))
+        return Meanings(
+            *(
+                np.append(own, own.dtype.type(no))[rows]
+                for own, no in zip(self, _NOTHING, strict=True)
+            )
+        )
 
     def replaced(self, rows: Mask, other: "Meanings") -> "Meanings":
         """Take the other's category and role in these rows."""
@@ -132,25 +138,28 @@ class CallSequence:
 
     def __init__(self, data: ProfileData) -> None:
         self.data, self.ops, self.on_host = data, OperatorFacts(data), data.kernels.empty
-        ops = self.ops
+        ops, self.table = self.ops, data.ops if self.on_host else data.kernels
+        # A call that has lost its start has no place among the others, unless all have.
+        is_placed = self.table.start_ns.notna().to_numpy()
+        self.is_timed = bool(is_placed.any())
+        is_placed = is_placed | (not self.is_timed)
         if self.on_host:
             is_call = (ops.top == np.arange(len(ops.top))) & (ops.phase >= 0)
-            self.table, self.row = data.ops, np.flatnonzero(is_call)
+            self.row = np.flatnonzero(is_call & is_placed)
             self.op = self.row
             self.label, self.labels = ops.name[self.row], ops.names
             own = ops.by_name.at(self.op)
         else:
             is_collective = data.kernels.is_communication.fillna(False).to_numpy(bool)
-            self.table, self.row = data.kernels, np.flatnonzero(~is_collective)
+            self.row = np.flatnonzero(~is_collective & is_placed)
             self.op = forest.positions(data.kernels.op, data.ops.index)[self.row]
             own = self._of_kernels()
         self.code, self.role, self.is_named_backward = ops.in_modules(own, self.op)
-        start = self.table.start_ns.iloc[self.row]
-        self.is_timed = bool(start.notna().all())
-        self.start = start.ffill().fillna(0).to_numpy("int64")
+        self.start = self.table.start_ns.iloc[self.row].fillna(0).to_numpy("int64")
         self.end = self.start + self.table.duration_ns.iloc[self.row].fillna(0).to_numpy("int64")
         self.phase = follow(ops.phase, self.op)
         self.layer = np.full(len(self), -1)
+        self._parsed: dict[int, Tensors] = {}
 
     def __len__(self) -> int:
         return len(self.row)
@@ -215,15 +224,30 @@ class CallSequence:
 
         A kernel without shapes of its own has those of the operator that the model called.
         """
-        columns = ["input_shapes", "input_types", "input_formats"]
-        own = self.table.reindex(columns=columns).iloc[self.row[calls]].reset_index(drop=True)
-        op = follow(self.ops.top, self.op[calls])
-        has_own = own.input_shapes.notna()
-        for name in columns[:2] if len(self.data.ops) and not has_own.all() else ():
-            own[name] = own[name].where(has_own, forest.take(self.data.ops[name], op))
-        code = own.groupby(columns, dropna=False, sort=False).ngroup().to_numpy()
-        distinct = own.iloc[np.unique(code, return_index=True)[1]]
-        return code, [parse_tensors(*row) for row in distinct.itertuples(index=False)]
+        if not len(calls):
+            return calls, []
+        _, first, code = np.unique(self._shapes[calls], return_index=True, return_inverse=True)
+        return code, [self._tensors(call) for call in calls[first].tolist()]
+
+    @cached_property
+    def _shapes(self) -> Integers:
+        """A number for the input shapes of each call, which is negative if they are not its own."""
+        own = pd.factorize(self.table.input_shapes)[0][self.row]
+        if self.on_host or (own >= 0).all():
+            return own
+        of_op = follow(pd.factorize(self.data.ops.input_shapes)[0], follow(self.ops.top, self.op))
+        return np.where(own >= 0, own, -2 - of_op)
+
+    def _tensors(self, call: int) -> Tensors:
+        shapes = int(self._shapes[call])
+        if shapes not in self._parsed:
+            table, row = self.table, self.row[call]
+            if shapes < -1:
+                table, row = self.data.ops, self.ops.top[self.op[call]]
+            self._parsed[shapes] = parse_tensors(
+                *(table[c].iat[row] for c in _INPUTS if c in table)
+            )
+        return self._parsed[shapes]
 
     def measure(self, calls: Integers, size: Callable[[Tensors], int]) -> Integers:
         """A size of each call's inputs, worked out once for each distinct set of them."""

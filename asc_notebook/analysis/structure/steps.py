@@ -100,7 +100,7 @@ def with_asked_steps(calls: CallSequence, step_at: str | bool, problems: Problem
     if not isinstance(step_at, str):
         return as_one_step(data)
     if not calls.is_timed:
-        message = tr("step_at cannot cut this capture, since some of its work has no start time.")
+        message = tr("step_at cannot cut this capture, since its work has no start times.")
         raise refusal(ValueError(message))
     edges, host_ns = _asked_edges(calls, step_at)
     message = tr("Each step ends with {name}, as step_at asks. The first may be incomplete.")

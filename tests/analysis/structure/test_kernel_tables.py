@@ -70,6 +70,22 @@ def test_a_step_that_the_capture_cuts_is_none_but_has_its_layers(tmp_path):
     assert f"{steps.count(None)} kernels at its ends" in messages(profile, "info")
 
 
+def test_a_kernel_without_a_time_is_in_no_step_and_disturbs_none(tmp_path):
+    model = serving()
+    model.rows[60]["Start Time(us)"] = "N/A"
+    profile = model.load(tmp_path)
+    assert found(profile) == [*model.truth[:60], *model.truth[61:], (None, None, None)]
+    assert profile.kernels.category.iloc[-1] == "matmul"
+
+
+def test_a_fault_in_a_guess_does_not_cost_the_capture(tmp_path, monkeypatch):
+    monkeypatch.setattr("asc_notebook.analysis.structure.finding.forward_passes", None)
+    with pytest.warns(RuntimeWarning, match="TypeError"):
+        profile = serving().load(tmp_path)
+    assert (len(profile.kernels), len(profile.steps)) == (6 * 47, 1)
+    assert "without categories" in messages(profile, "warning")
+
+
 def test_the_layers_of_one_pass_are_not_steps(tmp_path):
     model = LanguageModel(layers=12).serve(8, 8)
     for kept in (slice(None), slice(25, -25)):
