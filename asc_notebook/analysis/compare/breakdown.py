@@ -12,10 +12,10 @@ import pandas as pd
 from asc_notebook.algorithms import categoricals, forest
 from asc_notebook.algorithms.intervals import TimeSet, bounds, timed
 from asc_notebook.analysis.compare.work_sizes import Size, kernel_size, operator_size
-from asc_notebook.analysis.profile.groups import group_labels
+from asc_notebook.analysis.profile.groups import COLLECTIVES, UNATTRIBUTED, group_labels
 from asc_notebook.analysis.profile.line_costs import moves_from_ranges
 from asc_notebook.analysis.profile.operation_names import PRODUCTS, is_operator, is_step, operation
-from asc_notebook.analysis.profile.top import COLLECTIVES, UNATTRIBUTED, Work
+from asc_notebook.analysis.profile.top import Work
 from asc_notebook.analysis.roofline.tensors import parse_tensors
 from asc_notebook.tables.counters import without_broken_counters
 from asc_notebook.tables.digest import LARGEST_FIGURE, Breakdown, Cost, ShapeCost
@@ -30,11 +30,11 @@ DEVICE_IDLE = "(device idle)"
 _LIBRARY = re.compile(r"^aten::(?:cudnn|mkldnn|miopen|native)_")
 _LONGEST_CODE = 200
 # Shapes that change with every call would make a summary as large as its capture.
-_MOST_SHAPES = 20_000
+_MOST_SHAPES, MOST_SHAPES_OF_PART = 20_000, 4_000
 _OTHER_SHAPES = "(other shapes)"
 
 
-def breakdown(data: ProfileData, steps: pd.DataFrame) -> Breakdown:
+def breakdown(data: ProfileData, steps: pd.DataFrame, most_shapes: int = _MOST_SHAPES) -> Breakdown:
     """The mean of these steps."""
     sharing = _Sharing(data, steps)
     ops, kernels = data.ops, sharing.kernels
@@ -60,8 +60,8 @@ def breakdown(data: ProfileData, steps: pd.DataFrame) -> Breakdown:
         line=by_line,
         module=sharing.of_ops(ops.module),
         undisturbed=sharing.undisturbed(names, ops.step) if data.on_cpu else [],
-        shape=_by_operator_shape(data, sharing, portable, outer),
-        kernel_shape=_by_kernel_shape(sharing),
+        shape=_sized(*_by_operator_shape(data, sharing, portable, outer), most_shapes),
+        kernel_shape=_sized(*_by_kernel_shape(sharing), most_shapes),
         category=sharing.of_structure("category"),
         layer=sharing.of_structure("layer"),
         phase=sharing.of_structure("phase"),
@@ -70,11 +70,11 @@ def breakdown(data: ProfileData, steps: pd.DataFrame) -> Breakdown:
 
 def _by_operator_shape(
     data: ProfileData, sharing: "_Sharing", names: pd.Series, outer: forest.Integers
-) -> list[ShapeCost]:
+) -> tuple[list[Cost], dict[str, Size]]:
     """A row per operator and shapes. A product inside `aten::einsum` and its like has its own."""
     ops = data.ops
     if ops.input_shapes.isna().all():
-        return []
+        return [], {}
     is_tensor_op = is_operator(names)
     is_product = is_tensor_op & categoricals.where(names, lambda name: operation(name) in PRODUCTS)
     product = forest.outermost(forest.positions(ops.parent, ops.index), is_product)
@@ -89,13 +89,13 @@ def _by_operator_shape(
         for label, (name, _, shapes) in parts.items()
         if shapes
     }
-    return _sized(costs, sizes)
+    return costs, sizes
 
 
-def _by_kernel_shape(sharing: "_Sharing") -> list[ShapeCost]:
+def _by_kernel_shape(sharing: "_Sharing") -> tuple[list[Cost], dict[str, Size]]:
     kernels = sharing.kernels
     if kernels.input_shapes.isna().all():
-        return []
+        return [], {}
     types = kernels.type.fillna(kernels.name)
     labels = _with_shapes(types, kernels.input_shapes)
     computing = ~kernels.is_communication.fillna(False).to_numpy(bool)
@@ -108,7 +108,7 @@ def _by_kernel_shape(sharing: "_Sharing") -> list[ShapeCost]:
         )
         for row in distinct.dropna(subset="type").itertuples()
     }
-    return _sized(sharing.of_kernels(labels), sizes)
+    return sharing.of_kernels(labels), sizes
 
 
 def _with_shapes(names: pd.Series, shapes: pd.Series) -> pd.Series:
@@ -120,9 +120,9 @@ def _with_shapes(names: pd.Series, shapes: pd.Series) -> pd.Series:
     return (names + " [" + shapes.str.rstrip(";") + "]").fillna(names)
 
 
-def _sized(costs: list[Cost], sizes: dict[str, Size]) -> list[ShapeCost]:
+def _sized(costs: list[Cost], sizes: dict[str, Size], most: int) -> list[ShapeCost]:
     """The rows with their sizes of work. Empty if no size is known."""
-    kept, rest = costs[:_MOST_SHAPES], costs[_MOST_SHAPES:]
+    kept, rest = costs[:most], costs[most:]
     if rest:
         device_us, host_us = sum(c.device_us for c in rest), sum(c.host_us for c in rest)
         kept.append(Cost(_OTHER_SHAPES, 0, device_us, host_us))

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import pandas as pd
 
-from asc_notebook.analysis.compare.breakdown import breakdown, mean_counters
+from asc_notebook.analysis.compare.breakdown import MOST_SHAPES_OF_PART, breakdown, mean_counters
 from asc_notebook.analysis.profile.step_kinds import measured_steps, steps_by_kind
 from asc_notebook.analysis.profile.summary import summarize
 from asc_notebook.analysis.profile.top import top
@@ -62,7 +62,9 @@ def _of_all_steps(data: ProfileData) -> dict[str, Any]:
 
 def _of_kind(data: ProfileData, kind: str, steps: pd.DataFrame) -> dict[str, Any]:
     kernels = data.kernels[data.kernels.step.isin(steps.step)]
-    return _part(summarize(data, kind=kind), steps, breakdown(data, steps), kernels)
+    return _part(
+        summarize(data, kind=kind), steps, breakdown(data, steps, MOST_SHAPES_OF_PART), kernels
+    )
 
 
 def _part(

@@ -153,6 +153,8 @@ def _note(
 ) -> str:
     """Why the FLOPs are unknown, or what they leave out and assume, and which peak was used."""
     info, missing = data.info, format_share(rate.missing_share)
+    if data.kernels.empty and not data.on_cpu:
+        return tr("FLOPs come from single kernels, and the profile holds none.")
     if found.empty:
         return tr("FLOPs are those of matmuls, convolutions and attention, and none was recorded.")
     if math.isnan(rate.tflop):

@@ -69,9 +69,11 @@ def _side(flag: str, path: str, opening: dict[str, Any]) -> Digest:
     # An unset variable in a CI script must not stand for the current folder.
     if not path.strip():
         raise CaptureError(tr("{flag} is empty.").format(flag=flag))
+    # `load` raises ValueError for a `step_at` that matches nothing.
+    faults = (CaptureError, ValueError) if opening.get("step_at") is not None else (CaptureError,)
     try:
         return digest_of(path, **opening)
-    except CaptureError as error:
+    except faults as error:
         raise CaptureError(f"{flag}: {error}") from None
 
 
