@@ -58,7 +58,7 @@ class AttentionLayers:
     def _attentions(self) -> tuple[Integers, Integers]:
         """Where each attention starts and ends. Calls with no feed-forward between them are one."""
         at = np.flatnonzero(self._mixers())
-        is_apart = self._products.between(at[:-1], at[1:]) >= 2
+        is_apart = self._products.between(at[:-1], at[1:]) > 0
         has_feed_forward = self._feed_forward.between(at[:-1], at[1:]) > 0
         # A compiler may fuse the activation into a kernel whose name does not tell.
         if (is_apart & has_feed_forward).any():
@@ -76,7 +76,7 @@ class AttentionLayers:
         is_convolution = calls.of(Code.CONVOLUTION) & is_sought
         convolutions = Landmarks(is_convolution)
         at = np.flatnonzero(is_mixer)
-        at = at[np.append(True, self._products.between(at[:-1], at[1:]) >= 2)[: len(at)]]
+        at = at[np.append(True, self._products.between(at[:-1], at[1:]) > 0)[: len(at)]]
         if 2 * np.count_nonzero(convolutions.between(at[:-1], at[1:])) <= len(at):
             return is_mixer
         is_of_tokens = Landmarks(calls.of(Code.EMBEDDING)).next(0) < convolutions.next(0)

@@ -82,14 +82,14 @@ def _kinds(
     at = Landmarks(is_plain if is_plain.any() else is_mixer).next(passes.first)
     has_attention = at < passes.after
     code, inputs = calls.inputs(np.where(has_attention, at, passes.first))
-    on_npu = calls.data.info["backend"] == "npu" and not calls.on_host
+    sampled = _sampled(calls, passes)
     decodes, prefills = (
         Landmarks(is_mixer & calls.labelled(named)).between(passes.first, passes.after) > 0
         for named in (_decodes, _prefills)
     )
     kinds = np.select([decodes, prefills], [DECODE, PREFILL], None)  # type: ignore[call-overload]
     for i in np.flatnonzero(has_attention & (tokens > 0)):
-        kinds[i] = _by_shapes(inputs[code[i]], int(tokens[i]), kinds[i], on_npu)
+        kinds[i] = _by_shapes(inputs[code[i]], int(tokens[i]), int(sampled[i]), kinds[i])
     kinds[decodes & prefills] = MIXED
     kinds[~infers] = None
     _include_encoders(calls, passes, kinds, tokens)
@@ -103,32 +103,37 @@ def _kinds(
     return kinds if is_decoder or DECODE in kinds else np.full(len(kinds), None)
 
 
-def _by_shapes(inputs: Tensors, tokens: int, by_name: str | None, on_npu: bool) -> str | None:
+def _sampled(calls: CallSequence, passes: Passes) -> Integers:
+    """The number of sequences for which a token is chosen after each pass. 0 if unknown."""
+    at = Landmarks(calls.role == Role.CHOICE).next(passes.after)
+    is_own = at < np.append(passes.first[1:], len(calls))
+    counts = np.zeros(len(at), "int64")
+    counts[is_own] = calls.measure(at[is_own], _rows)
+    return counts
+
+
+def _by_shapes(inputs: Tensors, tokens: int, sampled: int, by_name: str | None) -> str | None:
     """A decode has as many tokens as sequences. `inputs` are an attention's, the query first."""
-    shapes = [tensor.shape for tensor in inputs if len(tensor.shape) > 2]
     if tokens == 1:
         return DECODE
-    if len(shapes) < 2:
-        return by_name
-    query, key = shapes[:2]
-    tables = [t.shape for t in inputs if len(t.shape) == 2 and t.dtype == "int32"]
-    if tables:
-        # A paged cache has a table of blocks, with a row for each sequence.
+    # A paged cache has a table of blocks, with a row for each sequence.
+    if tables := [t.shape for t in inputs if len(t.shape) == 2 and t.dtype == "int32"]:
         sequences = tables[0][0]
-        is_drafted = (
-            sequences > 1 and tokens <= _MOST_DRAFTED * sequences and not tokens % sequences
-        )
-        return DECODE if tokens <= sequences or is_drafted else PREFILL
+        is_drafted = sequences > 1 and tokens <= _MOST_DRAFTED * sequences
+        return DECODE if tokens <= sequences or (is_drafted and not tokens % sequences) else PREFILL
     if by_name:
         return by_name
-    if len(query) > 3:
+    query, key, *_ = [*(tensor.shape for tensor in inputs if len(tensor.shape) > 2), (), ()]
+    if key and tokens != query[0]:
+        return PREFILL
+    if key and (len(query) > 3 or query[1] == 1):
         # One sequence whose tokens come first looks like a batch of single tokens, but for its key.
         is_one_sequence = query[1] == key[1] == 1 and query[2] > 1
-        return DECODE if tokens == query[0] and not is_one_sequence else PREFILL
-    if query[1] == 1 and key[1] > 1:
-        return DECODE
-    # An operator with packed tokens keeps its sequences' lengths out of sight.
-    return PREFILL if on_npu or tokens != query[0] else None
+        return PREFILL if is_one_sequence else DECODE
+    # Where the tokens are packed, only the sampler shows how many sequences they are of.
+    if sampled:
+        return DECODE if tokens <= sampled else PREFILL
+    return None
 
 
 def _include_encoders(

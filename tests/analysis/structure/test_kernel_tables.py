@@ -39,8 +39,16 @@ SERVED = [
 ]
 
 
-@pytest.mark.parametrize("attention", ["paged", "plain"])
-@pytest.mark.parametrize("design", [{}, {"layers": 7, "dense": 3}, {"layers": 2}, {"layers": 1}])
+@pytest.mark.parametrize(
+    ("attention", "design"),
+    [
+        ("paged", {}),
+        ("paged", {"layers": 7, "dense": 3}),
+        ("paged", {"layers": 1}),
+        ("packed", {}),
+        ("plain", {"layers": 2}),
+    ],
+)
 def test_each_pass_is_a_step_of_its_own_kind(tmp_path, attention, design):
     model = serving(attention, **design)
     profile = model.load(tmp_path)

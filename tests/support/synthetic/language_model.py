@@ -54,6 +54,9 @@ class LanguageModel:
         types = "DT_BF16;DT_BF16;DT_BF16;INT32"
         self.kernel("FusedInferAttentionScore", query, cache, cache, (sequences, 64), types=types)
 
+    def packed_attention(self, tokens, sequences):
+        self.kernel("FusedInferAttentionScore", *[(tokens, HEADS, HEAD_SIZE)] * 3)
+
     def plain_attention(self, tokens, sequences):
         length = tokens // sequences
         query, scores = (sequences, HEADS, length, HEAD_SIZE), (sequences, HEADS, length, 256)
