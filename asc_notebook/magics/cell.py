@@ -35,6 +35,10 @@ class Cell:
         tree = shell.transform_ast(shell.compile.ast_parse(source, filename=self._filename))
         self._statements, self._last_value = self._compile(tree.body)
 
+    @property
+    def statements(self) -> list[CodeType]:
+        return [*self._statements, *filter(None, [self._last_value])]
+
     @users_code
     def run(self) -> Any:
         """Return the value that the cell would have shown, or None."""

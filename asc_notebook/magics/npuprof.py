@@ -48,7 +48,8 @@ class ProfileMagics(Magics):
         and to ``_npuprof``; if the code raises, it covers what ran until then.
 
         Steps come from ``--repeat``, else from ``asc_notebook.step()`` calls, else from optimizer
-        steps, else the code is one step.
+        steps. Otherwise, if there is no backward pass, each call of the outermost model is a step,
+        as each token of ``generate`` is. Failing that, the code is one step.
 
         {options}
 
@@ -90,7 +91,7 @@ def _profile(code: Cell, baseline: Baseline | None, use: Invocation) -> Any:
     with use.preparing():
         recording = CodeRecording(recording_options(use.options))
     try:
-        return recording.run(code.run)
+        return recording.run(code.run, code.statements)
     except RecordingError as error:
         if recording.code_failed:
             raise

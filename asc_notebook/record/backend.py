@@ -41,6 +41,10 @@ class Backend(ABC):
     def stop(self) -> None: ...
 
     @abstractmethod
+    def forget(self) -> None:
+        """Drop what the stopped profiler recorded. It may then start again."""
+
+    @abstractmethod
     def write_files(self) -> Path:
         """Leave a capture, raw or readable, and return its folder, inside `self.folder`."""
 

@@ -47,13 +47,13 @@ class KinetoBackend(Backend):
             if self.options.shapes and self.options.memory:
                 self.held_bytes = self._freed_by_forgetting()
         finally:
-            self._forget()
+            self.forget()
         if not trace.exists():
             message = tr("torch.profiler wrote no trace to {folder}; is it full?")
             raise RecordingError(prose(message.format(folder=capture), *self.chatter[-2:]))
         return capture
 
-    def _forget(self) -> None:
+    def forget(self) -> None:
         """Free the profiler's events now. It refers to itself, so only a collection would."""
         if self._profiler is not None:
             self._profiler.action_map = {}
@@ -70,7 +70,7 @@ class KinetoBackend(Backend):
                 activities=[profiler.ProfilerActivity.CPU], profile_memory=True
             )
             with watcher:
-                self._forget()
+                self.forget()
             watcher.action_map = {}
             return -sum(
                 event.nbytes()

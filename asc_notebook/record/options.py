@@ -146,7 +146,10 @@ class RecordOptions:
     skip: int = _option(0, tr("Leave the first N steps unrecorded."), least=0)
     steps: int | None = _option(
         None,
-        tr("Record N steps at most, while the code runs on. The default is 20, or all repeats."),
+        tr(
+            "Record N steps at most, while the code runs on. The default is 20, or all repeats or "
+            "calls of a model."
+        ),
         least=1,
         absorbs="repeat",
         command_help=tr("Steps to measure."),

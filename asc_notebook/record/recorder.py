@@ -4,12 +4,13 @@ import shutil
 import sys
 import tempfile
 import threading
+from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import takewhile
 from pathlib import Path
 from traceback import walk_stack
-from types import FrameType
-from typing import ClassVar
+from types import CodeType, FrameType
+from typing import Any, ClassVar
 
 import msgspec
 
@@ -19,31 +20,36 @@ from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted
 from asc_notebook.record.ascend.backend import AscendBackend
 from asc_notebook.record.backend import is_profiling
+from asc_notebook.record.foresight import may_train, mentions
 from asc_notebook.record.kineto import KinetoBackend
 from asc_notebook.record.lines.journal import Journal
 from asc_notebook.record.lines.sources import encodable
 from asc_notebook.record.machine_speed import MachineSpeed
 from asc_notebook.record.marks import Marks
-from asc_notebook.record.options import RecordOptions
+from asc_notebook.record.options import DEFAULT_STEPS, RecordOptions
 from asc_notebook.record.patches import replaced
 from asc_notebook.record.patches.budget import Budget, can_count
 from asc_notebook.record.patches.compile_guard import keep_uncompiled
 from asc_notebook.record.patches.execution_trace import observing_tensors
 from asc_notebook.record.patches.gc_ranges import collections_as_ranges
 from asc_notebook.record.patches.line_tracer import Tracer
+from asc_notebook.record.patches.model_calls import CallWatch, watching_backward
 from asc_notebook.record.patches.other_threads import reporting_unseen_work
 from asc_notebook.record.patches.output_capture import use_up_old_block_warning
 from asc_notebook.record.patches.record_function import watching_ranges
-from asc_notebook.record.stepping import Stepper, mentions
+from asc_notebook.record.stepping import Stepper
 from asc_notebook.record.target import choose_target
+from asc_notebook.record.torch_import import import_torch
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.recording_notes import DATAFLOW_FILE, NOTES_FILE, RecordingNotes, Tracing
+from asc_notebook.tables.structure import StepsFrom
 
 
 def step() -> None:
     """End a step of the current recording. Outside a recording it does nothing.
 
-    Use it in a loop that has no optimizer, whose steps would otherwise mark the steps.
+    Use it where a step is neither an optimizer's step nor one call of a model, which would
+    otherwise mark the steps.
 
     Example:
         >>> with an.profile(device="cpu") as run:
@@ -62,7 +68,7 @@ class Recorder:
     """Call `begin`, run the code, then `end` whatever happened, then `write_files`.
 
     The caller must keep interrupts out of those three. The methods that the running code reaches
-    are `uninterrupted` themselves. The stepper calls `start`, `mark` and `stop`.
+    are `uninterrupted` themselves. It is the stepper's `Session`.
     """
 
     active: ClassVar["Recorder | None"] = None
@@ -98,13 +104,20 @@ class Recorder:
             self.discard()
             raise
 
-    def begin(self, outermost: FrameType | None) -> None:
-        """`outermost` is the frame that runs the code, if its callers are not to be traced."""
+    def begin(self, outermost: FrameType | None, statements: Sequence[CodeType] = ()) -> None:
+        """`outermost` is the frame that runs the code, if its callers are not to be traced.
+
+        `statements` are the parts of the code, if it runs in parts, as a cell does.
+        """
+        self._statements, self._calls = statements, CallWatch(self._model_called)
         self._outermost, self._first_device = outermost, self.target.current_index()
         self._code_started, self._speed = False, MachineSpeed()
         self._until_end.enter_context(replaced(Recorder, "active", self))
         self._until_end.enter_context(watching_ranges(self._aliases, self._optimizer_stepped))
         try:
+            if not self.options.repeat:
+                self._until_end.enter_context(self._calls.watching())
+                self._until_end.enter_context(watching_backward(self._backward_began))
             self.stepper.begin()
         except BaseException:
             self._until_end.close()
@@ -124,7 +137,7 @@ class Recorder:
     def end(self) -> None:
         try:
             self._synchronize()
-            self.notes.steps = self.stepper.finish()
+            self.notes.steps = self.stepper.finish(self._calls.last_call_failed)
             self.notes.trim_to_steps = self.stepper.overshoots(self.notes.steps)
             if self.stepper.was_cut:
                 self._report_cut()
@@ -213,6 +226,21 @@ class Recorder:
         finally:
             self._stop_backend()
 
+    def forget(self) -> None:
+        self.stop()
+        self.backend.forget()
+        (self.folder / DATAFLOW_FILE).unlink(missing_ok=True)
+        self._tracer, self._has_run = None, False
+
+    def can_switch(self) -> bool:
+        return not self.target.is_capturing()
+
+    def may_train(self, calls: int) -> bool:
+        # A model that keeps its graph may run a few times before one backward pass.
+        if import_torch().is_grad_enabled() and calls < DEFAULT_STEPS:
+            return True
+        return may_train(step, self._running_frames(), self._statements)
+
     def _report_cut(self) -> None:
         max_ops = self.options.max_ops
         if self.notes.steps:
@@ -259,9 +287,17 @@ class Recorder:
 
     @uninterrupted
     def _optimizer_stepped(self, optimizer: int) -> None:
-        if self.stepper.source == "cell" and self.options.steps:
+        if self.stepper.source == StepsFrom.CELL and self.options.steps:
             self.stepper.expects_explicit = mentions(step, self._running_frames())
         self.stepper.optimizer_stepped(optimizer)
+
+    @uninterrupted
+    def _model_called(self, module: Any) -> bool:
+        return self.stepper.model_called(module)
+
+    @uninterrupted
+    def _backward_began(self) -> None:
+        self.stepper.backward_began()
 
     def _running_frames(self) -> list[FrameType]:
         """The frames inside `outermost`, innermost first. Keeping them keeps their variables."""

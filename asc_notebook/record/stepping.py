@@ -1,22 +1,19 @@
 """Decides where steps end, and when the profiler starts and stops."""
 
-import dis
-from collections.abc import Iterable
 from itertools import pairwise
-from types import FrameType, ModuleType
-from typing import Literal, Protocol
+from typing import Any, Protocol
 
 from asc_notebook.common.messages import prose, tr, tr_count
 from asc_notebook.common.units import counted
+from asc_notebook.record.model_steps import ModelCalls, ModelSteps
 from asc_notebook.record.options import DEFAULT_STEPS, RecordOptions
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.recording_notes import StepMarks
-
-Source = Literal["repeat", "step()", "optimizer", "cell"]
+from asc_notebook.tables.structure import StepsFrom
 
 
 class Session(Protocol):
-    """The profiler, which runs at most once."""
+    """The profiler, of which one run is kept, and what it can tell of the running code."""
 
     def start(self) -> None: ...
 
@@ -25,18 +22,33 @@ class Session(Protocol):
     def mark(self) -> str | None:
         """Mark this instant, or return None if the profiler is not running."""
 
+    def forget(self) -> None:
+        """Stop the profiler and drop what it recorded, so that it can start again."""
+
+    def can_switch(self) -> bool:
+        """Whether the profiler can start or stop at this instant."""
+
+    def may_train(self, calls: int) -> bool:
+        """Whether better steps may yet come, after this many calls of a model."""
+
 
 class Stepper:
-    """Steps come from repeats, else from `step()`, else from optimizers, else there is one.
+    """Steps come from repeats, else from `step()`, optimizers or model calls, else there is one.
 
     Optimizers that each step once, as a GAN's two do, form a round, which is one step. The members
     of the first round are known only when one of them steps again.
+
+    Model calls become steps only when the code has ended without a better source or a backward
+    pass. Until then they start and stop the profiler on trial, and only as `skip` and `steps` ask.
     """
 
     def __init__(self, options: RecordOptions, session: Session, problems: Problems) -> None:
         self._options, self._session, self._problems = options, session, problems
         self._limit = options.steps or options.repeat or DEFAULT_STEPS
-        self.source: Source = "repeat" if options.repeat else "cell"
+        self._skip = options.skip
+        self.source = StepsFrom.REPEAT if options.repeat else StepsFrom.CELL
+        # None once the calls of models can no longer become the steps.
+        self._calls = None if options.repeat else ModelCalls()
         # Step i runs from edge i to edge i + 1. An edge is a mark, or None if no profiler ran.
         self._edges: list[str | None] = [None]
         self._marks: list[str] = []
@@ -44,12 +56,12 @@ class Stepper:
         self._round: set[int] = set()
         self._last_round: set[int] = set()
         self._round_end: str | None = None
-        self._started = self._stopped = self.was_cut = False
+        self._started = self._stopped = self.was_cut = self._had_late_backward = False
         # Whether the code calls `step()`. If so, optimizer steps must not use up a small limit.
         self.expects_explicit = False
 
     def begin(self) -> None:
-        if not self._options.skip:
+        if not self._skip:
             self._edges = [self._mark()]
 
     def end_repeat(self) -> None:
@@ -62,9 +74,10 @@ class Stepper:
 
     def end_explicitly(self) -> None:
         """End a step for `step()`, whose first call discards the steps that optimizers made."""
-        if self.source == "repeat":
+        if self.source == StepsFrom.REPEAT:
             return
-        if self.source == "optimizer":
+        self._drop_model_calls()
+        if self.source == StepsFrom.OPTIMIZER:
             if self._stopped:
                 message = tr(
                     "step() was first called after the recording had reached its limit, so these "
@@ -74,13 +87,14 @@ class Stepper:
                 return
             del self._edges[1:]
             self._round.clear()
-        self.source = "step()"
+        self.source = StepsFrom.CALLS_OF_STEP
         self._close(self._mark())
 
     def optimizer_stepped(self, optimizer: int) -> None:
-        if self.source not in ("cell", "optimizer"):
+        if self.source not in (StepsFrom.CELL, StepsFrom.OPTIMIZER):
             return
-        self.source = "optimizer"
+        self._drop_model_calls()
+        self.source = StepsFrom.OPTIMIZER
         if optimizer in self._round:
             self._close_round()
         self._round.add(optimizer)
@@ -88,13 +102,36 @@ class Stepper:
         if self._last_round and self._round >= self._last_round:
             self._close_round()
 
-    def finish(self) -> list[StepMarks]:
+    def model_called(self, module: Any) -> bool:
+        """Note that an outermost module is about to run. Return whether later calls matter."""
+        if self._calls is None or self._stopped:
+            return False
+        if (model := self._calls.add(module)) is None:
+            return True
+        is_due = not self._started and self._calls.most_steps_before(model) >= self._skip
+        self._calls.mark_latest(self._mark(is_due and self._session.can_switch()))
+        # Looking ever more seldom keeps a loop that makes no steps from costing more and more.
+        excess = model.calls - self._skip - self._limit
+        if self._options.steps and excess > 0 and excess.bit_count() == 1:
+            self._stop_if_enough(self._calls.steps())
+        return not self._stopped
+
+    def backward_began(self) -> None:
+        """The calls of a model that is being trained are parts of a step."""
+        if self._is_beginning_lost():
+            self._had_late_backward = True
+        else:
+            self._drop_model_calls()
+
+    def finish(self, last_call_failed: bool) -> list[StepMarks]:
         """Close the last step and return those that were asked for and recorded."""
         if self._round:
             self._edges.append(self._round_end)
-        skip = self._options.skip
-        is_single = len(self._edges) <= (2 if self.source == "optimizer" else 1)
-        if is_single and not skip and not self._stopped:
+        skip = self._skip
+        is_single = len(self._edges) <= (2 if self.source == StepsFrom.OPTIMIZER else 1)
+        if self._calls and (found := self._calls.steps()):
+            self._take_model_steps(found, last_call_failed)
+        elif is_single and not skip and not self._stopped:
             self._edges[1:] = [self._mark()]
         count = len(self._edges) - 1
         bounds = list(enumerate(pairwise(self._edges)))[skip : skip + self._limit]
@@ -106,8 +143,12 @@ class Stepper:
                 "Nothing was recorded: the code ran {steps}, and {skip} were to be skipped.",
                 skip,
             )
-            hint = None if count else tr("Mark steps with asc_notebook.step(), or use --warmup.")
-            self._problems.error(prose(message.format(steps=ran, skip=skip), hint))
+            hint = tr(
+                "Steps come from an optimizer, or from repeated calls of a model with no backward "
+                "pass. Mark others with asc_notebook.step(), or use --warmup."
+            )
+            said = message.format(steps=ran, skip=skip)
+            self._problems.error(said if count else prose(said, hint))
         elif self._stopped and not (self.was_cut or self._options.steps or self._options.repeat):
             message = tr(
                 "Recording stopped after {limit} steps, the default, while the code ran on "
@@ -120,14 +161,59 @@ class Stepper:
     def overshoots(self, steps: list[StepMarks]) -> bool:
         """Whether the profiler also ran during steps that are not among these."""
         if not steps:
-            return bool(self._options.skip) and not self.was_cut
-        reached_limit = len(self._edges) - 1 >= self._options.skip + self._limit
+            return bool(self._skip) and not self.was_cut
+        reached_limit = len(self._edges) - 1 >= self._skip + self._limit
         ran_after = steps[-1].end != self._marks[-1] and reached_limit and not self.was_cut
         return steps[0].start != self._marks[0] or ran_after
 
-    def _mark(self) -> str | None:
+    def _stop_if_enough(self, found: ModelSteps | None) -> None:
+        if found is None or len(found.starts) < self._skip + self._limit:
+            return
+        # A later source can start the profiler anew, unless its first step is wanted.
+        is_safe = self._skip or not self._session.may_train(len(found.starts))
+        if is_safe and self._session.can_switch():
+            self._stopped = True
+            self._session.stop()
+
+    def _is_beginning_lost(self) -> bool:
+        """Whether model calls have stopped a profiler that a better source would need from 0."""
+        return bool(self._calls) and self._stopped and not (self._skip or self.was_cut)
+
+    def _drop_model_calls(self) -> None:
+        """Undo what the calls of models did to the profiler, since they are not the steps."""
+        if self._is_beginning_lost():
+            self._skip = 1
+            message = tr(
+                "Step 0 was not recorded, since the calls of a model in it were at first taken for "
+                "steps. Leave --steps out to record it."
+            )
+            self._problems.warning(message)
+        if self._calls and self._skip and self._started:
+            self._session.forget()
+            self._edges, self._marks = [None], []
+            self._started = self._stopped = self.was_cut = False
+        self._calls = None
+
+    def _take_model_steps(self, found: ModelSteps, last_call_failed: bool) -> None:
+        self.source = StepsFrom.MODEL_CALLS
+        self._edges[1:] = found.starts
+        if not (self._stopped or last_call_failed):
+            self._edges.append(self._mark(is_due=False))
+        self._limit = self._options.steps or len(self._edges)
+        message = tr("Steps were inferred from the calls of {model}.")
+        self._problems.info(message.format(model=found.model))
+        if self._had_late_backward:
+            message = tr(
+                "A backward pass came after the recording had reached its limit. Leave --steps out "
+                "to record it."
+            )
+            self._problems.warning(message)
+
+    def _mark(self, is_due: bool | None = None) -> str | None:
         """Mark this instant, and first start the profiler if enough steps have been skipped."""
-        if not self._started and len(self._edges) >= self._options.skip:
+        if is_due is None:
+            is_due = len(self._edges) >= self._skip
+        if is_due and not self._started:
             self._started = True
             self._session.start()
         mark = self._session.mark()
@@ -143,22 +229,8 @@ class Stepper:
         """End a step at the mark, and stop the profiler if that step was the last one wanted."""
         self._edges.append(mark)
         limit = self._limit
-        if self.source == "optimizer" and self.expects_explicit:
+        if self.source == StepsFrom.OPTIMIZER and self.expects_explicit:
             limit = max(limit, DEFAULT_STEPS)
-        if not self._stopped and len(self._edges) > self._options.skip + limit:
+        if not self._stopped and len(self._edges) > self._skip + limit:
             self._stopped = True
             self._session.stop()
-
-
-def mentions(function: object, frames: Iterable[FrameType]) -> bool:
-    """Whether any frame's code names the function, as `step` or as `an.step`."""
-    for frame in frames:
-        for load, following in pairwise(dis.get_instructions(frame.f_code)):
-            if load.opname not in ("LOAD_GLOBAL", "LOAD_NAME"):
-                continue
-            value = frame.f_globals.get(load.argval)
-            if isinstance(value, ModuleType) and following.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-                value = vars(value).get(following.argval)
-            if value is function:
-                return True
-    return False

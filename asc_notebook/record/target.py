@@ -1,6 +1,6 @@
 """The device that a recording measures."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,6 +38,12 @@ class Target:
     def synchronize(self) -> None:
         if self.index is not None:
             self.runtime.synchronize(self.index)
+
+    def is_capturing(self) -> bool:
+        """Whether a device graph is being captured, which synchronizing would spoil."""
+        with suppress(AttributeError, RuntimeError):
+            return bool(self.runtime.is_current_stream_capturing())
+        return False
 
     def made_current(self) -> AbstractContextManager[object]:
         return nullcontext() if self.index is None else self.runtime.device(self.index)

@@ -183,3 +183,19 @@ def test_torch_npu_without_cann(tmp_path, imported_before):
             assert "libhccl.so" in reply.stderr
             assert "set_env.sh" in reply.stderr
         assert "aten::a" in kernel.ok("an.load('trace.json')").value
+
+
+EVALUATION = "with torch.no_grad():\n    on = [(model(x), is_on())[1] for _ in range(4)]\n"
+
+
+def test_a_limit_ends_calls_of_a_model_unless_a_later_statement_trains(kernel):
+    kernel.ok("is_on = torch.autograd._profiler_enabled")
+    kernel.ok(f"%%npuprof p -q --warmup 1 --steps 2\n{EVALUATION}")
+    assert kernel.value("(on, len(p.steps))") == ([True, True, False, False], 2)
+    kernel.ok(f"%%npuprof p -q --steps 2\n{EVALUATION}for _ in range(3):\n    train()")
+    assert kernel.value("p.ops.step[p.ops.name.str.contains('SGD.step')].tolist()") == [0, 1]
+
+
+def test_a_repeat_is_one_step_however_often_it_calls_a_model(kernel):
+    kernel.ok("%%npuprof p -q --repeat 2\nmodel(x), model(x), model(x);")
+    assert kernel.value("len(p.steps)") == 2

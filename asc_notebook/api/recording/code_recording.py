@@ -3,10 +3,10 @@
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 import pandas as pd
@@ -53,8 +53,8 @@ class CodeRecording:
         self._recorder = Recorder(options)
 
     @interrupts.uninterrupted
-    def run(self, code: Callable[[], Any]) -> Any:
-        """Run the code as often as asked, and return its last value."""
+    def run(self, code: Callable[[], Any], statements: Sequence[CodeType] = ()) -> Any:
+        """Run the code as often as asked, and return its last value. A cell has `statements`."""
         __tracebackhide__ = True
         code = interrupts.users_code(code)
         try:
@@ -65,7 +65,7 @@ class CodeRecording:
             add_hint(error)
             self._recorder.discard()
             raise
-        self.begin(sys._getframe())
+        self.begin(sys._getframe(), statements)
         try:
             # An empty profile must not take the place of the last one.
             interrupts.pass_on()
@@ -86,8 +86,8 @@ class CodeRecording:
         self.finish(None)
         return value
 
-    def begin(self, outermost: FrameType | None) -> None:
-        self._recorder.begin(outermost)
+    def begin(self, outermost: FrameType | None, statements: Sequence[CodeType] = ()) -> None:
+        self._recorder.begin(outermost, statements)
 
     def abandon(self) -> None:
         """End a recording in which none of the code has run."""

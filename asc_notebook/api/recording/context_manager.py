@@ -96,13 +96,15 @@ def profile(
 ) -> Recording:
     """Profile a block of code. The keywords are the options of `%%npuprof`.
 
-    A block cannot be run twice, so there is no `repeat` or `warmup`: write a loop that calls
-    `step()`, and leave its first rounds out with `skip`.
+    A block cannot be run twice, so there is no `repeat` or `warmup`: write a loop, and leave its
+    first rounds out with `skip`. Steps come from calls of `step()`, else from optimizers, else, if
+    there is no backward pass, from the calls of the outermost model.
 
     Args:
         device: What to measure: auto, npu[:N], cuda[:N] or cpu. Tensors are never moved.
         skip: How many steps to leave unrecorded at the start.
-        steps: The most steps to record, while the code runs on. The default is 20.
+        steps: The most steps to record, while the code runs on. The default is 20, or all if
+            the steps are the calls of a model.
         max_ops: Stop recording after about this many operator calls.
         level: NPU only. 0 records kernel names and times. 1 adds types, shapes, counters and
             CANN calls. 2 adds runtime calls and AI CPU detail.

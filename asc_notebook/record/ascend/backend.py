@@ -1,6 +1,7 @@
 """Records an NPU through torch_npu.profiler, which reports failures only by printing them."""
 
 import inspect
+import shutil
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, ClassVar
@@ -70,6 +71,13 @@ class AscendBackend(Backend):
         if is_profiling():
             message = tr("torch_npu's profiler did not stop; restart to end it.")
             raise RecordingError(prose(message, profiler_said(self.chatter)))
+
+    def forget(self) -> None:
+        if AscendBackend._open is self:
+            self._close()
+        self.chatter.clear()
+        for capture in self.folder.glob("*_ascend_pt"):
+            shutil.rmtree(capture, ignore_errors=True)
 
     def write_files(self) -> Path:
         """Return the raw capture, which `parse_recording` takes next."""

@@ -50,7 +50,7 @@ class ModuleNames:
     def add(self, model: Any, variable: str | None = None) -> ModuleName:
         """Name a model and those of its modules that have no name yet. Return the model's."""
         name = self.known(model)
-        if name is None and (plain := _plain(model)) is not model:
+        if name is None and (plain := plain_model(model)) is not model:
             name = self.add(plain, variable)
         elif name is None:
             self._root_count += 1
@@ -75,13 +75,13 @@ class ModuleNames:
 
 def _members(model: Any) -> list[tuple[str, Any]]:
     try:
-        return list(_plain(model).named_modules())
+        return list(plain_model(model).named_modules())
     except Exception:
         # The module is half built, or overrides `named_modules`. The user's code must not fail.
         return []
 
 
-def _plain(model: Any) -> Any:
+def plain_model(model: Any) -> Any:
     """Unwrap a model that `torch.compile` has wrapped."""
     return model._orig_mod if type(model).__name__ == "OptimizedModule" else model
 

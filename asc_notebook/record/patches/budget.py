@@ -84,13 +84,7 @@ class Budget:
     def _can_stop(self) -> bool:
         # The end of a backward pass restores the thread's state, which would revive the profiler.
         in_backward = import_torch()._C._current_graph_task_id() != -1
-        return not (in_backward or is_sheltered(sys._getframe()) or self._is_capturing())
-
-    def _is_capturing(self) -> bool:
-        """Whether a device graph is being captured. Stopping synchronizes, which would spoil it."""
-        with suppress(AttributeError, RuntimeError):
-            return bool(self._target.runtime.is_current_stream_capturing())
-        return False
+        return not (in_backward or is_sheltered(sys._getframe()) or self._target.is_capturing())
 
 
 # The C++ symbols of `at::addThreadLocalCallback` and `at::removeCallback`.

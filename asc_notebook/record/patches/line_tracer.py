@@ -17,14 +17,25 @@ from asc_notebook.record.lines.frames import release_snapshot, variables_of
 from asc_notebook.record.lines.journal import NOWHERE, Journal
 from asc_notebook.record.lines.module_names import HELPER, ModuleName, ModuleNames
 from asc_notebook.record.lines.sources import OwnFiles, running_shell
-from asc_notebook.record.patches.compile_guard import keep_uncompiled
+from asc_notebook.record.patches.compile_guard import keep_uncompiled, uncompiled
+from asc_notebook.record.patches.model_calls import module_call_code
 from asc_notebook.record.torch_import import import_torch
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.recording_notes import RecordingNotes, Tracing
 
 Trace = Callable[[FrameType, str, Any], Any]
 # How many callers of an unknown module are searched for the model that holds it.
-_CALLERS_ASKED = 8
+_CALLERS_ASKED = 9
+_WRAPPERS = ("_wrapped_call_impl", "_watched_call")
+
+
+class _UncompiledOwnFiles(OwnFiles):
+    def __init__(self, include: tuple[str, ...]) -> None:
+        super().__init__(include)
+        self._look_up = uncompiled(OwnFiles.__missing__)
+
+    def __missing__(self, file: str) -> bool:
+        return self._look_up(self, file)
 
 
 class Tracer:
@@ -33,10 +44,11 @@ class Tracer:
     def __init__(self, journal: Journal, include: tuple[str, ...], frames: list[FrameType]) -> None:
         """`frames` are those running now, innermost first. Their variables give models names."""
         module_class = import_torch().nn.Module
-        self._journal, self._is_own = journal, OwnFiles(include)
+        self._journal, self._is_own = journal, _UncompiledOwnFiles(include)
         # Modules have the same names whichever packages are included.
         self._names_models = OwnFiles(())
-        self._module_call = module_class._call_impl.__code__
+        self._module_call = module_call_code()
+        self._name_of = uncompiled(Tracer._module_name)
         self._modules = ModuleNames(module_class)
         self._learn_models(frames)
         self._active = self._was_displaced = False
@@ -107,7 +119,7 @@ class Tracer:
         code, journal = frame.f_code, self._journal
         file, outer, key = code.co_filename, journal.here, 0
         if code is self._module_call:
-            if (name := self._module_name(frame)) is not HELPER:
+            if (name := self._name_of(self, frame)) is not HELPER:
                 journal.move(journal.place((outer, name)))
             frame.f_trace_lines = self._earlier is not None
             has_lines = False
@@ -136,8 +148,8 @@ class Tracer:
             return name
         # Its model may have been built meanwhile, and entered through a method such as `generate`.
         callers = [caller for caller, _ in islice(walk_stack(frame.f_back), _CALLERS_ASKED)]
-        # In torch's own wrapper `self` is this very module, which would pass for a whole model.
-        self._learn_models([c for c in callers if c.f_code.co_name != "_wrapped_call_impl"])
+        # In the call's wrappers `self` is this very module, which would pass for a whole model.
+        self._learn_models([c for c in callers if c.f_code.co_name not in _WRAPPERS])
         if any(caller.f_code is self._module_call for caller in callers):
             return self._modules.add_inner(module)
         return self._modules.add(module)

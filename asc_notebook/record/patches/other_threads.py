@@ -2,7 +2,6 @@
 
 import threading
 import time
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -12,6 +11,7 @@ from asc_notebook.common.messages import tr
 from asc_notebook.common.units import listed
 from asc_notebook.record.machine_speed import scheduler_times
 from asc_notebook.record.patches import replaced
+from asc_notebook.record.patches.compile_guard import is_compiling
 from asc_notebook.tables.problems import Problems
 
 # The threads of these packages only move data or text.
@@ -34,7 +34,8 @@ def reporting_unseen_work(problems: Problems) -> Iterator[None]:
 
     def watched_start(thread: threading.Thread) -> None:
         is_ours = threading.current_thread() is own
-        if is_ours and not _is_housekeeping(thread) and not _is_compiling():
+        # torch.compile builds its kernels on a pool of threads.
+        if is_ours and not _is_housekeeping(thread) and not is_compiling():
             started[thread.name] = None
         start_thread(thread)
 
@@ -68,14 +69,6 @@ def _is_housekeeping(thread: threading.Thread) -> bool:
     module = getattr(runs, "__module__", None) or ""
     return isinstance(thread, threading._DummyThread) or any(
         module == package or module.startswith(f"{package}.") for package in _HOUSEKEEPING
-    )
-
-
-def _is_compiling() -> bool:
-    """Whether torch.compile is on the stack. It builds its kernels on a pool of threads."""
-    modules = (frame.f_globals.get("__name__") or "" for frame, _ in traceback.walk_stack(None))
-    return any(
-        module.startswith(("torch._inductor", "torch._dynamo.convert")) for module in modules
     )
 
 
