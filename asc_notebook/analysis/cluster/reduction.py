@@ -5,9 +5,13 @@ from dataclasses import replace
 import pandas as pd
 
 from asc_notebook.algorithms.intervals import bounds, split_device_time, timed
+from asc_notebook.analysis.profile.kind_words import ADJECTIVES
+from asc_notebook.analysis.profile.step_kinds import steps_by_kind
 from asc_notebook.analysis.profile.workload import Workload
+from asc_notebook.common.messages import tr
 from asc_notebook.tables import schema
 from asc_notebook.tables.cluster import RankData
+from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.profile_data import ProfileData
 
 _KERNEL_TYPES = 50
@@ -17,14 +21,20 @@ def reduced(data: ProfileData, links: pd.DataFrame) -> RankData:
     work = Workload(data)
     totals = work.tasks.duration_ns.groupby(work.tasks.type).sum().nlargest(_KERNEL_TYPES)
     step_ns = totals.to_numpy() / max(len(work.steps), 1)
+    problems, steps = Problems(), data.steps
+    problems.extend_from(data.problems[data.problems.severity != "info"])
+    if others := [rows for kind, rows in steps_by_kind(data).items() if kind != work.kind]:
+        steps = steps.drop(pd.concat(others).index)
+        message = tr("Its steps are of several kinds, and only its {kind} steps are compared.")
+        problems.warning(message.format(kind=ADJECTIVES[work.kind]))
     rank = RankData(
         info=data.info,
         origin_ns=data.origin_ns,
-        steps=_split_on_cpu(work) if data.on_cpu else data.steps,
+        steps=_split_on_cpu(work) if data.on_cpu else steps,
         collectives=schema.COLLECTIVES.conform(work.collectives).drop(columns="kernel"),
         links=links,
         kernel_totals=pd.DataFrame({"name": totals.index, "step_ns": step_ns}),
-        problems=data.problems[data.problems.severity != "info"],
+        problems=problems.table(),
     )
     return _without_figures(rank) if data.doubt("time") else rank
 

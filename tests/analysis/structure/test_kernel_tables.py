@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import asc_notebook as an
-from tests.support.captures import messages
+from tests.support.captures import OUTPUT, messages
 from tests.support.command import runner
 from tests.support.synthetic.language_model import HIDDEN, LanguageModel
 
@@ -254,3 +254,15 @@ def test_the_card_never_averages_prefill_with_decode(tmp_path, monkeypatch, capf
     assert f"{201 / 4277e-6:,.0f} tokens/s in prefill steps" in text
     assert "· 1 step ·" in command("summary", file, "--step-at", "false").out
     assert "· 48 steps ·" in command("summary", file, "--step-at", "SwiGlu").out
+
+
+def test_a_cluster_compares_marked_steps_of_one_kind(tmp_path):
+    model = serving()
+    marked = zip(model.rows, model.truth, strict=True)
+    model.rows = [{"Step Id": step, **row} for row, (step, _, _) in marked]
+    for rank in range(2):
+        model.write(tmp_path / f"rank{rank}_ascend_pt" / OUTPUT)
+        (tmp_path / f"rank{rank}_ascend_pt" / f"profiler_info_{rank}.json").write_text("{}")
+    job = an.load_cluster(tmp_path)
+    assert job.steps.step.tolist() == [1, 2, 3, 5] * 2
+    assert "only its decode steps" in messages(job, "warning")
