@@ -1,9 +1,11 @@
 """Opens captures and saved profiles. A capture of raw data is parsed first."""
 
+import reprlib
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from asc_notebook.analysis.profile.call_tree_checks import (
     check_links,
@@ -12,7 +14,7 @@ from asc_notebook.analysis.profile.call_tree_checks import (
 )
 from asc_notebook.analysis.profile.selection import select
 from asc_notebook.analysis.structure.finding import with_structure
-from asc_notebook.api.arguments import FilePath, checked
+from asc_notebook.api.arguments import ArgumentError, FilePath, checked
 from asc_notebook.api.profile import Profile
 from asc_notebook.assemble import assemble
 from asc_notebook.assemble.attribution import with_lines
@@ -21,7 +23,6 @@ from asc_notebook.common.errors import (
     RawCaptureError,
     RecordingError,
     RefusalError,
-    refusal,
 )
 from asc_notebook.common.limits import Limits
 from asc_notebook.common.messages import printable, prose, tr
@@ -45,7 +46,7 @@ def load(
     device: int | None = None,
     include: str | Iterable[str] = (),
     limits: Limits | None = None,
-    step_at: str | bool | None = None,
+    step_at: str | Literal[False] | None = None,
 ) -> Profile:
     """Open a capture of torch_npu, msprof or torch.profiler, or a saved `.npuprof` file.
 
@@ -78,9 +79,9 @@ def load(
     """
     check_count("rank", rank, 0)
     check_count("device", device, 0)
-    if step_at is True or step_at == "":
-        message = tr("step_at takes the name of a kernel or range, False or None, not {value!r}")
-        raise refusal(ValueError(message.format(value=step_at)))
+    if not (step_at is None or step_at is False or (isinstance(step_at, str) and step_at)):
+        message = tr("step_at must be the name of a kernel or range, or False, not {value}.")
+        raise ArgumentError(message.format(value=reprlib.repr(step_at)))
     structure = partial(with_structure, step_at=step_at)
     return Profile(opened(path, rank, device, package_names(include), limits, structure))
 

@@ -88,7 +88,7 @@ class Doubt(Struct):
     message: str
 
 
-class Part(Struct):
+class StepFigures(Struct):
     """The fields of a Digest that depend on which steps it is of."""
 
     summary: dict[str, Finite | None]
@@ -111,10 +111,10 @@ class Digest(Struct):
     # The main kind of step, if it is known.
     kind: str | None = None
     # Where there are several kinds: each by itself, the main one first, and the summary of all.
-    kinds: dict[str, Part] = {}
+    kinds: dict[str, StepFigures] = {}
     summary_of_all: dict[str, Finite | None] = {}
     # Where the steps were inferred: the run as the one step that 0.1.0 made of it.
-    whole: Part | None = None
+    whole: StepFigures | None = None
 
     def by_kind(self) -> dict[str, "Digest"]:
         """The run reduced to each kind of step, the main one first."""
@@ -126,7 +126,7 @@ class Digest(Struct):
     def as_all_steps(self) -> "Digest":
         if not self.kinds:
             return self
-        part = Part(self.summary_of_all, self.steps, self.breakdown, self.counters)
+        part = StepFigures(self.summary_of_all, self.steps, self.breakdown, self.counters)
         return self._reduced(part, None)
 
     def as_whole(self) -> "Digest":
@@ -135,7 +135,7 @@ class Digest(Struct):
         source = StepsFrom.CELL if "steps_from" in self.info.options else StepsFrom.CAPTURE
         return replace(self._reduced(self.whole, None), info=replace(self.info, steps_from=source))
 
-    def _reduced(self, part: Part, kind: str | None) -> "Digest":
+    def _reduced(self, part: StepFigures, kind: str | None) -> "Digest":
         return replace(self, **asdict(part), kind=kind, kinds={}, summary_of_all={}, whole=None)
 
     @property

@@ -55,7 +55,7 @@ def _compared(data: ProfileData) -> dict[str, Any]:
 
 
 def _of_all_steps(data: ProfileData) -> dict[str, Any]:
-    """The fields of a Part, with the meanings that they had in release 0.1.0."""
+    """The fields of a StepFigures, with the meanings that they had in release 0.1.0."""
     measured = measured_steps(_without_kinds(data))
     return _part(summarize(data), data.steps, breakdown(data, measured), data.kernels)
 

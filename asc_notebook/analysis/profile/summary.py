@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from asc_notebook.analysis.profile.step_kinds import steps_by_kind
+from asc_notebook.analysis.profile.step_kinds import steps_by_kind, tokens_per_s
 from asc_notebook.analysis.roofline.flops import StepRate, step_rate
 from asc_notebook.analysis.roofline.peaks import Peaks, peaks_of
 from asc_notebook.tables.counters import GB_PER_MB, hbm_samples
@@ -78,9 +78,8 @@ def _kind_figures(kinds: dict[str, pd.DataFrame], kind: str) -> dict[str, object
     figures: dict[str, object] = {}
     if kind != UNKNOWN_KIND or len(kinds) > 1:
         figures["kind"] = kind
-    steps = kinds[kind].dropna(subset=["tokens", "duration_ns"])
-    if total_ns := int(steps.duration_ns.sum()):
-        figures["tokens_per_s"] = int(steps.tokens.sum()) / total_ns * 1e9
+    if rate := tokens_per_s(kinds[kind]):
+        figures["tokens_per_s"] = rate
     if len(kinds) > 1:
         for name, rows in kinds.items():
             figures |= {f"{name}_steps": len(rows), f"{name}_step_us": mean_us(rows.duration_ns)}

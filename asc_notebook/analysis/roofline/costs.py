@@ -66,7 +66,7 @@ def kernel_cost(
     return CallCost(float(flops) or math.nan, moved if flops else math.nan, dtype)
 
 
-def _matrix(tensor: ShapedTensor) -> tuple[int, ...]:
+def matrix_shape(tensor: ShapedTensor) -> tuple[int, ...]:
     """A tensor's shape in rows and columns, also where it is stored in blocks."""
     if tensor.layout == "FRACTAL_NZ" and len(tensor.shape) >= 4:
         *batch, columns, rows, block_rows, block_columns = tensor.shape
@@ -80,7 +80,7 @@ def _kernel_matmul(
     flops, padded_rows = _matmul_flops(inputs, outputs, op_inputs)
     if not flops:
         raise ValueError
-    batch, size = _matrix(inputs[1])[:-2], inputs[1].size_bytes
+    batch, size = matrix_shape(inputs[1])[:-2], inputs[1].size_bytes
     if is_grouped:
         # No shape tells how many experts are hit, so only one is sure to be read.
         experts = math.prod(batch)
@@ -95,7 +95,7 @@ def _matmul_flops(inputs: Tensors, outputs: Tensors, op_inputs: Tensors) -> tupl
     Whatever is transposed, each element of A meets each column.
     """
     (output,) = (tensor for tensor in outputs if tensor.shape)
-    left, right, result = map(_matrix, (*inputs[:2], output))
+    left, right, result = map(matrix_shape, (*inputs[:2], output))
     unpadded = [tensor.shape for tensor in op_inputs if len(tensor.shape) > 1][-2:]
     is_padded = any(tensor.layout == "FRACTAL_NZ" for tensor in (*inputs, *outputs))
     if is_padded and len(unpadded) == 2 and unpadded[0][-1] == unpadded[1][-2]:

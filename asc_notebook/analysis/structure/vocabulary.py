@@ -1,6 +1,6 @@
 """What shapes tell of a language model's vocabulary."""
 
-from asc_notebook.analysis.roofline.costs import _matrix as matrix_shape
+from asc_notebook.analysis.roofline.costs import matrix_shape
 from asc_notebook.analysis.roofline.tensors import Tensors
 
 # Few vocabularies in use are smaller, and a table of rotary angles is narrower.
