@@ -130,7 +130,7 @@ class Profile:
         Returns:
             A Series of the number of `steps`, the mean `step_us`, its split into `compute_us`,
             `exposed_communication_us` and `idle_us`, the `utilization`, `peak_allocated_bytes`,
-            `tflop`, `tflop_per_s`, `mfu` and more. `attrs["note"]` says what the FLOPs rest on.
+            `flops`, `tflop_per_s`, `mfu` and more. `attrs["note"]` says what the FLOPs rest on.
 
         Raises:
             ValueError: A peak is not a positive number.

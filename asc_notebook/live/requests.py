@@ -157,7 +157,7 @@ def drilldown(indexes: Indexes, context: Context) -> Reply:
 
 
 def focus(indexes: Indexes, context: Context, on: str, **what: Any) -> Reply:
-    """Point the drill-down at a span, a stretch of time, a line, a node, a frame or nothing."""
+    """Point the drill-down at a span, a stretch, a line, a node, a frame, a group or nothing."""
     widget = context.attach(indexes)
     state = widget.state
     if on == "span":
@@ -169,7 +169,7 @@ def focus(indexes: Indexes, context: Context, on: str, **what: Any) -> Reply:
     elif on == "stretch":
         start, end = _absolute(indexes, what["start"], what["end"])
         state.show_stretch(start, end, what.get("on_host"), what.get("name", ""))
-        state.type = what.get("type")
+        state.go_to(what.get("type"))
     elif on == "line":
         state.show_line(what["file"], what["line"])
     elif on == "node":
@@ -177,6 +177,9 @@ def focus(indexes: Indexes, context: Context, on: str, **what: Any) -> Reply:
         state.show_operators(item.name, indexes.folds.ops_of(item))
     elif on == "frame":
         state.show_frame(what["on_host"], what["frame"])
+    elif on == "group":
+        state.reset()
+        state.group_by(what["by"], what.get("name"))
     elif on == "name":
         state.show_named(what["name"], what["on_host"])
     else:

@@ -41,6 +41,30 @@ const SMALL = sideOf(
   }
 );
 
+test('a part is divided into groups only if its sums still tell them', () => {
+  const sums = { count: [5, 2, 1], untimed: [0, 0, 0], total: [50, 20, 7], longest: [10, 10, 7] };
+  const side = sideOf(
+    { is_complete: false },
+    {
+      kinds: { type: ['mm', 'add'], category: ['matmul', 'other'], phase: ['', ''], lost: [0, 0] },
+      layers: { name: ['layer 0', 'layer 1'] },
+      by_whole: { ...sums, part: [0, 0, 0], kind: [0, 0, 1] },
+      by_layer: { ...sums, part: [0, 1, 1], kind: [0, 0, 1] }
+    }
+  );
+  const layers = side.divided(side.whole(), 'layer', true);
+  assert.deepEqual(figures(side, side.inGroup(layers, 'layer', 'layer 1')), [
+    ['mm', 2, 20],
+    ['add', 1, 7]
+  ]);
+  assert.deepEqual(figures(side, side.divided(side.whole(), 'category', false), 'category'), [
+    ['matmul', 7, 70],
+    ['other', 1, 7]
+  ]);
+  assert.equal(side.divided(side.whole(), 'layer', false), null);
+  assert.equal(side.divided(side.whole(), 'phase', true), null);
+});
+
 // Of 1,000 calls one was saved. Ten of `mm` lost their shapes, and 90 others their types.
 const sums = { kind: [0, 1, 2], count: [900, 10, 90], untimed: [0, 0, 0], longest: [60, 5, 200] };
 const LARGE = sideOf(

@@ -5,6 +5,8 @@ import sys
 import pytest
 
 from tests.support.captures import ALEXNET, FORWARD
+from tests.support.synthetic.language_model import LanguageModel
+from tests.support.synthetic.layered import served
 from tests.support.synthetic.traces import AscendTrace
 
 
@@ -43,6 +45,9 @@ def test_names_cannot_drive_the_terminal(command, tmp_path):
         (["top", ".", "--limit", "4"], "For fewer rows, use -n"),
         (["top", ".", "--device", "npu:3"], "nothing for device 3"),
         (["top", ".", "--device", "cpu"], "such as 0 or npu:0"),
+        (["top", ".", "--fold"], "go with by='module'"),
+        (["top", ".", "--kind", "decode"], "no step of the kind 'decode'"),
+        (["summary", ".", "--peak-tflops", "0"], "peak_tflops"),
         (["sumary"], "No such command"),
     ],
 )
@@ -65,3 +70,31 @@ def test_loading_imports_neither_torch_nor_bokeh(tmp_path):
     code = "import sys, asc_notebook as an; an.load('.').top(); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], cwd=trace.write(tmp_path))
     assert not {b"torch", b"bokeh", b"IPython"} & set(modules.split())
+
+
+def test_top_by_category_has_rates_and_says_what_they_rest_on(command, tmp_path):
+    model = LanguageModel()
+    model.matmul(1000, 500, 1000)
+    file = model.write(tmp_path)
+    # 2 × 1000 × 500 × 1000 operations in 10 µs.
+    text = command("top", file, "--by", "category", "--peak-tflops", 400).out
+    assert text.splitlines()[2].split()[-3:] == ["100", "TFLOP/s", "25%"]
+    result = command("top", file, "--by", "category", "--json")
+    assert json.loads(result.out)[0]["mfu"] is None
+    assert "--peak-tflops" in result.err
+    figures = json.loads(command("summary", file, "--peak-tflops", 400, "--json").out)
+    assert figures["mfu"] == pytest.approx(0.25)
+    assert "MFU 25%" in command("summary", file, "--peak-tflops", 400).out
+
+
+def test_top_by_layer_of_one_kind_marks_a_slow_layer(command, tmp_path):
+    served(tmp_path, extra_us={5: 90})
+    lines = command("top", tmp_path, "--by", "layer", "--kind", "decode", "-n", 2).out.splitlines()
+    assert lines[2].split()[:5] == ["layer", "5", "30", "570", "µs"]
+    assert lines[2].endswith("1.90× (slow)")
+
+
+def test_the_module_tree_of_a_phase(command, captures):
+    options = ("--by", "module", "--depth", 3, "--fold", "--phase", "forward", "--json")
+    rows = json.loads(command("top", captures / ALEXNET, *options).out)
+    assert {row["name"]: row["count"] for row in rows}["Sequential_0.Conv2d_*"] == 5 * 4

@@ -9,6 +9,7 @@ from asc_notebook.views.drilldown.state import DrillState
 from asc_notebook.views.profile import details
 from asc_notebook.views.profile.indexes import Indexes
 from tests.support.captures import ALEXNET, ALEXNET_LEVEL0, OUTPUT, read_rows
+from tests.support.synthetic.layered import served
 from tests.support.synthetic.profiles import HOSTILE, profile_of, three_launches
 
 
@@ -52,6 +53,32 @@ def test_from_type_to_shape_to_call_as_the_kernel_table_has_them(captures):
     assert len(drill.selection) == 191
 
 
+def test_from_a_layer_or_a_category_to_its_types(tmp_path):
+    drill = served(tmp_path, layers=12, extra_us={10: 90}).explore()
+    (grouping,) = shown(drill, ipywidgets.Dropdown)
+    grouping.value = "layer"
+    assert names(drill)[:2] == ["layer 10", "layer 0"]
+    click(drill, "Layer")
+    assert [name for name in names(drill) if name[0] != "("] == [f"layer {n}" for n in range(12)]
+    click(drill, "layer 10")
+    assert names(drill)[:2] == ["ApplyRotaryPosEmb", "MatMulV2"]
+    click(drill, "MatMulV2")
+    assert drill.selection.layer.tolist() == [10] * 4 * 4
+    click(drill, "› layer 10")
+    assert len(drill.selection) == 10 * 4
+    click(drill, "All layers")
+    assert len(names(drill)) == 13
+    grouping.value = "category"
+    click(drill, "norm")
+    assert names(drill) == ["AddRmsNorm", "RmsNorm"]
+
+
+def test_only_groupings_with_data_are_offered(tmp_path):
+    _, grouping = shown(an.load(three_launches(tmp_path)).explore(), ipywidgets.Dropdown)
+    assert "category" in dict(grouping.options).values()
+    assert "layer" not in dict(grouping.options).values()
+
+
 def test_sorting_paging_filtering_and_the_host_side(captures):
     drill = an.load(captures / ALEXNET).explore()
     click(drill, "Type")
@@ -59,7 +86,7 @@ def test_sorting_paging_filtering_and_the_host_side(captures):
     click(drill, "Next")
     assert first_page + names(drill) == sorted(first_page + names(drill))
     assert not set(first_page) & set(names(drill))
-    (box,), (side,) = shown(drill, ipywidgets.Text), shown(drill, ipywidgets.Dropdown)
+    (box,), (side, _) = shown(drill, ipywidgets.Text), shown(drill, ipywidgets.Dropdown)
     box.value = "conv2d BACKPROP ai_core"
     assert names(drill) == ["Conv2DBackpropFilter", "Conv2DBackpropInput"]
     box.value = "([ no pattern"

@@ -120,3 +120,15 @@ def test_bars_and_merged_names_count_every_span():
     bars, merged = unpacked(tables["bars"]), unpacked(tables["merged"])
     both = pd.concat([bars[bars["count"] == 1], merged]).groupby("name")["count"].sum()
     assert (both["MatMul"], both["Add"]) == (6000, 12_000)
+
+
+@pytest.mark.parametrize("detail", [1, 0.02])
+def test_layers_and_categories_keep_their_totals_without_room_for_the_calls(detail):
+    _, [(_, side, tables), _] = saved(many_steps(), detail)
+    assert (side["is_complete"], side["groupings"]) == (False, ["category", "layer"])
+    layers = sums_of(tables, "layer", 0, 99)
+    layers["name"] = layers.part.map(tables["layers"]["name"])
+    # In each of 30 steps, a layer has 20 products of 40 µs and 40 additions of 5 µs.
+    assert layers.groupby("name").total.sum()["layer 3"] == 30 * 1000 * 1000
+    counts = sums_of(tables, "whole", 0, 1).groupby("category")["count"].sum()
+    assert counts.to_dict() == {"matmul": 6000, "other": 12_000}

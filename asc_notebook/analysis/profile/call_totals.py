@@ -12,7 +12,9 @@ from asc_notebook.algorithms.forest import Integers
 from asc_notebook.analysis.profile.calls import Calls, is_pause
 
 # The codes that make a call's kind. `other` stands for all the other texts that the filter reads.
-KIND = ["type", "shape", "name", "module", "other", "pause"]
+KIND = ["type", "shape", "name", "module", "other", "pause", "category", "phase"]
+# A layer is no part of a kind, since every layer would repeat every kind.
+GROUPS = ["phase", "category"]
 # The code of a text that was given up to save room. An unknown text has -1.
 LOST = -2
 _KEYS = ["part", *KIND]
@@ -29,7 +31,8 @@ class CallKinds:
         rows = self.rows
         # Rankings put types of equal time in the order of their names.
         types = rows.type.cat.reorder_categories(sorted(rows.type.cat.categories))
-        self._texts = calls.searched.reindex(rows.index).assign(type=types, shape=rows["shape"])
+        own = {name: rows[name] for name in ("shape", *GROUPS)}
+        self._texts = calls.searched.reindex(rows.index).assign(type=types, **own)
         codes = self._texts.apply(lambda column: column.cat.codes)
         self._others = [name for name in codes if name not in KIND]
         other, self._example_of_other = distinct(codes[name] for name in self._others)
@@ -113,8 +116,13 @@ def condensed(sums: pd.DataFrame, most: int, apart: bool = False, types: int = 0
     Names go first and types last, of which this many `types` always stay. A text is lost by all
     the calls that have it or by none, so that whatever is still named has its exact total. With
     `apart` that holds within each part; otherwise it holds over all parts, so they can be added.
+    Phases and categories stay for all calls or for none.
     """
     for column in ("name", "other", "module", "shape", "type"):
+        for group in GROUPS if column == "type" else ():
+            # They must leave most of the room to the types.
+            if len(sums) > most and 3 * len(_summed(sums, type=LOST)) > most:
+                sums = _summed(sums, **{group: LOST})
         if len(sums) <= most:
             break
         without = _summed(sums, **{column: LOST})

@@ -10,13 +10,16 @@ from asc_notebook.algorithms import categoricals, forest
 from asc_notebook.algorithms.intervals import bounds, overlapping, timed
 from asc_notebook.analysis.graph.hierarchy import AUTOGRAD
 from asc_notebook.analysis.profile import outside_operators
+from asc_notebook.analysis.profile.groups import STRUCTURE, group_labels
 from asc_notebook.analysis.profile.operation_names import is_step
+from asc_notebook.analysis.profile.parts import is_part, placed_steps
 from asc_notebook.common.messages import tr
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import TEXT, as_text
 from asc_notebook.tables.source_text import without_folder
 
 NO_SHAPE = "(no shapes)"
+OUTSIDE_OPERATORS = "(outside operators)"
 # The columns that the filter reads, by how it reads them. Operators have only some of them.
 NAMES = ("name", "type", "core", "module")
 SHAPES = ("shape", "output_shapes")
@@ -46,8 +49,11 @@ class Calls:
             "duration_ns": source.duration_ns.astype("float64"),
             "time_ns": (source.self_ns if on_host else source.duration_ns).astype("float64"),
             "op": op,
+            **{by: _group_names(source, by) for by in STRUCTURE},
         }
         self.rows = pd.DataFrame(columns)[~is_step(kind)]
+        # What these calls can be grouped by, besides their type.
+        self.groupings = [by for by in STRUCTURE if source[by].notna().any()]
 
     def _launcher_shapes(self) -> pd.Series:
         """For each kernel, the input shapes of the nearest operator around it that has any."""
@@ -62,10 +68,14 @@ class Calls:
         """The time outside operators, with the columns of `rows` too. Only the host has any."""
         data = self.data if self.on_host else ProfileData(self.data.info)
         found = outside_operators.pauses(data)
+        if is_part(data):
+            # Between the pieces of a part ran the work that was left out.
+            found = found[found.place.notna()]
         times = found[["start_ns", "duration_ns"]].astype("float64")
         kind, shape = found["name"], pd.Series(NO_SHAPE, found.index, "category")
         added = {"type": kind.astype("category"), "shape": shape, "time_ns": times.duration_ns}
-        return found.assign(**times, **added, op=-1)
+        groups = dict.fromkeys(STRUCTURE, pd.Series(OUTSIDE_OPERATORS, found.index, "category"))
+        return found.assign(**times, **added, **groups, op=-1)
 
     def drawn_as(self, kind: str) -> str:
         """The name, and so the colour, that a type has on the timeline. A pause has its place."""
@@ -81,7 +91,7 @@ class Calls:
 
         A device that lags the host is still busy with the step before.
         """
-        steps = timed(self.data.steps)
+        steps = timed(placed_steps(self.data))
         left, right = bounds(steps)
         step = steps.step[(left == start) & (right == end)]
         if self.on_host or step.empty:
@@ -162,6 +172,13 @@ class Calls:
         return rows[kept]
 
 
+def _group_names(source: pd.DataFrame, by: str) -> pd.Series:
+    def name(label: str) -> str:
+        return tr("layer {name}").format(name=label) if label.isdecimal() else label
+
+    return categoricals.rewrite(group_labels(source, by), name)
+
+
 def is_pause(rows: pd.DataFrame) -> np.ndarray:
     return np.asarray(rows.index < 0)
 
@@ -185,7 +202,7 @@ def _operator_at_place(pair: str) -> str:
 
 
 def totals(rows: pd.DataFrame, by: str) -> pd.DataFrame:
-    """`name, count, total_ns, mean_ns, max_ns, share` for each type or shape, largest first."""
+    """`name, count, total_ns, mean_ns, max_ns, share` for each group, largest first."""
     groups = rows.time_ns.groupby(rows[by].rename("name"), observed=True)
     table = groups.agg(count="size", total_ns="sum", mean_ns="mean", max_ns="max").reset_index()
     total_ns = table.total_ns.where(table.mean_ns.notna())

@@ -194,7 +194,13 @@ def marked(data: ProfileData, whole: ProfileData, conditions: dict[str, str]) ->
         "This is a part of each step, and the work that was left out would pass for idle time. "
         "Ask the whole profile, or a window of it."
     )
-    info = data.info | {PART: chosen, "doubts": {"time": reason} | data.info.get("doubts", {})}
+    doubts = {"time": reason}
+    if data.ops.start_ns.isna().all() and (len(whole.memory) or len(whole.allocations)):
+        doubts["memory"] = tr(
+            "The host allocates ahead of the device, so without its operators the memory of this "
+            "part is unknown. Ask the whole profile."
+        )
+    info = data.info | {PART: chosen, "doubts": doubts | data.info.get("doubts", {})}
     problems = Problems()
     problems.extend_from(data.problems)
     message = tr("Only the work with {conditions} is kept. A step lasts as long as that work runs.")

@@ -12,9 +12,11 @@ from asc_notebook.algorithms.intervals import (
     EARLIEST,
     LATEST,
     Coverage,
+    bounds,
     device_spans,
     overlapping,
     split_device_time,
+    timed,
 )
 from asc_notebook.analysis.profile import parts
 from asc_notebook.common.errors import refusal
@@ -24,7 +26,7 @@ from asc_notebook.tables import schema
 from asc_notebook.tables.memory.absence import MEMORY_FILES, NOT_SELECTED, with_cause
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import Category
-from asc_notebook.tables.structure import UNKNOWN_KIND
+from asc_notebook.tables.structure import UNKNOWN_KIND, has_inferred_steps
 
 
 def select(
@@ -79,7 +81,10 @@ def _select_steps(data: ProfileData, ids: list[int]) -> ProfileData:
         raise refusal(ValueError(message.format(step=unknown[0], steps=listed(recorded))))
     steps = data.steps[data.steps.step.isin(ids)]
     ops, kernels = (table[table.step.isin(ids)] for table in (data.ops, data.kernels))
-    host, device = Coverage.of(steps), Coverage.of(device_spans(steps))
+    host, device = (
+        Coverage.of(_on_the_host(data).loc[steps.index]),
+        Coverage.of(device_spans(steps)),
+    )
     events = data.events
     on_host = events.category.isin(Category.HOST).to_numpy()
     in_host, in_device = _inside(events.start_ns, host), _inside(events.start_ns, device)
@@ -101,6 +106,16 @@ def _select_steps(data: ProfileData, ids: list[int]) -> ProfileData:
         collectives=data.collectives[data.collectives.step.isin(ids)],
         counters=data.counters[_inside(data.counters.time_ns, either)],
     )
+
+
+def _on_the_host(data: ProfileData) -> pd.DataFrame:
+    """The steps' intervals on the host. An inferred step has the device's, which may lag behind."""
+    steps, ops = data.steps, timed(data.ops[["step", "start_ns", "duration_ns"]])
+    if not has_inferred_steps(data.info) or data.info["live"] or data.kernels.empty or ops.empty:
+        return steps
+    first = ops.start_ns.groupby(ops.step).min().astype("Int64").sort_values()
+    length = first.shift(-1, fill_value=bounds(ops)[1].max()) - first
+    return pd.DataFrame({"start_ns": steps.step.map(first), "duration_ns": steps.step.map(length)})
 
 
 def _select_window(data: ProfileData, start: int, end: int) -> ProfileData:

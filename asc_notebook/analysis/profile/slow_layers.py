@@ -21,12 +21,19 @@ LIKES = Table(
     Column("against_like", REAL, "Its time over that of its like, in the median step"),
     Column("is_slow", "bool", "Whether that is neither noise nor the model's design"),
 )
+# Kernels and operators each have only some of these columns.
+_READ = (
+    *("name", "type", "category", "is_communication", "input_shapes"),
+    *("step", "phase", "layer", "start_ns", "duration_ns", "self_ns"),
+)
 _PASS, _LAYER = ["step", "phase", "layer"], ["kind", "phase", "layer"]
 # Of two layers, neither can be called the odd one.
 _FEWEST_ALIKE = 3
 _SLOW_ON_DEVICE, _SLOW_ON_CPU = 1.25, 1.5
 # A slow layer lies this many times as far from its like as the median layer does.
-_SPREADS = 8
+_SPREADS = 5
+# Two slow layers alone make a pattern only if they are at most this far apart.
+_LONGEST_PERIOD = 8
 # How often noise alone may mark any layer of a CPU profile.
 _BY_CHANCE = 2e-3
 
@@ -34,7 +41,7 @@ _BY_CHANCE = 2e-3
 def layer_work(data: ProfileData) -> pd.DataFrame:
     """The kernels, or without any the operators, that lie in a layer and have times, by start."""
     table = data.ops if data.kernels.empty else data.kernels
-    rows = table[table.layer.notna()]
+    rows = table.loc[table.layer.notna(), [name for name in _READ if name in table]]
     # A collective mostly waits for other ranks, and may run long after its layer has ended.
     is_exchange = rows.category.isin(["communication"]) | rows.get("is_communication", False)
     columns = {
@@ -44,8 +51,7 @@ def layer_work(data: ProfileData) -> pd.DataFrame:
         "type": rows["type"].fillna(rows["name"]) if "type" in rows else rows["name"],
         "is_exchange": is_exchange.astype(bool),
     }
-    kept = [name for name in ("start_ns", "duration_ns", "self_ns", "input_shapes") if name in rows]
-    work = timed(rows[kept].assign(**columns))
+    work = timed(rows.assign(**columns))
     return work[work.phase != "optimizer"].sort_values("start_ns", kind="stable")
 
 
@@ -62,12 +68,20 @@ def layer_runs(work: pd.DataFrame) -> pd.DataFrame:
     return runs.assign(start_ns=start[first], duration_ns=end - start[first])
 
 
-def slow_layers(data: ProfileData) -> pd.DataFrame:
-    """A row of `LIKES` for each layer that has a like. Layers are compared within each step."""
+def kinds_of_steps(data: ProfileData, steps: pd.Series) -> pd.Series:
+    kinds = dict(zip(data.steps.step, data.steps.kind.fillna(UNKNOWN_KIND), strict=True))
+    return as_text(steps.map(kinds).astype(object)).fillna(UNKNOWN_KIND)
+
+
+def slow_layers(data: ProfileData, work: pd.DataFrame | None = None) -> pd.DataFrame:
+    """A row of `LIKES` for each layer that has a like. Layers are compared within each step.
+
+    `work` is `layer_work(data)`, for a caller that has it already.
+    """
     # The host's times say nothing of a device's layers.
     if data.kernels.empty and not data.on_cpu:
         return LIKES.empty()
-    passes = _passes(data, layer_work(data))
+    passes = _passes(data, layer_work(data) if work is None else work)
     if passes.empty:
         return LIKES.empty()
     figures = {"like_ns": ("like_ns", "sum"), "against_like": ("ratio", "median")}
@@ -76,11 +90,10 @@ def slow_layers(data: ProfileData) -> pd.DataFrame:
     for (kind, phase), layers in table.groupby(["kind", "phase"]):
         ratios = layers.against_like
         slow = layers[(ratios >= least) & (ratios - 1 > _SPREADS * (ratios - 1).abs().median())]
-        if len(slow) and data.kernels.empty:
-            own = passes[(passes.kind == kind) & (passes.phase == phase)]
-            slow = slow[[_is_beyond_noise(own, layer) for layer in slow.layer]]
-        if not _is_pattern(slow.layer.to_numpy(), int(layers.layer.max())):
-            table.loc[slow.index, "is_slow"] = True
+        own = passes[(passes.kind == kind) & (passes.phase == phase)]
+        for label, layer, ratio in slow[["layer", "against_like"]].itertuples():
+            is_real = len(data.kernels) > 0 or _is_beyond_noise(own, layer)
+            table.loc[label, "is_slow"] = is_real and not _is_by_design(layers, ratio)
     return LIKES.conform(table)
 
 
@@ -105,9 +118,8 @@ def _passes(data: ProfileData, work: pd.DataFrame) -> pd.DataFrame:
     alike = passes.groupby(["step", "phase", "look"]).time_ns
     passes["like_ns"] = alike.transform("median")
     passes = passes[(alike.transform("size") >= _FEWEST_ALIKE) & (passes.like_ns > 0)]
-    kinds = dict(zip(data.steps.step, data.steps.kind.fillna(UNKNOWN_KIND), strict=True))
-    kind = passes.step.map(kinds).astype(object).fillna(UNKNOWN_KIND)
-    return passes.assign(kind=kind, ratio=passes.time_ns / passes.like_ns)
+    ratio = passes.time_ns / passes.like_ns
+    return passes.assign(kind=kinds_of_steps(data, passes.step), ratio=ratio)
 
 
 def _is_beyond_noise(passes: pd.DataFrame, layer: int) -> bool:
@@ -122,10 +134,15 @@ def _is_beyond_noise(passes: pd.DataFrame, layer: int) -> bool:
     return bool(own[spared] >= _SLOW_ON_DEVICE and odds < math.log(_BY_CHANCE))
 
 
-def _is_pattern(slow: np.ndarray, last: int) -> bool:
-    """Every n-th layer is slow by design, as where only those attend to the whole sequence."""
+def _is_by_design(layers: pd.DataFrame, ratio: float) -> bool:
+    """Whether many layers are about that slow, or every n-th, as with sliding-window attention."""
+    slow = layers.layer[layers.against_like - 1 >= (ratio - 1) / 2].to_numpy("int64")
+    if len(slow) > max(1, len(layers) / 4):
+        return True
     periods = np.unique(np.diff(slow))
-    return len(periods) == 1 and bool(slow[0] <= periods[0] and slow[-1] + periods[0] >= last)
+    if len(periods) != 1 or (len(slow) == 2 and periods[0] > _LONGEST_PERIOD):
+        return False
+    return bool(slow[0] <= periods[0] and slow[-1] + periods[0] >= layers.layer.max())
 
 
 def with_likes(ranking: pd.DataFrame, data: ProfileData) -> pd.DataFrame:
@@ -139,10 +156,16 @@ def with_likes(ranking: pd.DataFrame, data: ProfileData) -> pd.DataFrame:
     worst = _worst(likes)
     ratios |= dict(zip(worst.layer, worst.against_like, strict=True))
     names = ranking["name"]
-    return ranking.assign(
+    table = ranking.assign(
         against_like=names.map({str(layer): v for layer, v in ratios.items()}).astype("float64"),
         is_slow=names.isin(as_text(worst.layer)).astype(bool),
     )
+    if (table.against_like[~table.is_slow] >= _SLOW_ON_DEVICE).any():
+        note = tr(
+            "A layer that is not marked as slow may differ by noise, or by the model's design."
+        )
+        table.attrs["note"] = note
+    return table
 
 
 def _worst(likes: pd.DataFrame) -> pd.DataFrame:

@@ -9,16 +9,19 @@ import pandas as pd
 from asc_notebook.algorithms.forest import Integers, depths
 from asc_notebook.algorithms.intervals import bounds
 from asc_notebook.algorithms.nesting import Nesting
+from asc_notebook.analysis.timeline.layers import LAYER_SPANS
 from asc_notebook.analysis.timeline.spans import COMMUNICATION, SCOPE, drawn_spans
 from asc_notebook.common.messages import tr
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import Category
 
 # The kinds of group, from top to bottom.
-SCOPES, OPERATORS, FRAMES, RUNTIME, DEVICE, COLLECTIVES, TRANSFERS, OVERLAP, OTHER = range(9)
+SCOPES, OPERATORS, FRAMES, RUNTIME = range(4)
+LAYERS, DEVICE, COLLECTIVES, TRANSFERS, OVERLAP, OTHER = range(4, 10)
 _KINDS = {
     **dict.fromkeys(Category.HOST, OPERATORS),
     **dict.fromkeys((*Category.DEVICE_WORK, Category.DEVICE_TASK, Category.DEVICE_RANGE), DEVICE),
+    **dict.fromkeys(LAYER_SPANS, LAYERS),
     SCOPE: SCOPES,
     Category.PYTHON: FRAMES,
     Category.API: RUNTIME,
@@ -43,6 +46,11 @@ class Lane:
     row_count: int
     # Whether the lane holds neither operators nor kernels nor copies.
     is_auxiliary: bool
+
+    @property
+    def is_scope(self) -> bool:
+        """Whether its spans are phases, modules or layers, which stand for what ran in them."""
+        return self.kind in (SCOPES, LAYERS)
 
 
 class Lanes:
@@ -115,6 +123,12 @@ class Lanes:
         return tasks[np.argsort(self.start[tasks], kind="stable")][:_LAUNCHES_SHOWN], len(tasks)
 
     @cached_property
+    def layer_categories(self) -> dict[str, str]:
+        """For each name in the lane of layers, the category of its spans."""
+        rows = self.spans.loc[self.spans.category.isin(LAYER_SPANS), ["name", "category"]]
+        return dict(rows.drop_duplicates().itertuples(index=False))
+
+    @cached_property
     def _labelled(self) -> dict[str, tuple[Integers, Integers]]:
         found = {}
         for column in ("op", "kernel", "launched_by"):
@@ -144,6 +158,9 @@ def _lanes_of(spans: pd.DataFrame, start: Integers) -> tuple[Integers, pd.DataFr
         names = np.array([*map(str, spans[column].cat.categories), tr("(unnamed)")], dtype=object)
         facts[column] = names[facts[column]]
     facts.loc[(facts.process == COMMUNICATION) & (facts.apart == 0), "kind"] = COLLECTIVES
+    # Layers lie over the work that they are made of.
+    if not facts.kind.isin([DEVICE, COLLECTIVES]).any():
+        facts.loc[facts.kind == LAYERS, "kind"] = SCOPES
     facts["group"] = [
         _SET_APART.get(apart, "{process}").format(process=process).strip()
         for process, apart in zip(facts.process, facts.apart, strict=True)

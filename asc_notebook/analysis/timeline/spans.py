@@ -1,4 +1,4 @@
-"""The spans that a timeline shows, with those of phases and modules, and their extent."""
+"""The spans that a timeline shows, with those of phases, modules and layers, and their extent."""
 
 import numpy as np
 import pandas as pd
@@ -7,6 +7,7 @@ from asc_notebook.algorithms import categoricals, forest
 from asc_notebook.algorithms.intervals import bounds, timed
 from asc_notebook.analysis.graph.hierarchy import module_chains, short_name
 from asc_notebook.analysis.profile.operation_names import is_step
+from asc_notebook.analysis.timeline.layers import layer_spans
 from asc_notebook.common.messages import tr
 from asc_notebook.tables import schema
 from asc_notebook.tables.profile_data import ProfileData
@@ -19,11 +20,11 @@ SCOPE = "scope"
 
 
 def drawn_spans(data: ProfileData) -> pd.DataFrame:
-    """The events and the modules, less the ranges of steps, which are drawn as marks."""
+    """The events, modules and layers, less the ranges of steps, which are drawn as marks."""
     events = timed(data.events)
     steps = categoricals.where(events.name, lambda name: name.startswith(STEP_RANGE))
     events = events[~steps] if steps.any() else events
-    parts = [events, scope_spans(data)]
+    parts = [events, scope_spans(data), layer_spans(data)]
     if events.kernel.isna().all():
         parts.append(_as_events(timed(data.kernels)))
     return categoricals.concat([part for part in parts if len(part)] or [events])

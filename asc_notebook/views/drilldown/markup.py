@@ -18,7 +18,7 @@ from asc_notebook.views.core.overview import Notice, Overview, counted_calls, he
 from asc_notebook.views.core.plain_text import table_text
 from asc_notebook.views.core.text_table import TextTable
 from asc_notebook.views.drilldown.buttons import DOUBLE_CLICK_S
-from asc_notebook.views.drilldown.state import CALLS, TYPES, DrillState
+from asc_notebook.views.drilldown.state import CALLS, GROUPS, TYPES, DrillState
 from asc_notebook.views.html.embedding import built
 from asc_notebook.views.html.still import still_html
 from asc_notebook.views.profile import details
@@ -53,7 +53,7 @@ def still_copy(state: DrillState, table: TextTable, model_id: str) -> dict[str, 
     )
     side = tr("Host operators") if state.on_host else tr("Kernels")
     words = state.text.strip() and tr("filter: {text}").format(text=state.text)
-    path = (side, state.scope and state.scope.label, words, state.type, state.shape)
+    path = (side, state.scope and state.scope.label, words, *state.path)
     table.title = clipped(" › ".join(filter(None, path)), 300)
     if not table.rows:
         table.note = state.why_empty
@@ -93,13 +93,15 @@ def side_pane(state: DrillState) -> str:
         text = tr("{calls}; {time} outside operators")
         title = text.format(calls=title, time=format_ns(pauses.time_ns.sum()))
     summary = details.Details(title, [], scope=state.scope.note if state.scope else "")
-    if not state.on_host and state.level != TYPES:
+    if not state.on_host and state.type is not None:
         summary.pipes, summary.reading = details.counters(data, data.kernels.loc[rows.index])
     if (rows["shape"] == NO_SHAPE).all() and not data.info["options"].get("shapes"):
         how = remedy("shapes" if len(data.ops) else "types", data.info)
         summary.hint = prose(tr("No shapes were recorded."), how)
     guide = tr("Click a type for its shapes, and a shape for its calls.")
-    warm_up = guide if state.level == TYPES else _warm_up(rows)
+    if state.level == GROUPS:
+        guide = tr("Click a row for its types.")
+    warm_up = guide if state.level in (GROUPS, TYPES) else _warm_up(rows)
     parts = (_histogram(state, rows), warm_up, _cores(state, rows), _launchers(state, rows))
     return str(_macros().group(summary, *parts))
 
@@ -181,4 +183,4 @@ def _cores(state: DrillState, rows: pd.DataFrame) -> list[tuple[str, float]]:
 
 def _launchers(state: DrillState, rows: pd.DataFrame) -> list[tuple[str, float]]:
     """The callers that have the largest shares of the time."""
-    return [] if state.level == TYPES else _shares(rows, state.calls.callers(rows))[:4]
+    return [] if state.type is None else _shares(rows, state.calls.callers(rows))[:4]

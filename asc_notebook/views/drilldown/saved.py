@@ -5,8 +5,9 @@ The extension's saved-calls.ts reads it. Each side, kernels or host operators, h
 - `kinds`: the distinct texts of calls. Other tables name a kind by its row here.
 - `calls`: every call and pause if there is room, or else the longest.
 - `steps`, `lines`, `nodes`, `frames`: the parts that can be clicked in the other tabs.
-- If some calls had no room: `by_whole`, `by_line`, `by_node`, `by_frame` and `by_step`, which sum
-  up all the calls of each part and kind.
+- `layers`: the names of the layers. A call names its layer by its row here.
+- If some calls had no room: `by_whole`, `by_line`, `by_node`, `by_frame`, `by_step` and
+  `by_layer`, which sum up all the calls of each part and kind.
 """
 
 from functools import cache, cached_property
@@ -82,6 +83,9 @@ class _Side:
             "line": forest.follow(line_of_op, op),
             "node": forest.follow(node_of_op, op),
         }
+        self.layers = pd.DataFrame({"name": rows.layer.cat.categories.to_numpy(object)})
+        self.layer = rows.layer.cat.codes.to_numpy("int64")
+        self.parts["layer"] = np.where(self.parts["whole"] < 0, -1, self.layer)
         self._frames = cache(self._frames_at)
         self._sums = cache(lambda name: self.kinds.by_part(self.parts[name]))
 
@@ -92,7 +96,7 @@ class _Side:
         line_count = min(len(self.lines), max(most, least))
         chosen = np.sort(self._longest_first[:most])
         singles = self._singles(chosen, is_complete)
-        for name, part in (self.parts | {"frame": frame_of_call}).items():
+        for name, part in (self.parts | {"frame": frame_of_call, "layer": self.layer}).items():
             singles[name] = part[chosen]
         singles["line"] = singles.line.where(singles.line < line_count, -1)
         steps, by_step = self._steps
@@ -111,12 +115,16 @@ class _Side:
                     by_step[by_step.part < len(steps)], 2 * room, True, inspection.TOP_ROWS
                 ),
             }
+            if "layer" in calls.groupings:
+                tables["by_layer"] = condensed(self._sums("layer"), room, apart=True)
         tables = self._with_kinds(tables)
+        tables["layers"] = self.layers
         tables |= {"lines": self.lines[:line_count], "nodes": self.nodes, "frames": frames}
         return {
             "name": tr("Host operators (self time)") if calls.on_host else tr("Kernels"),
             "ranking": inspection.ranking_title(calls),
             "on_host": calls.on_host,
+            "groupings": calls.groupings,
             "is_complete": is_complete,
             "has_every_line": line_count == len(self.lines),
             "tables": {name: columns.saved(table) for name, table in tables.items()},

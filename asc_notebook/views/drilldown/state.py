@@ -11,7 +11,7 @@ from asc_notebook.common.units import counted, format_moment, format_ns
 from asc_notebook.views.profile.indexes import Indexes
 
 # The levels of the drill-down, from the top.
-TYPES, SHAPES, CALLS = "type", "shape", "call"
+GROUPS, TYPES, SHAPES, CALLS = "group", "type", "shape", "call"
 # What a listener is told: the selection changed, the user wants to see it, the widgets are gone.
 CHANGED, REVEAL, CLOSED = "changed", "reveal", "closed"
 _NO_MATCH = tr("No call matches.")
@@ -38,29 +38,41 @@ class Chosen(NamedTuple):
     type: str | None
     shape: str | None
     call: int | None
+    grouping: str
+    group: str | None
 
 
 class DrillState:
     def __init__(self, indexes: Indexes) -> None:
         self.indexes = indexes
         self._filtered: tuple[object, pd.DataFrame] | None = None
+        self.grouping = TYPES
         self.reset()
 
     def reset(self, on_host: bool | None = None, scope: Focus | None = None) -> None:
         self.on_host = self.indexes.data.kernels.empty if on_host is None else on_host
         self.scope, self.text = scope, ""
+        self.group_by(self.grouping)
+
+    def group_by(self, grouping: str, group: str | None = None) -> None:
+        """List the categories, layers or phases, or one's types. Without any, list all types."""
+        is_known = grouping in self.calls.groupings
+        self.grouping, self.group = (grouping, group) if is_known else (TYPES, None)
         self.go_to()
 
     def go_to(self, type: str | None = None, shape: str | None = None) -> None:
+        if type is not None and self.group is None:
+            self.grouping = TYPES
         self.type, self.shape = type, shape
         self.call: int | None = None
         self.sort_by, self.descending, self.page = "total_ns", True, 0
 
     @property
     def choice(self) -> Chosen:
-        return Chosen(self.on_host, self.scope, self.text, self.type, self.shape, self.call)
+        return Chosen(*(getattr(self, name) for name in Chosen._fields))
 
     def restore(self, choice: Chosen) -> None:
+        self.grouping, self.group = choice.grouping, choice.group
         self.go_to(choice.type, choice.shape)
         self.on_host, self.scope, self.text = choice.on_host, choice.scope, choice.text
         self.call = choice.call
@@ -71,15 +83,30 @@ class DrillState:
 
     @property
     def level(self) -> str:
+        if self.grouping != TYPES and self.group is None:
+            return GROUPS
         return TYPES if self.type is None else SHAPES if self.shape is None else CALLS
 
     @property
     def is_everything(self) -> bool:
-        return not (self.scope or self.text.strip()) and self.type is None
+        return not (self.scope or self.text.strip()) and not self.path
+
+    @property
+    def path(self) -> list[str]:
+        """The group, the type and the shape, as far as they are open."""
+        return [name for name in (self.group, self.type, self.shape) if name is not None]
+
+    def climb(self, depth: int) -> None:
+        """Keep only so much of the path open."""
+        path = self.path[:depth]
+        if self.grouping != TYPES:
+            self.group = path.pop(0) if path else None
+        self.go_to(*path)
 
     @property
     def label(self) -> str:
-        return self.type or self.text.strip() or (self.scope.label if self.scope else "")
+        scope = self.scope.label if self.scope else ""
+        return self.type or self.group or self.text.strip() or scope
 
     @property
     def why_empty(self) -> str:
@@ -98,7 +125,8 @@ class DrillState:
                 rows = self.calls.matching(rows, self.text)
             self._filtered = key, rows
         rows = self._filtered[1]
-        for column, chosen in (("type", self.type), ("shape", self.shape)):
+        path = ((self.grouping, self.group), ("type", self.type), ("shape", self.shape))
+        for column, chosen in path:
             rows = rows if chosen is None else rows[rows[column] == chosen]
         return rows
 
@@ -117,11 +145,18 @@ class DrillState:
             share = rows.time_ns / rows.time_ns.sum()
             table = rows.assign(name=number, step=step, total_ns=rows.time_ns, share=share)
         else:
-            table = totals(rows, self.level)
-        return table.sort_values(self.sort_by, ascending=not self.descending, kind="stable")
+            table = totals(rows, self.grouping if self.level == GROUPS else self.level)
+        # The shorter name comes first, so that layer 10 follows layer 9.
+        is_numbered = self.level == GROUPS and (self.grouping, self.sort_by) == ("layer", "name")
+        key = (lambda names: names.str.rjust(40)) if is_numbered else None
+        return table.sort_values(
+            self.sort_by, ascending=not self.descending, kind="stable", key=key
+        )
 
     def choose(self, row: pd.Series) -> None:
-        if self.level == TYPES:
+        if self.level == GROUPS:
+            self.group_by(self.grouping, row["name"])
+        elif self.level == TYPES:
             self.go_to(row["name"])
         elif self.level == SHAPES:
             self.go_to(self.type, row["name"])
@@ -178,6 +213,7 @@ class DrillState:
 
     def show_named(self, name: str, on_host: bool) -> None:
         """Show all calls of a name, which is all that the 0.1.0 extension knows of a frame."""
+        self.grouping = TYPES
         self.reset(on_host)
         if name in self.calls.rows.type.cat.categories:
             self.go_to(name)

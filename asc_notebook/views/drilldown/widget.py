@@ -19,6 +19,7 @@ from asc_notebook.views.drilldown.state import (
     CALLS,
     CHANGED,
     CLOSED,
+    GROUPS,
     REVEAL,
     SHAPES,
     TYPES,
@@ -37,7 +38,20 @@ _SINGLES = {
     "total_ns": tr("Counted"),
     "duration_ns": tr("Duration"),
 }
+# For each grouping: its heading, the first crumb, and a count of its groups.
+_GROUPINGS: dict[str, tuple[str, str, Callable[[int], str]]] = {
+    TYPES: (tr("Type"), tr("All types"), lambda n: counted(n, "type", "types")),
+    "category": (
+        tr("Category"),
+        tr("All categories"),
+        lambda n: counted(n, "category", "categories"),
+    ),
+    # The rows have one for what lies outside the layers, or in no phase.
+    "layer": (tr("Layer"), tr("All layers"), lambda n: counted(n, "row", "rows")),
+    "phase": (tr("Phase"), tr("All phases"), lambda n: counted(n, "row", "rows")),
+}
 _HEADINGS = {
+    GROUPS: {"name": "", **_SUMS, "share": tr("Share")},
     TYPES: {"name": tr("Type"), **_SUMS, "share": tr("Share")},
     SHAPES: {"name": tr("Input shapes"), **_SUMS, "share": tr("Share")},
     CALLS: {"name": tr("Call"), **_SINGLES, "share": tr("Share")},
@@ -47,6 +61,8 @@ Made = TypeVar("Made", bound=widgets.Widget)
 
 class DrillDown(widgets.VBox):
     """Goes from operator type to shape to single call. `selection` hands the rows to pandas.
+
+    It can also start from categories, layers or phases.
 
     Example:
         >>> drilldown = prof.explore()
@@ -73,11 +89,13 @@ class DrillDown(widgets.VBox):
 
         sides = [(tr("Kernels"), False), (tr("Host operators"), True)]
         self._side = self._make(widgets.Dropdown, "asc-side", options=sides, value=state.on_host)
+        self._grouping = self._make(widgets.Dropdown, "asc-grouping")
+        self._grouping.observe(self._acting(self._regroup), "value")
         self._filter = self._make(widgets.Text, "asc-filter", placeholder=tr("Filter"))
         self._side.observe(self._acting(self._switch_side), "value")
         self._filter.observe(self._acting(self._set_filter), "value")
         self._scope = self._button("asc-scope", self._clear_scope)
-        self._crumbs = [self._button("asc-crumb", partial(self._climb, n)) for n in range(3)]
+        self._crumbs = [self._button("asc-crumb", partial(state.climb, n)) for n in range(4)]
         self._reveal = self._make(widgets.Button, "asc-action", description=tr("Show in timeline"))
         self._reveal.on_click(lambda _: listener(REVEAL, self))
         self._show(self._reveal, can_reveal and len(indexes.lanes) > 0)
@@ -88,7 +106,7 @@ class DrillDown(widgets.VBox):
         self._turners = [self._button("asc-turn", turn, widgets.Button) for turn in turns]
         self._count, self._pane = self._make(widgets.HTML), self._make(widgets.HTML, "asc-pane")
 
-        bar = [self._side, self._scope, *self._crumbs, self._filter]
+        bar = [self._side, self._grouping, self._scope, *self._crumbs, self._filter]
         head = self._box("asc-head", *self._headings)
         pager = self._box("asc-pager", self._count, *self._turners, self._reveal)
         table = self._make(widgets.VBox, "asc-rows", children=[head, *self._rows, pager])
@@ -139,7 +157,17 @@ class DrillDown(widgets.VBox):
         self._side.value, self._filter.value = state.on_host, state.text
         self._show(self._side, len(data.kernels) > 0 and len(data.ops) > 0)
         self._label(self._scope, state.scope and f"✕ {state.scope.label}")
-        path = [tr("All types"), *(name and f"› {name}" for name in (state.type, state.shape))]
+        offered = [TYPES, *state.calls.groupings]
+        options = tuple(
+            (tr("By {group}").format(group=_GROUPINGS[by][0].lower()), by) for by in offered
+        )
+        with self._grouping.hold_sync():
+            if self._grouping.options != options:
+                self._grouping.options = options
+            self._grouping.value = state.grouping
+        self._show(self._grouping, len(offered) > 1)
+        path = [_GROUPINGS[state.grouping][1], *(f"› {name}" for name in state.path)]
+        path += [""] * (len(self._crumbs) - len(path))
         for depth, (crumb, name) in enumerate(zip(self._crumbs, path, strict=True)):
             self._label(crumb, name)
             crumb.disabled = not any(path[depth + 1 :]) and state.call is None
@@ -163,8 +191,10 @@ class DrillDown(widgets.VBox):
 
     @property
     def _titles(self) -> dict[str, str]:
-        on_host = {"total_ns": tr("Self")} if self.state.on_host else {}
-        return _HEADINGS[self.state.level] | on_host
+        state = self.state
+        on_host = {"total_ns": tr("Self")} if state.on_host else {}
+        group = {"name": _GROUPINGS[state.grouping][0]} if state.level == GROUPS else {}
+        return _HEADINGS[state.level] | on_host | group
 
     def _name(self, row: pd.Series) -> str:
         if self.state.level != CALLS:
@@ -181,6 +211,7 @@ class DrillDown(widgets.VBox):
 
     def _draw_pager(self, first: int, count: int) -> None:
         text = {
+            GROUPS: _GROUPINGS[self.state.grouping][2](count),
             TYPES: counted(count, "type", "types"),
             SHAPES: counted(count, "shape", "shapes"),
             CALLS: counted(count, "call", "calls"),
@@ -198,16 +229,16 @@ class DrillDown(widgets.VBox):
 
     def _switch_side(self) -> None:
         self.state.on_host = self._side.value
-        self.state.go_to()
+        self.state.group_by(self.state.grouping)
+
+    def _regroup(self) -> None:
+        self.state.group_by(self._grouping.value)
 
     def _set_filter(self) -> None:
         self.state.text, self.state.call, self.state.page = self._filter.value, None, 0
 
     def _clear_scope(self) -> None:
         self.state.scope = None
-
-    def _climb(self, depth: int) -> None:
-        self.state.go_to(*(self.state.type, self.state.shape)[:depth])
 
     def _sort(self, number: int) -> None:
         self.state.sort(list(_HEADINGS[self.state.level])[number])

@@ -66,6 +66,8 @@ def kernel_details(data: ProfileData, label: int) -> Details:
         tr("Core"): kernel.core,
         tr("Blocks"): None if pd.isna(kernel.block_count) else kernel.block_count or None,
         tr("Step"): kernel.step,
+        tr("Category"): kernel.category,
+        tr("Layer"): kernel.layer,
         tr("Inputs"): _tensors(kernel.input_shapes, kernel.input_types, kernel.input_formats),
         tr("Outputs"): _tensors(kernel.output_shapes, kernel.output_types, kernel.output_formats),
     }
@@ -91,6 +93,8 @@ def op_details(data: ProfileData, label: int) -> Details:
         tr("Allocated"): format_bytes(allocated) if allocated else None,
         **start_fact(data, op.start_ns),
         tr("Step"): op.step,
+        tr("Category"): op.category,
+        tr("Layer"): op.layer,
         tr("Inputs"): _tensors(op.input_shapes, op.input_types),
     }
     details = with_origin(Details(_title(op["name"]), known(facts)), data, label)

@@ -1,6 +1,7 @@
 """What the views of one profile share. Each part is worked out on first use."""
 
 from functools import cached_property
+from typing import Any
 
 from asc_notebook.analysis.graph.building import build_graph
 from asc_notebook.analysis.graph.flame import Flame, build_flame
@@ -9,6 +10,7 @@ from asc_notebook.analysis.profile.calls import Calls
 from asc_notebook.analysis.timeline import curves, spans
 from asc_notebook.analysis.timeline.lanes import Lanes
 from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.views.profile.finer_rankings import finer_rankings
 
 
 class Indexes:
@@ -55,6 +57,10 @@ class Indexes:
     @cached_property
     def folds(self) -> Folds:
         return Folds(self.data, build_graph(self.data))
+
+    @cached_property
+    def finer_rankings(self) -> list[dict[str, Any]]:
+        return finer_rankings(self.data)
 
     @property
     def sides(self) -> list[Calls]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from asc_notebook.analysis.profile.line_costs import has_copies, line_costs
 from asc_notebook.common.messages import clipped, prose, tr
-from asc_notebook.common.units import format_bytes, format_ns
+from asc_notebook.common.units import format_bytes, format_ns, format_share
 from asc_notebook.tables.memory.absence import why_no_memory
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.remedies import remedy
@@ -29,6 +29,8 @@ _MEASURES = {
 # A file of up to `_WHOLE_FILE` lines is shown whole. Of a longer one, `_CONTEXT` lines are shown
 # on either side of each line that costs something.
 _MOST_LINES, _WHOLE_FILE, _CONTEXT = 150, 30, 2
+# If one line has this share of the time, the lines say little.
+_NEARLY_ALL = 0.8
 
 
 def lines_view(indexes: Indexes) -> View:
@@ -57,7 +59,16 @@ def lines_panel(indexes: Indexes, detail: float) -> Panel:
     ]
     rest = costs[~costs.index.isin(shown.index)][measures].sum()
     spent = "host_ns" if data.kernels.empty else "device_ns"
-    heaviest = shown.loc[(shown[spent] + shown.backward_ns + shown.python_ns).idxmax()]
+    time_ns = costs[spent] + costs.backward_ns + costs.python_ns
+    heaviest = shown.loc[time_ns[shown.index].idxmax()]
+    share, finer = time_ns[heaviest.name] / max(time_ns[known.index].sum(), 1), {}
+    # Categories and modules divide the operators' work, so the line must have that too.
+    work_ns = (time_ns - costs.python_ns)[known.index]
+    has_the_work = work_ns[heaviest.name] > _NEARLY_ALL * work_ns.sum()
+    if share >= _NEARLY_ALL and has_the_work and indexes.finer_rankings:
+        text = tr("Line {line} has {share} of the lines' time. The work divides like this:")
+        text = text.format(line=int(heaviest.line), share=format_share(share))
+        finer = {"finer": {"text": text, "rankings": indexes.finer_rankings}}
     notes = [
         totals_note(len(data.steps)),
         tr("Backward time goes to the forward line. Click a line for its operators."),
@@ -76,6 +87,7 @@ def lines_panel(indexes: Indexes, detail: float) -> Panel:
         "files": files,
         "heaviest": f"{heaviest.file}:{int(heaviest.line)}",
         "rest": _cells(rest, largest * 0) if rest.any() else [],
+        **finer,
     }
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from asc_notebook.algorithms.forest import Integers
 from asc_notebook.analysis.profile.calls import Calls, totals
 from asc_notebook.analysis.timeline.curves import CURVE_LABELS
-from asc_notebook.analysis.timeline.lanes import SCOPES
 from asc_notebook.common.messages import tr
 from asc_notebook.common.units import format_ns, format_share
 from asc_notebook.tables.profile_data import DEVICE_NOUNS
@@ -60,7 +59,7 @@ def span(indexes: Indexes, position: int) -> dict[str, Any]:
         "spot": spot,
         "details": found,
         "is_call": op >= 0 or kernel >= 0,
-        "is_scope": lanes.lane_of(position).kind == SCOPES,
+        "is_scope": lanes.lane_of(position).is_scope,
         "launcher": next(iter(spots(indexes, lanes.launcher(position))), None),
         "launched": spots(indexes, launched),
         "launch_count": launch_count,

@@ -10,6 +10,7 @@ from asc_notebook.analysis.timeline import lanes as kinds
 from asc_notebook.analysis.timeline.bars import Bars, bars_in
 from asc_notebook.analysis.timeline.curves import CURVE_LABELS, Track
 from asc_notebook.analysis.timeline.lanes import Lane, Lanes
+from asc_notebook.analysis.timeline.layers import LAYERS_GROUP
 from asc_notebook.common.messages import clipped
 from asc_notebook.views.core import columns, palette
 from asc_notebook.views.core.view import Panel
@@ -106,7 +107,8 @@ def _lane_groups(lanes: Lanes) -> list[dict[str, Any]]:
         group = {"name": clipped(lane.group, 60), "open": _is_open(lanes, lane)}
         rows = {"row": lane.first_row, "rows": lane.row_count, "shown": shown}
         members = groups.setdefault(lane.group, {**group, "lanes": [], "tracks": []})["lanes"]
-        scope = {"is_scope": True} if lane.kind == kinds.SCOPES else {}
+        scope = {"is_scope": True} if lane.is_scope else {}
+        scope |= {"is_numbered": True} if lane.group == LAYERS_GROUP else {}
         members.append({"name": clipped(lane.name, 60), **rows, **scope})
     return list(groups.values())
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from asc_notebook.algorithms.intervals import timed
 from asc_notebook.analysis.timeline.curves import Track
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted, format_bytes
@@ -28,7 +29,7 @@ def timeline_view(indexes: Indexes) -> View:
     note = tr("{spans}.").format(spans=counted(len(data.events), "span", "spans"))
     if data.events.empty:
         note = tr("{kernels} from the kernel table; the capture has no trace.")
-        note = note.format(kernels=counted(count, "kernel", "kernels"))
+        note = note.format(kernels=counted(len(timed(data.kernels)), "kernel", "kernels"))
     if count > SNAPSHOT_BARS:
         note = prose(note, tr("Thin bars merge short spans."))
     tracks = {tr("Memory"): indexes.memory, tr("Utilization"): indexes.utilization}

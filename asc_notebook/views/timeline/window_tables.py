@@ -7,13 +7,17 @@ import numpy as np
 
 from asc_notebook.algorithms.forest import Integers
 from asc_notebook.algorithms.intervals import bounds, timed
+from asc_notebook.analysis.profile.parts import placed_steps
 from asc_notebook.analysis.timeline.bars import Bars
 from asc_notebook.analysis.timeline.lanes import Lanes
+from asc_notebook.analysis.timeline.layers import BACKWARD_LAYER, FORWARD_LAYER, SLOW_LAYER
 from asc_notebook.common.messages import clipped, tr
 from asc_notebook.views.core import palette
 from asc_notebook.views.profile.indexes import Indexes
 
 LONGEST_NAME, _MOST_STEPS = 160, 1000
+# Layers are pale, so that a slow one stands out.
+_LAYER_COLORS = {FORWARD_LAYER: "#cfe2f5", BACKWARD_LAYER: "#ddd3f0", SLOW_LAYER: palette.HEAT[-1]}
 
 
 def names_of(lanes: Lanes, positions: Integers) -> tuple[np.ndarray, np.ndarray]:
@@ -23,7 +27,8 @@ def names_of(lanes: Lanes, positions: Integers) -> tuple[np.ndarray, np.ndarray]
     # A span without a name has the code -1, which sorts first.
     unnamed = [tr("(unnamed)")] * (len(codes) - len(names))
     names = unnamed + [clipped(name, LONGEST_NAME) for name in names]
-    colors = [palette.color_of(name) for name in names]
+    of_layers = lanes.layer_categories
+    colors = [_LAYER_COLORS.get(of_layers.get(n, "")) or palette.color_of(n) for n in names]
     return np.array(names, dtype=object)[each], np.array(colors, dtype=object)[each]
 
 
@@ -58,7 +63,7 @@ def curve_table(
 
 
 def step_table(indexes: Indexes, start: int, end: int) -> dict[str, Any]:
-    steps = timed(indexes.data.steps).sort_values("start_ns")
+    steps = timed(placed_steps(indexes.data)).sort_values("start_ns")
     left, right = bounds(steps)
     shown = np.flatnonzero((left <= end) & (right >= start))
     shown = shown[:: len(shown) // _MOST_STEPS + 1]

@@ -1,5 +1,6 @@
 /** Questions to the Jupyter kernel that made an output. See asc_notebook/live/. */
 import { type SentColumn, sentTable, type Table } from './columns';
+import type { Grouping } from './payload';
 
 export interface Channel {
   send(message: object): void;
@@ -40,6 +41,7 @@ export type Focus =
   | { on: 'line'; file: string; line: number }
   | { on: 'node'; node: number }
   | { on: 'frame'; on_host: boolean; frame: number; name: string }
+  | { on: 'group'; by: Grouping; name: string }
   | { on: 'name'; on_host: boolean; name: string };
 
 // The kernel may answer nothing while it runs a cell.

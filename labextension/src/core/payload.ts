@@ -92,8 +92,10 @@ export interface Lane {
   row: number;
   rows: number;
   shown: number;
-  /** Whether its spans are phases and modules. */
+  /** Whether its spans are phases, modules or layers. */
   is_scope?: boolean;
+  /** Whether a bar that has no room for its name shows the first number in it. */
+  is_numbered?: boolean;
 }
 
 export interface Track {
@@ -135,6 +137,24 @@ export interface LinesPanel extends Titled {
   rest: HeatCell[];
   /** The `file:line` of the line that costs the most time. */
   heaviest?: string;
+  /** Where one line holds nearly all the time: how the work divides otherwise. */
+  finer?: {
+    text: string;
+    /** `call` gives the whole ranking in Python. With `by`, the drill-down has its groups. */
+    rankings: { title: string; call: string; by?: Grouping; rows: Rank[]; more: number }[];
+  };
+}
+
+/** What the drill-down can group by, above the types. */
+export type Grouping = 'category' | 'layer' | 'phase';
+
+/** A row of a short ranking. */
+export interface Rank {
+  name: string;
+  color: string;
+  calls: string;
+  time: string;
+  share: number | null;
 }
 
 export interface FlamePanel extends Titled {
@@ -164,6 +184,8 @@ export interface CallsSide {
   /** The title of its ranking below the timeline. */
   ranking: string;
   on_host: boolean;
+  /** Those that the capture has data for. */
+  groupings?: Grouping[];
   /** Whether every call was saved, so that any stretch can be ranked. */
   is_complete: boolean;
   has_every_line: boolean;

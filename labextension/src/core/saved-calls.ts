@@ -4,10 +4,10 @@
  */
 import { savedTables, Table } from './columns';
 import type { Focus } from './link';
-import type { CallsSide } from './payload';
+import type { CallsSide, Grouping } from './payload';
 import { passesFilter } from './search';
 
-export type Level = 'type' | 'shape';
+export type Level = 'type' | 'shape' | Grouping;
 
 /** Some calls of one kind. Without a time, they have a `timed` of 0 and a `total` of 0. */
 export interface Sum {
@@ -16,6 +16,8 @@ export interface Sum {
   timed: number;
   total: number;
   longest: number;
+  /** Their row in the `layers` table, if they all lie in one layer. */
+  layer?: number;
 }
 
 /** A row of the `calls` table, and how much of its time counts. */
@@ -32,7 +34,7 @@ export interface Part {
   types?: number;
 }
 
-/** The calls of one type or shape. An unknown time is NaN. */
+/** The calls of one group, type or shape. An unknown time is NaN. */
 export interface Total {
   name: string;
   color: string;
@@ -87,6 +89,25 @@ export class Side {
       default:
         return null;
     }
+  }
+
+  /** The same calls in sums that each lie in one group. Null if the output does not hold those. */
+  divided(part: Part, by: Grouping, isWhole: boolean): Part | null {
+    if (by === 'layer' && isWhole && !this.isComplete) {
+      const table = this.table('by_layer');
+      const sums = savedSums(table, () => true);
+      return {
+        ...part,
+        sums: sums.map((sum, row) => ({ ...sum, layer: table.number('part', row) }))
+      };
+    }
+    return part.sums.every(sum => this.nameOf(sum, by)) ? part : null;
+  }
+
+  /** One group of a part that was `divided`. */
+  inGroup({ sums, calls }: Part, by: Grouping, name: string): Part {
+    const fits = (sum: Sum): boolean => this.nameOf(sum, by) === name;
+    return { sums: sums.filter(fits), calls: calls.filter(call => this.sumsOf([call]).some(fits)) };
   }
 
   /** The first row of a table that has these values, or -1. */
@@ -147,15 +168,16 @@ export class Side {
   totals({ sums }: Part, level: Level): Total[] {
     const merged = new Map<string, Sum>();
     for (const sum of sums) {
-      const name = this.kinds.text(level, sum.kind);
+      const name = this.nameOf(sum, level);
       const other = merged.get(name);
       merged.set(name, other ? added(other, sum) : sum);
     }
     const all = sums.reduce((ns, { total }) => ns + total, 0);
+    const isGroup = level !== 'type' && level !== 'shape';
     const rows = [...merged].map(([name, { kind, count, timed, total, longest }]) => ({
       name,
-      color: this.kinds.text('color', kind),
-      isRest: this.kinds.number('lost', kind) >= LOST[level],
+      color: isGroup ? '' : this.kinds.text('color', kind),
+      isRest: !isGroup && this.kinds.number('lost', kind) >= LOST[level],
       count,
       total: timed ? total : NaN,
       mean: total / timed,
@@ -164,6 +186,13 @@ export class Side {
     }));
     const rank = (row: Total): number => (row.isRest ? -2 : row.total >= 0 ? row.total : -1);
     return rows.sort((one, other) => rank(other) - rank(one) || (one.name < other.name ? -1 : 1));
+  }
+
+  /** It is empty for a group that was given up to save room. */
+  private nameOf({ kind, layer = -1 }: Sum, level: Level): string {
+    return level === 'layer'
+      ? this.table('layers').text('name', layer)
+      : this.kinds.text(level, kind);
   }
 
   /** A label such as "(other shapes)" is ours, and no word of the calls behind it. */
@@ -249,7 +278,8 @@ export class Side {
       count: 1,
       timed: Number.isNaN(time) ? 0 : 1,
       total: time || 0,
-      longest: time || 0
+      longest: time || 0,
+      layer: this.calls.number('layer', row)
     }));
   }
 }

@@ -1,7 +1,8 @@
-/** The saved drill-down, from type to shape to single call. It follows the live one's rules. */
+/** The saved drill-down, from group to type to shape to single call, by the live one's rules. */
 import { type Context, remedy, setFocus } from '../core/context';
 import { button, type Child, choice, element, fill, swatch, titled } from '../core/dom';
 import type { Focus } from '../core/link';
+import type { Grouping } from '../core/payload';
 import { callAt, countOf, type Part, type Side } from '../core/saved-calls';
 import { cellClass } from '../core/table';
 import { counted, formatCount, formatMoment, formatNs, formatShare } from '../core/units';
@@ -23,6 +24,13 @@ const TOTALS: Column[] = [
   ['Longest', 'longest', formatNs],
   ['Share', 'share', formatShare]
 ];
+/** A grouping's heading, and its name in the plural. */
+const GROUPINGS: Record<Grouping | 'type', [string, string]> = {
+  type: ['Type', 'types'],
+  category: ['Category', 'categories'],
+  layer: ['Layer', 'layers'],
+  phase: ['Phase', 'phases']
+};
 const LEVELS: Column[][] = [
   [['Type', 'name'], ...TOTALS],
   [['Input shapes', 'name'], ...TOTALS],
@@ -59,12 +67,16 @@ export function focusLabel(focus: Focus, side?: Side): string {
 export class CallBrowser {
   readonly node: HTMLElement;
   private readonly switcher = element('span', '');
+  private readonly grouper = element('span', '');
   private readonly trail = element('span', 'asc-trail');
   private readonly filter = element('input', 'asc-search');
   private readonly body = element('div', 'asc-scroll');
   private readonly summary = element('div', 'asc-note asc-calls-summary');
   private side: Side;
   private scope: Focus | null = null;
+  /** What the first table is grouped by, if not by type, and the group that is open. */
+  private by: Grouping | null = null;
+  private group: string | null = null;
   /** The type and the shape that are open. */
   private path: string[] = [];
   private chosen = -1;
@@ -80,7 +92,7 @@ export class CallBrowser {
     this.filter.title = 'Words of a name, type, shape, core or module';
     this.filter.addEventListener('input', () => this.draw());
     this.summary.role = 'status';
-    const bar = element('div', 'asc-bar', this.switcher, this.trail, this.filter);
+    const bar = element('div', 'asc-bar', this.switcher, this.grouper, this.trail, this.filter);
     this.node = element('div', 'asc-calls', bar, this.body, this.summary);
     this.body.addEventListener('keydown', event => this.onKey(event));
     this.reset(this.side, null);
@@ -93,6 +105,9 @@ export class CallBrowser {
       this.showCall(focus.span);
     } else if (focus.on === 'nothing') {
       this.reset(sides[0], null);
+    } else if (focus.on === 'group') {
+      this.reset(sides[0], null);
+      this.groupBy(focus.by, focus.name);
     } else if (!('on_host' in focus)) {
       // A part that launched no kernel shows its operators.
       const side = sides.find(each => each.partOf(focus)?.sums.length !== 0);
@@ -113,6 +128,9 @@ export class CallBrowser {
     if (!part || !side.narrowed(part, this.filter.value, []).calls.some(c => c.row === row)) {
       this.reset(side, null);
     }
+    if (this.listed) {
+      this.groupBy(null);
+    }
     const path = [side.word('type', row), side.word('shape', row)];
     if (path.some((name, level) => name !== this.path[level])) {
       [this.path, this.order] = [path, null];
@@ -126,21 +144,54 @@ export class CallBrowser {
     const names = this.sides.map(({ about }) => about.name);
     const choose = (at: number): void => {
       this.side = this.sides[at] ?? side;
-      this.goTo([]);
+      this.groupBy(this.by);
     };
     fill(this.switcher, choice(names, this.sides.indexOf(side), choose));
+    this.groupBy(path.length ? null : this.by, null, path);
+  }
+
+  /** Offers the groupings that this side has, and takes this one if it is among them. */
+  private groupBy(by: Grouping | null, group: string | null = null, path: string[] = []): void {
+    const offered = [null, ...(this.side.about.groupings ?? [])];
+    [this.by, this.group] = offered.includes(by) ? [by, group] : [null, null];
+    const choose = (at: number): void => {
+      [this.by, this.group] = [offered[at] ?? null, null];
+      this.goTo([]);
+    };
+    const names = offered.map(each => GROUPINGS[each ?? 'type'][0]);
+    const buttons = titled(choice(names, offered.indexOf(this.by), choose), 'Group by');
+    fill(this.grouper, offered.length > 1 && buttons);
+    this.grouper.hidden = offered.length === 1;
     this.goTo(path);
   }
 
-  private goTo(path: string[]): void {
-    const left = this.path[path.length];
+  /** The grouping whose groups the table lists, if it does. */
+  private get listed(): Grouping | null {
+    return this.group === null ? this.by : null;
+  }
+
+  /** The names that are open: a group if there is a grouping, then a type and a shape. */
+  private get opened(): string[] {
+    return this.group === null ? this.path : [this.group, ...this.path];
+  }
+
+  private open(names: string[]): void {
+    const left = this.opened[names.length];
+    this.group = this.by ? (names[0] ?? null) : null;
+    this.goTo(names.slice(this.by ? 1 : 0), left);
+  }
+
+  private goTo(path: string[], left?: string): void {
     [this.path, this.order, this.chosen, this.limit] = [path, null, -1, ROWS_AT_ONCE];
     this.body.scrollTop = 0;
     this.draw(left);
   }
 
   private part(): Part | null {
-    return this.scope ? this.side.partOf(this.scope) : this.side.whole();
+    const { side, scope, by, group } = this;
+    const whole = scope ? side.partOf(scope) : side.whole();
+    const part = whole && by ? side.divided(whole, by, !scope) : whole;
+    return part && by && group !== null ? side.inGroup(part, by, group) : part;
   }
 
   /** If the keyboard's focus is drawn away, it goes to the button of this name, or to a row. */
@@ -168,7 +219,7 @@ export class CallBrowser {
   }
 
   private crumbs(): Child[] {
-    const { scope, path } = this;
+    const { scope, opened } = this;
     const widen = (): void => {
       this.scope = null;
       this.draw();
@@ -176,10 +227,10 @@ export class CallBrowser {
     const label = scope && `✕ ${focusLabel(scope, this.side)}`;
     return [
       label && titled(button('asc-chip', label, widen), 'Show the whole profile'),
-      ...['All types', ...path].flatMap((name, level) => [
+      ...[`All ${GROUPINGS[this.by ?? 'type'][1]}`, ...opened].flatMap((name, level) => [
         level > 0 && '›',
         titled(
-          button('asc-action', name, () => this.goTo(path.slice(0, level))),
+          button('asc-action', name, () => this.open(opened.slice(0, level))),
           name
         )
       ])
@@ -190,7 +241,8 @@ export class CallBrowser {
     const { side, path } = this;
     const shown = side.narrowed(part, this.filter.value, path);
     const rows = path.length < 2 ? this.totalRows(shown) : this.callRows(shown);
-    const columns = (LEVELS[path.length] ?? []).filter(
+    const groups: Column[] | null = this.listed && [[GROUPINGS[this.listed][0], 'name'], ...TOTALS];
+    const columns = (groups ?? LEVELS[path.length] ?? []).filter(
       ([, key, format], at) => !at || (format ?? rows.some(row => row.cells[key]))
     );
     this.sort(rows);
@@ -246,16 +298,19 @@ export class CallBrowser {
   }
 
   private whyUnknown(): string {
-    const { scope, side } = this;
-    const what = scope ? focusLabel(scope, side) : '';
+    const { scope, side, by } = this;
+    const what = scope ? focusLabel(scope, side) : 'the profile';
+    if (by && (!scope || side.partOf(scope))) {
+      return `There was no room to save ${what} by ${by}: ${remedy(this.context.link)} to group it.`;
+    }
     return `The ${side.about.on_host ? 'operators' : 'kernels'} of ${what} were not saved apart from the others: ${remedy(this.context.link)} to see them.`;
   }
 
   private totalRows(shown: Part): Row[] {
-    const { path } = this;
-    return this.side.totals(shown, path.length ? 'shape' : 'type').map(total => ({
+    const { path, opened } = this;
+    return this.side.totals(shown, this.listed ?? (path.length ? 'shape' : 'type')).map(total => ({
       cells: { ...total, color: path.length ? '' : total.color },
-      open: total.isRest ? undefined : () => this.goTo([...path, total.name])
+      open: total.isRest ? undefined : () => this.open([...opened, total.name])
     }));
   }
 
@@ -294,7 +349,7 @@ export class CallBrowser {
       sign *
         (typeof one[column] === 'number'
           ? (one[column] || 0) - (Number(other[column]) || 0)
-          : String(one[column]).localeCompare(String(other[column])));
+          : String(one[column]).localeCompare(String(other[column]), undefined, { numeric: true }));
     rows.sort(difference);
   }
 
@@ -338,7 +393,7 @@ export class CallBrowser {
   private onKey(event: KeyboardEvent): void {
     const rows = this.rowButtons();
     const at = rows.findIndex(row => row === event.target);
-    const up = (): void => this.goTo(this.path.slice(0, -1));
+    const up = (): void => this.open(this.opened.slice(0, -1));
     const actions: Record<string, (() => unknown) | undefined> = {
       ArrowDown: () => rows[at + 1]?.focus(),
       ArrowUp: () => rows[at - 1]?.focus(),

@@ -3,6 +3,36 @@ import { type Context, drillDown, type PanelView } from '../core/context';
 import { element, note, styled, titled } from '../core/dom';
 import { rove } from '../keyboard/keys';
 import type { HeatCell, LinesPanel } from '../core/payload';
+import { rankNode, section } from '../timeline/inspector';
+
+function finerNode(
+  { text, rankings }: NonNullable<LinesPanel['finer']>,
+  context: Context
+): HTMLElement {
+  const sections = rankings.map(({ title, call, by, rows, more }) => {
+    const entries = rows.map(row => {
+      const { name } = row;
+      return by && context.has('operators')
+        ? titled(
+            rankNode(row, () => drillDown(context, { on: 'group', by, name })),
+            `${name}: show its types`
+          )
+        : titled(rankNode(row), name);
+    });
+    const rest = more > 0 && `and ${more} more: `;
+    return section(
+      title,
+      ...entries,
+      element('div', 'asc-faint', rest, element('code', 'asc-code', call))
+    );
+  });
+  return element(
+    'div',
+    'asc-finer',
+    element('div', '', text),
+    element('div', 'asc-sections', ...sections)
+  );
+}
 
 export function linesView(panel: LinesPanel, context: Context): PanelView {
   const rows = new Map<string, HTMLElement>();
@@ -82,7 +112,13 @@ export function linesView(panel: LinesPanel, context: Context): PanelView {
   }
 
   return {
-    node: element('div', '', list, note(panel.note)),
+    node: element(
+      'div',
+      '',
+      list,
+      note(panel.note),
+      panel.finer && finerNode(panel.finer, context)
+    ),
     shown,
     showLine
   };

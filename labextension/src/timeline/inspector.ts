@@ -1,5 +1,6 @@
 /** The pane below the timeline: one span's details, or the top operators of a stretch. */
 import { button, type Child, element, meter, swatch, titled } from '../core/dom';
+import type { Rank } from '../core/payload';
 import { counted, formatNs } from '../core/units';
 import type { Spot } from './store';
 
@@ -22,7 +23,7 @@ export interface SpanReport {
   spot: Spot;
   details: Details;
   is_call: boolean;
-  /** Whether it is a phase or a module, which is best described by what ran in it. */
+  /** Whether it is a phase, a module or a layer, which is best described by what ran in it. */
   is_scope?: boolean;
   launcher: Spot | null;
   launched: Spot[];
@@ -36,7 +37,7 @@ export interface StretchReport {
   rankings: {
     title: string;
     on_host: boolean;
-    rows: { name: string; color: string; calls: string; time: string; share: number | null }[];
+    rows: Rank[];
     more: number;
     /** Why a saved output cannot rank it. */
     lacking?: string;
@@ -45,7 +46,7 @@ export interface StretchReport {
 
 const LAUNCHES_LISTED = 5;
 
-function section(title: string, ...content: Child[]): HTMLElement | false {
+export function section(title: string, ...content: Child[]): HTMLElement | false {
   return (
     content.some(Boolean) &&
     element('div', 'asc-section', element('div', 'asc-subtitle', title), ...content)
@@ -110,23 +111,33 @@ export function spanNodes(
   ];
 }
 
+/** A row of a ranking. It is a button if there is something to open. */
+export function rankNode(
+  { name, color, calls, time, share }: Rank,
+  open?: () => void
+): HTMLElement {
+  const label = element('span', '', swatch(color), name);
+  const node = open ? button('asc-rank', label, open) : element('div', 'asc-rank', label);
+  node.append(
+    element('span', 'asc-figure asc-faint', `${calls}×`),
+    element('span', 'asc-figure', time),
+    meter(share ?? 0, color)
+  );
+  return node;
+}
+
 export function stretchNodes(
   report: StretchReport,
   isStep: boolean,
   choose: (type: string, onHost: boolean) => void
 ): Child[] {
   return report.rankings.map(({ title, on_host, rows, more, lacking }) => {
-    const entries = rows.map(({ name, color, calls, time, share }) => {
-      const entry = button('asc-rank', element('span', '', swatch(color), name), () =>
-        choose(name, on_host)
-      );
-      entry.append(
-        element('span', 'asc-figure asc-faint', `${calls}×`),
-        element('span', 'asc-figure', time),
-        meter(share ?? 0, color)
-      );
-      return titled(entry, `${name}: go to its longest call`);
-    });
+    const entries = rows.map(row =>
+      titled(
+        rankNode(row, () => choose(row.name, on_host)),
+        `${row.name}: go to its longest call`
+      )
+    );
     const rest = rows.length
       ? more > 0 && `and ${more} more`
       : (lacking ?? 'None ran in this stretch.');

@@ -13,6 +13,8 @@ import type { Stretch, Viewport } from './viewport';
 
 const HIT_SLACK_PX = 3;
 const FAR_PX = 20_000;
+// About what a character of a label takes.
+const LETTER_PX = 7;
 
 export interface Marks {
   selected: Spot | null;
@@ -149,6 +151,7 @@ export class Painter {
   private paintRow(picture: Picture, row: number): void {
     const top = this.y(row);
     const { sought } = this.marks;
+    const isNumbered = this.lanes.laneOf(row)?.is_numbered;
     for (const [
       {
         layer: { bars },
@@ -180,8 +183,11 @@ export class Painter {
         alpha,
         count > 1 && width > 4
       );
-      if (count === 1 && width > 30) {
-        picture.label(left + 3, top + ROW_PX / 2, name, width - 7, isMarked ? undefined : GREY);
+      const isBrief = isNumbered && width - 7 < name.length * LETTER_PX;
+      const text = isBrief ? (/\d+/.exec(name)?.[0] ?? '') : name;
+      if (count === 1 && width > (isBrief ? text.length * LETTER_PX + 4 : 30)) {
+        const room = isBrief ? Infinity : width - 7;
+        picture.label(left + 3, top + ROW_PX / 2, text, room, isMarked ? undefined : GREY);
       }
     }
   }

@@ -12,7 +12,7 @@ def many_steps(steps=30, launches=600):
 
     Of every three, the first is a MatMul of 40 µs from line 7 and the others are Adds of 5 µs from
     line 8. The module is `layer<n>` for the n-th three of a step. The last MatMul of all has a
-    shape of its own and takes 90 µs.
+    shape of its own and takes 90 µs. A step's kernels are dealt evenly to ten layers.
     """
     number = np.arange(steps * launches)
     is_product, start = number % 3 == 0, number * 100 * US
@@ -33,6 +33,8 @@ def many_steps(steps=30, launches=600):
     kinds = np.where(is_product, "MatMul", "Add")
     times = {"start_ns": start + 5 * US, "duration_ns": duration}
     kernels = shared | times | {"name": kinds, "type": kinds, "op": number, "stream": 2}
+    kernels["layer"] = number % launches * 10 // launches
+    kernels["category"] = np.where(is_product, "matmul", "other")
     length = launches * 100 * US
     first = np.arange(steps)
     marks = {"step": first + 1, "start_ns": first * length, "duration_ns": length}

@@ -51,7 +51,8 @@ def test_a_module_spans_its_operators_and_the_gradients_between_them():
 
 def test_a_capture_without_a_trace_gets_its_timeline_from_the_kernel_table(captures):
     view = an.load(captures / "qwen3-4rank-csv", rank=0).timeline()
-    assert len(view.figure.select_one({"name": "bars"}).data["name"]) == 2463
+    # Each of 14 layers runs forward and backward for two micro-batches.
+    assert len(view.figure.select_one({"name": "bars"}).data["name"]) == 2463 + 14 * 2 * 2
     assert "no trace" in view.note
 
 
