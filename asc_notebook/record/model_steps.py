@@ -2,6 +2,7 @@
 
 import weakref
 from dataclasses import dataclass
+from time import perf_counter_ns
 from typing import Any, NamedTuple
 
 from asc_notebook.record.lines.module_names import plain_model
@@ -14,6 +15,7 @@ class Model:
     name: str
     # How many other modules were called before this one first was.
     order: int
+    first_call_ns: int
     calls: int = 0
     # Counted only once some module is called again, so that a single pass pays nothing.
     parameters: int = 0
@@ -27,6 +29,8 @@ class ModelSteps(NamedTuple):
     model: str
     # The mark at which each step but the first begins, or None if no profiler ran.
     starts: list[str | None]
+    # When any model was first called, on the clock of the marks.
+    first_call_ns: int
 
 
 class ModelCalls:
@@ -49,7 +53,8 @@ class ModelCalls:
         module = plain_model(module)
         model = self._by_id.get(id(module))
         if model is None or model.reference() is not module:
-            model = Model(weakref.ref(module), type(module).__name__, len(self._models))
+            name, order = type(module).__name__, len(self._models)
+            model = Model(weakref.ref(module), name, order, perf_counter_ns())
             self._by_id[id(module)] = model
             self._models.append(model)
             self._uncounted.append(model)
@@ -96,7 +101,9 @@ class ModelCalls:
             model.calls > 1 and len(steps) == 1 and model.work > main.parameters
             for model, steps in steps_of.items()
         )
-        return ModelSteps(main.name, starts) if starts and not has_rival else None
+        if has_rival or not starts:
+            return None
+        return ModelSteps(main.name, starts, min(model.first_call_ns for model in steps_of))
 
     def _count_parameters(self) -> None:
         while self._uncounted:

@@ -226,6 +226,9 @@ class Recorder:
         finally:
             self._stop_backend()
 
+    def time_of(self, mark: str) -> int:
+        return self._marks.clock[mark]
+
     def forget(self) -> None:
         self.stop()
         self.backend.forget()

@@ -4,12 +4,15 @@ from itertools import pairwise
 from typing import Any, Protocol
 
 from asc_notebook.common.messages import prose, tr, tr_count
-from asc_notebook.common.units import counted
+from asc_notebook.common.units import counted, format_ns
 from asc_notebook.record.model_steps import ModelCalls, ModelSteps
 from asc_notebook.record.options import DEFAULT_STEPS, RecordOptions
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.recording_notes import StepMarks
 from asc_notebook.tables.structure import StepsFrom
+
+# Less than this before a model's first call is the usual preparation of its inputs.
+_LONG_SET_UP_NS = 200_000_000
 
 
 class Session(Protocol):
@@ -21,6 +24,9 @@ class Session(Protocol):
 
     def mark(self) -> str | None:
         """Mark this instant, or return None if the profiler is not running."""
+
+    def time_of(self, mark: str) -> int:
+        """The mark's time, in `perf_counter_ns`."""
 
     def forget(self) -> None:
         """Stop the profiler and drop what it recorded, so that it can start again."""
@@ -202,12 +208,26 @@ class Stepper:
         self._limit = self._options.steps or len(self._edges)
         message = tr("Steps were inferred from the calls of {model}.")
         self._problems.info(message.format(model=found.model))
+        self._report_set_up(found.first_call_ns)
         if self._had_late_backward:
             message = tr(
                 "A backward pass came after the recording had reached its limit. Leave --steps out "
                 "to record it."
             )
             self._problems.warning(message)
+
+    def _report_set_up(self, first_call_ns: int) -> None:
+        """Imports and the loading of a model would pass for a slow prefill."""
+        start, end = self._edges[:2]
+        if not (start and end):
+            return
+        set_up_ns = first_call_ns - self._session.time_of(start)
+        if set_up_ns > max(_LONG_SET_UP_NS, self._session.time_of(end) - first_call_ns):
+            message = tr(
+                "Step 0 includes {time} before the first call of a model. Leave it out with --skip "
+                "1, or start the recording after the set-up."
+            )
+            self._problems.warning(message.format(time=format_ns(set_up_ns)))
 
     def _mark(self, is_due: bool | None = None) -> str | None:
         """Mark this instant, and first start the profiler if enough steps have been skipped."""

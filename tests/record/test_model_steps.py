@@ -2,6 +2,7 @@
 
 import gc
 import threading
+import time
 import weakref
 from contextlib import nullcontext
 
@@ -107,6 +108,15 @@ def test_the_profiler_runs_only_in_the_steps_that_were_asked_for(skip, steps, li
     assert recorded == [index in wanted for index in range(4)]
     assert steps_of(run.profile) == {index: f"A{index}" for index in wanted}
     assert not messages(run.profile, "warning")
+
+
+@pytest.mark.parametrize("skip", [0, 1])
+def test_a_long_set_up_in_the_first_step_is_said(skip):
+    model = Net("A")
+    with an.profile(skip=skip) as run:
+        time.sleep(0.25)
+        model(), model()
+    assert ("before the first call of a model" in messages(run.profile, "warning")) == (not skip)
 
 
 def test_skipping_every_call_says_so():
