@@ -9,8 +9,8 @@ import pandas as pd
 
 from asc_notebook.algorithms import forest
 from asc_notebook.analysis.graph.hierarchy import AUTOGRAD, module_chains, short_name
+from asc_notebook.analysis.profile.groups import COLLECTIVES, UNATTRIBUTED
 from asc_notebook.analysis.profile.operation_names import is_step
-from asc_notebook.analysis.profile.top import COLLECTIVES, UNATTRIBUTED
 from asc_notebook.common.messages import tr
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import STEP_RANGE

@@ -108,16 +108,19 @@ def _with_kernels(data: ProfileData, ops: pd.Index) -> Members:
 
 def _no_such_range(data: ProfileData, glob: str) -> str:
     ops, events = data.ops, data.events
-    # On Ascend a range is an operator too, and only its name tells it from one.
     is_range = ops.index.isin(events.op[events.category == Category.RANGE].dropna())
-    is_range |= ~categoricals.where(ops["name"], re.compile(r"::|^aclnn|Backward\d*$").search)
-    spans = (ops[is_range], events[events.category == Category.DEVICE_RANGE])
-    longest = (name for rows in spans for name in rows.nlargest(len(rows), "duration_ns")["name"])
-    names = [clipped(name, 80) for name in dict.fromkeys(longest) if isinstance(name, str)]
+    if data.info["backend"] == "npu":
+        # On Ascend a range is an operator too, and only its name tells it from one.
+        is_range |= ~categoricals.where(ops["name"], re.compile(r"::|^aclnn|Backward\d*$").search)
+    names = {}
+    for rows in (ops[is_range], events[events.category == Category.DEVICE_RANGE]):
+        longest = rows.sort_values("duration_ns", ascending=False, kind="stable")["name"].dropna()
+        names |= {name: clipped(name, 80) for name in longest[~is_step(longest)].unique()}
     fault = tr("No range or operator matches {glob!r}.").format(glob=glob)
     if not names:
         return prose(fault, tr("The capture has no ranges, which record_function makes."))
-    return prose(fault, tr("The ranges are: {names}.").format(names=listed(names, _MOST_LISTED)))
+    known = listed(list(names.values()), _MOST_LISTED)
+    return prose(fault, tr("The ranges are: {names}.").format(names=known))
 
 
 def lies_within(rows: pd.DataFrame, coverage: Coverage) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The lane of layers: a span for each run of a layer's kernels, or on the CPU its operators."""
 
-import numpy as np
 import pandas as pd
 
 from asc_notebook.analysis.profile.slow_layers import (
@@ -27,10 +26,13 @@ def layer_spans(data: ProfileData) -> pd.DataFrame:
     slow = {tuple(row[keys]): row.against_like for _, row in likes[likes.is_slow].iterrows()}
     runs["kind"] = kinds_of_steps(data, runs.step)
     look, looks = pd.MultiIndex.from_frame(runs[keys]).factorize()
-    described = np.array([_described(*key[1:], slow.get(key)) for key in looks], dtype=object)
+    rows = [
+        _described(phase, layer, slow.get((kind, phase, layer))) for kind, phase, layer in looks
+    ]
+    described = pd.DataFrame(rows, columns=["name", "category"], dtype="category").iloc[look]
     return schema.EVENTS.of(
-        name=described[look, 0],
-        category=described[look, 1],
+        name=described["name"].array,
+        category=described.category.array,
         process=LAYERS_GROUP,
         thread=tr("Layers of operators") if data.kernels.empty else tr("Layers of kernels"),
         start_ns=runs.start_ns,
