@@ -17,7 +17,9 @@ def test_step_split_on_paper(tmp_path):
     trace.kernel("EVENT_WAIT", 800, 300, task_type="EVENT_WAIT")
     trace.link(second, trace.kernel("k4", 1500, 900))
     steps = an.load(trace.write(tmp_path)).steps.set_index("step")
-    assert steps.drop(columns=["start_ns", "device_start_ns"]).loc[7].to_dict() == {
+    assert steps.drop(columns=["start_ns", "device_start_ns", "kind", "tokens"]).loc[
+        7
+    ].to_dict() == {
         "duration_ns": 1000,
         "device_span_ns": 1400,
         "compute_ns": 400 + 100,

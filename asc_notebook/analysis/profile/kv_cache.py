@@ -17,7 +17,7 @@ from asc_notebook.tables.structure import DECODE, MIXED, PREFILL
 
 SERVING = (PREFILL, DECODE, MIXED)
 _PAGED = r"(npu)?(reshapeandcache|concatandcache|scatterpakvcache|kvrmsnormropecache)\w*"
-_STATIC = r"indexcopy|scatter(update)?"
+_STATIC = r"index(copy|put)|scatter(update)?"
 # The operator that reads a grown cache, and so tells its type, comes within this many.
 _NEARBY = 300
 

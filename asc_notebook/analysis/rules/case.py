@@ -9,7 +9,7 @@ import pandas as pd
 
 from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.forest import Integers, follow
-from asc_notebook.algorithms.intervals import TimeSet, bounds, timed
+from asc_notebook.algorithms.intervals import LATEST, TimeSet, bounds, timed
 from asc_notebook.algorithms.nesting import Nesting
 from asc_notebook.analysis.profile.cpu_fallbacks import fallbacks
 from asc_notebook.analysis.profile.kv_cache import growing_copies
@@ -120,13 +120,14 @@ class Case(Workload):
 
     def claim(self, tasks: pd.DataFrame) -> None:
         """Keep the time of these tasks from the more general rules that run later."""
-        self._claimed_starts = np.append(self._claimed_starts, bounds(timed(tasks))[0])
+        self._claimed_starts = np.union1d(self._claimed_starts, bounds(timed(tasks))[0])
 
     def unclaimed(self, tasks: pd.DataFrame) -> pd.DataFrame:
         """Leave out the tasks whose time an earlier rule has offered as its saving."""
         if not len(self._claimed_starts):
             return tasks
-        return tasks[~tasks.start_ns.isin(self._claimed_starts).to_numpy(bool)]
+        start, claimed = tasks.start_ns.fillna(-1).to_numpy("int64"), self._claimed_starts
+        return tasks[np.append(claimed, LATEST)[np.searchsorted(claimed, start)] != start]
 
     @cached_property
     def idle(self) -> IdleTime:

@@ -239,12 +239,11 @@ class Sampling(Generating):
             self.kernel(kind, (rows, VOCABULARY), types="FLOAT", us=us)
 
 
-@pytest.mark.parametrize(("release", "is_offered"), [("2.5.1.post1", True), ("2.5.1", False)])
-def test_a_sort_over_the_vocabulary_shows_in_a_bare_table(tmp_path, release, is_offered):
+def test_a_sort_over_the_vocabulary_shows_in_a_bare_table(tmp_path):
     profile = Sampling("static").generate(4).load(tmp_path)
-    found = only(advice(profile, versions={"torch_npu": release}), "per-token-sync")
+    found = only(advice(profile), "per-token-sync")
     assert (found.saving_us, found.operators[0]) == (10 + 400 + 50 + 50, "Sort")
-    assert ("npu_top_k_top_p" in found.fix) == is_offered
+    assert "top_p=1.0" in found.fix
 
 
 def test_greedy_decoding_in_a_bare_table_leaves_the_waits_unchecked(tmp_path):

@@ -52,7 +52,8 @@ def test_no_rank_and_no_step_markers(copy_of):
         capture / OUTPUT / "kernel_details.csv",
         lambda rows: [{k: v for k, v in row.items() if k != "Step Id"} for row in rows],
     )
-    profile = an.load(capture)
+    assert len(an.load(capture).steps) == 5
+    profile = an.load(capture, step_at=False)
     assert profile.info["rank"] is None
     assert profile.steps[["step", "compute_ns"]].values.tolist() == [[0, 174_320]]
     assert len(profile.select(step=0).kernels) == 35

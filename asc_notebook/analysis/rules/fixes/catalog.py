@@ -290,16 +290,6 @@ FIXES: dict[str, tuple[Fix, ...]] = {
             ),
         ),
     ),
-    "fused-top-p": (
-        Fix(
-            NPU,
-            tr("To keep top_p, filter with torch_npu.npu_top_k_top_p(logits, p, k)."),
-            chip("A2", "A3"),
-            wheel_for_cann("8.2"),
-            fact("fuses_top_p", False),
-            _NO_SERVER,
-        ),
-    ),
     "cheaper-sampling": (
         Fix(
             TORCH,

@@ -23,11 +23,10 @@ Condition = Callable[[Setup], bool | Proviso]
 _VERSION = re.compile(r"(\d+)\.(\d+)(?:\.(\d+))?(\.?(?:a|b|rc|dev))?(?:\.post(\d+))?")
 # torch_npu is released for several versions of torch at once, and each release is for one CANN.
 # For each CANN and torch, this is the `.postN` of the first wheel. From _LATER_TORCH on, every
-# other wheel is recent enough.
+# wheel is recent enough.
 _FIRST_WHEELS = {
     "8.0": {(2, 1, 0): 10, (2, 3, 1): 4, (2, 4, 0): 2},
     "8.1": {(2, 1, 0): 12, (2, 3, 1): 6, (2, 4, 0): 4},
-    "8.2": {(2, 1, 0): 13, (2, 5, 1): 1},
 }
 _LATER_TORCH = (2, 5, 1)
 
@@ -70,7 +69,7 @@ def chip(*series: str) -> Condition:
     return check
 
 
-def wheel_for_cann(release: Literal["8.0", "8.1", "8.2"]) -> Condition:
+def wheel_for_cann(release: Literal["8.0", "8.1"]) -> Condition:
     """torch_npu is the one that was released for this CANN, or a later one."""
 
     def check(setup: Setup) -> bool | Proviso:

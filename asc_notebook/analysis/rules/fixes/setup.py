@@ -65,7 +65,6 @@ class Setup:
     server: str | None = None
     # Whether these steps replay graphs that leave out attention, as piecewise ones do.
     launches_attention: bool = False
-    fuses_top_p: bool = False
     # Whether each rank holds only a part of the vocabulary.
     splits_vocabulary: bool | None = None
     scales_gradients: bool = False
@@ -112,7 +111,6 @@ def setup_of(work: Workload) -> Setup:
         kind=work.kind,
         server=None if work.kind == TRAIN else _server(work),
         launches_attention=_launches_attention(work),
-        fuses_top_p=_mentions(work.data.kernels["name"], "TopKTopP"),
         splits_vocabulary=_splits_vocabulary(work),
         scales_gradients=bool(work.named("aten::_amp_").any()),
         pins_memory=_pins_memory(work),

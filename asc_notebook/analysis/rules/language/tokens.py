@@ -44,12 +44,12 @@ def _sampling(case: Case) -> Iterator[Finding]:
     case.claim(rows)
     if case.data.on_cpu:
         case.idle.take(TimeSet.of(rows))
-    evidence, purposes = time_taken(case, rows), ["cheaper-sampling"]
+    evidence, purpose = time_taken(case, rows), "cheaper-sampling"
     if sort_ns := rows.duration_ns[categoricals.where(rows.operation, _sorts)].sum():
         sorting = tr("Of that, {time} goes into sorting the logits.")
         evidence = prose(evidence, sorting.format(time=case.per_step(sort_ns)))
-        purposes = ["no-sorting", "fused-top-p"]
+        purpose = "no-sorting"
     title = tr("Sampling works through the whole vocabulary for every token")
-    fix = case.fix(*purposes, last=tr("Other sampling settings give other text."))
+    fix = case.fix(purpose, last=tr("Other sampling settings give other text."))
     cost, labels, saving_ns = rows.duration_ns, case.labels(rows), covered_ns(rows)
     yield blame(case, rows, cost, title, evidence, fix, labels=labels, saving_ns=saving_ns)
