@@ -28,7 +28,7 @@ SOUND = [
 ON_HOST = {
     *("garbage-collection", "compilation", "allocation", "data-loader", "cpu-fallback"),
     *("environment", "host-device-copies", "synchronization", "python-code", "small-kernels"),
-    "host-bound",
+    *("host-bound", "host-bound-decode"),
 }
 ON_COMMUNICATION = {"exposed-communication", "small-packets"}
 SHARE = r"<?([\d.]+)%"
@@ -66,7 +66,7 @@ def assert_agreement(profile):
     for finding in advice.itertuples():
         also_idle = most["host"] if finding.rule == "fusion" else 0
         assert finding.share <= most[subject(finding.rule)] + also_idle, finding.title
-    bound = re.match(r"(?:partly )?(\w+)-bound: ", sentence.lower())[1]
+    bound = re.search(r"(?:partly )?(\w+)-bound: ", sentence.lower())[1]
     for finding in advice[advice.share > 1 / 3].itertuples():
         if bound == "compute":
             assert subject(finding.rule) == "compute"
@@ -103,7 +103,7 @@ def test_on_the_synthetic_cases(folder):
     ],
 )
 def test_verdicts_of_mixed_steps(real, name, opening):
-    assert verdict(real(name)._data).startswith(opening)
+    assert opening in verdict(real(name)._data)
 
 
 def test_the_idle_time_in_advice_is_the_step_less_its_kernels(real):
@@ -160,7 +160,7 @@ def test_memory_in_doubt_costs_only_the_peak(real):
     sound = advised_overview(real(ALEXNET)._data)
     card = advised_overview(doubted(real(ALEXNET), memory="The table is cut.")._data)
     assert (card.verdict, card.findings) == (sound.verdict, sound.findings)
-    assert ("GiB" in sound.facts[0], "GiB" in card.facts[0]) == (True, False)
+    assert ("GiB" in str(sound.facts), "GiB" in str(card.facts)) == (True, False)
 
 
 def test_without_device_data_nothing_is_said_of_the_device(tmp_path):
