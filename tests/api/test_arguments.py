@@ -60,7 +60,7 @@ def test_every_argument_is_named_when_it_is_wrong(capture, prof, tmp_path):
         (lambda p: p.top(n="5"), "n must be a whole number, not the text '5'"),
         (lambda p: p.top(n=2.5), "n must be a whole number, not 2.5"),
         (lambda p: p.top(5), "by must be one of type, name, .*, not 5"),
-        (lambda p: p.top(k=5), r"Call it as top\(by='type', n=None\)"),
+        (lambda p: p.top(k=5), r"Call it as top\(by='type', n=None, "),
         (lambda p: p.select(start_ns="1ms"), "start_ns must be a number, not the text '1ms'"),
         (lambda p: p.select(step="1"), "step must be a whole number or several"),
         (lambda p: p.save("a.npuprof", redact="no"), "redact must be True or False"),

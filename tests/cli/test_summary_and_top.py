@@ -46,7 +46,7 @@ def test_names_cannot_drive_the_terminal(command, tmp_path):
         (["top", ".", "--device", "npu:3"], "nothing for device 3"),
         (["top", ".", "--device", "cpu"], "such as 0 or npu:0"),
         (["top", ".", "--fold"], "go with by='module'"),
-        (["top", ".", "--kind", "decode"], "no step of the kind 'decode'"),
+        (["top", ".", "--kind", "decode"], "kind 'decode' matches no step"),
         (["summary", ".", "--peak-tflops", "0"], "peak_tflops"),
         (["sumary"], "No such command"),
     ],

@@ -54,24 +54,24 @@ def members(data: ProfileData, conditions: dict[str, str]) -> Members:
 def _of_phase(data: ProfileData, phase: str) -> Members:
     tables = (data.ops, data.kernels)
     phases = sorted({name for table in tables for name in table.phase.dropna().unique()})
-    if not phases:
-        raise refusal(ValueError(tr("The capture does not tell the phase of any work.")))
     if phase not in phases:
-        message = tr("There is no phase {phase!r}. The phases are: {phases}.")
+        message = tr("phase {phase!r} matches no work. The phases are: {phases}.")
+        if not phases:
+            message = tr("phase {phase!r} matches no work, since the capture tells no phases.")
         raise refusal(ValueError(message.format(phase=phase, phases=listed(phases))))
     return Members(*(table.index[table.phase.isin([phase])] for table in tables))
 
 
 def _of_module(data: ProfileData, glob: str) -> Members:
     if data.ops.module.isna().all():
-        why = prose(tr("No modules were recorded."), remedy("modules", data.info))
-        raise refusal(ValueError(why))
+        why = tr("module {glob!r} matches nothing, since no modules were recorded.")
+        raise refusal(ValueError(prose(why.format(glob=glob), remedy("modules", data.info))))
     # The end of a path is enough, as in `layers.*.mlp`, unless the glob fits a whole one.
     modules = module_tree.with_children(data, _matcher(glob))
     modules = modules or module_tree.with_children(data, _matcher(f"*.{glob}"))
     if not modules:
         names = list(dict.fromkeys(module_tree.folded_names(data).values()))
-        message = tr("No module matches {glob!r}. The modules are: {names}.")
+        message = tr("module {glob!r} matches nothing. The modules are: {names}.")
         raise refusal(ValueError(message.format(glob=glob, names=listed(names, _MOST_LISTED))))
     return _with_kernels(data, data.ops.index[data.ops.module.isin(modules)])
 
@@ -116,7 +116,7 @@ def _no_such_range(data: ProfileData, glob: str) -> str:
     for rows in (ops[is_range], events[events.category == Category.DEVICE_RANGE]):
         longest = rows.sort_values("duration_ns", ascending=False, kind="stable")["name"].dropna()
         names |= {name: clipped(name, 80) for name in longest[~is_step(longest)].unique()}
-    fault = tr("No range or operator matches {glob!r}.").format(glob=glob)
+    fault = tr("name {glob!r} matches no range or operator.").format(glob=glob)
     if not names:
         return prose(fault, tr("The capture has no ranges, which record_function makes."))
     known = listed(list(names.values()), _MOST_LISTED)

@@ -41,7 +41,11 @@ def select(
     if start_ns is not None and end_ns is not None and start_ns > end_ns:
         message = tr("start_ns ({start_ns}) is after end_ns ({end_ns})")
         raise refusal(ValueError(message.format(start_ns=start_ns, end_ns=end_ns)))
-    whole, wanted = data, {key: str(v) for key, v in conditions.items() if v is not None}
+    for key, value in {"kind": kind, **conditions}.items():
+        if not isinstance(value, str | None):
+            message = tr("{name} must be text, not of type {type}.")
+            raise refusal(ValueError(message.format(name=key, type=type(value).__name__)))
+    whole, wanted = data, {key: text for key, text in conditions.items() if text is not None}
     # A kernel in a window may owe its module to an operator that lies before the window.
     kept = parts.members(data, wanted)
     if parts.is_part(data):
@@ -68,9 +72,9 @@ def _steps_of_kind(data: ProfileData, kind: str) -> list[int]:
     kinds = data.steps.kind.fillna(UNKNOWN_KIND)
     if ids := data.steps.step[kinds.isin([kind])].tolist():
         return ids
-    message = tr("There is no step of the kind {kind!r}. The kinds are: {kinds}.")
+    message = tr("kind {kind!r} matches no step. The kinds are: {kinds}.")
     if data.steps.kind.isna().all():
-        message = tr("There is no step of the kind {kind!r}: the capture tells no step's kind.")
+        message = tr("kind {kind!r} matches no step, since the capture tells no step's kind.")
     raise refusal(ValueError(message.format(kind=kind, kinds=listed(kinds.unique().tolist()))))
 
 

@@ -117,7 +117,7 @@ def test_conditions_combine_at_once_or_one_after_another(ranges):
     [
         ({"name": "loss"}, r"ranges are: part\[a\], grads"),
         ({"phase": "optimizer"}, "phases are: backward"),
-        ({"module": "*"}, "No modules were recorded"),
+        ({"module": "*"}, "no modules were recorded"),
         ({"name": "part*", "phase": "backward"}, "none meets them all"),
     ],
 )
