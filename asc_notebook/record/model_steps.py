@@ -10,7 +10,7 @@ from asc_notebook.record.torch_import import import_torch
 
 
 @dataclass(eq=False)
-class Model:
+class CalledModel:
     reference: weakref.ref[Any]
     name: str
     # How many other modules were called before this one first was.
@@ -42,19 +42,19 @@ class ModelCalls:
     """
 
     def __init__(self) -> None:
-        self._by_id: dict[int, Model] = {}
-        self._models: list[Model] = []
-        self._uncounted: list[Model] = []
-        self._calls: list[Model] = []
+        self._by_id: dict[int, CalledModel] = {}
+        self._models: list[CalledModel] = []
+        self._uncounted: list[CalledModel] = []
+        self._calls: list[CalledModel] = []
         self._marks: dict[int, str | None] = {}
 
-    def add(self, module: Any) -> Model | None:
+    def add(self, module: Any) -> CalledModel | None:
         """Note a call. Return its model if the call may begin a step, as no first call does."""
         module = plain_model(module)
         model = self._by_id.get(id(module))
         if model is None or model.reference() is not module:
             name, order = type(module).__name__, len(self._models)
-            model = Model(weakref.ref(module), name, order, perf_counter_ns())
+            model = CalledModel(weakref.ref(module), name, order, perf_counter_ns())
             self._by_id[id(module)] = model
             self._models.append(model)
             self._uncounted.append(model)
@@ -69,7 +69,7 @@ class ModelCalls:
     def mark_latest(self, mark: str | None) -> None:
         self._marks[len(self._calls) - 1] = mark
 
-    def most_steps_before(self, latest: Model) -> int:
+    def most_steps_before(self, latest: CalledModel) -> int:
         """How many steps may have ended if the latest call, which is this model's, begins one."""
         later = self._models[latest.order + 1 :]
         return max([latest.calls - 1, *(model.calls for model in later if model.parameters)])
@@ -81,7 +81,7 @@ class ModelCalls:
         self._count_parameters()
         main = max(self._models, key=lambda model: model.work)
         starts: list[str | None] = []
-        steps_of: dict[Model, set[int]] = {}
+        steps_of: dict[CalledModel, set[int]] = {}
         # What ran before the main model, as an encoder or a teacher does, opens later steps too.
         opening, calls = None, 0
         for index, model in enumerate(self._calls):

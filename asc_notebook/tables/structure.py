@@ -16,6 +16,7 @@ CATEGORIES = tuple(code.name.lower() for code in Code)
 PHASES = ("forward", "backward", "optimizer")
 # The values of `steps.kind`.
 KINDS = TRAIN, PREFILL, DECODE, MIXED = "train", "prefill", "decode", "mixed"
+SERVING = (PREFILL, DECODE, MIXED)
 # This stands for the steps whose `kind` is NA, wherever steps are taken kind by kind.
 UNKNOWN_KIND = "other"
 

@@ -13,9 +13,8 @@ from asc_notebook.algorithms import categoricals
 from asc_notebook.analysis.profile.operation_names import operation
 from asc_notebook.analysis.profile.workload import Workload
 from asc_notebook.analysis.roofline.tensors import ShapedTensor, Tensors, parse_tensors
-from asc_notebook.tables.structure import DECODE, MIXED, PREFILL
+from asc_notebook.tables.structure import DECODE, PREFILL, SERVING
 
-SERVING = (PREFILL, DECODE, MIXED)
 _PAGED = r"(npu)?(reshapeandcache|concatandcache|scatterpakvcache|kvrmsnormropecache)\w*"
 _STATIC = r"index(copy|put)|scatter(update)?"
 # The operator that reads a grown cache, and so tells its type, comes within this many.

@@ -7,7 +7,6 @@ import pandas as pd
 
 from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.intervals import TimeSet
-from asc_notebook.analysis.profile.kv_cache import SERVING
 from asc_notebook.analysis.profile.workload import Mask, is_point_to_point
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.evidence import blame, short, time_taken
@@ -15,6 +14,7 @@ from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import format_bytes, format_ns, format_share
 from asc_notebook.tables.findings import Finding
 from asc_notebook.tables.remedies import remedy
+from asc_notebook.tables.structure import SERVING
 
 _SMALL_BYTES = 10**6
 _FEWEST_SMALL, _LEAST_SMALL_SHARE = 5, 0.2

@@ -7,7 +7,6 @@ import pandas as pd
 
 from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.intervals import bounds, covered_ns, timed
-from asc_notebook.analysis.profile.kv_cache import SERVING
 from asc_notebook.analysis.profile.operation_names import EXCHANGE, LAYOUT_CHANGES, PRODUCTS
 from asc_notebook.analysis.roofline import bounds_of, roof_ns
 from asc_notebook.analysis.roofline.calls import busiest_pipe, pipe_ratios, recorded_pipes
@@ -19,7 +18,7 @@ from asc_notebook.analysis.rules.evidence import blame, time_taken, with_shapes
 from asc_notebook.common.messages import prose, tr, tr_count
 from asc_notebook.common.units import format_ns, format_share
 from asc_notebook.tables.findings import Finding, UncheckedError
-from asc_notebook.tables.structure import DECODE
+from asc_notebook.tables.structure import DECODE, SERVING
 
 # A call's peers are the calls with the same type, shapes, module and line.
 _FEWEST_PEERS = 5

@@ -8,7 +8,6 @@ import pandas as pd
 
 from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.intervals import covered_ns
-from asc_notebook.analysis.profile.kv_cache import SERVING
 from asc_notebook.analysis.profile.operation_names import EXCHANGE, LAYOUT_CHANGES, PRODUCTS
 from asc_notebook.analysis.profile.workload import LOADER, Mask
 from asc_notebook.analysis.roofline.pipes import SHORT_NS
@@ -20,6 +19,7 @@ from asc_notebook.common.messages import prose, tr, tr_count
 from asc_notebook.common.units import format_share
 from asc_notebook.hardware.chips import WITH_HF32
 from asc_notebook.tables.findings import Finding
+from asc_notebook.tables.structure import SERVING
 
 _MOST_DIMENSIONS = 8
 # For some operations, a way to keep them off the AI CPU is known.

@@ -8,13 +8,12 @@ import pandas as pd
 
 from asc_notebook.algorithms import categoricals
 from asc_notebook.analysis.profile.graph_mode import REGION, recompilations
-from asc_notebook.analysis.profile.kv_cache import SERVING
 from asc_notebook.analysis.profile.workload import COMPILING_RANGE, LOADER, Workload
 from asc_notebook.analysis.structure.categories import Role, meaning_of
 from asc_notebook.hardware import chips
 from asc_notebook.tables.capture import GRAPH_LAUNCH
 from asc_notebook.tables.schema import Category
-from asc_notebook.tables.structure import TRAIN
+from asc_notebook.tables.structure import SERVING, TRAIN
 
 _BEFORE_VOLTA = re.compile(r"\b([KMP]\d{1,4}|GTX (9|10)\d0|TITAN Xp?)\b")
 _BEFORE_AMPERE = re.compile(rf"{_BEFORE_VOLTA.pattern}|\b(V100S?|T4|GTX|TITAN|RTX 20\d0|Quadro)\b")
