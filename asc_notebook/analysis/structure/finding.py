@@ -20,7 +20,7 @@ from asc_notebook.analysis.structure.module_layers import layers_of_modules
 from asc_notebook.analysis.structure.passes import forward_passes
 from asc_notebook.analysis.structure.phases import inferred_phases
 from asc_notebook.analysis.structure.places import correct_by_place, find_embeddings
-from asc_notebook.analysis.structure.sequence import BACKWARD, CallSequence
+from asc_notebook.analysis.structure.sequence import BACKWARD, CallSequence, Mask
 from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.common.units import counted
 from asc_notebook.tables.problems import Problems
@@ -84,16 +84,16 @@ def _place_calls(calls: CallSequence, problems: Problems) -> Integers:
     recognise_idioms(calls)
     op_layer = follow(layers_of_modules(ops.modules, calls.data.module_parents), ops.module)
     calls.layer = follow(op_layer, calls.op)
-    # A graph's kernels have no modules, even where those of an eager prefill have.
-    is_mixer, inferred = calls.role == Role.MIXER, None
-    in_step = calls.table.step.notna().to_numpy()[calls.row]
-    lacks_module = ((follow(ops.module, calls.op) < 0) & in_step) | (calls.layer < 0).all()
-    said = []
-    if (is_mixer & lacks_module).any():
+    # A graph or a compiled decode has no modules, even where an eager prefill has.
+    is_open = calls.table.step.notna().to_numpy()[calls.row] | (calls.layer < 0).all()
+    inferred, said = None, []
+    if ((calls.role == Role.MIXER) & (calls.layer < 0) & is_open).any():
         inferred = AttentionLayers(calls)
-        calls.layer = np.where(lacks_module, inferred.layer, calls.layer)
-        if count := int(inferred.layer.max()) + 1:
+        is_new = is_open & _are_new(inferred.layer, calls.layer)
+        calls.layer = np.where(is_new, inferred.layer, calls.layer)
+        if is_new.any():
             message = tr("The order of the work suggests {layers}, one for each attention.")
+            count = int(inferred.layer[is_new].max()) + 1
             said.append(message.format(layers=counted(count, "layer", "layers")))
     find_embeddings(calls)
     lacks_phase = np.append(ops.is_step, True)[calls.op]
@@ -105,3 +105,11 @@ def _place_calls(calls: CallSequence, problems: Problems) -> Integers:
         problems.info(prose(*said))
     correct_by_place(calls)
     return op_layer
+
+
+def _are_new(inferred: Integers, recorded: Integers) -> Mask:
+    """The calls of the inferred layers that modules say nothing of, and could have numbered."""
+    if (recorded < 0).all():
+        return inferred >= 0
+    run = np.cumsum(np.diff(inferred, prepend=-2) != 0)
+    return (inferred >= 0) & (inferred <= recorded.max()) & ~np.isin(run, run[recorded >= 0])

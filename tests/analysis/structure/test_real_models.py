@@ -58,6 +58,19 @@ def test_generate_is_one_prefill_and_five_decodes(tmp_path, family, attention):
     assert layers_of(bare, "aten::mm", "aten::addmm") == layers_of(live, "aten::mm", "aten::addmm")
 
 
+def test_compiled_decodes_have_the_layers_of_the_eager_prefill():
+    model = language_model("llama", "sdpa").eval()
+    compiled = torch.compile(lambda tokens: model(tokens, use_cache=False), backend="eager")
+    with torch.no_grad():
+        compiled(PROMPT[:, :1])
+        with an.profile(device="cpu", memory=False) as run:
+            for call, tokens in ((model, PROMPT), *[(compiled, PROMPT[:, :1])] * 2):
+                call(tokens)
+                an.step()
+    assert run.profile.steps[["kind", "tokens"]].to_numpy().tolist() == GENERATED[:3]
+    assert layers_of(run.profile, "aten::silu") == [0, 1, 2] * 3
+
+
 def test_an_encoders_pass_makes_the_first_step_the_prefill(tmp_path):
     sizes = {"d_model": 32, "d_ff": 64, "d_kv": 8, "num_layers": 4, "num_decoder_layers": 3}
     config = transformers.T5Config(
