@@ -112,7 +112,7 @@ def _no_such_range(data: ProfileData, glob: str) -> str:
     if data.info["backend"] == "npu":
         # On Ascend a range is an operator too, and only its name tells it from one.
         is_range |= ~categoricals.where(ops["name"], re.compile(r"::|^aclnn|Backward\d*$").search)
-    names = {}
+    names: dict[str, str] = {}
     for rows in (ops[is_range], events[events.category == Category.DEVICE_RANGE]):
         longest = rows.sort_values("duration_ns", ascending=False, kind="stable")["name"].dropna()
         names |= {name: clipped(name, 80) for name in longest[~is_step(longest)].unique()}
