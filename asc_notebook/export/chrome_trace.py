@@ -31,14 +31,15 @@ def write_trace(data: ProfileData, file: BinaryIO) -> None:
     spans = _spans_to_draw(data)
     tracks = _Tracks(spans)
     steps = timed(data.steps)[["step", "start_ns"]].astype("int64").to_numpy().tolist()
-    of_kernels = with_none(data.kernels.step.reindex(spans.kernel.dropna()))
+    kernels = data.kernels[["step", "replayed", "model_id"]].reindex(spans.kernel.dropna())
     notes = TraceNotes(
         TRACE_VERSION,
         data.info,
         tracks.origins(),
         with_none(data.steps).to_dict("list"),
-        [(step, sum(1 for _ in kernels)) for step, kernels in groupby(of_kernels)],
+        _runs(kernels[["step"]]),
         copy_mark(data, ".trace.json"),
+        _runs(kernels[["replayed", "model_id"]]),
     )
     header = {"displayTimeUnit": "ns", "baseTimeNanoseconds": data.origin_ns, TRACE_KEY: notes}
     file.write(msgspec.json.encode(header, enc_hook=str)[:-1] + b',"traceEvents":[\n')
@@ -47,6 +48,12 @@ def write_trace(data: ProfileData, file: BinaryIO) -> None:
         file.write((separator + ",\n".join(batch)).encode())
         separator = ",\n"
     file.write(b"\n]}\n")
+
+
+def _runs(table: pd.DataFrame) -> list[Any]:
+    """Each run of equal rows, as their values and their number."""
+    rows = with_none(table).itertuples(index=False, name=None)
+    return [(*values, sum(1 for _ in run)) for values, run in groupby(rows)]
 
 
 class _Tracks:

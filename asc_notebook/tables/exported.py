@@ -27,6 +27,8 @@ class TraceNotes(msgspec.Struct):
     kernel_steps: list[tuple[int | None, int]]
     # A digest of the name of the exported trace that this one was made from.
     copy_of: str | None = None
+    # `replayed`, `model_id`, and the number of consecutive kernels that have them.
+    kernel_graphs: list[tuple[bool | None, int | None, int]] = []
 
 
 class _Hardware(msgspec.Struct):

@@ -83,7 +83,7 @@ class ComparisonData:
         if known:
             message = tr("kind must be one of {kinds}, which both sides have, not {kind!r}")
         else:
-            message = tr("The sides have no kind of step in common, so none is {kind!r}")
+            message = tr("kind cannot be {kind!r}, since the sides have no kind of step in common")
         raise refusal(ValueError(message.format(kinds=", ".join(known), kind=kind)))
 
     @property

@@ -16,6 +16,7 @@ from asc_notebook.analysis.profile.operation_names import (
     operation,
     type_in_name,
 )
+from asc_notebook.analysis.profile.parts import is_part
 from asc_notebook.analysis.profile.workload import Mask, Workload
 from asc_notebook.analysis.roofline.calls import (
     KERNEL_ARGUMENTS,
@@ -100,7 +101,7 @@ def _of_kernels(data: ProfileData) -> pd.DataFrame:
     costs["operation"] = categoricals.rewrite(rows.type, operation)
     if costs.experts.notna().any():
         # Where other ranks hold some of the experts, the rows are a buffer that is partly filled.
-        is_buffer = costs.experts < _all_experts(kernels, types)
+        is_buffer = costs.experts < _all_experts(data, types)
         costs.loc[is_buffer, ["flops", "weight_bytes"]] = np.nan
     if costs.padded_rows.notna().any():
         tokens = rows.step.map(data.steps.drop_duplicates("step").set_index("step").tokens)
@@ -119,12 +120,14 @@ def _operators_above(ops: pd.DataFrame, launchers: pd.Series) -> Integers:
     return op
 
 
-def _all_experts(kernels: pd.DataFrame, types: pd.Series) -> float:
+def _all_experts(data: ProfileData, types: pd.Series) -> float:
     """The experts that the router chooses among; infinite if tokens go to other ranks."""
     if categoricals.where(types, _dispatches_tokens).any():
         return np.inf
-    logits = kernels.input_shapes[categoricals.where(types, _routes_tokens)].dropna().unique()
-    return max((size for text in logits for size in parse_tensors(text)[0].shape[-1:]), default=0)
+    logits = data.kernels.input_shapes[categoricals.where(types, _routes_tokens)].dropna().unique()
+    sizes = (size for text in logits for size in parse_tensors(text)[0].shape[-1:])
+    # A selection may have left the router out.
+    return max(sizes, default=np.inf if is_part(data) else 0)
 
 
 def _filled_share(padded_rows: pd.Series, tokens: pd.Series) -> pd.Series:

@@ -1,15 +1,16 @@
 """The traces that `export` writes."""
 
+from typing import Any
+
 import msgspec
 import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
-from asc_notebook.algorithms.intervals import timed
+from asc_notebook.algorithms.intervals import bounds, timed
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.messages import tr
 from asc_notebook.read import trace_tables
-from asc_notebook.read.ascend.tasks import graph_columns
 from asc_notebook.read.decode.trace.columns import Trace
 from asc_notebook.read.format_types import TraceFormat
 from asc_notebook.read.kineto.trace import is_nccl
@@ -40,7 +41,9 @@ def _read(trace: Trace, reading: Reading) -> Capture:
     info, kernels = new_info(**notes.info), _kernels(trace, spans)
     try:
         steps = _steps(notes, header.get("baseTimeNanoseconds", 0))
-        kernels["step"] = _kernel_steps(notes, len(kernels))
+        kernels["step"] = _spread(notes.kernel_steps, 0, "Int64", len(kernels))
+        kernels["replayed"] = _spread(notes.kernel_graphs, 0, "boolean", len(kernels))
+        kernels["model_id"] = _spread(notes.kernel_graphs, 1, "Int64", len(kernels))
     except (ValueError, TypeError, OverflowError) as error:
         raise _damaged(trace, error) from None
     message = tr(
@@ -57,8 +60,7 @@ def _read(trace: Trace, reading: Reading) -> Capture:
         op_details=trace_tables.op_details(trace),
         launches=trace_tables.launches_table(spans, launched.span, launched.correlation),
         traced_kernels=kernels,
-        # Only a live profile needs these. Others mark their steps among the operators, if at all.
-        step_ranges=STEP_RANGES.conform(timed(steps if info["live"] else steps[:0])),
+        step_ranges=_host_ranges(steps, info, spans),
         settled_steps=steps,
         counters=read_counters(trace, set()),
     )
@@ -97,11 +99,20 @@ def _steps(notes: TraceNotes, origin_ns: int) -> pd.DataFrame:
     return steps.assign(**{name: steps[name] + origin_ns for name in steps if "start" in name})
 
 
-def _kernel_steps(notes: TraceNotes, kernel_count: int) -> pd.arrays.IntegerArray:
-    """Return each kernel's step. A trace that was cut short has fewer kernels than its notes."""
-    ends = np.cumsum([count for _, count in notes.kernel_steps])
-    steps = pd.array([*(step for step, _ in notes.kernel_steps), None], "Int64")
-    return steps[np.searchsorted(ends, np.arange(kernel_count), "right")]
+def _spread(runs: list[Any], field: int, dtype: str, kernel_count: int) -> object:
+    """Return each kernel's value. A trace that was cut short has fewer kernels than its notes."""
+    ends = np.cumsum([run[-1] for run in runs])
+    values = pd.array([*(run[field] for run in runs), None], dtype)
+    return values[np.searchsorted(ends, np.arange(kernel_count), "right")]
+
+
+def _host_ranges(steps: pd.DataFrame, info: dict[str, Any], spans: pd.DataFrame) -> pd.DataFrame:
+    """Only a live profile needs these. Others mark their steps among the operators, if at all."""
+    ranges = STEP_RANGES.conform(timed(steps if info["live"] else steps[:0]))
+    if "part" in info and len(ranges) and len(spans):
+        # The step of a part is as long as its work together, which ends later than that.
+        ranges.loc[ranges.index[-1], "duration_ns"] = bounds(spans)[1].max() - ranges.start_ns.max()
+    return ranges
 
 
 def _kernels(trace: Trace, spans: pd.DataFrame) -> pd.DataFrame:
@@ -111,10 +122,7 @@ def _kernels(trace: Trace, spans: pd.DataFrame) -> pd.DataFrame:
     core = categoricals.from_codes(args.kind.to_numpy(), (k.task_type for k in trace.task_kinds))
     collective = (core == "COMMUNICATION") | (kernels.process == "Communication")
     collective |= categoricals.where(kernels.name, is_nccl)
-    graphs = graph_columns(trace_tables.model_ids(trace, kernels.index))
-    return trace_tables.kernels_table(
-        kernels, type=types, core=core, is_communication=collective, **graphs
-    )
+    return trace_tables.kernels_table(kernels, type=types, core=core, is_communication=collective)
 
 
 FORMAT = TraceFormat(_recognises, _read)

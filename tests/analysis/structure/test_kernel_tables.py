@@ -235,10 +235,15 @@ def test_marked_steps_stay_and_say_how_to_cut_them(tmp_path):
 
 @pytest.mark.parametrize("name", ["saved.npuprof", "saved.trace.json"])
 def test_steps_and_kinds_survive_a_file(tmp_path, name):
-    profile = serving().load(tmp_path / "capture")
+    model = serving()
+    for row in model.rows[100:150]:
+        row["Model ID"] = 47
+    profile = model.load(tmp_path / "capture")
     again = an.load((profile.save if name.endswith("npuprof") else profile.export)(tmp_path / name))
     assert (kinds(again), found(again)) == (SERVED, found(profile))
     assert again.info["steps_from"] == "repetition"
+    assert plain(again.kernels.model_id) == [None] * 100 + [47] * 50 + [None] * 132
+    assert again.kernels.replayed.sum() == 50
 
 
 def test_the_card_never_averages_prefill_with_decode(tmp_path, monkeypatch, capfd):

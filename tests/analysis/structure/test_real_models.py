@@ -101,6 +101,11 @@ def test_backward_has_the_layers_of_forward(tmp_path, recomputes):
         assert layers_of(profile, "aten::silu_backward") == [2, 1, 0] * 4
         assert set(profile.ops.category[profile.ops["name"] == "RsqrtBackward0"]) == {"norm"}
     assert layers_of(bare, "aten::mm") == layers_of(live, "aten::mm")
+    part = live.select(module="*.mlp")
+    assert (
+        an.load(part.export(tmp_path / "part.trace.json")).ops.step.tolist()
+        == part.ops.step.tolist()
+    )
 
 
 def test_an_encoder_has_layers_but_no_prefill(tmp_path):
