@@ -29,7 +29,7 @@ _FURTHER_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "tflop_per_s": (tr("Rate"), lambda row: format_tflops(row.tflop_per_s)),
     "mfu": (tr("MFU"), lambda row: format_share(row.mfu)),
     "against_like": (
-        tr("Against its like"),
+        tr("Against similar"),
         lambda row: f"{row.against_like:.2f}×" + (" " + tr("(slow)") if row.is_slow else ""),
     ),
 }

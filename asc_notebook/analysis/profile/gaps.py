@@ -7,9 +7,10 @@ from asc_notebook.algorithms import forest
 from asc_notebook.algorithms.forest import Integers
 from asc_notebook.algorithms.intervals import EARLIEST, LATEST, TimeSet, bounds, device_spans, timed
 from asc_notebook.analysis.profile.operation_names import is_step
-from asc_notebook.analysis.rules import HOST_BOUND, Diagnosis
+from asc_notebook.analysis.rules import HOST_BOUND, SMALL_KERNELS, Diagnosis
 from asc_notebook.analysis.rules.case import Case, Claim
 from asc_notebook.analysis.rules.host.activity import host_activity
+from asc_notebook.analysis.rules.host.launching import pauses_in_graphs
 from asc_notebook.common.messages import tr
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import INTEGER, OPTIONAL, TEXT, Category, Column, Table, as_text
@@ -104,6 +105,9 @@ def _causes(data: ProfileData, start: Integers, end: Integers) -> dict[str, pd.S
     rest = TimeSet(start, end)
     for _, claim in claims:
         rest -= claim.times
+    # Pauses within a graph are not the host's, even if too short for their rule to report them.
+    in_graphs = rest & TimeSet.of(pauses_in_graphs(main.case))
+    claims, rest = [*claims, (SMALL_KERNELS, Claim(in_graphs))], rest - in_graphs
     # `host-bound` is no rule of the CPU.
     rules = [*(rule for rule, _ in claims), None if data.on_cpu else HOST_BOUND]
     names = list(dict.fromkeys(rules))

@@ -7,7 +7,7 @@ from asc_notebook.tables.schema import as_text
 
 COLLECTIVES = "(collectives)"
 UNATTRIBUTED = "(unattributed)"
-OUTSIDE_LAYERS = "(outside layers)"
+OUTSIDE_LAYERS, OUTSIDE_STEPS = "(outside layers)", "(outside steps)"
 # Each is a column of both `kernels` and `ops`.
 STRUCTURE = ("category", "layer", "phase")
 
@@ -15,7 +15,9 @@ STRUCTURE = ("category", "layer", "phase")
 def group_labels(rows: pd.DataFrame, by: str) -> pd.Series:
     """The name of each row's category, layer or phase. None is NA."""
     if by == "layer":
-        return as_text(categoricals.rewrite(rows.layer, str)).fillna(OUTSIDE_LAYERS)
+        labels = as_text(categoricals.rewrite(rows.layer, str))
+        # Work from before the capture ran in layers too, but nothing tells in which.
+        return labels.mask(labels.isna() & rows.step.isna(), OUTSIDE_STEPS).fillna(OUTSIDE_LAYERS)
     if by == "category":
         return rows.category.fillna("other")
     is_collective = rows.phase.isna() & rows.get("is_communication", False)

@@ -1,4 +1,4 @@
-"""Layers that are slower than their like: those that run the same kernels on the same shapes."""
+"""Layers that are slower than their like: those that run the same products on the same shapes."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms.intervals import bounds, timed
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import INTEGER, REAL, TEXT, Column, Table, as_text
 from asc_notebook.tables.structure import UNKNOWN_KIND
@@ -34,6 +34,10 @@ _SLOW_ON_DEVICE, _SLOW_ON_CPU = 1.25, 1.5
 _SPREADS = 5
 # Two slow layers alone make a pattern only if they are at most this far apart.
 _LONGEST_PERIOD = 8
+_SLOW_IF_UNLIKE = 3
+# On a CPU, the first layer finds the caches cold.
+_SLOW_IF_FIRST_ON_CPU = 2
+_PRODUCTS = ("matmul", "convolution", "attention", "moe")
 # How often noise alone may mark any layer of a CPU profile.
 _BY_CHANCE = 2e-3
 
@@ -92,7 +96,8 @@ def slow_layers(data: ProfileData, work: pd.DataFrame | None = None) -> pd.DataF
         slow = layers[(ratios >= least) & (ratios - 1 > _SPREADS * (ratios - 1).abs().median())]
         own = passes[(passes.kind == kind) & (passes.phase == phase)]
         for label, layer, ratio in slow[["layer", "against_like"]].itertuples():
-            is_real = len(data.kernels) > 0 or _is_beyond_noise(own, layer)
+            is_cold = layer == 0 and ratio < _SLOW_IF_FIRST_ON_CPU
+            is_real = len(data.kernels) > 0 or (not is_cold and _is_beyond_noise(own, layer))
             table.loc[label, "is_slow"] = is_real and not _is_by_design(layers, ratio)
     return LIKES.conform(table)
 
@@ -107,6 +112,8 @@ def _passes(data: ProfileData, work: pd.DataFrame) -> pd.DataFrame:
     types, shapes = (pd.factorize(own[name])[0] for name in ("type", "input_shapes"))
     # A sum of hashes is the same for the same kernels in any order.
     look = (pd.util.hash_array(types * (shapes.max() + 2) + shapes) >> 32).astype("int64")
+    # A first layer has another norm or builds a mask, so only the products have to be the same.
+    look *= own.category.isin(_PRODUCTS).to_numpy(bool)
     sums = own[_PASS].assign(look=look, time_ns=own.duration_ns.astype("float64"))
     passes = sums.groupby(_PASS).sum()
     if data.kernels.empty:
@@ -116,8 +123,13 @@ def _passes(data: ProfileData, work: pd.DataFrame) -> pd.DataFrame:
         passes["time_ns"] = elapsed.sub(waiting, fill_value=0)
     passes = passes.reset_index()
     alike = passes.groupby(["step", "phase", "look"]).time_ns
-    passes["like_ns"] = alike.transform("median")
-    passes = passes[(alike.transform("size") >= _FEWEST_ALIKE) & (passes.like_ns > 0)]
+    size, like_ns = alike.transform("size"), alike.transform("median")
+    like_ns = like_ns.where(size >= _FEWEST_ALIKE)
+    # A layer like no other is built to differ, but hardly to take several times as long.
+    longest_ns = like_ns.groupby([passes.step, passes.phase]).transform("max")
+    is_odd = (size == 1) & (passes.time_ns >= _SLOW_IF_UNLIKE * longest_ns)
+    passes = passes.assign(like_ns=like_ns.mask(is_odd, longest_ns))
+    passes = passes[passes.like_ns > 0]
     ratio = passes.time_ns / passes.like_ns
     return passes.assign(kind=kinds_of_steps(data, passes.step), ratio=ratio)
 
@@ -160,11 +172,13 @@ def with_likes(ranking: pd.DataFrame, data: ProfileData) -> pd.DataFrame:
         against_like=names.map({str(layer): v for layer, v in ratios.items()}).astype("float64"),
         is_slow=names.isin(as_text(worst.layer)).astype(bool),
     )
+    doubt = unjudged = None
     if (table.against_like[~table.is_slow] >= _SLOW_ON_DEVICE).any():
-        note = tr(
-            "A layer that is not marked as slow may differ by noise, or by the model's design."
-        )
-        table.attrs["note"] = note
+        doubt = tr("A layer that is not marked as slow may differ by noise, or by design.")
+    if (table.against_like.isna() & names.str.isdecimal()).any():
+        unjudged = tr("A layer without a ratio has too few like it to be judged.")
+    if doubt or unjudged:
+        table.attrs["note"] = prose(ranking.attrs.get("note"), doubt, unjudged)
     return table
 
 
@@ -182,7 +196,7 @@ def facts(data: ProfileData) -> list[str]:
     if worst.empty:
         return []
     first, more = worst.iloc[0], len(worst) - 1
-    text = tr("Layer {layer} takes {ratio:.1f}× as long as its like")
+    text = tr("Layer {layer} takes {ratio:.1f}× as long as the usual layer")
     text = text.format(layer=first.layer, ratio=first.against_like)
     # Say where, unless that holds wherever the layer runs.
     own = likes[likes.layer == first.layer]

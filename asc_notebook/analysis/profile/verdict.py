@@ -15,6 +15,7 @@ from asc_notebook.analysis.rules.case import Case
 from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.common.units import format_ns, format_share, format_us
 from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.tables.structure import DECODE
 
 # Rounding, and the jitter between the host's steps and the device's, are not worth a part.
 _SMALLEST_REMAINDER = 0.01
@@ -133,8 +134,11 @@ def _on_device(diagnosis: Diagnosis) -> list[str | None]:
     first = max((uses for uses in shares if uses[0] in bound.value), key=shares.__getitem__)
     step_us, whole_us = mean_us(case.steps.duration_ns), use.whole_ns / case.step_count / 1000
     outlasts_host = whole_us > step_us * (1 + _SMALLEST_REMAINDER)
+    name = (_PARTLY_BOUND if use.is_partly_bound else _BOUND)[bound]
+    # To those who serve models, compute-bound is the opposite of memory-bound, which a decode is.
+    name = tr("Device-bound") if (bound, case.kind) == (Bound.COMPUTE, DECODE) else name
     opening = _SENTENCES[first][0].format(
-        bound=(_PARTLY_BOUND if use.is_partly_bound else _BOUND)[bound],
+        bound=name,
         device=case.device,
         share=format_share(shares.pop(first)),
         step=_step(case, whole_us if outlasts_host else step_us),

@@ -22,7 +22,7 @@ from asc_notebook.analysis.rules.host import (
     python_lines,
     synchronization,
 )
-from asc_notebook.analysis.rules.language import kv_cache_copy, tokens, vocabulary_loss
+from asc_notebook.analysis.rules.language import kv_cache_copy, slow_layer, tokens, vocabulary_loss
 from asc_notebook.common.messages import tr
 from asc_notebook.tables.findings import FINDINGS, Finding, Outcome, outcome_of, ranked
 from asc_notebook.tables.profile_data import ProfileData
@@ -30,7 +30,7 @@ from asc_notebook.tables.schema import TEXT
 from asc_notebook.tables.structure import UNKNOWN_KIND
 
 _NPU, _DEVICES, _ALL = {"npu"}, {"npu", "cuda"}, {"npu", "cuda", "cpu"}
-HOST_BOUND = "host-bound"
+HOST_BOUND, SMALL_KERNELS = "host-bound", "small-kernels"
 
 
 class Rule(NamedTuple):
@@ -56,16 +56,18 @@ RULES = {
     "synchronization": Rule(synchronization.synchronization, _DEVICES),
     "vocabulary-loss": Rule(vocabulary_loss.vocabulary_loss, _ALL, Bound.COMPUTE),
     "kv-cache-copy": Rule(kv_cache_copy.kv_cache_copy, _ALL, Bound.COMPUTE),
+    "no-kv-cache": Rule(kv_cache_copy.no_kv_cache, _ALL, Bound.COMPUTE),
     "fusion": Rule(fusion.fusion, _ALL),
     "python-code": Rule(python_lines.python_code, _ALL),
     "host-bound-decode": Rule(launching.host_bound_decode, _DEVICES, Bound.HOST),
-    "small-kernels": Rule(launching.small_kernels, _ALL, Bound.HOST),
+    SMALL_KERNELS: Rule(launching.small_kernels, _ALL, Bound.HOST),
     HOST_BOUND: Rule(launching.host_bound, _DEVICES, Bound.HOST),
     "exposed-communication": Rule(communication.exposed_communication, _ALL, Bound.COMMUNICATION),
     "small-packets": Rule(communication.small_packets, _DEVICES, Bound.COMMUNICATION),
     "ai-cpu": Rule(kernel_choice.ai_cpu, _NPU, Bound.COMPUTE),
     "layout-conversion": Rule(kernel_choice.layout_conversion, _ALL, Bound.COMPUTE),
     "precision": Rule(kernel_choice.precision, _DEVICES, Bound.COMPUTE),
+    "slow-layer": Rule(slow_layer.slow_layer, _ALL, Bound.COMPUTE),
     "slow-kernel": Rule(efficiency.slow_kernel, _ALL, Bound.COMPUTE),
     "memory-bound": Rule(efficiency.memory_bound, _ALL, Bound.COMPUTE),
     "low-cache-hit": Rule(efficiency.low_cache_hit, _NPU, Bound.COMPUTE),

@@ -50,6 +50,7 @@ _CALLS = (
     (Code.ATTENTION, "mla (preprocess|prolog)", Role.CACHE),
     (Code.ATTENTION, "m?rope|rotary", Role.ROTARY),
     (Code.ATTENTION, "lightning indexer|attention update|reduce segments|merge (attn|states)"),
+    (Code.ATTENTION, "chunk (fwd|bwd|scaled|local)|solve tril|recompute w u|gdn gating"),
     (Code.ATTENTION, r"attention|attn|f?mha|sdpa|\w*mla|flash (fwd|bwd)", Role.MIXER),
     (Code.ATTENTION, "batch (decode|prefill) with", Role.MIXER),
     (Code.ATTENTION, "gated delta|selective (scan|state)|causal conv", Role.MIXER),

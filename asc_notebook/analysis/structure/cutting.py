@@ -10,9 +10,15 @@ from asc_notebook.algorithms import forest
 from asc_notebook.algorithms.forest import Integers, follow
 from asc_notebook.algorithms.intervals import EARLIEST, LATEST, bounds, split_device_time, timed
 from asc_notebook.analysis.structure.sequence import CallSequence, Landmarks
+from asc_notebook.common.messages import tr
+from asc_notebook.common.units import counted, format_ns
+from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import STEPS
-from asc_notebook.tables.structure import MIXED, StepsFrom
+from asc_notebook.tables.structure import MIXED, PREFILL, StepsFrom
+
+# A pause of this many usual steps is no part of preparing the next.
+_LONG_WAIT = 2
 
 
 def edges_at(calls: CallSequence, host_ns: Integers) -> Integers:
@@ -84,6 +90,30 @@ def _device_steps(kernels: pd.DataFrame, start: Integers, end: Integers) -> pd.D
     """With no range on the host, a step lasts from its first kernel to the next step's."""
     split = split_device_time(kernels, start, end)
     return STEPS.of(step=np.arange(len(start)), start_ns=start, duration_ns=end - start, **split)
+
+
+def without_waits(data: ProfileData, problems: Problems) -> ProfileData:
+    """End a step with its last kernel if the device then idles long before the next prefill."""
+    steps, kernels = data.steps, data.kernels
+    leads_to_prompt = steps.kind.shift(-1).isin([PREFILL, MIXED]).to_numpy()
+    if kernels.empty or not leads_to_prompt.any():
+        return data
+    last_ns = steps.step.map((kernels.start_ns + kernels.duration_ns).groupby(kernels.step).max())
+    own_ns = (last_ns - steps.device_start_ns).astype("Int64")
+    wait_ns = steps.device_span_ns - own_ns
+    waits = leads_to_prompt & (wait_ns > _LONG_WAIT * own_ns.median()).fillna(False).to_numpy(bool)
+    if not waits.any():
+        return data
+    message = tr(
+        "Before {prompts}, the device idles for {time} in all, as when a server has no request. "
+        "That time is in no step."
+    )
+    prompts = counted(int(waits.sum()), "prefill", "prefills")
+    problems.info(message.format(prompts=prompts, time=format_ns(wait_ns[waits].sum())))
+    start = steps.device_start_ns.to_numpy("int64")
+    end = start + steps.device_span_ns.mask(waits, own_ns).to_numpy("int64")
+    shorter = _device_steps(kernels, start, end).assign(kind=steps.kind, tokens=steps.tokens)
+    return replace(data, steps=shorter)
 
 
 def as_one_step(data: ProfileData) -> ProfileData:

@@ -13,6 +13,7 @@ from asc_notebook.analysis.structure import steps
 from asc_notebook.analysis.structure.attention_layers import AttentionLayers
 from asc_notebook.analysis.structure.categories import Role
 from asc_notebook.analysis.structure.columns import with_columns
+from asc_notebook.analysis.structure.cutting import without_waits
 from asc_notebook.analysis.structure.framework import framework_ranges
 from asc_notebook.analysis.structure.idioms import recognise_idioms
 from asc_notebook.analysis.structure.kinds import with_kinds
@@ -25,7 +26,7 @@ from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.common.units import counted
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.profile_data import FORWARD_LINKS, ProfileData
-from asc_notebook.tables.structure import StepsFrom
+from asc_notebook.tables.structure import StepsFrom, has_inferred_steps
 
 
 def with_structure(
@@ -70,6 +71,8 @@ def _found(
         steps.note_passes_in_one_step(calls, passes, data, problems)
     if not has_kinds:
         data = replace(data, steps=with_kinds(data, calls, passes, ranges, problems))
+    if data.info["steps_from"] != source and has_inferred_steps(data.info):
+        data = without_waits(data, problems)
     return data if is_known else with_columns(data, calls, op_layer)
 
 

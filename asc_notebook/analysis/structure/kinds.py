@@ -22,7 +22,7 @@ from asc_notebook.common.messages import tr
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import STEPS
-from asc_notebook.tables.structure import DECODE, MIXED, PREFILL, TRAIN, Code
+from asc_notebook.tables.structure import DECODE, MIXED, PREFILL, TRAIN, Code, StepsFrom
 
 _decodes = re.compile(r"incre_?flash|paged_?attention|decod|MLAKernel", re.IGNORECASE).search
 _prefills = re.compile(r"prompt_?flash|unpad_?flash|prefill", re.IGNORECASE).search
@@ -44,6 +44,9 @@ def with_kinds(
     if found.empty and (calls.role == Role.MIXER).any() and len(passes.first):
         tokens = _tokens(calls, passes.first, passes.after)
         kinds = _kinds(calls, passes, tokens, ~np.isin(step[passes.first], trained), problems)
+        if data.info["steps_from"] == StepsFrom.STEP_AT and passes.is_whole.any():
+            # A step that the capture cuts must not be averaged with the whole ones.
+            kinds[~passes.is_whole], tokens[~passes.is_whole] = None, 0
         counts = pd.arrays.IntegerArray(tokens, tokens == 0)
         found = pd.DataFrame({"step": step[passes.first], "kind": kinds, "tokens": counts})
     found = found.astype({"kind": object, "tokens": "Int64"})

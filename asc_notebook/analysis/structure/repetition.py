@@ -69,6 +69,9 @@ def inference_steps(calls: CallSequence, passes: Passes) -> Integers | None:
     back = np.arange(min(int(np.median(latest - earliest)), 256) + 1)
     pauses_ns = np.median(calls.gap_ns[np.maximum(latest[:, None] - back, 0)], axis=0)
     cuts = np.maximum(latest - int(np.argmax(pauses_ns)), np.minimum(earliest, latest))
+    # But a wait for requests comes between two steps, wherever it falls.
+    waits = Landmarks(calls.gap_ns > np.median(np.diff(calls.start[passes.first]))).next(earliest)
+    cuts = np.where(waits <= latest, waits, cuts)
     edges = np.concatenate([[0], cuts, [len(calls)]])
     return edges[int(not passes.is_whole[0]) : len(edges) - int(not passes.is_whole[-1])]
 

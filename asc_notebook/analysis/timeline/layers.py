@@ -47,4 +47,4 @@ def _described(phase: str, layer: int, against_like: float | None) -> tuple[str,
     name = name.format(layer=layer)
     if against_like is None:
         return name, BACKWARD_LAYER if is_backward else FORWARD_LAYER
-    return tr("{name} · {ratio:.1f}× its like").format(name=name, ratio=against_like), SLOW_LAYER
+    return tr("{name} · {ratio:.1f}× the usual").format(name=name, ratio=against_like), SLOW_LAYER

@@ -47,7 +47,8 @@ class Gate:
         self.document |= {"threshold": threshold, "passed": not self.failed}
         change = words.signed(worst.judgement.change)
         if data.judged:
-            change = tr("{change} in the {kind} steps").format(change=change, kind=worst.kind)
+            words_of_kind = tr("{change} in the {kind} steps (the worst of any kind)")
+            change = words_of_kind.format(change=change, kind=worst.kind)
         outcome = _outcome(self.failed, bool(self.document["different_work"])).format(
             change=change, threshold=f"+{threshold * 100:g}%"
         )

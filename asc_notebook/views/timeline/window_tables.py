@@ -12,6 +12,7 @@ from asc_notebook.analysis.timeline.bars import Bars
 from asc_notebook.analysis.timeline.lanes import Lanes
 from asc_notebook.analysis.timeline.layers import BACKWARD_LAYER, FORWARD_LAYER, SLOW_LAYER
 from asc_notebook.common.messages import clipped, tr
+from asc_notebook.tables.structure import SERVING
 from asc_notebook.views.core import palette
 from asc_notebook.views.profile.indexes import Indexes
 
@@ -71,4 +72,5 @@ def step_table(indexes: Indexes, start: int, end: int) -> dict[str, Any]:
         "step": steps.step.to_numpy("float64", na_value=np.nan)[shown],
         "left": left[shown] - indexes.zero_ns,
         "right": right[shown] - indexes.zero_ns,
+        "kind": steps.kind.where(steps.kind.isin(SERVING), "").to_numpy(object)[shown],
     }

@@ -12,12 +12,14 @@ const STEP_ROW = { top: 17, height: 17 };
 
 export interface Step {
   step: number;
+  /** `prefill`, `decode` or `mixed`; otherwise empty. */
+  kind: string;
   left: number;
   right: number;
 }
 
-function nameOf({ step, left, right }: Step): string {
-  return `Step ${step} · ${formatNs(right - left)}`;
+function nameOf({ step, kind, left, right }: Step): string {
+  return [`Step ${step}`, kind, formatNs(right - left)].filter(Boolean).join(' · ');
 }
 
 function tickStep(viewport: Viewport, width: number): number {
@@ -41,6 +43,7 @@ function allSteps(store: Store, { start, end }: { start: number; end: number }):
     .rows()
     .map(row => ({
       step: steps.number('step', row),
+      kind: steps.text('kind', row),
       left: steps.number('left', row),
       right: steps.number('right', row)
     }))
@@ -100,8 +103,8 @@ export class Ruler {
         styled(element('span', 'asc-tick', formatMoment(ns, step, reach)), { left: `${x(ns)}px` })
       );
     const [all, shown] = [allSteps(this.store, viewport), stepsInView(this.store, viewport, width)];
-    const steps = shown.map(({ step: id, left, right }) => {
-      const [text, room] = [nameOf({ step: id, left, right }), x(right) - x(left)];
+    const steps = shown.map(({ step: id, kind, left, right }) => {
+      const [text, room] = [nameOf({ step: id, kind, left, right }), x(right) - x(left)];
       const node = element('span', 'asc-step', room > 110 ? text : room > 24 && String(id));
       return over(titled(node, `${text}. Click for its top operators.`), left, right);
     });

@@ -16,14 +16,14 @@ def test_a_planted_layer_stands_out_by_its_own_ratio(tmp_path):
     assert table.against_like[["5", "3"]].tolist() == pytest.approx([1.9, 1])
     assert np.isnan(table.against_like["(outside layers)"])
     assert slow(profile) == ["5"]
-    assert facts(profile._data) == ["Layer 5 takes 1.9× as long as its like"]
+    assert facts(profile._data) == ["Layer 5 takes 1.9× as long as the usual layer"]
 
 
 def test_a_layer_that_is_slow_in_one_kind_of_step_is_said_to_be(tmp_path):
     model = Planted(8, {5: 200}).serve(64, 1)
     model.extra_us = {}
     profile = model.serve(1, 1).serve(1, 1).serve(1, 1).load(tmp_path)
-    assert facts(profile._data) == ["Layer 5 takes 3.0× as long as its like in prefill"]
+    assert facts(profile._data) == ["Layer 5 takes 3.0× as long as the usual layer in prefill"]
 
 
 def test_two_slow_layers_are_both_marked(tmp_path):
@@ -88,3 +88,22 @@ def test_the_noise_of_a_busy_cpu_marks_nothing_and_hides_no_steady_fault():
 def test_real_models_have_likes_and_no_slow_layer(real, name):
     assert real(name).top("layer").against_like.count() >= 13
     assert facts(real(name)._data) == []
+
+
+def test_the_first_layer_is_judged_although_its_norm_differs(tmp_path):
+    assert slow(served(tmp_path, extra_us={0: 90})) == ["0"]
+
+
+def test_a_layer_like_no_other_stands_out_only_if_far_slower(tmp_path):
+    for extra_us, expected in ((90, []), (400, ["0"])):
+        assert slow(served(tmp_path / str(extra_us), extra_us={0: extra_us}, dense=1)) == expected
+
+
+def test_the_advice_names_the_layer_and_all_that_it_loses(tmp_path):
+    advice = served(tmp_path, extra_us={5: 90}).advice()
+    found = advice[advice.rule == "slow-layer"]
+    assert found.kind.tolist() == ["decode", "prefill"]
+    assert found.saving_us.tolist() == pytest.approx([90, 90])
+    assert found.title.iloc[0].startswith("Layer 5")
+    assert found.operators.iloc[0] == ["ApplyRotaryPosEmb"]
+    assert "ApplyRotaryPosEmb 90.0 µs" in found.evidence.iloc[0]

@@ -12,6 +12,7 @@ NAMES = {
         RINGMLAPrefillBF16Kernel LightningIndexer AttentionUpdate ReshapeAndCacheNdKernel
         KvRmsNormRopeCache ApplyRotaryPosEmb AtbRopeKernel InterleaveRope _triton_rope
         mla_preprocess_0_mix_aic split_qkv_rmsnorm_rope_kernel ScatterPaKvCache
+        chunk_fwd_kernel_o chunk_gated_delta_rule_fwd_kernel_h solve_tril_16x16_kernel
         RotaryPositionEmbedding kernel_unified_attention_3d attn_fwd
         aten::scaled_dot_product_attention""",
     "matmul": """MatMulV2 MatMulV3 BatchMatMulV2 QuantBatchMatmulV3 TransposeBatchMatMul

@@ -78,6 +78,28 @@ def test_a_step_that_the_capture_cuts_is_none_but_has_its_layers(tmp_path):
     assert f"{steps.count(None)} kernels at its ends" in messages(profile, "info")
 
 
+@pytest.mark.parametrize(("tokens", "slowest_us"), [(90, 516), (1, 2_000_717)])
+def test_a_long_wait_is_in_no_step_only_if_a_prefill_follows(tmp_path, tokens, slowest_us):
+    model = LanguageModel().serve(1, 1).serve(1, 1).serve(1, 1)
+    model.now += 2_000_000
+    profile = model.serve(tokens, 1).serve(1, 1).load(tmp_path)
+    assert profile.steps.duration_ns[:3].tolist() == [717_000, 717_000, slowest_us * 1000]
+    assert ("idles for 2.00 s" in messages(profile, "info")) == (tokens > 1)
+
+
+def test_step_at_does_not_average_a_step_that_the_capture_cuts(tmp_path):
+    profile = serving().load(tmp_path, slice(70, None), step_at="ArgMaxV2")
+    assert kinds(profile) == [(None, None), *SERVED[2:]]
+
+
+def test_steps_that_grow_are_told_to_keep_a_cache(tmp_path):
+    for lengths, is_advised in (((40, 42, 44, 46), True), ((40, 48, 44, 46), False)):
+        model = LanguageModel()
+        for tokens in lengths:
+            model.serve(tokens, 2, "plain")
+        assert ("no-kv-cache" in model.load(tmp_path).advice().rule.tolist()) == is_advised
+
+
 def test_a_kernel_without_a_time_is_in_no_step_and_disturbs_none(tmp_path):
     model = serving()
     model.rows[60]["Start Time(us)"] = "N/A"

@@ -108,3 +108,14 @@ def test_the_order_of_kernels_gives_the_layers_that_the_modules_do(
     is_norm = recorded.category == "norm"
     assert ((bare.kernels.category[recorded.index] == "norm") == is_norm).all()
     assert bare.steps[["kind", "tokens"]].to_numpy().tolist() == [["prefill", 16 * 559]]
+
+
+def test_work_from_before_the_capture_is_not_outside_the_layers(real):
+    counts = real("gpu-qwen-eager/h100.json.gz").top("layer").set_index("name")["count"]
+    assert counts["(outside steps)"] == 1465 - 1029
+
+
+def test_the_gaps_within_a_graph_are_not_the_hosts(real):
+    profile = real("gpu-vllm/decode.json.gz")
+    # Only four kernels are launched one by one.
+    assert 0 < (profile.gaps().cause != "small-kernels").sum() <= 4

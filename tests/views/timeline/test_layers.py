@@ -27,7 +27,7 @@ def test_a_slow_layer_has_its_ratio_and_a_colour_of_its_own(tmp_path):
     bars = layer_bars(served(tmp_path, extra_us={5: 90}))[:8]
     # Ten kernels of 10 µs have nine gaps of 1 µs between them.
     assert bars[4][:2] == ("Layer 4", 109 * US)
-    assert bars[5][:2] == ("Layer 5 · 1.9× its like", 199 * US)
+    assert bars[5][:2] == ("Layer 5 · 1.9× the usual", 199 * US)
     assert [color == bars[5][2] for *_, color in bars] == [n == 5 for n in range(8)]
 
 

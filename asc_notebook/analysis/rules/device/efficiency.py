@@ -27,6 +27,8 @@ _PEER_FACTOR, _PEER_FACTOR_ON_CPU = 2, 4
 _FAR_FROM_ROOF = 0.3
 # A longer call has enough work to fill the device.
 _BRIEF_NS = 1_000_000
+# No chip's memory holds up a product that does this much for each byte.
+_AMPLE_FLOPS_PER_BYTE = 500
 _LOW_HIT_RATIO = 0.5
 _HIT_COUNTER = r"read_(?:cache|local_l2)_hit$"
 _MISS_COUNTER = r"read_(?:cache_miss_allocate|local_l2_miss)$"
@@ -228,7 +230,10 @@ def memory_bound(case: Case) -> Iterator[Finding]:
             "A decode reads every weight for each token, so decode more sequences at once, or "
             "quantize the weights."
         )
-    fix = prose(fix, batch if rows.operation.isin(PRODUCTS).any() else None)
+    has_few_rows = rows.operation.isin(PRODUCTS) & ~(
+        rows.flops > _AMPLE_FLOPS_PER_BYTE * rows.moved_bytes
+    )
+    fix = prose(fix, batch if has_few_rows.any() else None)
     waste = rows.duration_ns - needed
     yield blame(case, rows, waste, title, evidence, fix, labels=with_shapes(rows))
 

@@ -264,6 +264,9 @@ FIXES: dict[str, tuple[Fix, ...]] = {
             ),
         ),
     ),
+    "kv-cache": (
+        Fix(TORCH, tr("Keep a KV cache: with transformers, pass use_cache=True to generate.")),
+    ),
     "static-cache": (
         Fix(
             TORCH,
@@ -300,7 +303,7 @@ FIXES: dict[str, tuple[Fix, ...]] = {
             TORCH,
             tr(
                 "Draw from the top k logits only or, where greedy decoding will do, take their "
-                "argmax: with transformers, pass do_sample=False to generate."
+                "argmax: with transformers, pass do_sample=False and num_beams=1 to generate."
             ),
         ),
     ),

@@ -66,15 +66,17 @@ def _small_launches(case: Case) -> Iterator[Finding]:
     share = format_share(len(small) / len(tasks))
     evidence = prose(sentence.format(counted=counted, share=share, time=format_ns(SHORT_NS)), idles)
     first = tr("Replace loops over small tensors with one call, or raise the batch size.")
-    if case.kind == DECODE or case.setup.server:
+    if case.kind == DECODE:
         first = _MORE_SEQUENCES
+    elif case.setup.server:
+        first = tr("Let the server put more tokens into each step.")
     fix, saving_ns = case.fix("fewer-launches", first=first), case.idle.take(times)
     evidence = prose(evidence, left_to_the_host(case))
     labels = case.of_op("name", small.op).fillna(small.type)
     yield blame(case, small, cost, title, evidence, fix, labels=labels, saving_ns=saving_ns)
 
 
-def _pauses_in_graphs(case: Case) -> pd.DataFrame:
+def pauses_in_graphs(case: Case) -> pd.DataFrame:
     """The brief pauses between two replayed kernels, which are the device's and not the host's.
 
     Each has the `name` of the kernel that it comes before.
@@ -91,7 +93,7 @@ def _pauses_in_graphs(case: Case) -> pd.DataFrame:
 
 
 def _small_replays(case: Case) -> Iterator[Finding]:
-    pauses = _pauses_in_graphs(case)
+    pauses = pauses_in_graphs(case)
     times, cost = TimeSet.of(pauses), case.idle.left.during(pauses)
     if not case.matters(case.idle.during(times)):
         return
@@ -112,7 +114,7 @@ def host_bound_decode(case: Case) -> Iterator[Finding]:
     """Blame a decode's remaining idle time, for which the general fixes are of no use."""
     if case.kind != DECODE or not case.idle.on_device:
         return
-    pauses = TimeSet.of(_pauses_in_graphs(case))
+    pauses = TimeSet.of(pauses_in_graphs(case))
     times, saving_ns = case.idle.left - pauses, case.idle.left_ns - case.idle.during(pauses)
     if case.share(saving_ns) < MINOR_SHARE:
         return

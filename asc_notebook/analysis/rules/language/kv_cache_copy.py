@@ -1,4 +1,4 @@
-"""A KV cache that is copied whole whenever it gains a token."""
+"""A KV cache that is copied whole whenever it gains a token, or that is missing."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,10 @@ from asc_notebook.analysis.rules.evidence import blame, time_taken
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import format_bytes
 from asc_notebook.tables.findings import Finding
-from asc_notebook.tables.structure import DECODE
+from asc_notebook.tables.structure import DECODE, PREFILL
+
+# Fewer prefills may grow alike by chance.
+_FEWEST_GROWING = 3
 
 
 def kv_cache_copy(case: Case) -> Iterator[Finding]:
@@ -45,3 +48,21 @@ def kv_cache_copy(case: Case) -> Iterator[Finding]:
     fix, labels = case.fix("static-cache", last=last), case.labels(rows)
     cost, saving_ns = rows.duration_ns, covered_ns(rows)
     yield blame(case, rows, cost, title, evidence, fix, labels=labels, saving_ns=saving_ns)
+
+
+def no_kv_cache(case: Case) -> Iterator[Finding]:
+    """Each step runs the whole text again, with the tokens that the last one chose."""
+    tokens = case.steps.tokens.dropna().to_numpy("int64")
+    growth = np.unique(np.diff(tokens))
+    if case.kind != PREFILL or len(tokens) < _FEWEST_GROWING or len(growth) > 1:
+        return
+    # The sequences of a batch are equally long.
+    if growth[0] < 1 or tokens[0] % growth[0] or case.in_category("sampling").empty:
+        return
+    tasks = case.need_tasks()
+    rows = tasks[tasks.step > case.steps.step.min()]
+    title = tr("Every token runs the whole text through the model again")
+    evidence = tr("The steps grow from {first:,} to {last:,} tokens, by {new:,} at a time.")
+    evidence = evidence.format(first=tokens[0], last=tokens[-1], new=growth[0])
+    cost = rows.duration_ns * (1 - growth[0] / tokens[-1])
+    yield blame(case, rows, cost, title, evidence, case.fix("kv-cache"), labels=rows.type)
