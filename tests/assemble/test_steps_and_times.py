@@ -93,7 +93,7 @@ def test_a_missing_step_is_not_the_idle_time_of_the_one_before(tmp_path):
     trace, ops = three_steps()
     for op, start in ((ops[0], 101), (ops[0], 301), (ops[2], 2101)):
         trace.link(op, trace.kernel("k", start, 50))
-    steps = an.load(trace.write(tmp_path)).steps.fillna(-1)
+    steps = an.load(trace.write(tmp_path)).steps.drop(columns="kind").fillna(-1)
     assert steps[["device_start_ns", "idle_ns"]].values.tolist() == [
         [101, 150],
         [-1, -1],

@@ -11,8 +11,9 @@ import msgspec
 import pandas as pd
 
 from asc_notebook.analysis.compare.changes import GROUPINGS
-from asc_notebook.analysis.compare.comparison import ComparisonData, check_usable, compared
+from asc_notebook.analysis.compare.comparison import ComparisonData, compared
 from asc_notebook.analysis.compare.digest import comparable
+from asc_notebook.analysis.compare.side_checks import check_usable
 from asc_notebook.analysis.compare.significance import CONFIDENCE, MIN_EFFECT
 from asc_notebook.api.arguments import FilePath, checked, is_real
 from asc_notebook.api.exporting import Exportable

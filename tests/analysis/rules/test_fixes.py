@@ -324,7 +324,7 @@ def test_only_the_table_recommends_what_depends_on_the_host():
     )
     folders = [ROOT / "asc_notebook" / name for name in ("analysis", "views")]
     files = {
-        file.name
+        file.parent.name
         for folder in folders
         for file in folder.rglob("*.py")
         for node in ast.walk(ast.parse(file.read_text()))
@@ -332,7 +332,7 @@ def test_only_the_table_recommends_what_depends_on_the_host():
         # Patterns that match the names of operators recommend nothing.
         if "|" not in node.value and dependent.search(node.value)
     }
-    assert files == {"catalog.py"}
+    assert files == {"fixes"}
 
 
 def test_no_fix_is_one_of_the_optimizers_that_step_on_stale_gradients():

@@ -17,46 +17,30 @@ from asc_notebook.analysis.rules.fixes.conditions import (
     known,
     may_be_inference,
     torch_since,
-    torch_version,
-    triton,
     wheel_for_cann,
 )
+from asc_notebook.analysis.rules.fixes.fix import A2_OR_LATER, CPU, CUDA, NPU, TORCH, Fix
+from asc_notebook.analysis.rules.fixes.graphs import (
+    COMPILE_MODEL,
+    FUSE_CODE,
+    GRAPH_FIXES,
+)
+from asc_notebook.analysis.rules.fixes.language import LANGUAGE_FIXES
 from asc_notebook.analysis.rules.fixes.setup import Setup
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.hardware.chips import WITH_BFLOAT16, WITH_HF32
-from asc_notebook.tables.structure import DECODE, PREFILL
 
-NPU, CUDA, CPU = ("npu",), ("cuda",), ("cpu",)
-TORCH = NPU + CUDA + CPU
 # The first finding has to fit on the card.
 _MOST_CHOICES = 2
-
-
-class Fix:
-    """Whole sentences on what to change, for these platforms and where all conditions may hold."""
-
-    def __init__(self, platforms: tuple[str, ...], text: str, *conditions: Condition) -> None:
-        self.platforms, self.text, self.conditions = platforms, text, conditions
-
-    def provisos(self, setup: Setup) -> list[Proviso] | None:
-        """What the user has to check, or None if the fix does not apply."""
-        if setup.platform not in self.platforms:
-            return None
-        outcomes = [condition(setup) for condition in self.conditions]
-        return None if False in outcomes else [o for o in outcomes if isinstance(o, Proviso)]
-
-
 _ALREADY = tr("It may be set already.")
-_A2_OR_LATER = chip("A2", "A3", "950")
 _HAS_NPU_OPERATORS = chip("310P", "910A", "A2", "A3")
 _RECENT_GPU = fact("gpu_is_recent", True, tr("It does not work on NVIDIA GPUs before Ampere."))
-_NO_GRAPH = fact("replays_graph", False, tr("The run may replay a graph already."))
 _UNPINNED = fact("pins_memory", False, _ALREADY)
 _PIN = tr("Set pin_memory=True on the DataLoader.")
 _PINS_BY_ITSELF = torch_since(2, 7)
 _EXPANDABLE = allocator_lacks(r"expandable_segments: *True", _ALREADY)
 _DATA_PARALLEL = fact("data_parallel", True, tr("This is only for data-parallel training."))
-_FUSED_ON_NPU = (_A2_OR_LATER, wheel_for_cann("8.0"), fact("scales_gradients", False))
+_FUSED_ON_NPU = (A2_OR_LATER, wheel_for_cann("8.0"), fact("scales_gradients", False))
 # The NPU's fused kernel is handed the scale and the overflow flag, and ignores both.
 _NO_SCALER = tr("Never do so with a GradScaler, whose scale it ignores on the NPU.")
 _PASS_FUSED = tr("Pass fused=True to torch.optim.{optimizer}.")
@@ -67,119 +51,6 @@ _NO_INTERNAL_FORMAT = Fix(
     tr("Set torch_npu.npu.config.allow_internal_format = False before building the model."),
     chip("A2", "A3"),
     fact("internal_format", True, tr("It may be off already, which is now the default.")),
-)
-_STOP_RECOMPILING = tr(
-    "Find out why it recompiles with TORCH_LOGS=recompiles, then pad the shapes, pass "
-    "dynamic=True, or make the Python values that change into tensors."
-)
-_RUNS_EAGERLY = tr("Compiled code is running eagerly, as it does past the limit on recompiles.")
-# Compiled code that keeps recompiling has to be mended before anything else is tried.
-_IF_RECOMPILING = (
-    Fix(TORCH, prose(_RUNS_EAGERLY, _STOP_RECOMPILING), fact("misses_compiled", True)),
-    Fix(TORCH, prose(tr("The model is compiled."), _STOP_RECOMPILING), fact("recompiles", True)),
-)
-
-
-_VLLM, _SGLANG, _SOME_SERVER = (fact("server", name) for name in ("vllm", "sglang", "unknown"))
-_NO_SERVER = fact("server", None)
-_REPLAYS = fact("replays_graph", True)
-_IN_DECODE = fact("kind", DECODE)
-
-
-def _in_server(vllm: str, sglang: str, other: str, *conditions: Condition) -> tuple[Fix, ...]:
-    """A fix for each serving engine. The last is for one that the capture does not name."""
-    texts = ((vllm, _VLLM), (sglang, _SGLANG), (other, _SOME_SERVER))
-    return tuple(Fix(TORCH, text, server, *conditions) for text, server in texts)
-
-
-def _has_graphs(setup: Setup) -> bool | Proviso:
-    """A prefill is too large for the graphs that engines capture."""
-    if setup.kind == PREFILL:
-        return False
-    return _A2_OR_LATER(setup) if setup.platform == "npu" else setup.platform == "cuda"
-
-
-_FULL_GRAPH = """--compilation-config '{"cudagraph_mode": "FULL_DECODE_ONLY"}'"""
-# What to do about launches in a run that replays a graph, or whose engine can capture one.
-_GRAPH_AT_HAND = (
-    Fix(
-        NPU + CUDA,
-        tr("Attention is left outside the graphs. In vLLM, {option} takes it in.").format(
-            option=_FULL_GRAPH
-        ),
-        lambda setup: setup.server in ("vllm", "unknown"),
-        fact("launches_attention", True),
-        _IN_DECODE,
-    ),
-    *_in_server(
-        tr(
-            "Let vLLM replay graphs: leave out --enforce-eager, and have cudagraph_capture_sizes "
-            "cover the batch."
-        ),
-        tr(
-            "Let SGLang replay graphs: leave out --disable-cuda-graph, and have "
-            "--cuda-graph-max-bs cover the batch."
-        ),
-        tr("Let the serving engine replay graphs. In vLLM, leave out --enforce-eager."),
-        _NO_GRAPH,
-        _has_graphs,
-    ),
-    Fix(
-        NPU + CUDA,
-        tr(
-            "The run replays a graph already, so shorten what is left outside it, or move that "
-            "into the captured code."
-        ),
-        _REPLAYS,
-        _NO_SERVER,
-    ),
-)
-
-
-def _by_hand(*fixes: Fix) -> tuple[Fix, ...]:
-    """These fixes, but only for a run that neither replays a graph nor leaves that to an engine."""
-
-    def is_free(setup: Setup) -> bool:
-        return not setup.replays_graph and not setup.server
-
-    return tuple(Fix(fix.platforms, fix.text, *fix.conditions, is_free) for fix in fixes)
-
-
-def _compile(with_triton: str, with_torchair: str) -> tuple[Fix, ...]:
-    breaks = tr(
-        "The run is compiled already, so look for graph breaks with TORCH_LOGS=graph_breaks."
-    )
-    runs_triton = torch_version(lambda v: v in {(2, 7, 1), (2, 9, 0)}, tr("torch 2.7.1 or 2.9.0"))
-    return (
-        *_IF_RECOMPILING,
-        Fix(TORCH, breaks, fact("compiles", True), _NO_SERVER),
-        *_by_hand(
-            Fix(CUDA + CPU, with_triton, fact("gpu_is_old", False)),
-            Fix(NPU, with_triton, runs_triton, triton, _A2_OR_LATER),
-            Fix(NPU, with_torchair, chip("310P", "A2", "A3"), may_be_inference),
-        ),
-    )
-
-
-_COMPILE_CODE = _compile(
-    tr("Compile that code with torch.compile."),
-    tr('For inference, compile that code through torchair, with torch.compile(backend="npu").'),
-)
-_COMPILE_MODEL = _compile(
-    tr("Compile the model with torch.compile."),
-    tr('For inference, compile the model through torchair, with torch.compile(backend="npu").'),
-)
-
-
-# A graph saves launches, but leaves each kernel's traffic as it is.
-_FUSE_CODE = (
-    *_COMPILE_CODE,
-    Fix(TORCH, tr("Replace that code with one fused kernel."), _REPLAYS, _NO_SERVER),
-    Fix(
-        TORCH,
-        tr("That code is the serving engine's, so look for a release or a model that fuses it."),
-        lambda setup: bool(setup.server),
-    ),
 )
 
 
@@ -208,131 +79,11 @@ def _fused(optimizer: str, *on_cuda: Condition) -> tuple[Fix, ...]:
     return Fix(CUDA, text, *on_cuda), Fix(CPU, text, torch_since(2, 4))
 
 
-_OVERLAP_SCHEDULING = _in_server(
-    tr(
-        "Have vLLM prepare the next step while this one runs, with --async-scheduling, unless it "
-        "is on already."
-    ),
-    tr(
-        "Have SGLang prepare the next step while this one runs: do not pass "
-        "--disable-overlap-schedule."
-    ),
-    tr(
-        "Have the serving engine prepare the next step while this one runs. In vLLM, that is "
-        "--async-scheduling."
-    ),
-)
-
 # The keys are ids of purposes. For each, the best fix comes first, and later ones are offered until
 # one is sure to apply.
 FIXES: dict[str, tuple[Fix, ...]] = {
-    "compile": _FUSE_CODE,
-    "fewer-launches": (*_IF_RECOMPILING, *_GRAPH_AT_HAND, *_COMPILE_CODE),
-    "stop-recompiling": (Fix(TORCH, _STOP_RECOMPILING),),
-    "replay": (
-        *_IF_RECOMPILING,
-        *_GRAPH_AT_HAND,
-        Fix(
-            NPU,
-            tr(
-                "For inference with fixed shapes, replay with torch.npu.NPUGraph, which refuses "
-                "TASK_QUEUE_ENABLE=2."
-            ),
-            _A2_OR_LATER,
-            wheel_for_cann("8.1"),
-            may_be_inference,
-            _NO_GRAPH,
-            _NO_SERVER,
-        ),
-        Fix(
-            CUDA,
-            tr("Replay a step of fixed shapes with torch.cuda.CUDAGraph."),
-            _NO_GRAPH,
-            _NO_SERVER,
-        ),
-        *_COMPILE_MODEL,
-    ),
-    "overlap-scheduling": _OVERLAP_SCHEDULING,
-    "read-tokens-later": (
-        *_OVERLAP_SCHEDULING,
-        Fix(
-            TORCH,
-            tr(
-                "Keep the tokens on the device, and test for the end of the text or read them only "
-                "every few steps. transformers' generate tests after each token, so this takes a "
-                "loop of your own."
-            ),
-        ),
-    ),
-    "kv-cache": (
-        Fix(TORCH, tr("Keep a KV cache: with transformers, pass use_cache=True to generate.")),
-    ),
-    "static-cache": (
-        Fix(
-            TORCH,
-            tr(
-                "Allocate the KV cache once and write into it: with transformers, pass "
-                'cache_implementation="static" to generate.'
-            ),
-        ),
-    ),
-    "no-sorting": (
-        Fix(
-            TORCH,
-            tr(
-                "Filters such as top_p sort the whole vocabulary. Send requests without top_p and "
-                "top_k, which the model's generation_config.json may set, or with temperature=0."
-            ),
-            lambda setup: bool(setup.server),
-        ),
-        Fix(
-            TORCH,
-            tr(
-                "Take the top k logits first, and sort only those. With transformers, whose top_p "
-                "sorts them all, pass top_p=1.0 and a top_k to generate."
-            ),
-        ),
-    ),
-    "cheaper-sampling": (
-        Fix(
-            TORCH,
-            tr("Where greedy decoding will do, send requests with temperature=0 and no logprobs."),
-            lambda setup: bool(setup.server),
-        ),
-        Fix(
-            TORCH,
-            tr(
-                "Draw from the top k logits only or, where greedy decoding will do, take their "
-                "argmax: with transformers, pass do_sample=False and num_beams=1 to generate."
-            ),
-        ),
-    ),
-    "cross-entropy": (
-        Fix(
-            NPU,
-            tr(
-                "Use the fused torch_npu.npu_cross_entropy_loss(logits, labels)[0], which takes "
-                "16-bit logits of tokens by vocabulary."
-            ),
-            chip("A2", "A3"),
-            wheel_for_cann("8.1"),
-            fact(
-                "splits_vocabulary",
-                False,
-                tr("It does not work if tensor parallelism splits the vocabulary."),
-            ),
-        ),
-        Fix(
-            CUDA,
-            tr(
-                "Use a fused cross-entropy, such as Liger Kernel's: with transformers' Trainer, "
-                "set use_liger_kernel=True."
-            ),
-            fact("gpu_is_old", False),
-            lambda setup: not setup.splits_vocabulary,
-        ),
-        *_COMPILE_CODE,
-    ),
+    **GRAPH_FIXES,
+    **LANGUAGE_FIXES,
     "leave-notebook": (
         Fix(
             NPU,
@@ -443,7 +194,7 @@ FIXES: dict[str, tuple[Fix, ...]] = {
                 "Use torch.nn.functional.scaled_dot_product_attention, or "
                 "torch_npu.npu_fusion_attention."
             ),
-            _A2_OR_LATER,
+            A2_OR_LATER,
         ),
         Fix(
             NPU,
@@ -456,11 +207,11 @@ FIXES: dict[str, tuple[Fix, ...]] = {
     "rms-norm": (
         Fix(NPU, tr("Use torch_npu.npu_rms_norm(x, weight, epsilon)[0]."), _HAS_NPU_OPERATORS),
         Fix(CUDA + CPU, tr("Use torch.nn.functional.rms_norm."), torch_since(2, 4)),
-        *_FUSE_CODE,
+        *FUSE_CODE,
     ),
     "rotary": (
         Fix(NPU, tr("Use torch_npu.npu_rotary_mul(x, cos, sin)."), _HAS_NPU_OPERATORS),
-        *_FUSE_CODE,
+        *FUSE_CODE,
     ),
     "gelu": (Fix(TORCH, tr('Use torch.nn.functional.gelu(x, approximate="tanh").')),),
     "swiglu": (
@@ -472,7 +223,7 @@ FIXES: dict[str, tuple[Fix, ...]] = {
             ),
             chip("A2", "A3"),
         ),
-        *_FUSE_CODE,
+        *FUSE_CODE,
     ),
     "fold-norm": (
         Fix(
@@ -483,7 +234,7 @@ FIXES: dict[str, tuple[Fix, ...]] = {
             ),
             may_be_inference,
         ),
-        *_COMPILE_MODEL,
+        *COMPILE_MODEL,
     ),
     "fused-AdamW": (
         Fix(NPU, prose(_PASS_FUSED.format(optimizer="AdamW"), _NO_SCALER), *_FUSED_ON_NPU),
@@ -491,7 +242,7 @@ FIXES: dict[str, tuple[Fix, ...]] = {
     ),
     "fused-Adam": (Fix(NPU, prose(_ADAMW_FOR_ADAM, _NO_SCALER), *_FUSED_ON_NPU), *_fused("Adam")),
     "fused-SGD": _fused("SGD", torch_since(2, 3)),
-    "foreach": (Fix(NPU, _PASS_FOREACH, _A2_OR_LATER), Fix(CUDA, _PASS_FOREACH)),
+    "foreach": (Fix(NPU, _PASS_FOREACH, A2_OR_LATER), Fix(CUDA, _PASS_FOREACH)),
     "fewer-gradients": (
         Fix(
             TORCH,
