@@ -66,7 +66,9 @@ def assert_agreement(profile):
     for finding in advice.itertuples():
         also_idle = most["host"] if finding.rule == "fusion" else 0
         assert finding.share <= most[subject(finding.rule)] + also_idle, finding.title
-    bound = re.search(r"(?:partly )?(\w+)-bound: ", sentence.lower())[1]
+    bound = re.search(r"(?:partly )?(\w+)-bound: ", sentence.lower())[1].replace(
+        "device", "compute"
+    )
     for finding in advice[advice.share > 1 / 3].itertuples():
         if bound == "compute":
             assert subject(finding.rule) == "compute"
