@@ -165,7 +165,9 @@ def test_at_calls_from_the_start_to_the_reading():
             record(recording)
         assert state() == before, calls[number - 1]
         if ran:
-            assert len(recording.profile.ops) == 1
+            # A collection may come at any time.
+            names = recording.profile.ops["name"]
+            assert names[names != "Python GC"].tolist() == ["aten::empty"]
 
 
 def test_in_the_tracer_just_before_the_block_ends(monkeypatch):

@@ -107,7 +107,9 @@ def test_the_profiler_runs_only_in_the_steps_that_were_asked_for(skip, steps, li
     wanted = range(4)[skip:][:steps]
     assert recorded == [index in wanted for index in range(4)]
     assert steps_of(run.profile) == {index: f"A{index}" for index in wanted}
-    assert not messages(run.profile, "warning")
+    # Whether so little work draws the warning on overhead depends on the machine's load.
+    warnings = messages(run.profile, "warning").splitlines()
+    assert [warning for warning in warnings if "Recording made" not in warning] == []
 
 
 @pytest.mark.parametrize("skip", [0, 1])
