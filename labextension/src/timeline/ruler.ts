@@ -105,7 +105,8 @@ export class Ruler {
     const [all, shown] = [allSteps(this.store, viewport), stepsInView(this.store, viewport, width)];
     const steps = shown.map(({ step: id, kind, left, right }) => {
       const [text, room] = [nameOf({ step: id, kind, left, right }), x(right) - x(left)];
-      const node = element('span', 'asc-step', room > 110 ? text : room > 24 && String(id));
+      const short = kind && room > 75 ? `${id} · ${kind}` : room > 24 && String(id);
+      const node = element('span', 'asc-step', room > (kind ? 170 : 110) ? text : short);
       return over(titled(node, `${text}. Click for its top operators.`), left, right);
     });
     const [first, last] = [all[0], all.at(-1)];
