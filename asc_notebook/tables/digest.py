@@ -88,6 +88,47 @@ class Doubt(Struct):
     message: str
 
 
+class Exchange(Struct):
+    """One rank's collectives of one parallelism, per step. Compute may hide some of the last two."""
+
+    exposed_us: Amount | None
+    waiting_us: Amount | None
+    transfer_us: Amount | None
+
+
+class RankStep(Struct):
+    """One rank's mean step."""
+
+    rank: int
+    stage: int | None
+    # The longer of the step on the host and its span on the device.
+    step_us: Amount
+    compute_us: Amount
+    idle_us: Amount
+    communication: Exchange
+    by_parallelism: dict[str, Exchange] = {}
+
+    @property
+    def exposed_us(self) -> float:
+        return self.communication.exposed_us or 0
+
+    @property
+    def own_us(self) -> float:
+        """The step outside exposed communication. Only this tells a slow rank from its peers."""
+        return self.step_us - self.exposed_us
+
+
+class Ranks(Struct):
+    """Where a Digest stands for a whole job: its ranks, and the one whose figures it has."""
+
+    measured: list[RankStep]
+    shown: RankStep
+    # As in a JobDigest.
+    size: int
+    layout: dict[str, int]
+    doubted: list[int]
+
+
 class StepFigures(Struct):
     """The fields of a Digest that depend on which steps it is of."""
 
@@ -95,6 +136,7 @@ class StepFigures(Struct):
     steps: Steps
     breakdown: Breakdown
     counters: dict[str, Finite]
+    ranks: Ranks | None = None
 
 
 class Digest(Struct):
@@ -115,6 +157,8 @@ class Digest(Struct):
     summary_of_all: dict[str, Finite | None] = {}
     # Where the steps were inferred: the run as the one step that 0.1.0 made of it.
     whole: StepFigures | None = None
+    # Only for a job. Its `steps` are then the job's, and its other figures are one rank's.
+    ranks: Ranks | None = None
 
     def by_kind(self) -> dict[str, "Digest"]:
         """The run reduced to each kind of step, the main one first."""
@@ -126,7 +170,9 @@ class Digest(Struct):
     def as_all_steps(self) -> "Digest":
         if not self.kinds:
             return self
-        part = StepFigures(self.summary_of_all, self.steps, self.breakdown, self.counters)
+        part = StepFigures(
+            self.summary_of_all, self.steps, self.breakdown, self.counters, self.ranks
+        )
         return self._reduced(part, None)
 
     def as_whole(self) -> "Digest":

@@ -43,7 +43,7 @@ def _compared(data: ProfileData) -> dict[str, Any]:
         "info": {key: value for key, value in data.info.items() if key != "metadata"},
         **_of_all_steps(data),
         "problems": with_none(data.problems).to_dict("records"),
-        "updates_weights": _updates_weights(data.ops),
+        "updates_weights": updates_weights(data.ops),
         "kind": None if main == UNKNOWN_KIND else main,
     }
     if len(kinds) > 1:
@@ -57,23 +57,30 @@ def _compared(data: ProfileData) -> dict[str, Any]:
 def _of_all_steps(data: ProfileData) -> dict[str, Any]:
     """The fields of a StepFigures, with the meanings that they had in release 0.1.0."""
     measured = measured_steps(_without_kinds(data))
-    return _part(summarize(data), data.steps, breakdown(data, measured), data.kernels)
+    return _part(summarize(data), data.steps, breakdown(data, measured), _counters(data.kernels))
 
 
 def _of_kind(data: ProfileData, kind: str, steps: pd.DataFrame) -> dict[str, Any]:
-    kernels = data.kernels[data.kernels.step.isin(steps.step)]
-    return _part(
-        summarize(data, kind=kind), steps, breakdown(data, steps, MOST_SHAPES_OF_PART), kernels
-    )
+    shares = breakdown(data, steps, MOST_SHAPES_OF_PART)
+    return _part(summarize(data, kind=kind), steps, shares, step_counters(data, steps))
+
+
+def step_counters(data: ProfileData, steps: pd.DataFrame) -> dict[str, float]:
+    """Each hardware counter's mean over the kernels of these steps."""
+    return _counters(data.kernels[data.kernels.step.isin(steps.step)])
+
+
+def _counters(kernels: pd.DataFrame) -> dict[str, float]:
+    return mean_counters(kernels, pd.Series("", kernels.index)).get("", {})
 
 
 def _part(
-    summary: pd.Series, steps: pd.DataFrame, shares: Breakdown, kernels: pd.DataFrame
+    summary: pd.Series, steps: pd.DataFrame, shares: Breakdown, counters: dict[str, float]
 ) -> dict[str, Any]:
     return {
         "summary": _numbers(summary),
         "steps": with_none(steps.drop(columns=["start_ns", "device_start_ns"])).to_dict("list"),
-        "counters": mean_counters(kernels, pd.Series("", kernels.index)).get("", {}),
+        "counters": counters,
         "breakdown": shares,
     }
 
@@ -90,7 +97,7 @@ def _numbers(summary: pd.Series) -> dict[str, float | None]:
     return {name: int(value) if value is True else value for name, value in figures.items()}
 
 
-def _updates_weights(ops: pd.DataFrame) -> bool | None:
+def updates_weights(ops: pd.DataFrame) -> bool | None:
     """Whether an optimizer follows the backward pass. None if that cannot be told."""
     if ops.name.str.startswith("Optimizer.step#", na=False).any():
         return True
