@@ -58,6 +58,10 @@ class Breakdown(Struct):
     layer: list[Cost] = []
     phase: list[Cost] = []
 
+    @property
+    def has_rows(self) -> bool:
+        return bool(self.op or self.type)
+
 
 class Steps(Struct):
     duration_ns: list[Amount | None]
@@ -89,7 +93,7 @@ class Doubt(Struct):
 
 
 class Exchange(Struct):
-    """One rank's collectives of one parallelism, per step. Compute may hide some of the last two."""
+    """A rank's collectives, per step. Compute may hide a part of their waiting and transfer."""
 
     exposed_us: Amount | None
     waiting_us: Amount | None
@@ -104,9 +108,12 @@ class RankStep(Struct):
     # The longer of the step on the host and its span on the device.
     step_us: Amount
     compute_us: Amount
-    idle_us: Amount
+    idle_us: Amount | None
     communication: Exchange
     by_parallelism: dict[str, Exchange] = {}
+    # How far its own work, and its compute, exceed the typical rank's in three steps of four.
+    lag_us: Finite = 0
+    compute_lag_us: Finite = 0
 
     @property
     def exposed_us(self) -> float:
@@ -116,6 +123,14 @@ class RankStep(Struct):
     def own_us(self) -> float:
         """The step outside exposed communication. Only this tells a slow rank from its peers."""
         return self.step_us - self.exposed_us
+
+    @property
+    def busy_us(self) -> float:
+        """The step outside exposed waiting. A slow link counts for the ranks that use it."""
+        waiting_us, transfer_us = self.communication.waiting_us, self.communication.transfer_us
+        if waiting_us is None or not transfer_us:
+            return self.own_us
+        return self.own_us + self.exposed_us * transfer_us / (waiting_us + transfer_us)
 
 
 class Ranks(Struct):
@@ -127,6 +142,10 @@ class Ranks(Struct):
     size: int
     layout: dict[str, int]
     doubted: list[int]
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.measured) >= self.size
 
 
 class StepFigures(Struct):

@@ -6,8 +6,10 @@ from typing import Any, Literal
 import msgspec
 
 from asc_notebook.common.limits import Limits
+from asc_notebook.tables.knowledge import JobKnowledge
 
 SUMMARY_FORMAT = "asc_notebook summary"
+CLUSTER_FORMAT = "asc_notebook cluster"
 TRACE_KEY = "ascNotebook"
 TRACE_VERSION = 1
 # `info` holds a capture's own JSON at most this many levels down, and they do not count.
@@ -29,6 +31,8 @@ class TraceNotes(msgspec.Struct):
     copy_of: str | None = None
     # `replayed`, `model_id`, and the number of consecutive kernels that have them.
     kernel_graphs: list[tuple[bool | None, int | None, int]] = []
+    # The same for the `group` and `parallelism` of collectives, which other kernels do not have.
+    kernel_groups: list[tuple[str | None, str | None, int]] = []
 
 
 class _Hardware(msgspec.Struct):
@@ -59,6 +63,7 @@ class _Info(msgspec.Struct):
     doubts: dict[str, str | None] = {}
     empty_memory: dict[str, str] = {}
     waits: list[_Wait] = []
+    cluster: JobKnowledge | None = None
 
 
 def check_info(info: dict[str, Any], file: Path, limits: Limits) -> None:

@@ -7,9 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from asc_notebook.analysis.compare.changes import changes, counters, default_grouping, matched_share
+from asc_notebook.analysis.compare.changes import (
+    GROUPINGS,
+    OF_PROFILES,
+    changes,
+    counters,
+    default_grouping,
+    matched_share,
+)
 from asc_notebook.analysis.compare.cpu_noise import Undisturbed, undisturbed_change
+from asc_notebook.analysis.compare.jobs import LAYOUT, RANK_COUNT, check_ranks, job_differences
 from asc_notebook.analysis.compare.pairing import Pair, paired
+from asc_notebook.analysis.compare.rank_changes import Stragglers, stragglers
 from asc_notebook.analysis.compare.same_work import (
     Difference,
     differences,
@@ -17,13 +26,13 @@ from asc_notebook.analysis.compare.same_work import (
 )
 from asc_notebook.analysis.compare.side_checks import (
     MEMORY_FIGURE,
-    ROLES,
-    SIDES,
     check_alike,
     check_side,
     check_steps_alike,
     check_usable,
+    roles,
     side_doubts,
+    side_names,
 )
 from asc_notebook.analysis.compare.significance import Judgement, judge
 from asc_notebook.common.errors import refusal
@@ -34,6 +43,7 @@ from asc_notebook.tables.schema import TEXT
 
 # Where rows of both sides have less of the time, categories go with the ranking, or replace it.
 _POORLY_MATCHED, _UNMATCHED = 0.5, 0.2
+_IN_SHAPES = ("shapes", "call counts")
 _VERDICT_COLUMNS = {
     **dict.fromkeys(("kind", "verdict"), TEXT),
     **dict.fromkeys(("baseline_steps", "current_steps"), "int64"),
@@ -79,7 +89,7 @@ class ComparisonData:
 
     @property
     def labels(self) -> list[str]:
-        return [name or role for name, role in zip(self.names, ROLES, strict=True)]
+        return [name or role for name, role in zip(self.names, roles(self.current), strict=True)]
 
     def doubts(self, subject: str) -> list[str]:
         """For each side whose `time` or `memory` figures cannot be trusted, the reason."""
@@ -88,6 +98,15 @@ class ComparisonData:
     @property
     def grouping(self) -> str:
         return default_grouping(self.baseline, self.current)
+
+    @property
+    def groupings(self) -> tuple[str, ...]:
+        """The groupings that sides of this sort can have."""
+        return GROUPINGS if self.current.ranks else OF_PROFILES
+
+    @property
+    def stragglers(self) -> Stragglers:
+        return stragglers(self.baseline, self.current, self.min_effect)
 
     @property
     def shows_categories(self) -> bool:
@@ -148,14 +167,18 @@ def compared(
     untimed = side_doubts(baseline, current, "time")
     for reason in untimed:
         problems.error(reason)
-    pairs = [pair for pair in paired(baseline, current, ROLES, problems) if _is_timed(pair)]
+    pairs = [
+        pair for pair in paired(baseline, current, roles(current), problems) if _is_timed(pair)
+    ]
     pairs = pairs or [Pair(None, baseline.as_all_steps(), current.as_all_steps())]
     # Data that is cut short would pass for less work.
     unlike = [[] if untimed else _other_work(pair, len(pairs) > 1, problems) for pair in pairs]
     for reason in side_doubts(baseline, current, "memory"):
         problems.warning(reason)
-    check_side(SIDES["baseline"], baseline, [pair.baseline for pair in pairs], problems)
-    check_side(SIDES["current"], current, [pair.current for pair in pairs], problems)
+    sides = side_names(current)
+    check_ranks(baseline, current, sides, problems)
+    check_side(sides[0], baseline, [pair.baseline for pair in pairs], problems)
+    check_side(sides[1], current, [pair.current for pair in pairs], problems)
     check_alike(pairs[0].baseline, pairs[0].current, problems)
     check_steps_alike(pairs[0].baseline, pairs[0].current, problems)
     results = [
@@ -172,10 +195,15 @@ def _is_timed(pair: Pair) -> bool:
 
 
 def _other_work(pair: Pair, names_kind: bool, problems: Problems) -> list[Difference]:
-    found = differences(pair.baseline, pair.current, ROLES)
+    found = differences(pair.baseline, pair.current, roles(pair.current))
     # A missing backward pass says more than the kinds of step that follow from it.
     if pair.difference and not any(subject == "phases" for subject, _ in found):
         found = [pair.difference]
+    of_jobs = job_differences(pair.baseline, pair.current, roles(pair.current))
+    # Other shapes follow from another layout.
+    if any(subject == LAYOUT for subject, _ in of_jobs):
+        found = [difference for difference in found if difference.subject not in _IN_SHAPES]
+    found = [*of_jobs, *found]
     hint = tr('top(by="shape") has the time of each shape on both sides.')
     which = None
     if names_kind:
@@ -184,7 +212,7 @@ def _other_work(pair: Pair, names_kind: bool, problems: Problems) -> list[Differ
         hint = hint.format(kind=pair.kind)
     has_shapes = has_comparable_shapes(pair.baseline, pair.current)
     for subject, evidence in found:
-        is_in_shapes = has_shapes and subject not in ("phases", "kinds")
+        is_in_shapes = has_shapes and subject not in ("phases", "kinds", RANK_COUNT, LAYOUT)
         problems.warning(prose(evidence, which, hint if is_in_shapes else None))
     return found
 
@@ -198,6 +226,9 @@ def _judged(
     has_shapes = has_comparable_shapes(baseline, current)
     if any(problem.severity == "error" for problem in problems):
         judgement = judgement._replace(verdict="inconclusive", doubt="bad data")
+    elif any(subject == RANK_COUNT for subject, _ in unlike):
+        # With more ranks, a longer step may still get through more data.
+        judgement = judgement._replace(verdict="inconclusive", doubt="other work")
     elif unlike and judgement.verdict in ("faster", "same"):
         # `slower` stands, since work that grew by accident is a regression like any other.
         judgement = judgement._replace(verdict="inconclusive", doubt="other work")

@@ -24,9 +24,9 @@ _LAGGING = 1.25
 _COLD = 2
 _SWITCHES = {True: tr("on"), False: tr("off")}
 # Problems use these in place of the runs' names, which a redacted export must not hold.
-ROLES = (tr("the baseline"), tr("the current profile"))
+_ROLES = (tr("the baseline"), tr("the current profile"))
 # The same names, for the beginning of a sentence.
-SIDES = {"baseline": tr("The baseline"), "current": tr("The current profile")}
+_SIDES = (tr("The baseline"), tr("The current profile"))
 _UNTRUSTED = {
     "time": tr("The time figures of {side} cannot be trusted."),
     "memory": tr("The memory figures of {side} cannot be trusted."),
@@ -34,10 +34,19 @@ _UNTRUSTED = {
 MEMORY_FIGURE = "peak_allocated_bytes"
 
 
+def roles(side: Digest) -> tuple[str, str]:
+    """What problems call the baseline and the current side, which are of the sort of this one."""
+    return (_ROLES[0], tr("the current job")) if side.ranks else _ROLES
+
+
+def side_names(side: Digest) -> tuple[str, str]:
+    return (_SIDES[0], tr("The current job")) if side.ranks else _SIDES
+
+
 def side_doubts(baseline: Digest, current: Digest, subject: str) -> list[str]:
     return [
         prose(_UNTRUSTED[subject].format(side=role), reason)
-        for role, side in zip(ROLES, (baseline, current), strict=True)
+        for role, side in zip(roles(current), (baseline, current), strict=True)
         if (reason := side.info.doubts.get(subject))
     ]
 
@@ -47,7 +56,9 @@ def check_usable(role: str, side: Digest) -> None:
     if not sum(side.step_us) > 0:
         causes = [doubt.message for doubt in side.problems if doubt.severity != "info"]
         advice = prose(*causes[:2]) or tr("Record at least one whole step.")
-        message = tr("{side} has no step whose time is known.").format(side=SIDES[role])
+        message = tr("{side} has no step whose time is known.").format(
+            side=_SIDES[role == "current"]
+        )
         raise CaptureError(prose(message, advice))
 
 
@@ -76,6 +87,11 @@ def _check_times(name: str, side: Digest, problems: Problems) -> None:
             "{side} began with a step of {first}, against {usual} for the others. Leave it out "
             "with --warmup or --skip, or with select(step=...)."
         )
+        if side.ranks:
+            message = tr(
+                "{side} began with a step of {first}, against {usual} for the others. Leave it "
+                "out with --skip, or with the profiler's schedule."
+            )
         first, usual = format_us(times[0]), format_us(usual_us)
         problems.warning(message.format(side=name, first=first, usual=usual))
     spans_us = [ns / 1000 for ns in side.steps.device_span_ns if ns is not None]
@@ -104,7 +120,8 @@ def check_alike(baseline: Digest, current: Digest, problems: Problems) -> None:
         message = tr("The hardware differs: chip {before} → {after}.")
         problems.warning(message.format(before=before.chip, after=after.chip))
     worked = [any(cost.calls for cost in side.breakdown.op) for side in (baseline, current)]
-    if before.backend == after.backend == "cpu" and worked == [True, False]:
+    is_recorded = not current.ranks or current.breakdown.has_rows
+    if before.backend == after.backend == "cpu" and worked == [True, False] and is_recorded:
         problems.error(tr("The current profile ran no PyTorch operator, while the baseline did."))
     if changed := _changed(_options(baseline), _options(current)):
         message = tr(
@@ -118,7 +135,7 @@ def check_alike(baseline: Digest, current: Digest, problems: Problems) -> None:
 
 def check_steps_alike(baseline: Digest, current: Digest, problems: Problems) -> None:
     """Report steps that are delimited in different ways."""
-    sides = dict(zip(SIDES.values(), (baseline, current), strict=True))
+    sides = dict(zip(side_names(current), (baseline, current), strict=True))
     # Only a live recording has its source among its options.
     sources = [side.info.options.get("steps_from") for side in sides.values()]
     if any(side.info.steps_from in StepsFrom.INFERRED for side in sides.values()):
@@ -154,6 +171,9 @@ def _options(side: Digest) -> dict[str, Any]:
     }
     if side.info.backend != "npu":
         seen["shapes"] = False if side.info.options else None
+    # A rank that has only its steps shows nothing of the job's options.
+    if side.ranks and not side.breakdown.has_rows:
+        seen = {}
     return seen | side.info.options | dict.fromkeys(("steps_from", *WORKLOAD_OPTIONS))
 
 

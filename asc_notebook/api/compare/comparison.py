@@ -1,39 +1,36 @@
 """`compare()` and its result."""
 
-import os
 import sys
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import pandas as pd
 
-from asc_notebook.analysis.compare.changes import GROUPINGS
 from asc_notebook.analysis.compare.comparison import ComparisonData, compared
 from asc_notebook.analysis.compare.digest import comparable
 from asc_notebook.analysis.compare.side_checks import check_usable
 from asc_notebook.analysis.compare.significance import CONFIDENCE, MIN_EFFECT
 from asc_notebook.api.arguments import FilePath, checked, is_real
+from asc_notebook.api.compare.sides import Side, alike, digest_of, run_names, source_of
 from asc_notebook.api.exporting import Exportable
-from asc_notebook.api.loading import load
 from asc_notebook.api.profile import Profile
-from asc_notebook.api.recording.context_manager import Recording
 from asc_notebook.common.errors import refusal
 from asc_notebook.common.messages import printable, tr
-from asc_notebook.read.exported.summary import is_exported_json, read_summary
 from asc_notebook.tables.digest import Digest
 from asc_notebook.views.compare import comparison as words
+from asc_notebook.views.compare.signs import signed
 from asc_notebook.views.core.view import View, report_bundle
 from asc_notebook.views.core.wording import notices_of
-
-Side = Profile | Recording | FilePath
 
 
 @checked
 class Comparison:
-    """What changed between two profiles. Times are microseconds per step.
+    """What changed between two profiles, or two clusters. Times are microseconds per step.
+
+    Of clusters, the step is the whole job's. The other figures are those of the rank that sets
+    the pace, so a slow rank's delay does not pass for the others' communication.
 
     Where both have several kinds of step, such as prefill and decode, each is judged apart. The
     figures are then those of the kind that decides the verdict, which is the first of `kinds`.
@@ -109,8 +106,8 @@ class Comparison:
         """Rank what changed.
 
         Args:
-            by: `op`, `type`, `line`, `module`, `shape`, `category`, `layer` or `phase`. The default
-                is the grouping of `table`.
+            by: `op`, `type`, `line`, `module`, `shape`, `category`, `layer` or `phase`; for
+                clusters also `rank` or `parallelism`. The default is the grouping of `table`.
             n: How many rows to keep. By default, all.
             kind: The kind of step, one of `kinds`. By default, the one that decides the verdict.
 
@@ -131,8 +128,9 @@ class Comparison:
         """Draw the way from the baseline's step to the current one, a bar for each large change.
 
         Args:
-            by: `op`, `type`, `line`, `module`, `shape`, `category`, `layer` or `phase`. The default
-                is the grouping of `table`, or `category` where kernel types do not match.
+            by: `op`, `type`, `line`, `module`, `shape`, `category`, `layer` or `phase`; for
+                clusters also `parallelism`. The default is the grouping of `table`, or `category`
+                where kernel types do not match.
             kind: The kind of step, one of `kinds`. By default, the one that decides the verdict.
 
         Returns:
@@ -177,7 +175,7 @@ class Comparison:
         """Return the rankings of every grouping and kind of step as one table, for CSV."""
         parts = []
         for data in self._data.kinds:
-            tables = {by: table for by in GROUPINGS if len(table := data.changes(by))}
+            tables = {by: table for by in data.groupings if len(table := data.changes(by))}
             rows = pd.concat(tables or {"op": data.changes()}, names=["by"]).reset_index("by")
             parts.append(rows.assign(kind=data.kind) if data.judged else rows)
         return pd.concat(parts, ignore_index=True)
@@ -205,7 +203,7 @@ class Comparison:
             return f"<Comparison: {self.verdict}, times in doubt>"
         work = "different work, " * bool(self._data.work_differences)
         step = f"{self._data.kind} step" if self._data.judged else "step"
-        return f"<Comparison: {self.verdict}, {work}{words.signed(self.change)} per {step}>"
+        return f"<Comparison: {self.verdict}, {work}{signed(self.change)} per {step}>"
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
 
@@ -218,7 +216,7 @@ class Comparison:
 
 def _kind_document(data: ComparisonData) -> dict[str, Any]:
     judgement = data.judgement
-    return {
+    document = {
         "verdict": judgement.verdict,
         "change": judgement.change,
         "interval": (judgement.low, judgement.high),
@@ -228,14 +226,21 @@ def _kind_document(data: ComparisonData) -> dict[str, Any]:
         "baseline": _side_document(data.baseline, data.names[0]),
         "current": _side_document(data.current, data.names[1]),
         "summary": data.figures().to_dict("index"),
-        "top": {by: data.changes(by).to_dict("records") for by in GROUPINGS},
+        "top": {by: data.changes(by).to_dict("records") for by in data.groupings},
         "counters": data.counters().to_dict("records"),
     }
+    if data.current.ranks:
+        document["stragglers"] = {key: [*ranks] for key, ranks in data.stragglers._asdict().items()}
+    return document
 
 
 def _side_document(side: Digest, name: str) -> dict[str, Any]:
     info = {key: value for key, value in msgspec.to_builtins(side.info).items() if key != "source"}
-    return {"name": name or None, "info": info, "step_us": side.step_us}
+    document: dict[str, Any] = {"name": name or None, "info": info, "step_us": side.step_us}
+    if ranks := side.ranks:
+        measured = [rank.rank for rank in ranks.measured]
+        document |= {"ranks": measured, "size": ranks.size, "shown_rank": ranks.shown.rank}
+    return document
 
 
 @checked
@@ -244,8 +249,9 @@ def compare(baseline: Side, current: Side, *, min_effect: float = MIN_EFFECT) ->
 
     Args:
         baseline: The run before the change: a Profile, a Recording, or the path of a capture, a
-            `.npuprof` file or an exported `.json` summary.
-        current: The run after the change, in any of the same forms.
+            `.npuprof` file or an exported `.json` summary. Or a job: a Cluster, the folder or
+            archive of its ranks, or its exported `.json` file.
+        current: The run after the change. Both must be profiles, or both jobs.
         min_effect: A change below this share of the step is never called slower or faster.
 
     Returns:
@@ -253,7 +259,7 @@ def compare(baseline: Side, current: Side, *, min_effect: float = MIN_EFFECT) ->
 
     Raises:
         CaptureError: A side is unusable.
-        ValueError: `min_effect` is not a share below 1.
+        ValueError: `min_effect` is not a share below 1, or only one side is a Cluster.
 
     Example:
         >>> an.compare("job/0", "job/1", min_effect=0.1).verdict
@@ -262,7 +268,7 @@ def compare(baseline: Side, current: Side, *, min_effect: float = MIN_EFFECT) ->
     if not (is_real(min_effect) and 0 <= min_effect < 1):
         message = tr("min_effect must be a share below 1, such as 0.05, not {min_effect!r}")
         raise refusal(ValueError(message.format(min_effect=min_effect)))
-    digests = digest_of(baseline), digest_of(current)
+    digests = alike([digest_of(baseline), digest_of(current)], [baseline, current])
     # The caller's frame lies above that of `checked`.
     caller = sys._getframe(1).f_back
     variables = {**caller.f_globals, **caller.f_locals} if caller else {}
@@ -274,54 +280,13 @@ class Baseline:
     """The earlier side of `%%npuprof --vs`. Creating one raises if it cannot be compared."""
 
     def __init__(self, name: str, side: Side) -> None:
-        self.name, self._digest, self._source = printable(name), digest_of(side), source_of(side)
+        self.name, self._source = printable(name), source_of(side)
+        self._digest = cast(Digest, digest_of(side, allows_job=False))
         check_usable("baseline", self._digest)
 
     def compare(self, profile: Profile, variable: str | None) -> Comparison:
         """`variable` holds the new profile, and may be the one that held the baseline."""
         earlier = tr("the earlier {name}").format(name=variable)
         names = earlier if self.name == variable else self.name, variable or tr("this run")
-        data = compared(self._digest, digest_of(profile), MIN_EFFECT, names)
+        data = compared(self._digest, comparable(profile._data), MIN_EFFECT, names)
         return Comparison(data, (self._source,))
-
-
-def digest_of(side: Side, **opening: Any) -> Digest:
-    """Return what a comparison needs of one side. The other arguments go to `load`."""
-    if isinstance(side, Recording):
-        side = side.profile
-    if isinstance(side, str | os.PathLike):
-        if is_exported_json(path := Path(side).expanduser()):
-            return read_summary(path)
-        side = load(side, **opening)
-    if not isinstance(side, Profile):
-        message = tr("A Profile or a path is needed, not a {type}.")
-        raise refusal(TypeError(message.format(type=type(side).__name__)))
-    return comparable(side._data)
-
-
-def source_of(side: object) -> Path | None:
-    """Return the file or folder that a side was opened from, or None."""
-    if isinstance(side, Recording):
-        side = side.profile
-    if isinstance(side, Profile):
-        # A live recording was opened from a temporary folder, which is gone.
-        opened = side._data.opened_from
-        side = opened if opened and (opened.exists() or not side.info["live"]) else None
-    return Path(side).expanduser().absolute() if isinstance(side, str | os.PathLike) else None
-
-
-def run_names(baseline: object, current: object, variables: Mapping[str, object]) -> list[str]:
-    """Name each run by as much of its path as tells it from the other, else by its variable."""
-    paths = [source_of(side) for side in (baseline, current)]
-    parts = [path.parts if path else () for path in paths]
-    differing = (n for n in range(1, max(map(len, parts)) + 1) if parts[0][-n:] != parts[1][-n:])
-    kept = next(differing, 1)
-    return [
-        printable(str(Path(*tail[-kept:]))) if tail else _variable(side, variables)
-        for side, tail in zip((baseline, current), parts, strict=True)
-    ]
-
-
-def _variable(side: object, variables: Mapping[str, object]) -> str:
-    holders = (name for name, value in list(variables.items()) if value is side)
-    return next((name for name in holders if not name.startswith("_")), "")

@@ -7,13 +7,17 @@ from typing import Any
 from asc_notebook.analysis.compare import changes
 from asc_notebook.analysis.compare.comparison import compared
 from asc_notebook.analysis.compare.significance import MIN_EFFECT
-from asc_notebook.api.compare.comparison import Comparison, digest_of, run_names
+from asc_notebook.api.compare.comparison import Comparison
+from asc_notebook.api.compare.sides import alike, digest_of, run_names
 from asc_notebook.api.exporting import report_text
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.store.atomic import replacing
 from asc_notebook.tables.digest import Digest
+from asc_notebook.tables.job_digest import JobDigest
 from asc_notebook.views.compare import comparison as words
+from asc_notebook.views.compare.jobs import coverage
+from asc_notebook.views.compare.signs import signed
 from asc_notebook.views.core.plain_text import markdown
 from asc_notebook.views.core.wording import notices_of
 
@@ -36,7 +40,8 @@ class Gate:
         by: Sequence[str] = (),
         **opening: Any,
     ) -> None:
-        sides = _side("--baseline", baseline, opening), _side("--current", current, opening)
+        digests = _side("--baseline", baseline, opening), _side("--current", current, opening)
+        sides = alike(digests, (baseline, current))
         data = compared(*sides, min(threshold, MIN_EFFECT), run_names(baseline, current, {}))
         if len(errors := data.problems.message[data.problems.severity == "error"]):
             raise CaptureError(prose(*errors))
@@ -45,13 +50,14 @@ class Gate:
         self.failed = worst.judgement.change > threshold
         self.document = self._result._document()
         self.document |= {"threshold": threshold, "passed": not self.failed}
-        change = words.signed(worst.judgement.change)
+        change = signed(worst.judgement.change)
         if data.judged:
             words_of_kind = tr("{change} in the {kind} steps (the worst of any kind)")
             change = words_of_kind.format(change=change, kind=worst.kind)
         outcome = _outcome(self.failed, bool(self.document["different_work"])).format(
             change=change, threshold=f"+{threshold * 100:g}%"
         )
+        outcome = prose(outcome, coverage(data))
         heading, sentence = words.heading(data), words.sentence(data)
         notices, tables = notices_of(data.problems), words.tables(data, rows, by)
         self.markdown = markdown(heading, [outcome, sentence], notices, tables)
@@ -66,7 +72,7 @@ class Gate:
             self._result._exportable(self.document).write(target, redact=False, overwrite=overwrite)
 
 
-def _side(flag: str, path: str, opening: dict[str, Any]) -> Digest:
+def _side(flag: str, path: str, opening: dict[str, Any]) -> Digest | JobDigest:
     # An unset variable in a CI script must not stand for the current folder.
     if not path.strip():
         raise CaptureError(tr("{flag} is empty.").format(flag=flag))

@@ -16,9 +16,11 @@ _SUFFIXES = (*SUFFIXES, ".md")
 _THRESHOLD = re.compile(r"\+?(\d{1,6}(?:\.\d*)?|\.\d+) ?(%?)")
 _HELP = tr(
     "Say whether a step got slower, and why.\n\nEach side is a capture, a .npuprof file or an "
-    "exported .json summary. The exit status is 1 whenever the mean step is slower by more than "
+    "exported .json summary. Or both are jobs: a folder or archive of several ranks, or a "
+    "cluster's .json file. The exit status is 1 whenever the mean step is slower by more than "
     "the threshold, however uncertain that is, and for nothing else. Prefill and decode steps are "
-    "each held to it. The status is 2 if a side is unusable or its figures cannot be trusted."
+    "each held to it. The status is 2 if a side is unusable, if its figures cannot be trusted, or "
+    "if it lacks ranks that the other has."
 )
 
 

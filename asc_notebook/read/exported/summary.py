@@ -1,4 +1,4 @@
-"""Reads an exported `.json` summary."""
+"""Reads the exported `.json` file of a profile or a cluster."""
 
 import re
 from pathlib import Path
@@ -9,24 +9,28 @@ from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.messages import tr
 from asc_notebook.read.decode.blocks import text_blocks
 from asc_notebook.read.decode.json_document import read_object
+from asc_notebook.read.exported.cluster import cluster_side
 from asc_notebook.read.reading import Reading
+from asc_notebook.tables.cluster import ClusterData
 from asc_notebook.tables.digest import SUMMARY_VERSION, Digest
-from asc_notebook.tables.exported import SUMMARY_FORMAT
+from asc_notebook.tables.exported import CLUSTER_FORMAT, SUMMARY_FORMAT
+from asc_notebook.tables.job_digest import JobDigest
 
 _OUR_FORMAT = re.compile(rb'"format"\s*:\s*"asc_notebook \w+"')
-# No summary is nearly this large. The bound is there so that a large trace is not read twice.
+# Only the tables of many ranks are this large. The bound keeps a large trace from being read twice.
 _LARGEST_BYTES = 32 * 2**20
 
 
 def is_exported_json(path: Path) -> bool:
     """Whether we exported the file. Its `format` may stand anywhere, since formatters sort keys."""
     try:
-        if not path.is_file() or path.stat().st_size > _LARGEST_BYTES:
+        if not path.is_file():
             return False
-        text = b""
+        # Of a large file, only the first block is searched.
+        text, most = b"", 0 if path.stat().st_size > _LARGEST_BYTES else _LARGEST_BYTES
         for block in text_blocks(path, Reading()):
             text += block
-            if len(text) > _LARGEST_BYTES:
+            if len(text) > most:
                 break
     except (CaptureError, OSError):
         return False
@@ -34,14 +38,14 @@ def is_exported_json(path: Path) -> bool:
     return b"\0" not in text[:512] and bool(_OUR_FORMAT.search(text))
 
 
-def read_summary(file: Path) -> Digest:
-    """Return the figures of an exported summary. Raises CaptureError."""
+def read_summary(file: Path) -> Digest | JobDigest | ClusterData:
+    """Return the figures of an exported profile or cluster. Raises CaptureError."""
     document = read_object(file, Reading())
     version = document.get("format_version")
-    if (kind := document.get("format")) != SUMMARY_FORMAT:
+    if (kind := document.get("format")) not in (SUMMARY_FORMAT, CLUSTER_FORMAT):
         message = tr(
-            "{file} is not the summary of a profile; its format is {kind!r}. Export the profile as "
-            ".json, or give the capture itself."
+            "{file} is not the summary of a profile or a cluster; its format is {kind!r}. Export "
+            "one of those as .json, or give the capture itself."
         )
         raise CaptureError(message.format(file=file, kind=kind))
     if not isinstance(version, int | float) or not version >= 1:
@@ -54,6 +58,8 @@ def read_summary(file: Path) -> Digest:
         )
         raise CaptureError(message.format(file=file, version=version, newest=SUMMARY_VERSION))
     try:
+        if kind == CLUSTER_FORMAT:
+            return cluster_side(document)
         return msgspec.convert(document, Digest, strict=False)
     except msgspec.ValidationError as error:
         message = tr("{file} is a damaged summary: {error}. Export it again.")

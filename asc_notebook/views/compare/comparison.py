@@ -1,20 +1,23 @@
 """A comparison's words and tables, the same in every medium."""
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import reduce
 
 import msgspec
 import pandas as pd
 
 from asc_notebook.analysis.compare.changes import ALL_KERNELS, KEPT, NEW, REMAINDER, VANISHED
 from asc_notebook.analysis.compare.comparison import ComparisonData
+from asc_notebook.analysis.compare.jobs import LAYOUT, RANK_COUNT
 from asc_notebook.analysis.compare.significance import CONFIDENCE, Estimate, Judgement
 from asc_notebook.analysis.roofline.flops import format_tflops
 from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.common.units import UNKNOWN, counted, format_bytes, format_share, format_us
 from asc_notebook.tables.digest import Digest
 from asc_notebook.tables.profile_data import device_label
+from asc_notebook.views.compare import jobs
 from asc_notebook.views.compare.layers import with_like_layers_joined
+from asc_notebook.views.compare.signs import signed, signed_us
 from asc_notebook.views.core.overview import GROUP_TITLES, row_name
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable, more_label
 
@@ -24,6 +27,7 @@ _TITLES = GROUP_TITLES | {
     "category": tr("Category"),
     "layer": tr("Layer"),
     "phase": tr("Phase"),
+    "parallelism": tr("Part of the step"),
 }
 # A row with a larger share than this is plainly more than the whole change.
 _WHOLE = 1.1
@@ -43,6 +47,8 @@ _SUBJECTS = {
     "settings": tr("settings"),
     "shapes": tr("shapes"),
     "call counts": tr("call counts"),
+    RANK_COUNT: tr("numbers of ranks"),
+    LAYOUT: tr("parallel layouts"),
 }
 _STATUSES = {KEPT: "{name}", NEW: tr("{name} (new)"), VANISHED: tr("{name} (vanished)")}
 _DOUBTS = {
@@ -67,6 +73,8 @@ _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "step_us": (tr("Step"), format_us),
     "compute_us": (tr("Compute"), format_us),
     "exposed_communication_us": (tr("Exposed communication"), format_us),
+    "waiting_us": (tr("Waiting in collectives"), format_us),
+    "transfer_us": (tr("Transfer"), format_us),
     "idle_us": (tr("Device idle"), format_us),
     "utilization": (tr("Utilization"), format_share),
     "tflop_per_s": (tr("Rate"), _rate),
@@ -77,21 +85,11 @@ _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
 }
 
 
-def signed(value: float, written: Callable[[float], str] = "{:.1%}".format) -> str:
-    """A figure with its sign, which is left out where the figure rounds to zero."""
-    if pd.isna(value):
-        return UNKNOWN
-    text = written(abs(value))
-    return text if text == written(0) else f"{'+' if value > 0 else '-'}{text}"
-
-
-signed_us = partial(signed, written=format_us)
-
-
 def heading(data: ComparisonData) -> str:
     def side(digests: list[Digest]) -> str:
         label = device_label(msgspec.structs.asdict(digests[0].info))
-        return f"{label}, {counted(sum(len(d.step_us) for d in digests), 'step', 'steps')}"
+        steps = counted(sum(len(digest.step_us) for digest in digests), "step", "steps")
+        return ", ".join(filter(None, [label, jobs.rank_count(digests[0]), steps]))
 
     sides = tr("Baseline: {baseline} · Current: {current}")
     before, after = [one.baseline for one in data.kinds], [one.current for one in data.kinds]
@@ -110,8 +108,9 @@ def sentence(data: ComparisonData) -> str:
     step = data.figures().loc["step_us"]
     before, after = format_us(step.baseline), format_us(step.current)
     others = [_of_other_kind(one) for one in data.kinds[1:]]
+    coverage = jobs.coverage(data)
     if data.work_differences:
-        return prose(_other_work(data, before, after), *others)
+        return prose(_other_work(data, before, after), jobs.culprits(data), *others, coverage)
     change = signed(judgement.change)
     # Where the verdict rests on something else, the mean's interval would seem to contradict it.
     if pd.notna(judgement.p_value) and judgement.basis == "mean":
@@ -121,7 +120,8 @@ def sentence(data: ComparisonData) -> str:
         opening = tr("{verdict}: a {kind} step went from {before} to {after}, {change}.")
     figures = {"kind": data.kind, "before": before, "after": after, "change": change}
     opening = opening.format(verdict=_VERDICTS[judgement.verdict], **figures)
-    return prose(opening, _caveat(data), _leader(data), *others)
+    leader = jobs.communication_leader(data) or _leader(data)
+    return prose(opening, _caveat(data), jobs.culprits(data), leader, *others, coverage)
 
 
 def _of_other_kind(data: ComparisonData) -> str:
@@ -164,7 +164,8 @@ def _other_work(data: ComparisonData, before: str, after: str) -> str:
 
 
 def _differs_within_kind(data: ComparisonData) -> bool:
-    return any(difference.subject != "kinds" for difference in data.work_differences)
+    subjects = {difference.subject for difference in data.work_differences}
+    return bool(subjects - {"kinds", RANK_COUNT, LAYOUT})
 
 
 def _with_interval(estimate: Estimate | Judgement) -> str:
@@ -218,7 +219,8 @@ def tables(data: ComparisonData, rows: int = ROWS, by: Sequence[str] = ()) -> li
         structure = ("category", "layer") * data.shows_categories
         others = (*structure, *("shape",) * _differs_within_kind(data), "line", "module")
         few = rows if rows != ROWS else _PLACE_ROWS
-        rankings = [_changes_table(data, data.shown_grouping, rows)] + [
+        first = dict.fromkeys([*jobs.usual_groupings(data), data.shown_grouping])
+        rankings = [_changes_table(data, grouping, rows) for grouping in first] + [
             _changes_table(data, other, rows if other in structure else few)
             for other in others
             if other != data.shown_grouping and not data.changes(other).empty
@@ -254,9 +256,11 @@ def _figures_table(data: ComparisonData) -> TextTable:
             continue
         if name in _FIGURES and (row.baseline > 0 or row.current > 0):
             label, written = _FIGURES[name]
+            if name == "idle_us" and data.current.info.backend == "cpu" and data.current.ranks:
+                label = tr("Outside operators")
             rows.append([label, *_side_by_side(row, written)])
     title = tr("Per {kind} step").format(kind=data.kind) if data.judged else tr("Per step")
-    return TextTable([title, *_SIDES], rows)
+    return TextTable([title, *_SIDES], rows, jobs.whose_figures(data))
 
 
 def _side_by_side(row: pd.Series, written: Callable[[float], str]) -> list[str]:
@@ -269,12 +273,19 @@ def _side_by_side(row: pd.Series, written: Callable[[float], str]) -> list[str]:
 
 
 def _changes_table(data: ComparisonData, by: str, most: int) -> TextTable:
+    if by == "rank":
+        return jobs.ranks_table(data, most)
     table = shown_changes(data, by)
     # A row that takes no time on either side explains nothing.
     table = table[(table.baseline_us != 0) | (table.current_us != 0)].reset_index(drop=True)
     note = table.attrs.get("note", "")
     if by == "op" and _has_kernels(data):
         note = tr("A row has its kernels' time, and the time that the device waited for it.")
+    if by == "parallelism" and len(table):
+        note = tr(
+            "A row of communication has its exposed time. Waiting and transfer also count what "
+            "compute hides."
+        )
     rest = table.loc[table["name"] == REMAINDER, ["baseline_us", "current_us"]]
     if by == "category" and (rest.abs() > _NOTABLE * table[rest.columns].sum()).any(axis=None):
         note = tr(
@@ -308,6 +319,9 @@ def _changes_text(data: ComparisonData, by: str, shown: pd.DataFrame, note: str)
         columns[tr("Share")] = [f"{round(share * 100):,}%" for share in shown.share]
     if _has_kernels(data) and by in ("op", "line", "module", "shape"):
         columns[tr("In kernels")] = shown.device_change_us.map(signed_us, na_action="ignore")
+    if "waiting_change_us" in shown:
+        columns[tr("Waiting")] = shown.waiting_change_us.map(signed_us, na_action="ignore")
+        columns[tr("Transfer")] = shown.transfer_change_us.map(signed_us, na_action="ignore")
     if by in ("op", "type", "shape"):
         columns[tr("Calls")] = list(map(_calls, shown.baseline_calls, shown.current_calls))
     elif by == "category" and shown.baseline_calls.notna().any():

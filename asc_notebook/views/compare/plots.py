@@ -13,6 +13,7 @@ from asc_notebook.analysis.compare.comparison import ComparisonData
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import UNKNOWN, format_bytes, format_ns, format_share, format_us
 from asc_notebook.views.compare import benchmark, comparison
+from asc_notebook.views.compare.signs import signed_us
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.bar_figure import BETTER, WORSE, bar_figure
 from asc_notebook.views.core.figures import inked
@@ -27,6 +28,9 @@ def waterfall_view(data: ComparisonData, by: str | None = None) -> View:
     table = comparison.shown_changes(data, data.shown_grouping if by is None else by)
     if table.empty:
         return View(_WATERFALL_TITLE, table.attrs["note"])
+    if by == "rank":
+        note = tr('Ranks run side by side, so their changes do not add up. See top(by="rank").')
+        return View(_WATERFALL_TITLE, note)
     step = data.figures().loc["step_us"]
     build = partial(
         _waterfall, comparison.largest(table, comparison.ROWS), step.baseline, step.current
@@ -39,7 +43,7 @@ def _waterfall(table: pd.DataFrame, baseline_us: float, current_us: float) -> fi
     table = table[table.change_us != 0]
     levels_ns = [us * 1000 for us in accumulate(table.change_us, initial=baseline_us)]
     colors = [WORSE if us > 0 else BETTER for us in table.change_us]
-    changes = map(comparison.signed_us, table.change_us)
+    changes = map(signed_us, table.change_us)
     return bar_figure(
         names=[tr("Baseline"), *table["name"], tr("Current")],
         left=[0, *map(min, levels_ns, levels_ns[1:]), 0],

@@ -1,0 +1,126 @@
+"""Opens and names the sides of a comparison, which are two profiles or two jobs."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from asc_notebook.analysis.compare.digest import comparable
+from asc_notebook.analysis.compare.jobs import as_sides
+from asc_notebook.api.arguments import ArgumentError, FilePath
+from asc_notebook.api.cluster.cluster import Cluster
+from asc_notebook.api.cluster.digest import cluster_digest
+from asc_notebook.api.cluster.loading import load_cluster
+from asc_notebook.api.loading import load
+from asc_notebook.api.profile import Profile
+from asc_notebook.api.recording.context_manager import Recording
+from asc_notebook.common.errors import CaptureError, refusal
+from asc_notebook.common.messages import printable, prose, tr
+from asc_notebook.read.archives import ARCHIVE_SUFFIXES
+from asc_notebook.read.exported.summary import is_exported_json, read_summary
+from asc_notebook.tables.cluster import ClusterData
+from asc_notebook.tables.digest import Digest
+from asc_notebook.tables.job_digest import JobDigest
+
+Side = Profile | Recording | Cluster | FilePath
+# The arguments of `load` that mean one rank's capture.
+_OF_ONE_RANK = ("rank", "device", "step_at")
+
+
+def digest_of(side: Side, *, allows_job: bool = True, **opening: Any) -> Digest | JobDigest:
+    """Return what a comparison needs of one side. The other arguments go to `load`."""
+    if isinstance(side, Recording):
+        side = side.profile
+    found: object = side
+    if isinstance(side, str | os.PathLike):
+        allows_job &= all(opening.get(name) is None for name in _OF_ONE_RANK)
+        found = _opened(side, allows_job, opening)
+    found = found._data if isinstance(found, Cluster) else found
+    if isinstance(found, Profile):
+        return comparable(found._data)
+    if not isinstance(found, Digest | JobDigest | ClusterData):
+        message = tr("A Profile or a path is needed, not a {type}.")
+        raise refusal(TypeError(message.format(type=type(side).__name__)))
+    if not (allows_job or isinstance(found, Digest)):
+        message = tr(
+            "It stands for a whole job, but one rank is needed here. Give that rank's capture or "
+            "Profile, as in cluster[0]."
+        )
+        raise CaptureError(message)
+    return cluster_digest(found) if isinstance(found, ClusterData) else found
+
+
+def _opened(side: FilePath, allows_job: bool, opening: dict[str, Any]) -> object:
+    """Whatever opens as one profile is one. Only otherwise is the path tried as a job."""
+    if is_exported_json(path := Path(side).expanduser()):
+        return read_summary(path)
+    try:
+        return load(side, **opening)
+    except CaptureError as error:
+        may_hold_ranks = os.path.isdir(path) or path.name.lower().endswith(ARCHIVE_SUFFIXES)  # noqa: PTH112
+        # The subclasses of CaptureError have a cause that several ranks do not explain.
+        if not (allows_job and may_hold_ranks and type(error) is CaptureError):
+            raise
+        try:
+            job = load_cluster(path, limits=opening.get("limits"))
+        except CaptureError:
+            raise error from None
+        if len({*job.ranks, *job.problems["rank"][job.problems.severity == "error"].dropna()}) < 2:
+            raise
+        return job
+
+
+def alike(digests: Sequence[Digest | JobDigest], sides: Sequence[Side]) -> tuple[Digest, Digest]:
+    """Return the digests as they are compared. Raises if only one is a job's."""
+    before, after = digests
+    if isinstance(before, Digest) and isinstance(after, Digest):
+        return before, after
+    if isinstance(before, JobDigest) and isinstance(after, JobDigest):
+        return as_sides(before, after)
+    fault = tr("The baseline is a job of several ranks, and the current side is one profile.")
+    if isinstance(before, Digest):
+        fault = tr("The current side is a job of several ranks, and the baseline is one profile.")
+    advice = tr(
+        "Give two jobs, each a Cluster, the folder of all its ranks or its exported .json file. Or "
+        "give one rank of each, as cluster[0] (--rank 0 on the command line)."
+    )
+    # A job may have been opened as one profile because its other ranks are broken.
+    profile = before if isinstance(before, Digest) else after
+    causes = [doubt.message for doubt in profile.problems if doubt.severity != "info"]
+    has_cluster = any(isinstance(side, Cluster) for side in sides)
+    raise (ArgumentError if has_cluster else CaptureError)(prose(fault, advice, *causes[:2]))
+
+
+def source_of(side: object) -> Path | None:
+    """Return the file or folder that a side was opened from, or None."""
+    if isinstance(side, Recording):
+        side = side.profile
+    if isinstance(side, Profile):
+        # A live recording was opened from a temporary folder, which is gone.
+        opened = side._data.opened_from
+        side = opened if opened and (opened.exists() or not side.info["live"]) else None
+    if isinstance(side, Cluster):
+        side = side._path
+    return Path(side).expanduser().absolute() if isinstance(side, str | os.PathLike) else None
+
+
+def run_names(baseline: object, current: object, variables: Mapping[str, object]) -> list[str]:
+    """Name each run by as much of its path as tells it from the other, else by its variable.
+
+    A Cluster goes by its variable first, since a job that was run from a cell lies in a temporary
+    folder, and one that is run again often in the same folder.
+    """
+    paths = [source_of(side) for side in (baseline, current)]
+    parts = [path.parts if path else () for path in paths]
+    differing = (n for n in range(1, max(map(len, parts)) + 1) if parts[0][-n:] != parts[1][-n:])
+    kept = next(differing, 1)
+    return [
+        (_variable(side, variables) if isinstance(side, Cluster) or not tail else "")
+        or (printable(str(Path(*tail[-kept:]))) if tail else "")
+        for side, tail in zip((baseline, current), parts, strict=True)
+    ]
+
+
+def _variable(side: object, variables: Mapping[str, object]) -> str:
+    holders = (name for name, value in list(variables.items()) if value is side)
+    return next((name for name in holders if not name.startswith("_")), "")
