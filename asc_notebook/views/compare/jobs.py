@@ -5,6 +5,7 @@ import pandas as pd
 from asc_notebook.analysis.compare.comparison import ComparisonData
 from asc_notebook.analysis.compare.jobs import LAYOUT, job_size
 from asc_notebook.analysis.compare.rank_changes import exchange_changes, own_work
+from asc_notebook.analysis.compare.side_checks import MEMORY_FIGURE
 from asc_notebook.common.messages import prose, tr, tr_count
 from asc_notebook.common.units import format_us
 from asc_notebook.tables.cluster import as_runs, rank_ranges
@@ -92,7 +93,7 @@ def _changed_ranks(data: ComparisonData) -> str:
     moved = ranks[shares >= _MOST * shares.max()]
     facts = {"ranks": rank_ranges(moved.index.tolist()), "stage": moved.stage.iloc[0]}
     if len(moved) == len(ranks):
-        return tr("The ranks changed alike.")
+        return tr("The ranks changed alike.") if shares.min() >= _MOST else ""
     if pd.notna(facts["stage"]) and moved.index.equals(
         ranks.index[ranks.stage.isin([facts["stage"]])]
     ):
@@ -138,18 +139,18 @@ def whose_figures(data: ComparisonData) -> str:
     before, after = data.baseline.ranks.shown, data.current.ranks.shown
     who = tr("rank {after}")
     if before.rank != after.rank:
-        who = tr("rank {before} in the baseline and rank {after} now")
-    note = tr(
-        "The step is the whole job's, and the peak is the highest of any rank. The other figures "
-        "and the rankings are those of {who}, which sets the pace."
-    )
+        who = tr("rank {before} before, and rank {after} now")
+    others = tr("The other figures and the rankings are of the rank that sets the pace: {who}.")
     if before.stage == after.stage and len({r.stage for r in data.current.ranks.measured}) > 1:
-        note = tr(
-            "The step is the whole job's, and the peak is the highest of any rank. The other "
-            "figures and the rankings are those of {who}, which sets the pace of pipeline stage "
-            "{stage}."
+        others = tr(
+            "The other figures and the rankings are of the rank that sets the pace of pipeline "
+            "stage {stage}: {who}."
         )
-    return note.format(who=who.format(before=before.rank, after=after.rank), stage=after.stage)
+    whole = tr("The step is the whole job's.")
+    if data.baseline.summary[MEMORY_FIGURE] or data.current.summary[MEMORY_FIGURE]:
+        whole = tr("The step is the whole job's, and the peak is the highest of any rank.")
+    who = who.format(before=before.rank, after=after.rank)
+    return prose(whole, others.format(who=who, stage=after.stage))
 
 
 def usual_groupings(data: ComparisonData) -> tuple[str, ...]:
