@@ -3,7 +3,7 @@
 import getpass
 import os
 import platform
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -39,6 +39,7 @@ class Exportable(NamedTuple):
         document: The content of a JSON file, or None if the result has no such form.
         sources: The paths of the result's captures, which are protected and which redaction hides.
         known: The captures' `info` and other texts, from which redaction learns names.
+        page: Makes the payload and the text of an HTML file, if that holds more than the cell.
     """
 
     result: Any
@@ -46,6 +47,7 @@ class Exportable(NamedTuple):
     document: object = None
     sources: Sequence[str | Path | None] = ()
     known: object = None
+    page: Callable[[], tuple[dict[str, Any], str]] | None = None
 
     def write(self, path: FilePath, redact: bool, overwrite: bool) -> Path:
         """Write the form that the path's suffix names, and return the path."""
@@ -68,10 +70,13 @@ class Exportable(NamedTuple):
                 plain = cleaned(msgspec.to_builtins(self.document, enc_hook=plain_value))
                 file.write(msgspec.json.format(msgspec.json.encode(plain), indent=1) + b"\n")
             else:
-                bundle = self.result._repr_mimebundle_()
-                payload, text = cleaned([payload_of(bundle), bundle["text/plain"]])
+                payload, text = cleaned((self.page or self._as_in_cell)())
                 write_page(payload, text, file)
         return target
+
+    def _as_in_cell(self) -> tuple[dict[str, Any], str]:
+        bundle = self.result._repr_mimebundle_()
+        return payload_of(bundle), bundle["text/plain"]
 
 
 def prepare_target(

@@ -1,15 +1,19 @@
 """The comm between one output in the browser and the kernel. Its other end is link.ts."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import comm
 import msgspec
 
 from asc_notebook.live import registry
-from asc_notebook.live.requests import REQUESTS, Context
+from asc_notebook.live.requests import REQUESTS, Context, Reply
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.views.core import columns
 from asc_notebook.views.profile.indexes import Indexes
+
+if TYPE_CHECKING:
+    from asc_notebook.views.cluster.job import RankIndexes, RankTimeline
 
 TARGET = "asc_notebook"
 
@@ -18,6 +22,21 @@ def linked(data: ProfileData) -> Indexes:
     """Return a profile's indexes, and answer the browser's requests about it from now on."""
     comm.get_comm_manager().register_target(TARGET, Channel)
     return registry.indexes_of(data)
+
+
+def linked_ranks(timeline: "RankTimeline") -> "RankIndexes":
+    """The same for some ranks of a job."""
+    comm.get_comm_manager().register_target(TARGET, Channel)
+    return registry.indexes_of(timeline)
+
+
+def _requests_for(indexes: Indexes) -> dict[str, Callable[..., Reply]]:
+    if type(indexes) is Indexes:
+        return REQUESTS
+    # A notebook that shows no job is spared these imports.
+    from asc_notebook.live.job_requests import JOB_REQUESTS
+
+    return JOB_REQUESTS
 
 
 class Channel:
@@ -43,7 +62,8 @@ class Channel:
     def _reply(self, request: dict[str, Any], buffers: list[bytes]) -> dict[str, Any]:
         if (indexes := registry.find(self._link)) is None:
             return {"gone": True}
-        result = REQUESTS[request["request"]](indexes, self._context, **request["args"])
+        answer = _requests_for(indexes)[request["request"]]
+        result = answer(indexes, self._context, **request["args"])
         tables = {name: columns.sent(t, buffers) for name, t in result.pop("tables", {}).items()}
         # Encoding turns NaN, which JSON lacks, into null.
         return {"tables": tables, "result": msgspec.json.decode(msgspec.json.encode(result))}

@@ -4,7 +4,7 @@ import secrets
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias, overload
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from asc_notebook.tables.profile_data import ProfileData
@@ -12,8 +12,11 @@ from asc_notebook.views.drilldown.state import CHANGED, Chosen
 from asc_notebook.views.profile.indexes import Indexes
 
 if TYPE_CHECKING:
+    from asc_notebook.views.cluster.job import RankIndexes, RankTimeline
     from asc_notebook.views.drilldown.widget import DrillDown
 
+# What the browser asks about. Some ranks of a job count as one profile here.
+Subject: TypeAlias = "ProfileData | RankTimeline"
 # This many profiles stay alive, and indexed, even if no variable refers to them.
 RECENT_PROFILES = 4
 # This many cards keep their widgets. A page that is closed never says that its cards are gone.
@@ -21,8 +24,8 @@ RECENT_CARDS = 8
 # JupyterLab may deliver messages on another thread than the one that runs cells.
 LOCK = threading.RLock()
 
-_links: WeakKeyDictionary[ProfileData, str] = WeakKeyDictionary()
-_profiles: WeakValueDictionary[str, ProfileData] = WeakValueDictionary()
+_links: WeakKeyDictionary[Subject, str] = WeakKeyDictionary()
+_profiles: WeakValueDictionary[str, Subject] = WeakValueDictionary()
 _recent: OrderedDict[str, Indexes] = OrderedDict()
 # What was last chosen in any of a profile's drill-downs.
 _choices: WeakKeyDictionary[ProfileData, Chosen] = WeakKeyDictionary()
@@ -31,14 +34,21 @@ _of_cards: OrderedDict[Hashable, "DrillDown"] = OrderedDict()
 _handed_out: WeakValueDictionary[str | None, "DrillDown"] = WeakValueDictionary()
 
 
-def indexes_of(data: ProfileData) -> Indexes:
+@overload
+def indexes_of(data: ProfileData) -> Indexes: ...
+@overload
+def indexes_of(data: "RankTimeline") -> "RankIndexes": ...
+def indexes_of(data: Subject) -> Indexes:
     """Count the profile as the most recent, and let the oldest go."""
     with LOCK:
         if data not in _links:
             _links[data] = secrets.token_hex(12)
             _profiles[_links[data]] = data
         link = _links[data]
-        _recent.setdefault(link, Indexes(data, link))
+        if link not in _recent:
+            _recent[link] = (
+                Indexes(data, link) if isinstance(data, ProfileData) else data.indexes(link)
+            )
         _recent.move_to_end(link)
         while len(_recent) > RECENT_PROFILES:
             _, oldest = _recent.popitem(last=False)

@@ -65,7 +65,7 @@ class Context:
         registry.close_drilldown(self)
 
 
-def _absolute(indexes: Indexes, start: float, end: float) -> tuple[int, int]:
+def absolute(indexes: Indexes, start: float, end: float) -> tuple[int, int]:
     return indexes.zero_ns + math.floor(start), indexes.zero_ns + math.ceil(end)
 
 
@@ -79,7 +79,7 @@ def window(
     pixels: int,
 ) -> Reply:
     """The bars, curves and steps between two times, as fine as that many pixels can show."""
-    start, end = _absolute(indexes, start, end)
+    start, end = absolute(indexes, start, end)
     bins = min(max(int(pixels), 1), 4000)
     bars = bars_in(indexes.lanes, rows, start, end, LIVE_BARS, bins)
     bar_table = window_tables.bar_table(bars, indexes.zero_ns)
@@ -95,7 +95,7 @@ def span(indexes: Indexes, context: Context, span: int) -> Reply:
 
 
 def stretch(indexes: Indexes, context: Context, start: float, end: float) -> Reply:
-    return inspection.stretch(indexes, *_absolute(indexes, start, end))
+    return inspection.stretch(indexes, *absolute(indexes, start, end))
 
 
 def search(indexes: Indexes, context: Context, text: str) -> Reply:
@@ -113,7 +113,7 @@ def match(indexes: Indexes, context: Context, index: int | None, after: float) -
     if not len(found):
         return {"count": 0}
     if index is None:
-        index = int(indexes.lanes.start[found].searchsorted(_absolute(indexes, after, after)[0]))
+        index = int(indexes.lanes.start[found].searchsorted(absolute(indexes, after, after)[0]))
     index %= len(found)
     return {"count": len(found), "index": index, "span": int(found[index])}
 
@@ -167,7 +167,7 @@ def focus(indexes: Indexes, context: Context, on: str, **what: Any) -> Reply:
                 state.show_call(column == "op", label)
                 break
     elif on == "stretch":
-        start, end = _absolute(indexes, what["start"], what["end"])
+        start, end = absolute(indexes, what["start"], what["end"])
         state.show_stretch(start, end, what.get("on_host"), what.get("name", ""))
         state.go_to(what.get("type"))
     elif on == "line":

@@ -1,6 +1,6 @@
 /** Draws one output. Nothing here or below needs JupyterLab: only `lab/` does. */
-import { adviceList, firstAdvice } from './panels/advice';
-import type { Context, Destination, PanelView } from './core/context';
+import { adviceList, firstAdvice, type Ways } from './panels/advice';
+import { type Context, type Destination, linkStatus, type PanelView } from './core/context';
 import { button, element, fill, prose } from './core/dom';
 import { hasFocus } from './keyboard/focus';
 import { flameView } from './panels/flame';
@@ -12,6 +12,7 @@ import { operatorsView } from './panels/operators';
 import { overviewNodes } from './panels/overview';
 import { type Finding, NEWEST_VERSION, type Panel, type Payload } from './core/payload';
 import { plotView } from './panels/plot';
+import { RankCards } from './panels/ranks';
 import { savedSides, type Side } from './core/saved-calls';
 import { tableNodes } from './core/table';
 import { timeView } from './timeline/panel';
@@ -33,6 +34,7 @@ export class Card {
   private readonly links = new Map<string | null, Link>();
   private readonly viewports = new Map<string, Viewport>();
   private readonly tabs: Tab[] = [];
+  private rankCards?: RankCards;
   private sides?: Promise<Side[]>;
   private stopAt?: (tab: HTMLElement) => void;
 
@@ -47,14 +49,19 @@ export class Card {
     guardKeys(this.node);
     const { overview, panels, tabbed } = payload;
     for (const panel of panels) {
-      this.addTab(panel.kind, panel.title, () => this.viewOf(panel));
+      this.addTab(panel.kind, panel.title, () => this.fullestView(panel));
+    }
+    const ofJob = panels.find(panel => panel.job);
+    if (ofJob?.job) {
+      const draw = (card: Payload): Card => new Card(card, host);
+      this.rankCards = new RankCards(ofJob.job, payload.cards, this.linkOf(ofJob), draw);
     }
     this.node.append(...(overview ? overviewNodes(overview) : []));
     this.addAdvice(overview?.findings ?? []);
     if (tabbed) {
       this.node.append(this.tabList());
     }
-    this.node.append(...this.tabs.map(tab => tab.body));
+    this.node.append(...this.tabs.map(tab => tab.body), this.rankCards?.node ?? '');
     // A capture that has no timeline opens on the first tab that has something to show.
     const first = this.tabs.filter(tab => tab.kind !== 'note').slice(0, 1);
     for (const tab of tabbed ? (first.length ? first : this.tabs.slice(0, 1)) : this.tabs) {
@@ -64,6 +71,7 @@ export class Card {
 
   dispose(): void {
     this.ending.abort();
+    this.rankCards?.dispose();
     this.links.forEach(link => link.close());
   }
 
@@ -87,17 +95,23 @@ export class Card {
       return;
     }
     if (!this.payload.tabbed) {
-      this.node.append(adviceList(findings, null));
+      this.node.append(adviceList(findings));
       return;
     }
     const jump = async ({ start_ns, end_ns }: Finding): Promise<void> => {
       (await this.go('time'))?.showStretch?.(start_ns ?? 0, end_ns ?? 0);
     };
-    const onJump = this.find('time') ? jump : null;
+    const { rankCards } = this;
+    const ways: Ways = {
+      jump: this.find('time') && jump,
+      openRank: rankCards && (rank => rankCards.open(rank))
+    };
     const tab = this.addTab('advice', `Advice (${findings.length})`, () => ({
-      node: adviceList(findings, onJump)
+      node: adviceList(findings, ways)
     }));
-    this.node.append(firstAdvice(first, onJump, () => this.show(tab)));
+    const isVerdict = rankCards && this.payload.overview?.verdict.startsWith(first.title);
+    const shown = isVerdict ? { ...first, title: '' } : first;
+    this.node.append(firstAdvice(shown, ways, () => this.show(tab)));
   }
 
   private tabList(): HTMLElement {
@@ -153,18 +167,35 @@ export class Card {
     return (this.sides ??= savedSides(operators?.sides ?? []));
   }
 
-  private viewOf(panel: Panel): Promise<PanelView> | PanelView {
+  private linkOf(panel: Panel): Link {
     const name = panel.link ?? null;
-    const link = this.links.get(name) ?? new Link(name, this.host);
+    const link = this.links.get(name) ?? new Link(name, this.host, Boolean(panel.job));
     this.links.set(name, link);
+    return link;
+  }
+
+  /** An outline gives way to the whole panel, if a Jupyter kernel can make that. */
+  private async fullestView(panel: Panel): Promise<PanelView> {
+    if (!panel.is_outline) {
+      return this.viewOf(panel);
+    }
+    const link = this.linkOf(panel);
+    const status = linkStatus(link, '');
+    const body = this.tabs[this.payload.panels.indexOf(panel)]?.body;
+    body?.append(element('div', 'asc-empty', 'Reading the ranks… ', status));
+    return this.viewOf((await link.ask<{ panel: Panel }>('timeline'))?.panel ?? panel);
+  }
+
+  private viewOf(panel: Panel): Promise<PanelView> | PanelView {
     const context: Context = {
       signal: this.ending.signal,
       host: this.host,
-      link,
+      link: this.linkOf(panel),
       viewports: this.viewports,
       savedCalls: () => this.savedCalls(),
       has: destination => Boolean(this.find(destination)),
-      go: destination => this.go(destination)
+      go: destination => this.go(destination),
+      openRank: rank => void this.rankCards?.open(rank)
     };
     switch (panel.kind) {
       case 'time':

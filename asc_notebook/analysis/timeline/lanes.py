@@ -54,13 +54,23 @@ class Lane:
 
 
 class Lanes:
-    """A profile's spans in rows. No span of a row contains another, so starts and ends ascend."""
+    """Spans in rows. No span of a row contains another, so starts and ends ascend.
 
-    def __init__(self, data: ProfileData) -> None:
-        self.spans = spans = drawn_spans(data)
+    `layout` is what `_lanes_of` returns, for spans that are not one profile's. With `host_rows`,
+    a host thread shows that many levels at first.
+    """
+
+    def __init__(
+        self,
+        source: ProfileData | pd.DataFrame,
+        layout: tuple[Integers, pd.DataFrame] | None = None,
+        host_rows: int | None = None,
+    ) -> None:
+        self.spans = spans = drawn_spans(source) if isinstance(source, ProfileData) else source
+        self.host_rows = host_rows
         start, end = bounds(spans)
         end = np.maximum(start, end)
-        lane, facts = _lanes_of(spans, start)
+        lane, facts = layout or _lanes_of(spans, start)
         depth = depths(Nesting(lane, start, end).parent)
         row_counts = np.zeros(len(facts), dtype="int64")
         np.maximum.at(row_counts, lane, depth + 1)

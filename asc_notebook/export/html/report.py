@@ -1,7 +1,7 @@
 """A profile as an HTML report: the notebook's card, with the detail that a file has room for."""
 
 from collections.abc import Collection
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from asc_notebook.common.messages import tr
 from asc_notebook.export.html.page import write_page
@@ -19,9 +19,16 @@ _DETAIL = 20
 
 def write_report(data: ProfileData, file: BinaryIO, without: Collection[str] = ()) -> None:
     """`without` has the ids of tabs to leave out, as in `card.TABS`."""
+    write_page(*report_payload(data, _DETAIL, without), file)
+
+
+def report_payload(
+    data: ProfileData, detail: float, without: Collection[str] = ()
+) -> tuple[dict[str, Any], str]:
+    """Return the card, and the text for a browser without scripts."""
     indexes, content = Indexes(data), bounded(advised_overview(data))
     if data.info.get("redacted"):
         text = tr("Home folders, user and host names and source text were left out of this report.")
         content.notices.append(Notice("info", text))
     wanted = {name: tab for name, tab in TABS.items() if name not in without}
-    write_page(card_payload(indexes, content, wanted, _DETAIL), overview_text(content), file)
+    return card_payload(indexes, content, wanted, detail), overview_text(content)

@@ -1,48 +1,31 @@
-"""A cluster in a cell: its advice, and each rank's split of a step as a heat map."""
+"""Each rank's split of a step, as a heat map."""
 
 import math
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from bokeh.models import FixedTicker, HoverTool, UIElement
 
 from asc_notebook.analysis.cluster import rank_means
-from asc_notebook.analysis.cluster.rules import advise_cluster
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import format_share, format_us
-from asc_notebook.tables.cluster import ClusterData
 from asc_notebook.views.cluster import text
+from asc_notebook.views.cluster.job import ShownJob
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.figures import new_figure
-from asc_notebook.views.core.overview import Notice, ShownFinding
 from asc_notebook.views.core.plain_text import table_text
-from asc_notebook.views.core.view import View, report_bundle
-from asc_notebook.views.profile import advice_text
+from asc_notebook.views.core.view import Panel, View, plot_panel
 
-_MOST_FINDINGS, _MOST_LABELLED, _MOST_COLUMNS = 3, 12, 1024
+_MOST_LABELLED, _MOST_COLUMNS = 12, 1024
 _ROW_PIXELS = 32
 # Smaller differences, as a share of the step, do not reach the hottest colour.
 _LEAST_HOT = 0.05
 
 
-def cluster_bundle(data: ClusterData) -> dict[str, Any]:
-    advice = advise_cluster(data)
-    notices = text.notices(data)
-    notices += [Notice("info", note) for note in advice_text.unchecked_notes(advice)]
-    findings = advice_text.findings(advice)[:_MOST_FINDINGS]
-    if findings:
-        # The first finding's title is already shown as the verdict.
-        findings[0].title = ""
-    if more := len(advice) - len(findings):
-        note = tr("{count:,} more in `advice()`.").format(count=more)
-        findings.append(ShownFinding("", "", note, ""))
-    parts = heat_map_view(data), text.collectives_table(data), text.links_table(data)
-    return report_bundle(text.heading(data), text.verdict(data, advice), notices, parts, findings)
-
-
-def heat_map_view(data: ClusterData) -> View:
+def heat_map_view(job: ShownJob, link: str | None) -> View:
+    """`link` is the name under which the Jupyter kernel opens a rank, if it does."""
+    data = job.data
     means = rank_means(data)
     parts = means[list(text.PARTS)].dropna(axis=1, how="all")
     if parts.empty:
@@ -61,8 +44,14 @@ def heat_map_view(data: ClusterData) -> View:
         first_rank = parts.index[np.arange(len(parts)) // merged * merged]
         parts = parts.groupby(first_rank).max()
     build = partial(_figure, parts, step_us)
+
+    def describe(_: float) -> Panel:
+        # Each unit of the horizontal axis stands for one of these ranks.
+        opening = {"link": link, "job": job.described(), "ranks": parts.index.tolist()}
+        return plot_panel(build()) | opening
+
     ranks = table_text(text.ranks_table(data))
-    return View(tr("Step by rank"), note, build, heading=text.heading(data), _text=ranks)
+    return View(tr("Step by rank"), note, build, describe, None, text.heading(data), ranks)
 
 
 def _figure(parts: pd.DataFrame, step_us: float) -> UIElement:

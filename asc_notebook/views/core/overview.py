@@ -61,6 +61,8 @@ class ShownFinding(msgspec.Struct):
     fix: str
     start_ns: int | None = None
     end_ns: int | None = None
+    # The loaded ranks that a cluster's finding is about.
+    ranks: list[int] = []
 
     @property
     def headline(self) -> str:

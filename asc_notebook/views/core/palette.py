@@ -9,6 +9,8 @@ from asc_notebook.analysis.profile.time_use import Use
 COMPUTE, COMMUNICATION, IDLE, MERGED = "#4c9be8", "#f0954a", "#b9bfc7", "#8593a6"
 FAINT, ON_BARS, SCOPE = "#6b7480", "#1b1f24", "#cfd6df"
 GREEN, PURPLE = "#2fa98f", "#9a72dd"
+# The mark of a rank that came late, and how far white covers the share of a bar that is waiting.
+LATE, WAITING_ALPHA = "#e53935", 0.6
 SPLIT = {
     Use.COMPUTE: COMPUTE,
     Use.EXCHANGE: "#f6c08f",
@@ -48,7 +50,7 @@ _FIXED = {
 
 @lru_cache(8192)
 def color_of(name: str) -> str:
-    if name.startswith(("hcom_", "nccl")):
+    if name.startswith(("hcom_", "nccl", "gloo:")):
         return COMMUNICATION
     # Calls of one kernel differ only in a trailing counter. Its name ends in its type, as in
     # `aclnnMm_MatMulCommon_MatMulV2`, and both should have one colour.

@@ -74,7 +74,7 @@ class View:
         if self._describe:
             content = self._describe(detail)
         elif self._build:
-            content = _plot(self._build())
+            content = plot_panel(self._build())
         return {"title": self.title, "note": self.note, **content}
 
     def _picture(self) -> Image | None:
@@ -128,7 +128,7 @@ def payload_of(output: dict[str, Any]) -> dict[str, Any]:
     return embedded_payload(output["text/html"]) or output[MIME_TYPE]
 
 
-def _plot(figure: Figure) -> Panel:
+def plot_panel(figure: Figure) -> Panel:
     """The panel of a Bokeh figure. The figure loses its data, which is saved in our encoding."""
     from bokeh.embed import json_item
     from bokeh.models import ColumnDataSource
@@ -153,13 +153,28 @@ def report_bundle(
     notices: Sequence[Notice] = (),
     parts: Sequence[TextTable | View] = (),
     findings: Sequence[ShownFinding] = (),
+    describe: Callable[[float], dict[str, Any]] | None = None,
 ) -> dict[str, Any]:
     """What `_repr_mimebundle_` returns. The parts stand below the findings, in order.
 
     A plot is `View(title, note, build)`, where `build` makes a figure from `figures.new_figure`.
+    `describe` gives the payload at a level of detail, if that is not to be these same parts.
     """
     content = bounded(Overview(heading, verdict, list(notices), findings=list(findings)))
     parts = [bounded_table(part) if isinstance(part, TextTable) else part for part in parts]
+
+    def in_order(detail: float) -> dict[str, Any]:
+        return payload(content, [panel_of(part, detail) for part in parts])
+
+    still = still_html(content, [p if isinstance(p, TextTable) else p._still() for p in parts])
+    return bundle(describe or in_order, still, parts_text(content, parts))
+
+
+def panel_of(part: TextTable | View, detail: float) -> Panel:
+    return table_panel(part, detail) if isinstance(part, TextTable) else part._panel(detail)
+
+
+def parts_text(content: Overview, parts: Sequence[TextTable | View]) -> str:
     top = msgspec.structs.replace(content, findings=[])
     texts = [overview_text(top), *map(finding_text, content.findings)]
     for part in parts:
@@ -167,15 +182,7 @@ def report_bundle(
             texts.append(table_text(part))
         else:
             texts += [part._text or repr(part)] if part.note or len(parts) == 1 else []
-
-    def describe(detail: float) -> dict[str, Any]:
-        panels = [
-            table_panel(p, detail) if isinstance(p, TextTable) else p._panel(detail) for p in parts
-        ]
-        return payload(content, panels)
-
-    still = still_html(content, [p if isinstance(p, TextTable) else p._still() for p in parts])
-    return bundle(describe, still, "\n\n".join(filter(None, texts)))
+    return "\n\n".join(filter(None, texts))
 
 
 def bounded(content: Overview) -> Overview:

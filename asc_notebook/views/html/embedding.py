@@ -31,7 +31,7 @@ _WITHOUT_BOKEH = {"note", "table"}
 def script_for(payload: dict[str, Any]) -> str:
     """The code that draws this payload when `ascNotebook.show(element, payload)` is called."""
     needs_bokeh = any(panel["kind"] not in _WITHOUT_BOKEH for panel in payload["panels"])
-    return built("card.js" if needs_bokeh else "tables.js")
+    return built("card.js" if needs_bokeh or payload.get("cards") else "tables.js")
 
 
 def with_card(still: str, payload: dict[str, Any]) -> str:

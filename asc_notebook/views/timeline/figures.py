@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from bokeh.layouts import column
 from bokeh.models import FixedTicker, HoverTool, PanTool, Range1d, UIElement, WheelZoomTool
 from bokeh.plotting import figure
@@ -13,14 +14,15 @@ from asc_notebook.common.units import counted, format_moment, format_ns
 from asc_notebook.views.core import figures, palette
 from asc_notebook.views.profile.indexes import Indexes
 from asc_notebook.views.timeline import window_tables
-from asc_notebook.views.timeline.panel import first_bars, open_rows
+from asc_notebook.views.timeline.panel import MOST_STILL_ROWS, first_bars, first_joins, open_rows
 
-_ROW_PX, _MOST_ROWS, _CURVE_BINS = 17, 120, 2000
+_ROW_PX, _CURVE_BINS = 17, 2000
 
 
-def timeline_figure(indexes: Indexes) -> figure:
+def timeline_figure(indexes: Indexes, joins: dict[str, Any] | None = None) -> figure:
+    """`joins` has the parts of collectives, where the lanes are those of several ranks."""
     lanes = indexes.lanes
-    rows = open_rows(lanes)[:_MOST_ROWS]
+    rows = open_rows(lanes)[:MOST_STILL_ROWS]
     bars = first_bars(indexes, rows)
     margin = np.where(bars["count"] > 1, 0.2, 0.06)
     source = {
@@ -46,6 +48,8 @@ def timeline_figure(indexes: Indexes) -> figure:
     quads.data_source.name = "bars"
     tooltips = [(tr("Name"), "@name"), (tr("Time"), "@duration"), (tr("Start"), "@start")]
     plot.add_tools(HoverTool(renderers=[quads], tooltips=tooltips, visible=False))
+    if joins:
+        _draw_joins(plot, first_joins(joins, rows))
     figures.label_bars(plot, quads)
     labels = {
         rows.index(lane.first_row) + 0.5: figures.as_text(f"{lane.group} · {lane.name}"[:60])
@@ -56,6 +60,28 @@ def timeline_figure(indexes: Indexes) -> figure:
     plot.yaxis.major_label_overrides = labels
     plot.ygrid.ticker = FixedTicker(ticks=[tick - 0.5 for tick in labels])
     return plot
+
+
+def _draw_joins(plot: figure, parts: pd.DataFrame) -> None:
+    def source(rows: pd.DataFrame, **columns: pd.Series) -> dict[str, Any]:
+        numbers = {name: values[rows.index].to_numpy("float64") for name, values in columns.items()}
+        return numbers | {"text": rows.text.tolist()}
+
+    left, middle = parts.left, parts.place + 0.5
+    edges = {"left": left, "top": middle - 0.44, "bottom": middle + 0.44}
+    # It is the whole part that tells of its wait, not only the pale share.
+    whole = plot.quad(source=source(parts, **edges, right=left + parts.width), alpha=0)
+    waits = source(parts, **edges, right=left + parts.waiting)
+    plot.quad(source=waits, color="white", alpha=palette.WAITING_ALPHA, line_color=None)
+    ends = {"x0": parts.from_x, "y0": parts.from_place + 0.5, "x1": parts.x, "y1": middle}
+    lines = plot.segment(source=source(parts.dropna(subset="from_x"), **ends), line_width=1)
+    figures.inked(lines.glyph, "line_color")
+    marks = source(parts[parts.is_late > 0], x=left, y=middle)
+    late = plot.scatter(source=marks, marker="diamond", size=11, color=palette.LATE)
+    lines.data_source.name, late.data_source.name = "joins", "late"
+    plot.add_tools(
+        HoverTool(renderers=[whole], tooltips="@text", attachment="below", visible=False)
+    )
 
 
 def curves_figure(indexes: Indexes, title: str, tracks: list[Track]) -> UIElement:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from asc_notebook.algorithms.forest import Integers
 from asc_notebook.analysis.timeline import lanes as kinds
@@ -17,7 +18,7 @@ from asc_notebook.views.core.view import Panel
 from asc_notebook.views.profile.indexes import Indexes
 from asc_notebook.views.timeline import window_tables
 
-SNAPSHOT_BARS = 5000
+SNAPSHOT_BARS, MOST_STILL_ROWS = 5000, 120
 _FOLDED_BARS, _FOLDED_ROWS = 2500, 300
 # Lanes of these kinds start folded, unless there are no others.
 _CLOSED = (kinds.FRAMES, kinds.TRANSFERS, kinds.OTHER)
@@ -34,7 +35,7 @@ def _rows_at_first(lanes: Lanes) -> dict[Lane, int]:
     depth = room = _HOST_ROWS if has_device else _HOST_ROWS_ALONE
     while depth > 2 and sum(min(count, depth) for count in on_host) > room:
         depth -= 1
-    limits = {kinds.SCOPES: 8, kinds.OPERATORS: depth, kinds.FRAMES: 64}
+    limits = {kinds.SCOPES: 8, kinds.OPERATORS: lanes.host_rows or depth, kinds.FRAMES: 64}
     return {
         lane: min(lane.row_count, limits.get(lane.kind, 1 if lane.is_auxiliary else 3))
         for lane in lanes.lanes
@@ -62,6 +63,18 @@ def first_bars(indexes: Indexes, rows: list[int]) -> dict[str, Any]:
         "place": np.searchsorted(rows, table["row"]),
         "alpha": np.where(bars.count > 1, (0.3 + 0.7 * density).clip(max=1).round(1), 1),
     }
+
+
+def first_joins(joins: dict[str, Any], rows: list[int]) -> pd.DataFrame:
+    """The collectives' parts on a still timeline, with a `place` as in `first_bars`.
+
+    The line through a part comes down from `from_x` and `from_place`, if there is one above it.
+    """
+    parts = pd.DataFrame(joins)
+    parts = parts[parts.row.isin(rows)]
+    parts = parts.assign(place=np.searchsorted(rows, parts.row), x=parts.left + parts.lead)
+    above = parts.groupby("collective")[["x", "place"]].shift()
+    return parts.assign(from_x=above.x, from_place=above.place)
 
 
 def _is_open(lanes: Lanes, lane: Lane) -> bool:
@@ -108,7 +121,8 @@ def _lane_groups(lanes: Lanes) -> list[dict[str, Any]]:
         rows = {"row": lane.first_row, "rows": lane.row_count, "shown": shown}
         members = groups.setdefault(lane.group, {**group, "lanes": [], "tracks": []})["lanes"]
         scope = {"is_scope": True} if lane.is_scope else {}
-        scope |= {"is_numbered": True} if lane.group == LAYERS_GROUP else {}
+        is_layers = lane.group == LAYERS_GROUP or lane.kind == kinds.LAYERS
+        scope |= {"is_numbered": True} if is_layers else {}
         members.append({"name": clipped(lane.name, 60), **rows, **scope})
     return list(groups.values())
 

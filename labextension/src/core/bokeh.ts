@@ -43,6 +43,7 @@ export {
 } from '@bokeh/bokehjs/build/js/lib/embed';
 export type { Text } from '@bokeh/bokehjs/build/js/lib/models/glyphs';
 export type { Glyph } from '@bokeh/bokehjs/build/js/lib/models/glyphs/glyph';
+export type { PlotView } from '@bokeh/bokehjs/build/js/lib/models/plots/plot_canvas';
 export type { ColumnDataSource, Plot };
 
 export const models = {

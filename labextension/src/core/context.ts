@@ -26,6 +26,8 @@ export interface Context {
   savedCalls(): Promise<Side[]>;
   has(destination: Destination): boolean;
   go(destination: Destination): Promise<PanelView | undefined>;
+  /** Shows a rank's own card, if this card is about a job. */
+  openRank(rank: number): void;
 }
 
 /** What stands in for the Jupyter kernel where a card can never ask one. */
@@ -35,7 +37,7 @@ export const EXTENSION = 'run the cell in JupyterLab with the asc-notebook exten
 
 /** How to get what only a Jupyter kernel can give. A purpose follows it. */
 export function remedy(link: Link, instead = SELECT): string {
-  return link.hasHost ? 'run the cell again' : instead;
+  return link.hasHost ? 'run the cell again' : link.isOfJob ? EXTENSION : instead;
 }
 
 /** Says when the Jupyter kernel is slow, absent or failing; `without` is what its absence costs. */

@@ -62,7 +62,9 @@ export class Link {
 
   constructor(
     private readonly name: string | null,
-    private readonly host: Host | null
+    private readonly host: Host | null,
+    /** A job has no drill-down, and no `select`. */
+    readonly isOfJob = false
   ) {}
 
   /** In a report, or a front end without our extension, no Jupyter kernel will ever answer. */
@@ -93,7 +95,9 @@ export class Link {
   async point(focus: Focus): Promise<void> {
     this.focus = focus;
     this.tell('focus');
-    await this.ask('focus', focus);
+    if (!this.isOfJob) {
+      await this.ask('focus', focus);
+    }
   }
 
   listen(listener: (event: LinkEvent) => void): void {

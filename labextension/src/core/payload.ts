@@ -12,6 +12,15 @@ export interface Payload {
   /** Whether the panels are tabs, or stand below one another. */
   tabbed: boolean;
   panels: Panel[];
+  /** In a cluster's report: the cards of some ranks, by their numbers. */
+  cards?: Record<string, Payload>;
+}
+
+/** The job that a panel is about. Its `link` can open any of the loaded `ranks`. */
+export interface Job {
+  ranks: number[];
+  /** Those that are most worth a look. */
+  notable: number[];
 }
 
 export interface Overview {
@@ -37,6 +46,8 @@ export interface Finding {
   fix: string;
   start_ns: number | null;
   end_ns: number | null;
+  /** The loaded ranks that a cluster's finding is about. */
+  ranks?: number[];
 }
 
 /**
@@ -55,6 +66,9 @@ interface Titled {
   note: string;
   /** The name under which the kernel that made the output can say more. */
   link?: string | null;
+  job?: Job;
+  /** Whether the kernel has a fuller panel, which takes too long to make for every output. */
+  is_outline?: boolean;
 }
 
 export interface NotePanel extends Titled {
@@ -85,6 +99,8 @@ export interface PlotPanel extends Titled {
   figure: string;
   /** Columns by the name of the figure's data source. */
   sources: Record<string, SavedTable>;
+  /** The rank that each unit of the horizontal axis stands for. */
+  ranks?: number[];
 }
 
 export interface Lane {
@@ -110,6 +126,8 @@ export interface Group {
   open: boolean;
   lanes: Lane[];
   tracks: Track[];
+  /** Whose lanes they are, on the timeline of a job. */
+  rank?: number;
 }
 
 export interface TimePanel extends Titled {

@@ -9,7 +9,7 @@ interface Place {
 }
 
 /** In a shadow root, the document only knows that the host has the focus. */
-function focusedNear(node: Node): Element | null {
+export function focusedNear(node: Node): Element | null {
   return (node.getRootNode() as Partial<DocumentOrShadowRoot>).activeElement ?? null;
 }
 

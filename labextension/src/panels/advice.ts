@@ -1,36 +1,47 @@
 import { button, element, prose } from '../core/dom';
 import type { Finding } from '../core/payload';
+import { rankButton } from './ranks';
 
-type Jump = ((finding: Finding) => unknown) | null;
+/** Where a finding can lead. */
+export interface Ways {
+  jump?: (finding: Finding) => unknown;
+  openRank?: (rank: number) => unknown;
+}
 
-function headline(finding: Finding, jump: Jump): HTMLElement {
+const RANKS_OFFERED = 3;
+
+function headline(finding: Finding, { jump, openRank }: Ways): HTMLElement {
+  const ranks = finding.ranks?.slice(0, RANKS_OFFERED) ?? [];
   const hasTimes = finding.start_ns !== null && finding.end_ns !== null;
   return element(
     'div',
     'asc-advice-head',
     finding.title && element('b', '', finding.title),
     finding.saving && element('span', 'asc-saving', finding.saving),
-    jump && hasTimes && button('asc-action', 'Show in timeline', () => jump(finding))
+    jump && hasTimes && button('asc-action', 'Show in timeline', () => jump(finding)),
+    ...ranks.map(rank => openRank && rankButton(rank, openRank))
   );
 }
 
-export function firstAdvice(finding: Finding, jump: Jump, showAll: () => unknown): HTMLElement {
-  const head = headline(finding, jump);
-  head.append(button('asc-action', 'Evidence and more advice', showAll));
+/** A job has no split of the step to show, which leaves room for the evidence. */
+export function firstAdvice(finding: Finding, ways: Ways, showAll: () => unknown): HTMLElement {
+  const [head, isOfJob] = [headline(finding, ways), Boolean(ways.openRank)];
+  head.append(button('asc-action', isOfJob ? 'All advice' : 'Evidence and more advice', showAll));
   return element(
     'div',
     'asc-advice asc-advice-first',
     head,
+    isOfJob && element('div', 'asc-faint', ...prose(finding.evidence)),
     element('div', '', ...prose(finding.fix))
   );
 }
 
-export function adviceList(findings: Finding[], jump: Jump): HTMLElement {
+export function adviceList(findings: Finding[], ways: Ways = {}): HTMLElement {
   const entry = (finding: Finding): HTMLElement =>
     element(
       'div',
       'asc-advice',
-      headline(finding, jump),
+      headline(finding, ways),
       element('div', 'asc-faint', ...prose(finding.evidence)),
       element('div', '', ...prose(finding.fix))
     );

@@ -1,23 +1,25 @@
 /** Any Bokeh figure that the kernel described. */
-import type { BokehDocument, JsonItem } from '../core/bokeh';
+import type { BokehDocument, JsonItem, PlotView } from '../core/bokeh';
 import { savedTables } from '../core/columns';
 import type { Context, PanelView } from '../core/context';
 import { element, note } from '../core/dom';
 import { onThemeChange, whenVisible } from '../core/page';
 import type { PlotPanel } from '../core/payload';
+import { chooseRanks } from './rank-columns';
 
-export function plotView(panel: PlotPanel, { signal }: Context): PanelView {
+export function plotView(panel: PlotPanel, context: Context): PanelView {
   const target = element('div', 'asc-plot');
-  const remark = note(panel.note);
-  whenVisible(target, signal, () => {
-    draw(panel, target, signal).catch((error: unknown) => {
+  const remark = note(panel.note, panel.ranks && ' Click a rank for its card.');
+  whenVisible(target, context.signal, () => {
+    draw(panel, target, context).catch((error: unknown) => {
       remark.textContent = `${panel.title} could not be drawn: ${String(error)}`;
     });
   });
   return { node: element('div', '', element('div', 'asc-title', panel.title), target, remark) };
 }
 
-async function draw(panel: PlotPanel, target: HTMLElement, signal: AbortSignal): Promise<void> {
+async function draw(panel: PlotPanel, target: HTMLElement, context: Context): Promise<void> {
+  const { signal } = context;
   const [{ embed }, tables] = await Promise.all([
     import('../core/bokeh'),
     savedTables(panel.sources)
@@ -43,6 +45,9 @@ async function draw(panel: PlotPanel, target: HTMLElement, signal: AbortSignal):
     if (table.length) {
       bokehDocument.get_model_by_name(name)?.setv({ data: table.columns });
     }
+  }
+  if (panel.ranks) {
+    chooseRanks(target, views.roots[0] as PlotView, panel.ranks, rank => context.openRank(rank));
   }
   target.dataset.drawn = 'true';
 }

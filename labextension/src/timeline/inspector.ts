@@ -2,6 +2,7 @@
 import { button, type Child, element, meter, swatch, titled } from '../core/dom';
 import type { Rank } from '../core/payload';
 import { counted, formatNs } from '../core/units';
+import type { Part } from './joins';
 import type { Spot } from './store';
 
 /** See asc_notebook/views/profile/details.py. */
@@ -111,6 +112,23 @@ export function spanNodes(
   ];
 }
 
+/** Who waited for whom in a collective, with a way to each of its other parts. */
+export function joinNodes(
+  spot: Spot,
+  parts: Part[],
+  rankOf: (row: number) => number | undefined,
+  goToSpan: (spot: Spot) => void
+): Child[] {
+  const other = ({ span, row, left, right, isLate }: Part): HTMLElement => {
+    const text = `Rank ${rankOf(row)}: ${formatNs(right - left)}${isLate ? ', came late' : ''}`;
+    return button('asc-action asc-jump', text, () => goToSpan({ ...spot, span, row, left, right }));
+  };
+  return [
+    section('Who waited', parts.find(({ span }) => span === spot.span)?.text),
+    section('Its other parts', ...parts.filter(({ span }) => span !== spot.span).map(other))
+  ];
+}
+
 /** A row of a ranking. It is a button if there is something to open. */
 export function rankNode(
   { name, color, calls, time, share }: Rank,
@@ -126,17 +144,20 @@ export function rankNode(
   return node;
 }
 
+/** Without `choose`, as for the ranks of a job, the rows lead nowhere. */
 export function stretchNodes(
   report: StretchReport,
   isStep: boolean,
-  choose: (type: string, onHost: boolean) => void
+  choose: ((type: string, onHost: boolean) => void) | null
 ): Child[] {
   return report.rankings.map(({ title, on_host, rows, more, lacking }) => {
     const entries = rows.map(row =>
-      titled(
-        rankNode(row, () => choose(row.name, on_host)),
-        `${row.name}: go to its longest call`
-      )
+      choose
+        ? titled(
+            rankNode(row, () => choose(row.name, on_host)),
+            `${row.name}: go to its longest call`
+          )
+        : titled(rankNode(row), row.name)
     );
     const rest = rows.length
       ? more > 0 && `and ${more} more`
@@ -144,7 +165,7 @@ export function stretchNodes(
     const whose = isStep
       ? "These are the step's own kernels, wherever they ran."
       : 'These ran in this stretch, whenever they were launched.';
-    const remarks = [rest, !on_host && rows.length > 0 && whose];
+    const remarks = [rest, choose && !on_host && rows.length > 0 && whose];
     return section(
       title,
       ...entries,

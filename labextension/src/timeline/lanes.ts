@@ -47,6 +47,10 @@ export class Lanes {
     return this.holding(row)[1];
   }
 
+  rankOf(row: number): number | undefined {
+    return this.holding(row)[0]?.rank;
+  }
+
   rowAt(y: number): number | undefined {
     return [...this.rows].find(([, top]) => top <= y && y < top + ROW_PX)?.[0];
   }

@@ -5,6 +5,7 @@ import type { Track } from '../core/payload';
 import { ACCENT, GREY, type Picture } from '../core/picture';
 import { contains } from '../core/search';
 import { counted, formatMoment, formatNs, formatShare, formatValue } from '../core/units';
+import { paintJoin, type Placing } from './joins';
 import { type Band, type Lanes, ROW_PX } from './lanes';
 import { stepsInView, ticksOf } from './ruler';
 import type { Layer, Spot, Store } from './store';
@@ -70,6 +71,7 @@ export class Painter {
     for (const band of this.inSight(lanes.tracks)) {
       this.paintTrack(picture, band.track, { ...band, top: band.top - scroll });
     }
+    this.paintJoins(picture);
     this.paintMarks(picture);
   }
 
@@ -101,10 +103,15 @@ export class Painter {
   explain(at: Point): Child[] | null {
     const hit = this.hit(at);
     if (hit) {
-      const { name, left, right } = hit.layer.spot(hit.bar);
+      const { span, name, left, right } = hit.layer.spot(hit.bar);
       const count = hit.layer.bars.number('count', hit.bar);
       if (count === 1) {
-        return [element('b', '', name), formatNs(right - left)];
+        const part = this.store.joinedWith(span)?.find(other => other.span === span);
+        return [
+          element('b', '', name),
+          formatNs(right - left),
+          part && element('div', '', part.text)
+        ];
       }
       const busy = formatShare(1 - hit.layer.bars.number('idle', hit.bar) / (right - left || 1));
       const title = `${counted(count, 'span', 'spans')}, merged${name ? `; mostly ${name}` : ''}`;
@@ -238,6 +245,17 @@ export class Painter {
     const [layer] = this.store.pieces('curves', curve).find(([, [, end]]) => ns <= end) ?? [];
     const begun = layer?.byCurve.get(curve)?.filter(point => layer.curves.number('x', point) <= ns);
     return layer?.curves.number('y', begun?.at(-1) ?? -1) ?? NaN;
+  }
+
+  private paintJoins(picture: Picture): void {
+    const placing: Placing = {
+      x: ns => clamp(this.x(ns), -FAR_PX, FAR_PX),
+      y: row => (this.lanes.rows.has(row) ? this.y(row) : undefined)
+    };
+    for (const parts of this.store.joins()) {
+      const isChosen = parts.some(({ span }) => span === this.marks.selected?.span);
+      paintJoin(picture, parts, placing, isChosen);
+    }
   }
 
   private paintMarks(picture: Picture): void {

@@ -64,14 +64,7 @@ class TimeView implements PanelView {
       this.selection.stretch([left, right], `Step ${step}`, true)
     );
     this.scene = new Scene(signal, this.compose.bind(this), at => this.painter.explain(at));
-    this.selection = new Selection(
-      context,
-      viewport,
-      this.lanes,
-      this.store.snapshot,
-      this.marks,
-      redraw
-    );
+    this.selection = new Selection(context, viewport, this.lanes, this.store, this.marks, redraw);
     this.finder = panel.spans
       ? new Finder(link, viewport, this.store, this.marks, this.selection, redraw)
       : null;

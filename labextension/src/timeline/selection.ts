@@ -4,11 +4,18 @@ import { button, type Child, element, fill, swatch, tool } from '../core/dom';
 import type { Focus } from '../core/link';
 import { callAt, type Side } from '../core/saved-calls';
 import { formatMoment, formatNs } from '../core/units';
-import { spanNodes, type SpanReport, stretchNodes, type StretchReport } from './inspector';
+import { rankButton } from '../panels/ranks';
+import {
+  joinNodes,
+  spanNodes,
+  type SpanReport,
+  stretchNodes,
+  type StretchReport
+} from './inspector';
 import type { Lanes } from './lanes';
 import type { Marks } from './painter';
 import { savedSpan, savedStretch, spotOf } from './saved-reports';
-import type { Layer, Spot } from './store';
+import type { Spot, Store } from './store';
 import type { Stretch, Viewport } from './viewport';
 
 // On a small screen the pane would open out of sight. The style sheet keeps this much in view.
@@ -44,7 +51,7 @@ export class Selection {
     private readonly context: Context,
     private readonly viewport: Viewport,
     private readonly lanes: Lanes,
-    private readonly snapshot: Layer,
+    private readonly store: Store,
     private readonly marks: Marks,
     private readonly redraw: () => void
   ) {}
@@ -75,7 +82,7 @@ export class Selection {
       (known &&
         savedSpan(
           known,
-          this.snapshot,
+          this.store.snapshot,
           this.lanes,
           await context.savedCalls(),
           remedy(link, EXPLORE)
@@ -102,14 +109,18 @@ export class Selection {
       void context.go('lines').then(view => view?.showLine?.(file, line));
     };
     const focus: Focus = { on: 'span', span: id };
+    const follow = (other: Spot): void => void this.span(other, 'followed');
+    const rankOf = (row: number): number | undefined => this.lanes.rankOf(row);
+    const rank = rankOf(spot.row);
+    const [facts, ...others] = spanNodes(report, follow, context.has('lines') ? goToLine : null);
     this.show(
-      [swatch(spot.color), element('b', '', report.details.title)],
+      [
+        swatch(spot.color),
+        element('b', '', report.details.title),
+        rank !== undefined && rankButton(rank, () => context.openRank(rank))
+      ],
       report.is_call && focus,
-      spanNodes(
-        report,
-        other => void this.span(other, 'followed'),
-        context.has('lines') ? goToLine : null
-      )
+      [facts, ...joinNodes(spot, this.store.joinedWith(id) ?? [], rankOf, follow), ...others]
     );
     if (report.is_call && how !== 'revealed') {
       void setFocus(context, focus);
@@ -167,7 +178,7 @@ export class Selection {
     this.show(
       [title, element('span', 'asc-faint', facts.join(' · '))],
       report.rankings.length > 0 && focus,
-      report.rankings.length ? stretchNodes(report, isStep, choose) : [absent]
+      report.rankings.length ? stretchNodes(report, isStep, link.isOfJob ? null : choose) : [absent]
     );
     void setFocus(this.context, focus);
   }

@@ -1,6 +1,7 @@
 /** What there is to draw: the saved snapshot, and over it the kernel's latest, finer window. */
 import { Table } from '../core/columns';
 import type { Link } from '../core/link';
+import { Joins, type Part } from './joins';
 import type { Stretch } from './viewport';
 
 /** A span, or several that are merged, and where it is drawn. */
@@ -25,6 +26,7 @@ export class Layer {
   readonly bars: Table;
   readonly curves: Table;
   readonly steps: Table;
+  readonly joins: Joins;
   readonly byRow: Map<number, number[]>;
   readonly byCurve: Map<number, number[]>;
 
@@ -35,6 +37,7 @@ export class Layer {
       tables.curves ?? none,
       tables.steps ?? none
     ];
+    this.joins = new Joins(tables.joins);
     this.byRow = this.bars.grouped('row');
     this.byCurve = this.curves.grouped('curve');
   }
@@ -109,6 +112,18 @@ export class Store {
       [this.detail.layer, [start, end]],
       [this.snapshot, [end, Infinity]]
     ];
+  }
+
+  /** The parts of each collective that is known, whether from the snapshot or the kernel. */
+  joins(): Part[][] {
+    const saved = this.snapshot.joins;
+    const fresh = this.detail?.layer.joins.all ?? [];
+    return [...saved.all, ...fresh.filter(([first]) => !first || !saved.around(first.span))];
+  }
+
+  /** All parts of the collective that a span is one of. */
+  joinedWith(span: number): Part[] | undefined {
+    return this.snapshot.joins.around(span) ?? this.detail?.layer.joins.around(span);
   }
 
   steps(start: number, end: number): Table {

@@ -1,4 +1,4 @@
-"use strict";(self.rspackChunkasc_notebook=self.rspackChunkasc_notebook||[]).push([[700],{805(a,e,r){var t=r(601),o=r.n(t),s=r(314),i=(r.n(s))()(o());i.push([a.id,`/* The saved drill-down. */
+"use strict";(self.rspackChunkasc_notebook=self.rspackChunkasc_notebook||[]).push([[700],{805(a,e,r){var t=r(601),o=r.n(t),s=r(314),n=(r.n(s))()(o());n.push([a.id,`/* The saved drill-down. */
 .asc-calls > .asc-bar {
   flex-wrap: wrap;
 }
@@ -48,7 +48,7 @@
 .asc-section.asc-lacking {
   flex-basis: 100%;
 }
-`,""]),r.d(e,{},{A:i})},898(a,e,r){var t=r(601),o=r.n(t),s=r(314),i=(r.n(s))()(o());i.push([a.id,`/* The fallbacks serve VS Code, and then any other page. */
+`,""]),r.d(e,{},{A:n})},898(a,e,r){var t=r(601),o=r.n(t),s=r(314),n=(r.n(s))()(o());n.push([a.id,`/* The fallbacks serve VS Code, and then any other page. */
 .asc-card {
   --asc-ink: var(--jp-ui-font-color1, var(--vscode-editor-foreground, #1b1f24));
   --asc-faint: var(--jp-ui-font-color2, var(--vscode-descriptionForeground, #616a75));
@@ -245,6 +245,26 @@
   margin-top: 10px;
 }
 
+/* A tab is named already. */
+[role='tabpanel']:is(.asc-panel-table, .asc-panel-plot) > div > .asc-title {
+  display: none;
+}
+
+.asc-rank-chooser {
+  flex-wrap: wrap;
+  gap: 4px;
+  margin: 8px 0 0;
+}
+
+.asc-rank-card:not(:empty) {
+  margin-top: 10px;
+  scroll-margin: 8px;
+}
+
+.asc-rank-columns {
+  position: relative;
+}
+
 .asc-title {
   margin-bottom: 2px;
   font-weight: 600;
@@ -335,7 +355,7 @@
   border-radius: 2px;
   background: #4c9be8;
 }
-`,""]),r.d(e,{},{A:i})},462(a,e,r){var t=r(601),o=r.n(t),s=r(314),i=(r.n(s))()(o());i.push([a.id,`/* The frame says that keys go to the card, and not to the notebook. */
+`,""]),r.d(e,{},{A:n})},462(a,e,r){var t=r(601),o=r.n(t),s=r(314),n=(r.n(s))()(o());n.push([a.id,`/* The frame says that keys go to the card, and not to the notebook. */
 .asc-card:focus-within {
   border-color: var(--asc-accent);
   box-shadow: inset 0 0 0 1px var(--asc-accent);
@@ -344,6 +364,7 @@
 /* The front ends have rules of their own about outlines, with selectors of any strength. */
 .asc-card:focus,
 .asc-card .asc-panel:focus,
+.asc-card .asc-rank-card:focus,
 .asc-card .asc-surface:focus:not(:focus-visible) {
   outline: none !important;
 }
@@ -377,8 +398,8 @@
 :focus > .asc-cursor {
   opacity: 1;
 }
-`,""]),r.d(e,{},{A:i})},646(a,e,r){var t=r(601),o=r.n(t),s=r(314),i=r.n(s),n=r(898),c=r(969),p=r(805),l=r(759),d=r(462),x=i()(o());x.i(n.A),x.i(c.A),x.i(p.A),x.i(l.A),x.i(d.A),x.push([a.id,`
-`,""]),r.d(e,{},{A:x})},969(a,e,r){var t=r(601),o=r.n(t),s=r(314),i=(r.n(s))()(o());i.push([a.id,`.asc-scroll {
+`,""]),r.d(e,{},{A:n})},646(a,e,r){var t=r(601),o=r.n(t),s=r(314),n=r.n(s),i=r(898),c=r(969),p=r(805),l=r(759),d=r(462),x=n()(o());x.i(i.A),x.i(c.A),x.i(p.A),x.i(l.A),x.i(d.A),x.push([a.id,`
+`,""]),r.d(e,{},{A:x})},969(a,e,r){var t=r(601),o=r.n(t),s=r(314),n=(r.n(s))()(o());n.push([a.id,`.asc-scroll {
   max-height: 540px;
   overflow: auto;
 }
@@ -659,7 +680,7 @@ div.asc-line:not(.asc-line-head) > .asc-code {
   background: var(--asc-wash);
   font-size: 11px;
 }
-`,""]),r.d(e,{},{A:i})},759(a,e,r){var t=r(601),o=r.n(t),s=r(314),i=(r.n(s))()(o());i.push([a.id,`.asc-time {
+`,""]),r.d(e,{},{A:n})},759(a,e,r){var t=r(601),o=r.n(t),s=r(314),n=(r.n(s))()(o());n.push([a.id,`.asc-time {
   --asc-gutter: 178px;
 }
 
@@ -961,4 +982,4 @@ button.asc-rank:hover {
   text-overflow: ellipsis;
   white-space: nowrap;
 }
-`,""]),r.d(e,{},{A:i})},314(a){a.exports=function(a){var e=[];return e.toString=function(){return this.map(function(e){var r="",t=void 0!==e[5];return e[4]&&(r+="@supports (".concat(e[4],") {")),e[2]&&(r+="@media ".concat(e[2]," {")),t&&(r+="@layer".concat(e[5].length>0?" ".concat(e[5]):""," {")),r+=a(e),t&&(r+="}"),e[2]&&(r+="}"),e[4]&&(r+="}"),r}).join("")},e.i=function(a,r,t,o,s){"string"==typeof a&&(a=[[null,a,void 0]]);var i={};if(t)for(var n=0;n<this.length;n++){var c=this[n][0];null!=c&&(i[c]=!0)}for(var p=0;p<a.length;p++){var l=[].concat(a[p]);t&&i[l[0]]||(void 0!==s&&(void 0===l[5]||(l[1]="@layer".concat(l[5].length>0?" ".concat(l[5]):""," {").concat(l[1],"}")),l[5]=s),r&&(l[2]&&(l[1]="@media ".concat(l[2]," {").concat(l[1],"}")),l[2]=r),o&&(l[4]?(l[1]="@supports (".concat(l[4],") {").concat(l[1],"}"),l[4]=o):l[4]="".concat(o)),e.push(l))}},e}},601(a){a.exports=function(a){return a[1]}},72(a){var e=[];function r(a){for(var r=-1,t=0;t<e.length;t++)if(e[t].identifier===a){r=t;break}return r}function t(a,t){for(var o={},s=[],i=0;i<a.length;i++){var n=a[i],c=t.base?n[0]+t.base:n[0],p=o[c]||0,l="".concat(c," ").concat(p);o[c]=p+1;var d=r(l),x={css:n[1],media:n[2],sourceMap:n[3],supports:n[4],layer:n[5]};if(-1!==d)e[d].references++,e[d].updater(x);else{var u=function(a,e){var r=e.domAPI(e);return r.update(a),function(e){e?(e.css!==a.css||e.media!==a.media||e.sourceMap!==a.sourceMap||e.supports!==a.supports||e.layer!==a.layer)&&r.update(a=e):r.remove()}}(x,t);t.byIndex=i,e.splice(i,0,{identifier:l,updater:u,references:1})}s.push(l)}return s}a.exports=function(a,o){var s=t(a=a||[],o=o||{});return function(a){a=a||[];for(var i=0;i<s.length;i++){var n=r(s[i]);e[n].references--}for(var c=t(a,o),p=0;p<s.length;p++){var l=r(s[p]);0===e[l].references&&(e[l].updater(),e.splice(l,1))}s=c}}},659(a){var e={};a.exports=function(a,r){var t=function(a){if(void 0===e[a]){var r=document.querySelector(a);if(window.HTMLIFrameElement&&r instanceof window.HTMLIFrameElement)try{r=r.contentDocument.head}catch(a){r=null}e[a]=r}return e[a]}(a);if(!t)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");t.appendChild(r)}},540(a){a.exports=function(a){var e=document.createElement("style");return a.setAttributes(e,a.attributes),a.insert(e,a.options),e}},56(a,e,r){a.exports=function(a){var e=r.nc;e&&a.setAttribute("nonce",e)}},825(a){a.exports=function(a){if("u"<typeof document)return{update:function(){},remove:function(){}};var e=a.insertStyleElement(a);return{update:function(r){var t,o,s;t="",r.supports&&(t+="@supports (".concat(r.supports,") {")),r.media&&(t+="@media ".concat(r.media," {")),(o=void 0!==r.layer)&&(t+="@layer".concat(r.layer.length>0?" ".concat(r.layer):""," {")),t+=r.css,o&&(t+="}"),r.media&&(t+="}"),r.supports&&(t+="}"),(s=r.sourceMap)&&"u">typeof btoa&&(t+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(s))))," */")),a.styleTagTransform(t,e,a.options)},remove:function(){var a;null===(a=e).parentNode||a.parentNode.removeChild(a)}}}},113(a){a.exports=function(a,e){if(e.styleSheet)e.styleSheet.cssText=a;else{for(;e.firstChild;)e.removeChild(e.firstChild);e.appendChild(document.createTextNode(a))}}},959(a,e,r){var t=r(72),o=r.n(t),s=r(825),i=r.n(s),n=r(659),c=r.n(n),p=r(56),l=r.n(p),d=r(540),x=r.n(d),u=r(113),h=r.n(u),f=r(646),b={};b.styleTagTransform=h(),b.setAttributes=l(),b.insert=c().bind(null,"head"),b.domAPI=i(),b.insertStyleElement=x(),o()(f.A,b),f.A&&f.A.locals&&f.A.locals}}]);
+`,""]),r.d(e,{},{A:n})},314(a){a.exports=function(a){var e=[];return e.toString=function(){return this.map(function(e){var r="",t=void 0!==e[5];return e[4]&&(r+="@supports (".concat(e[4],") {")),e[2]&&(r+="@media ".concat(e[2]," {")),t&&(r+="@layer".concat(e[5].length>0?" ".concat(e[5]):""," {")),r+=a(e),t&&(r+="}"),e[2]&&(r+="}"),e[4]&&(r+="}"),r}).join("")},e.i=function(a,r,t,o,s){"string"==typeof a&&(a=[[null,a,void 0]]);var n={};if(t)for(var i=0;i<this.length;i++){var c=this[i][0];null!=c&&(n[c]=!0)}for(var p=0;p<a.length;p++){var l=[].concat(a[p]);t&&n[l[0]]||(void 0!==s&&(void 0===l[5]||(l[1]="@layer".concat(l[5].length>0?" ".concat(l[5]):""," {").concat(l[1],"}")),l[5]=s),r&&(l[2]&&(l[1]="@media ".concat(l[2]," {").concat(l[1],"}")),l[2]=r),o&&(l[4]?(l[1]="@supports (".concat(l[4],") {").concat(l[1],"}"),l[4]=o):l[4]="".concat(o)),e.push(l))}},e}},601(a){a.exports=function(a){return a[1]}},72(a){var e=[];function r(a){for(var r=-1,t=0;t<e.length;t++)if(e[t].identifier===a){r=t;break}return r}function t(a,t){for(var o={},s=[],n=0;n<a.length;n++){var i=a[n],c=t.base?i[0]+t.base:i[0],p=o[c]||0,l="".concat(c," ").concat(p);o[c]=p+1;var d=r(l),x={css:i[1],media:i[2],sourceMap:i[3],supports:i[4],layer:i[5]};if(-1!==d)e[d].references++,e[d].updater(x);else{var u=function(a,e){var r=e.domAPI(e);return r.update(a),function(e){e?(e.css!==a.css||e.media!==a.media||e.sourceMap!==a.sourceMap||e.supports!==a.supports||e.layer!==a.layer)&&r.update(a=e):r.remove()}}(x,t);t.byIndex=n,e.splice(n,0,{identifier:l,updater:u,references:1})}s.push(l)}return s}a.exports=function(a,o){var s=t(a=a||[],o=o||{});return function(a){a=a||[];for(var n=0;n<s.length;n++){var i=r(s[n]);e[i].references--}for(var c=t(a,o),p=0;p<s.length;p++){var l=r(s[p]);0===e[l].references&&(e[l].updater(),e.splice(l,1))}s=c}}},659(a){var e={};a.exports=function(a,r){var t=function(a){if(void 0===e[a]){var r=document.querySelector(a);if(window.HTMLIFrameElement&&r instanceof window.HTMLIFrameElement)try{r=r.contentDocument.head}catch(a){r=null}e[a]=r}return e[a]}(a);if(!t)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");t.appendChild(r)}},540(a){a.exports=function(a){var e=document.createElement("style");return a.setAttributes(e,a.attributes),a.insert(e,a.options),e}},56(a,e,r){a.exports=function(a){var e=r.nc;e&&a.setAttribute("nonce",e)}},825(a){a.exports=function(a){if("u"<typeof document)return{update:function(){},remove:function(){}};var e=a.insertStyleElement(a);return{update:function(r){var t,o,s;t="",r.supports&&(t+="@supports (".concat(r.supports,") {")),r.media&&(t+="@media ".concat(r.media," {")),(o=void 0!==r.layer)&&(t+="@layer".concat(r.layer.length>0?" ".concat(r.layer):""," {")),t+=r.css,o&&(t+="}"),r.media&&(t+="}"),r.supports&&(t+="}"),(s=r.sourceMap)&&"u">typeof btoa&&(t+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(s))))," */")),a.styleTagTransform(t,e,a.options)},remove:function(){var a;null===(a=e).parentNode||a.parentNode.removeChild(a)}}}},113(a){a.exports=function(a,e){if(e.styleSheet)e.styleSheet.cssText=a;else{for(;e.firstChild;)e.removeChild(e.firstChild);e.appendChild(document.createTextNode(a))}}},959(a,e,r){var t=r(72),o=r.n(t),s=r(825),n=r.n(s),i=r(659),c=r.n(i),p=r(56),l=r.n(p),d=r(540),x=r.n(d),u=r(113),h=r.n(u),f=r(646),b={};b.styleTagTransform=h(),b.setAttributes=l(),b.insert=c().bind(null,"head"),b.domAPI=n(),b.insertStyleElement=x(),o()(f.A,b),f.A&&f.A.locals&&f.A.locals}}]);
