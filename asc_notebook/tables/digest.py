@@ -107,6 +107,8 @@ class RankStep(Struct):
     stage: int | None
     # The longer of the step on the host and its span on the device.
     step_us: Amount
+    # The step outside exposed waiting. So a slow link counts for the ranks that use it.
+    busy_us: Finite
     compute_us: Amount
     idle_us: Amount | None
     communication: Exchange
@@ -123,14 +125,6 @@ class RankStep(Struct):
     def own_us(self) -> float:
         """The step outside exposed communication. Only this tells a slow rank from its peers."""
         return self.step_us - self.exposed_us
-
-    @property
-    def busy_us(self) -> float:
-        """The step outside exposed waiting. A slow link counts for the ranks that use it."""
-        waiting_us, transfer_us = self.communication.waiting_us, self.communication.transfer_us
-        if waiting_us is None or not transfer_us:
-            return self.own_us
-        return self.own_us + self.exposed_us * transfer_us / (waiting_us + transfer_us)
 
 
 class Ranks(Struct):

@@ -131,9 +131,9 @@ def _why_empty(baseline: Digest, current: Digest, by: str) -> str:
     on_cpu = baseline.info.backend == current.info.backend == "cpu"
     needed = tr("operators") if by == "op" and on_cpu else _NEEDS[by]
     if baseline.ranks and current.ranks:
-        note = tr("Rank {rank} of the baseline, which sets the pace, has no {data}.")
+        note = tr("Rank {rank} of the baseline, its busiest, has no {data}.")
         if before:
-            note = tr("Rank {rank} of the current job, which sets the pace, has no {data}.")
+            note = tr("Rank {rank} of the current job, its busiest, has no {data}.")
         lacking = current if before else baseline
         again = None
         if not lacking.breakdown.has_rows:

@@ -126,7 +126,16 @@ def _rank_steps(steps: pd.DataFrame, calls: ClusterData | None) -> Iterator[Rank
         compute_lag=_lag(times.compute, steps),
     )
     split = ["waiting_us", "transfer_us"]
-    means = means.join(rank_means(calls)[split] if calls else pd.DataFrame(columns=split))
+    means = means.join(
+        rank_means(calls)[split] if calls else pd.DataFrame(columns=split, dtype="float64")
+    )
+    step_us = means[["duration", "device_span"]].max(axis=1)
+    waiting_share = (means.waiting_us / (means.waiting_us + means.transfer_us)).astype("float64")
+    # Unless every rank's transfer is known, those whose is would pass for the busiest.
+    if means[split].isna().any(axis=None):
+        waiting_share[:] = 1
+    busy_us = step_us - means.exposed_communication.fillna(0) * waiting_share.fillna(1)
+    means = means.assign(step_us=step_us, busy_us=busy_us)
     groups: dict[int, dict[str, Exchange]] = {}
     for row in with_none(communication(calls)).itertuples() if calls else ():
         exchange = Exchange(row.exposed_us, row.waiting_us, row.transfer_us)
@@ -135,7 +144,8 @@ def _rank_steps(steps: pd.DataFrame, calls: ClusterData | None) -> Iterator[Rank
         yield RankStep(
             rank=int(row.Index),
             stage=row.stage,
-            step_us=max(row.duration, row.device_span),
+            step_us=row.step_us,
+            busy_us=row.busy_us,
             compute_us=row.compute,
             idle_us=row.idle,
             communication=Exchange(row.exposed_communication, row.waiting_us, row.transfer_us),

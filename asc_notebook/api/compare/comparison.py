@@ -29,8 +29,8 @@ from asc_notebook.views.core.wording import notices_of
 class Comparison:
     """What changed between two profiles, or two clusters. Times are microseconds per step.
 
-    Of clusters, the step is the whole job's. The other figures are those of the rank that sets
-    the pace, so a slow rank's delay does not pass for the others' communication.
+    Of clusters, the step is the whole job's. The other figures are those of the busiest rank,
+    so a slow rank's delay does not pass for the others' communication.
 
     Where both have several kinds of step, such as prefill and decode, each is judged apart. The
     figures are then those of the kind that decides the verdict, which is the first of `kinds`.

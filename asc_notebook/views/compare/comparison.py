@@ -120,7 +120,8 @@ def sentence(data: ComparisonData) -> str:
         opening = tr("{verdict}: a {kind} step went from {before} to {after}, {change}.")
     figures = {"kind": data.kind, "before": before, "after": after, "change": change}
     opening = opening.format(verdict=_VERDICTS[judgement.verdict], **figures)
-    leader = jobs.communication_leader(data) or _leader(data)
+    if (leader := jobs.communication_leader(data)) is None:
+        leader = _leader(data)
     return prose(opening, _caveat(data), jobs.culprits(data), leader, *others, coverage)
 
 

@@ -101,16 +101,17 @@ def _changed_ranks(data: ComparisonData) -> str:
     return tr("The change is on {ranks}.").format(**facts)
 
 
-def communication_leader(data: ComparisonData) -> str:
-    """The sentences on communication, if that is most of the change even where waiting is least."""
+def communication_leader(data: ComparisonData) -> str | None:
+    """The sentences on communication. None unless that is most of the busiest rank's change."""
     before, after, change_us = data.baseline.ranks, data.current.ranks, _step_change_us(data)
     if not (before and after and change_us):
-        return ""
+        return None
     if (after.shown.exposed_us - before.shown.exposed_us) / change_us < _MOST:
-        return ""
+        return None
     table = data.changes("parallelism")
     row = next(table[table["name"].isin(exchange_changes(before, after).index)].itertuples(), None)
-    if row is None:
+    # Unless it is known to be transfer, this is only the echo of a straggler that was named.
+    if row is None or (any(data.stragglers) and not row.transfer_change_us / change_us >= _MOST):
         return ""
     largest = tr("The largest part is exposed {name} communication, {change}.")
     if row.name.startswith("("):
@@ -140,17 +141,26 @@ def whose_figures(data: ComparisonData) -> str:
     who = tr("rank {after}")
     if before.rank != after.rank:
         who = tr("rank {before} before, and rank {after} now")
-    others = tr("The other figures and the rankings are of the rank that sets the pace: {who}.")
+    others = tr("The other figures and the rankings are of the busiest rank: {who}.")
     if before.stage == after.stage and len({r.stage for r in data.current.ranks.measured}) > 1:
         others = tr(
-            "The other figures and the rankings are of the rank that sets the pace of pipeline "
-            "stage {stage}: {who}."
+            "The other figures and the rankings are of the busiest rank in pipeline stage "
+            "{stage}: {who}."
         )
     whole = tr("The step is the whole job's.")
     if data.baseline.summary[MEMORY_FIGURE] or data.current.summary[MEMORY_FIGURE]:
         whole = tr("The step is the whole job's, and the peak is the highest of any rank.")
     who = who.format(before=before.rank, after=after.rank)
-    return prose(whole, others.format(who=who, stage=after.stage))
+    stand_in = None
+    if busier := [
+        rank.rank
+        for ranks in (data.baseline.ranks, data.current.ranks)
+        for rank in ranks.measured
+        if rank.stage == ranks.shown.stage and rank.busy_us > ranks.shown.busy_us
+    ]:
+        stand_in = tr("That leaves aside {ranks}, about as busy but without kernels to rank.")
+        stand_in = stand_in.format(ranks=rank_ranges([*set(busier)]))
+    return prose(whole, others.format(who=who, stage=after.stage), stand_in)
 
 
 def usual_groupings(data: ComparisonData) -> tuple[str, ...]:
