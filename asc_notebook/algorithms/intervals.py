@@ -30,6 +30,18 @@ def overlapping(frame: pd.DataFrame, start: float, end: float) -> pd.DataFrame:
     return frame[((frame.start_ns < end) & (finish > start)).fillna(False).astype(bool)]
 
 
+def overlaps(
+    start: Integers, end: Integers, piece_start: Integers, piece_end: Integers
+) -> tuple[Integers, Integers, Integers, Integers]:
+    """The row, the piece, the start and the end of each overlap. Pieces are sorted and disjoint."""
+    first = np.searchsorted(piece_end, start, side="right")
+    counts = np.maximum(np.searchsorted(piece_start, end, side="left") - first, 0)
+    row, piece = spread(first, counts)
+    start, end = np.maximum(start[row], piece_start[piece]), np.minimum(end[row], piece_end[piece])
+    lasts = end > start
+    return row[lasts], piece[lasts], start[lasts], end[lasts]
+
+
 def device_spans(steps: pd.DataFrame) -> pd.DataFrame:
     """The steps' intervals on the device, as `start_ns` and `duration_ns`."""
     return pd.DataFrame({"start_ns": steps.device_start_ns, "duration_ns": steps.device_span_ns})
@@ -121,6 +133,18 @@ class TimeSet(Coverage):
         goal = np.minimum(self._before(start) + amount, self.total_ns)
         piece = np.maximum(np.searchsorted(self._covered, goal, side="left") - 1, 0)
         return np.maximum(self.start[piece] + goal - self._covered[piece], start)
+
+
+def shared_out(rows: pd.DataFrame, hidden: Coverage) -> Integers:
+    """Each row's time outside `hidden`. Rows that run at the same moment share it equally."""
+    start, end = bounds(rows)
+    edges = np.unique(np.append(start, end))
+    first, last = np.searchsorted(edges, start), np.searchsorted(edges, end)
+    opened, closed = (np.bincount(at, minlength=len(edges)) for at in (first, last))
+    running = np.maximum(np.cumsum(opened - closed)[:-1], 1)
+    share = (np.diff(edges) - hidden.within(edges[:-1], edges[1:])) // running
+    passed = np.append(0, np.cumsum(share))
+    return passed[last] - passed[first]
 
 
 def covered_ns(rows: pd.DataFrame) -> int:

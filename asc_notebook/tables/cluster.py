@@ -8,9 +8,12 @@ import pandas as pd
 from asc_notebook.common.messages import tr, tr_count
 from asc_notebook.common.units import listed
 from asc_notebook.tables import schema
+from asc_notebook.tables.pipeline import PASSES
 from asc_notebook.tables.profile_data import device_label
 from asc_notebook.tables.schema import INTEGER, OPTIONAL, REAL, TEXT, Column, Table
 
+# The time of smaller transfers is latency, and says nothing of the link's bandwidth.
+LEAST_LINK_BYTES = 10**6
 _RANK = Column("rank", INTEGER, "Global rank")
 _STAGE = Column("stage", OPTIONAL, "Its pipeline stage; 0 without a pipeline")
 _TRANSIT = (
@@ -29,6 +32,9 @@ COLLECTIVES = Table(
     Column("complete", "bool", "Whether those are all that took part"),
     Column("last_rank", OPTIONAL, "The loaded rank that arrived last, and so waited least"),
     Column("lead_ns", OPTIONAL, "How much longer this rank was in it than that one"),
+    Column("exposed_ns", OPTIONAL, "Its time that no compute hides"),
+    Column("late_cause", TEXT, "What made the last rank late, such as `data-loader`"),
+    Column("late_line", TEXT, "The line at which that rank lost the time, as `file:line`"),
 )
 # These are the links as one rank recorded them, with both ends numbered within the group.
 RECORDED_LINKS = Table(
@@ -56,12 +62,59 @@ KERNEL_TOTALS = Table(
     Column("name", TEXT, "Type"),
     Column("step_ns", REAL, "Their time per step"),
 )
+_ACTIVITY = (
+    Column("cause", TEXT, "A value of `Cause`"),
+    Column("name", TEXT, "The kernel's type, or the operator or range on the host"),
+    Column("line", TEXT, "As `file:line`"),
+)
+ACTIVITIES = Table(
+    "activities",
+    "one thing that a rank spends time on",
+    _RANK,
+    *_ACTIVITY,
+    Column("step_ns", REAL, "That time, per step"),
+)
+LEAD_UPS = Table(
+    "lead_ups",
+    "one thing that a rank did on its way to a collective",
+    _RANK,
+    Column("start_ns", INTEGER, "Start of the collective"),
+    *_ACTIVITY,
+    Column("duration_ns", INTEGER, "The time that it took"),
+)
+EXPERT_TIMES = Table(
+    "expert_times",
+    "one rank's experts in one layer and step",
+    _RANK,
+    Column("step", OPTIONAL, "Id of the step"),
+    Column("layer", OPTIONAL, "The layer"),
+    Column("duration_ns", INTEGER, "The time of their kernels"),
+)
+MODEL_PARTS = Table(
+    "model_parts",
+    "one rank's compute per step, by part of the model",
+    _RANK,
+    Column("layers", OPTIONAL, "How many layers it runs"),
+    Column("layers_ns", REAL, "Their time"),
+    Column("head_ns", REAL, "Matrix products outside the layers"),
+    Column("loss_ns", REAL, "The loss"),
+    Column("loss_fix", TEXT, "How to fuse the loss, if it is an unfused one over a vocabulary"),
+)
 PROBLEMS = Table(
     "problems",
     "a doubt about the job's captures",
     *schema.PROBLEMS.columns,
     Column("rank", OPTIONAL, "Rank concerned; NA for the whole job"),
 )
+
+
+class Cause:
+    """What a rank does instead of entering a collective. These are the values of `late_cause`."""
+
+    KERNELS, EXPERTS, COLLECTIVE = "kernels", "experts", "collective"
+    COLLECTION, COMPILATION, LOADER = "garbage-collection", "compilation", "data-loader"
+    # PYTHON is a line that is known to have run. For HOST, the line is only the nearest one known.
+    PYTHON, HOST = "python-code", "host"
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +128,15 @@ class RankData:
     links: pd.DataFrame
     kernel_totals: pd.DataFrame
     problems: pd.DataFrame
+    activities: pd.DataFrame
+    lead_ups: pd.DataFrame
+    expert_times: pd.DataFrame
+    model_parts: pd.DataFrame
+    passes: pd.DataFrame
+    # The fields of the `Setup` that decides which fixes apply.
+    setup: dict[str, Any]
+    # Its packed rankings, for a comparison.
+    digest: bytes
     # Whether the rank's times cannot be trusted, and so were left out.
     is_doubted: bool = False
 
@@ -99,6 +161,13 @@ class ClusterData:
     links: pd.DataFrame = field(default_factory=LINKS.empty)
     kernel_totals: pd.DataFrame = field(default_factory=KERNEL_TOTALS.empty)
     problems: pd.DataFrame = field(default_factory=PROBLEMS.empty)
+    activities: pd.DataFrame = field(default_factory=ACTIVITIES.empty)
+    expert_times: pd.DataFrame = field(default_factory=EXPERT_TIMES.empty)
+    model_parts: pd.DataFrame = field(default_factory=MODEL_PARTS.empty)
+    passes: pd.DataFrame = field(default_factory=PASSES.empty)
+    # The `setup` of the rank whose capture tells most.
+    setup: dict[str, Any] = field(default_factory=dict)
+    digests: dict[int, bytes] = field(default_factory=dict)
 
     @property
     def device_label(self) -> str:

@@ -18,17 +18,22 @@ _COMMON = (
     Column("share", REAL, "The saving as a share of the step"),
     Column("operators", object, "Names of the operators or kernels concerned, costliest first"),
 )
+_LINES = Column("lines", object, "Lines concerned, as `file:line`, costliest first")
 FINDINGS = Table(
     "advice",
     "a finding",
     *_COMMON,
-    Column("lines", object, "Lines concerned, as `file:line`, costliest first"),
+    _LINES,
     Column("start_ns", OPTIONAL, "Start of the worst instance, since `origin_ns`"),
     Column("end_ns", OPTIONAL, "Its end"),
     Column("kind", TEXT, "The kind of step that it is about, as in `steps`"),
 )
 CLUSTER_FINDINGS = Table(
-    "advice", "a finding", *_COMMON, Column("ranks", object, "The ranks concerned")
+    "advice",
+    "a finding",
+    *_COMMON,
+    Column("ranks", object, "The ranks concerned"),
+    _LINES,
 )
 # Findings that can save less than this share of a step are folded away in displays.
 MINOR_SHARE = 0.01

@@ -6,10 +6,12 @@ import pandas as pd
 
 from asc_notebook.analysis.cluster.layout import RankLayout, by_rank
 from asc_notebook.analysis.cluster.matching import matched
+from asc_notebook.analysis.cluster.waits import with_causes
 from asc_notebook.common.messages import tr
 from asc_notebook.common.units import listed
 from asc_notebook.tables import cluster
 from asc_notebook.tables.cluster import ClusterData, RankData, rank_ranges
+from asc_notebook.tables.pipeline import PASSES
 
 # A row of a cluster's `problems`: its severity, file, message and rank.
 Doubt = tuple[str, str | None, str, int | None]
@@ -57,6 +59,14 @@ def combine(ranks: dict[int, RankData], doubts: Iterable[Doubt]) -> ClusterData:
             'prof.add_metadata_json("distributed_args", ...).'
         )
         doubts.append(("info", None, message, None))
+    calls = layout.with_groups(stacked("collectives"))
+    calls, mismatches = matched(calls, layout, all_loaded=not (missing or doubted))
+    if mismatches:
+        message = tr(
+            "{count:,} calls were left unmatched, since their like on other ranks ran at another "
+            "time. They may be of different groups, steps or runs."
+        )
+        doubts.append(("warning", None, message.format(count=mismatches), None))
     own = stacked("problems")[cluster.PROBLEMS.column_names]
     rows = [*doubts, *own.itertuples(index=False)]
     problems = pd.DataFrame(rows, columns=list(own), dtype=object)
@@ -72,10 +82,16 @@ def combine(ranks: dict[int, RankData], doubts: Iterable[Doubt]) -> ClusterData:
         parallel_sizes=layout.sizes,
         origin_ns=origin_ns,
         steps=steps,
-        collectives=matched(stacked("collectives"), layout, all_loaded=not (missing or doubted)),
+        collectives=with_causes(calls, cluster.LEAD_UPS.conform(stacked("lead_ups"))),
         links=layout.links,
         kernel_totals=cluster.KERNEL_TOTALS.conform(stacked("kernel_totals")),
         problems=cluster.PROBLEMS.conform(problems),
+        activities=cluster.ACTIVITIES.conform(stacked("activities")),
+        expert_times=cluster.EXPERT_TIMES.conform(stacked("expert_times")),
+        model_parts=cluster.MODEL_PARTS.conform(stacked("model_parts")),
+        passes=PASSES.conform(stacked("passes")),
+        setup=max(ranks.values(), key=lambda rank: len(rank.activities)).setup,
+        digests={number: rank.digest for number, rank in ranks.items() if rank.digest},
     )
 
 
@@ -84,6 +100,15 @@ def compared_steps(steps: pd.DataFrame) -> pd.DataFrame:
     steps = steps[steps.device_span_ns.notna()]
     shared = steps.groupby("step")["rank"].transform("size") == steps["rank"].nunique()
     return steps[shared] if shared.any() else steps
+
+
+def compared_calls(data: ClusterData) -> pd.DataFrame:
+    """The collectives of the compared steps, each with the number of `steps` of its rank."""
+    steps, calls = compared_steps(data.steps), data.collectives
+    calls = calls[
+        calls["rank"].isin(steps["rank"]) & (calls.step.isin(steps.step) | calls.step.isna())
+    ]
+    return calls.assign(steps=calls["rank"].map(steps.groupby("rank").size()).astype("int64"))
 
 
 def _step_warnings(steps: pd.DataFrame, ranks: list[int], layout: RankLayout) -> Iterator[str]:
@@ -110,7 +135,7 @@ def rank_means(data: ClusterData) -> pd.DataFrame:
     parts = ["duration_ns", "device_span_ns", "compute_ns", "exposed_communication_ns", "idle_ns"]
     means = steps[parts].astype("float64").groupby(steps["rank"]).mean()
     counts = steps.groupby("rank").size()
-    calls = data.collectives[data.collectives.step.isin(steps.step) | data.collectives.step.isna()]
+    calls = compared_calls(data)
     sums = calls[["waiting_ns", "transfer_ns"]].astype("float64").groupby(calls["rank"])
     times = means.join(sums.sum(min_count=1).div(counts, axis=0)) / 1000
     times = times.rename(columns={"duration_ns": "step_ns"}).rename(columns=lambda n: f"{n[:-2]}us")

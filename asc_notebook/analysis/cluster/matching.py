@@ -1,6 +1,6 @@
 """Finds each collective on all of its ranks, to tell waiting from transfer.
 
-Only durations are compared, since the clocks of two hosts differ by more than a transfer takes.
+Waiting is told from durations, since two hosts' clocks differ by more than a transfer takes.
 """
 
 import re
@@ -9,17 +9,34 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
+from asc_notebook.analysis.cluster.clocks import never_together
 from asc_notebook.analysis.cluster.layout import RankLayout
-from asc_notebook.analysis.profile.workload import is_point_to_point
+from asc_notebook.analysis.structure.parallelism import is_point_to_point
 from asc_notebook.tables.cluster import COLLECTIVES
 
 _direction = re.compile(r"^hcom_(send|receive)", re.IGNORECASE)
 
 
-def matched(calls: pd.DataFrame, layout: RankLayout, all_loaded: bool) -> pd.DataFrame:
-    """Return the cluster's `collectives`. `calls` are all ranks', each rank's in order of start."""
+def matched(calls: pd.DataFrame, layout: RankLayout, all_loaded: bool) -> tuple[pd.DataFrame, int]:
+    """Return the cluster's `collectives`, and how many calls only seemed to belong together.
+
+    `calls` are all ranks', each rank's in order of start.
+    """
     if calls.empty:
-        return COLLECTIVES.empty()
+        return COLLECTIVES.empty(), 0
+    # Gloo's send lasts until it is waited for, so its length says nothing of the other end.
+    alone = calls["name"].str.startswith("gloo:", na=False) & is_point_to_point(calls["name"])
+    table = _joined(calls, layout, all_loaded, alone)
+    is_mismatch = table.collective.isin(never_together(table))
+    if is_mismatch.any():
+        table = _joined(calls, layout, all_loaded, alone | is_mismatch)
+    table = table.sort_values(["collective", "rank"], ignore_index=True)
+    return COLLECTIVES.conform(table), int(is_mismatch.sum())
+
+
+def _joined(
+    calls: pd.DataFrame, layout: RankLayout, all_loaded: bool, alone: pd.Series
+) -> pd.DataFrame:
     # One rank's send is the other's receive. HCCL's names also count the calls of each group.
     names = categoricals.rewrite(calls["name"].fillna(""), lambda n: _direction.sub("hcom_p2p", n))
     keys = calls[["step", "group"]].fillna({"step": -1, "group": ""}).assign(name=names)
@@ -27,10 +44,10 @@ def matched(calls: pd.DataFrame, layout: RankLayout, all_loaded: bool) -> pd.Dat
     size = keys.group.map(sizes).astype("float64")
     # In a larger group, nothing says which two ranks a send was between.
     members = calls["rank"].groupby([keys.group, keys["name"]], observed=True).transform("nunique")
-    unpaired = is_point_to_point(calls["name"]) & (np.fmax(size, members) > 2)
-    keys["alone"] = calls["rank"].where(unpaired, -1)
+    unpaired = alone | (is_point_to_point(calls["name"]) & (np.fmax(size, members) > 2))
     # Calls that are otherwise alike are matched in the order in which each rank made them.
     keys["turn"] = keys.join(calls["rank"]).groupby([*keys, "rank"], observed=True).cumcount()
+    keys["alone"] = calls["rank"].where(unpaired, -1)
     collective = keys.groupby(list(keys), observed=True, sort=False).ngroup()
 
     parts = calls.duration_ns.groupby(collective)
@@ -41,7 +58,7 @@ def matched(calls: pd.DataFrame, layout: RankLayout, all_loaded: bool) -> pd.Dat
     recorded = calls.transfer_ns.astype("Float64").clip(upper=elapsed).astype("Int64")
     transfer = recorded.fillna(shortest.astype("Int64").where(complete))
     last = pd.Series(calls["rank"][parts.idxmin()].to_numpy()[collective], calls.index, "Int64")
-    table = calls.assign(
+    return calls.assign(
         collective=collective,
         transfer_ns=transfer,
         waiting_ns=calls.duration_ns - transfer,
@@ -50,4 +67,3 @@ def matched(calls: pd.DataFrame, layout: RankLayout, all_loaded: bool) -> pd.Dat
         last_rank=last.where(parts.transform("max") > shortest),
         lead_ns=(calls.duration_ns - shortest).astype("Int64").where(seen > 1),
     )
-    return COLLECTIVES.conform(table.sort_values(["collective", "rank"], ignore_index=True))

@@ -1,53 +1,110 @@
 """One rank's profile, cut down to what the cluster's tables need."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import pandas as pd
 
-from asc_notebook.algorithms.intervals import bounds, split_device_time, timed
-from asc_notebook.analysis.profile.kind_words import ADJECTIVES
+from asc_notebook.algorithms.intervals import bounds, shared_out, split_device_time, timed
+from asc_notebook.analysis.cluster.lead_ups import Activities
+from asc_notebook.analysis.cluster.stage_passes import passes
+from asc_notebook.analysis.compare.rank_digest import only_main_kind, packed_digest
 from asc_notebook.analysis.profile.step_kinds import steps_by_kind
 from asc_notebook.analysis.profile.workload import Workload
+from asc_notebook.analysis.roofline.peaks import peaks_of
+from asc_notebook.analysis.rules.case import Case
+from asc_notebook.analysis.rules.language.vocabulary_loss import vocabulary_loss
 from asc_notebook.common.messages import tr
 from asc_notebook.tables import schema
 from asc_notebook.tables.cluster import RankData
+from asc_notebook.tables.findings import outcome_of
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.profile_data import ProfileData
 
 _KERNEL_TYPES = 50
+# A step table's two sums of the same intervals may differ by rounding.
+_ROUNDING_NS = 1000
 
 
 def reduced(data: ProfileData, links: pd.DataFrame) -> RankData:
-    work = Workload(data)
-    totals = work.tasks.duration_ns.groupby(work.tasks.type).sum().nlargest(_KERNEL_TYPES)
-    step_ns = totals.to_numpy() / max(len(work.steps), 1)
-    problems, steps = Problems(), data.steps
+    problems = Problems()
+    data = _without_start_up(data, problems)
+    case = Case(data, peaks_of(data.info, None, None))
+    totals = case.tasks.duration_ns.groupby(case.tasks.type).sum().nlargest(_KERNEL_TYPES)
+    step_ns = totals.to_numpy() / case.step_count
+    steps = data.steps
     problems.extend_from(data.problems[data.problems.severity != "info"])
-    if others := [rows for kind, rows in steps_by_kind(data).items() if kind != work.kind]:
+    if others := [rows for kind, rows in steps_by_kind(data).items() if kind != case.kind]:
         steps = steps.drop(pd.concat(others).index)
-        message = tr("Its steps are of several kinds, and only its {kind} steps are compared.")
-        problems.warning(message.format(kind=ADJECTIVES[work.kind]))
+        problems.warning(only_main_kind(case.kind))
+    calls = schema.COLLECTIVES.conform(case.collectives).drop(columns="kernel")
+    activities, tasks = Activities(case), _placed_tasks(case)
+    experts = tasks[tasks.category == "moe"].groupby(["step", "layer"], dropna=False)
     rank = RankData(
         info=data.info,
         origin_ns=data.origin_ns,
-        steps=_split_on_cpu(work) if data.on_cpu else steps,
-        collectives=schema.COLLECTIVES.conform(work.collectives).drop(columns="kernel"),
+        steps=_split_on_cpu(case) if data.on_cpu else steps,
+        collectives=calls.assign(exposed_ns=_exposed(case, calls)),
         links=links,
         kernel_totals=pd.DataFrame({"name": totals.index, "step_ns": step_ns}),
         problems=problems.table(),
+        activities=activities.totals(),
+        lead_ups=activities.lead_ups(),
+        expert_times=experts.duration_ns.sum().reset_index(),
+        model_parts=_model_parts(case, tasks),
+        passes=passes(case),
+        setup=asdict(case.setup),
+        digest=b"" if data.doubt("time") else packed_digest(data, _split_on_cpu),
     )
     return _without_figures(rank) if data.doubt("time") else rank
 
 
+def _without_start_up(data: ProfileData, problems: Problems) -> ProfileData:
+    """A launched script's first step has its imports, in which ranks differ by whole seconds."""
+    is_from_start = "launch" in data.info["metadata"] and not data.info["options"].get("skip")
+    if not is_from_start or len(data.steps) < 2:
+        return data
+    problems.info(tr("The first step holds the start of the script, and so is not compared."))
+    return replace(data, steps=data.steps[1:])
+
+
 def _without_figures(rank: RankData) -> RankData:
     """Drop a rank's doubtful times, which would shift the blame among the other ranks too."""
-    return replace(
-        rank,
-        steps=schema.STEPS.conform(rank.steps[["step", "start_ns"]]),
-        collectives=rank.collectives[:0],
-        kernel_totals=rank.kernel_totals[:0],
-        is_doubted=True,
-    )
+    kept = ("steps", "links", "problems")
+    tables = {name: table for name, table in vars(rank).items() if isinstance(table, pd.DataFrame)}
+    emptied = {name: table[:0] for name, table in tables.items() if name not in kept}
+    steps = schema.STEPS.conform(rank.steps[["step", "start_ns"]])
+    return replace(rank, steps=steps, is_doubted=True, **emptied)
+
+
+def _exposed(case: Case, calls: pd.DataFrame) -> pd.Series:
+    """Without kernels, it is known only if the step table says that nothing was hidden."""
+    rows, steps = timed(calls), case.steps
+    if case.tasks.empty and not case.data.on_cpu:
+        hidden_ns = (steps.communication_ns - steps.exposed_communication_ns).astype("float64")
+        rows = rows[rows.step.isin(steps.step[hidden_ns <= _ROUNDING_NS])]
+    return pd.Series(shared_out(rows, case.computing), rows.index, "Int64").reindex(calls.index)
+
+
+def _placed_tasks(case: Case) -> pd.DataFrame:
+    """On the CPU, a task's place in the model is that of its operator."""
+    tasks = case.tasks[["op", "step", "layer", "category", "duration_ns"]]
+    on_cpu = case.data.on_cpu
+    return tasks.assign(**case.op_columns(tasks.op, "layer", "category")) if on_cpu else tasks
+
+
+def _model_parts(case: Case, tasks: pd.DataFrame) -> pd.DataFrame:
+    """One row, or none if the rank's layers are unknown."""
+    is_inside = tasks.layer.notna()
+    outside_ns = tasks.duration_ns[~is_inside].groupby(tasks.category).sum() / case.step_count
+    unfused = outcome_of(vocabulary_loss, case) if "loss" in outside_ns else []
+    parts = {
+        "layers": tasks.layer.nunique(),
+        "layers_ns": tasks.duration_ns[is_inside].sum() / case.step_count,
+        "head_ns": outside_ns.get("matmul", 0.0),
+        "loss_ns": outside_ns.get("loss", 0.0),
+        "loss_fix": unfused[0].fix if unfused and not isinstance(unfused, str) else None,
+    }
+    return pd.DataFrame([parts])[: int(is_inside.any())]
 
 
 def _split_on_cpu(work: Workload) -> pd.DataFrame:

@@ -5,7 +5,15 @@ import pandas as pd
 
 from asc_notebook.algorithms import forest
 from asc_notebook.algorithms.forest import Integers
-from asc_notebook.algorithms.intervals import EARLIEST, LATEST, TimeSet, bounds, device_spans, timed
+from asc_notebook.algorithms.intervals import (
+    EARLIEST,
+    LATEST,
+    TimeSet,
+    bounds,
+    device_spans,
+    overlaps,
+    timed,
+)
 from asc_notebook.analysis.profile.operation_names import is_step
 from asc_notebook.analysis.rules import HOST_BOUND, SMALL_KERNELS, Diagnosis
 from asc_notebook.analysis.rules.case import Case, Claim
@@ -37,7 +45,7 @@ def gaps(data: ProfileData) -> pd.DataFrame:
     work, spans = _work_and_spans(data)
     busy, spans = TimeSet.of(work), timed(spans).sort_values("start_ns", kind="stable")
     idle = np.append(EARLIEST, busy.end), np.append(busy.start, LATEST)
-    span, _, start, end = _overlaps(*bounds(spans), *idle)
+    span, _, start, end = overlaps(*bounds(spans), *idle)
     columns = {
         "start_ns": start,
         "duration_ns": end - start,
@@ -76,18 +84,6 @@ def _why_no_causes(data: ProfileData, has_gaps: bool) -> str:
             "the CPU activity, and keep trace_view.json or the database."
         )
     return ""
-
-
-def _overlaps(
-    start: Integers, end: Integers, piece_start: Integers, piece_end: Integers
-) -> tuple[Integers, Integers, Integers, Integers]:
-    """The row, the piece, the start and the end of each overlap. Pieces are sorted and disjoint."""
-    first = np.searchsorted(piece_end, start, side="right")
-    counts = np.maximum(np.searchsorted(piece_start, end, side="left") - first, 0)
-    row, piece = forest.spread(first, counts)
-    start, end = np.maximum(start[row], piece_start[piece]), np.minimum(end[row], piece_end[piece])
-    lasts = end > start
-    return row[lasts], piece[lasts], start[lasts], end[lasts]
 
 
 def _neighbours(work: pd.DataFrame, start: Integers, end: Integers) -> dict[str, pd.Series]:
@@ -131,12 +127,12 @@ def _blamed(
     case: Case, claim: Claim, start: Integers, end: Integers, is_won: np.ndarray
 ) -> pd.DataFrame:
     """How many `ns` of each `gap` that the claim's rule has won are due to each `place`."""
-    _, gap, first, last = _overlaps(claim.times.start, claim.times.end, start, end)
+    _, gap, first, last = overlaps(claim.times.start, claim.times.end, start, end)
     gap, first, last = (column[is_won[gap]] for column in (gap, first, last))
     rows = claim.culprits
     if rows is None:
         rows = host_activity(case, TimeSet(first, last))
-    row, piece, first, last = _overlaps(*bounds(rows), first, last)
+    row, piece, first, last = overlaps(*bounds(rows), first, last)
     rows = rows.iloc[row].reset_index(drop=True)
     place = rows.place if "place" in rows else case.lines(rows.op.astype("int64"))
     return pd.DataFrame({"gap": gap[piece], "place": as_text(place), "ns": last - first})

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from asc_notebook.algorithms.intervals import bounds, timed
 from asc_notebook.analysis.cluster import Doubt, combine
 from asc_notebook.api.arguments import FilePath, checked
 from asc_notebook.api.cluster.cluster import Cluster
+from asc_notebook.api.cluster.launches import of_one_launch
 from asc_notebook.api.cluster.ranks import Outcome, RankSource, reduce_all
 from asc_notebook.common.errors import CaptureError, refusal
 from asc_notebook.common.limits import Limits
@@ -24,7 +26,7 @@ from asc_notebook.tables.cluster import RankData, rank_ranges
 _RANK_IN_NAME = re.compile(r"rank[-_]?(\d{1,6})(?!\d)", re.IGNORECASE)
 # Earlier times count from a boot, and so differ between hosts.
 _YEAR_2001_NS = 10**18
-_CLOCK_SKEW_NS = 2 * 10**9
+_CLOCK_SKEW_NS, _WRONG_CLOCK_NS = 2 * 10**9, 600 * 10**9
 
 
 @checked
@@ -72,7 +74,7 @@ def load_cluster(
         for at, (origin, outcome) in enumerate(outcomes):
             if isinstance(outcome, str) and origin.run.rank is not None:
                 outcomes[at] = origin, with_older_run(outcome, origin.run, older)
-        ranks, origins = _numbered(source, outcomes, doubts)
+        ranks, origins = _numbered(source, of_one_launch(outcomes, doubts), doubts)
     doubts = [
         (level, file and printable(file), printable(text), rank)
         for level, file, text, rank in doubts
@@ -90,7 +92,10 @@ def _runs(path: Path, doubts: list[Doubt]) -> list[Run]:
             )
             raise CaptureError(message.format(path=path))
         entries = children(path) if path.is_dir() else [path]
-        saved = [Run(file, {}) for file in entries if file.suffix == ".npuprof"]
+        # A launch saves its ranks in a folder that bears the name of a saved profile.
+        entries = [entry for entry in entries if entry.suffix == ".npuprof"]
+        files = [file for at in entries for file in (children(at) if at.is_dir() else [at])]
+        saved = [Run(file, {}) for file in files if file.suffix == ".npuprof"]
         try:
             runs = saved if saved and path.is_file() else find_runs(path)
         except CaptureError:
@@ -211,21 +216,34 @@ def _numbered(
         ranks[rank], origins[rank] = outcome, origin
         message = tr("It records no rank, and was numbered in order of device and name.")
         doubts.append(("warning", origin.run.root.name, message, rank))
+    doubts += _unrelated(ranks)
     return ranks, {rank: origin.within(source.path) for rank, origin in origins.items()}
 
 
 def _ran_apart(one: RankData, other: RankData) -> bool:
     """Ranks on several hosts may share a device number, but then they run at the same time."""
-    if one.info["device"] != other.info["device"]:
-        return False
+    return one.info["device"] == other.info["device"] and _time_apart([one, other]) > _CLOCK_SKEW_NS
+
+
+def _time_apart(runs: Iterable[RankData]) -> int:
+    """From the end of the first run to the start of the last, among those with a real date."""
     starts, ends = [], []
-    for run in (one, other):
+    for run in runs:
         start, end = bounds(timed(run.steps))
-        if run.origin_ns < _YEAR_2001_NS or not len(start):
-            return False
-        starts.append(run.origin_ns + start.min())
-        ends.append(run.origin_ns + end.max())
-    return bool(max(starts) - min(ends) > _CLOCK_SKEW_NS)
+        if run.origin_ns >= _YEAR_2001_NS and len(start):
+            starts.append(run.origin_ns + int(start.min()))
+            ends.append(run.origin_ns + int(end.max()))
+    return max(starts, default=0) - min(ends, default=0)
+
+
+def _unrelated(ranks: dict[int, RankData]) -> list[Doubt]:
+    if (apart_ns := _time_apart(ranks.values())) <= _WRONG_CLOCK_NS:
+        return []
+    message = tr(
+        "The ranks were recorded {hours:,.2f} hours apart. Unless a host's clock is that far off, "
+        "they are not of one run; an.compare() is for two runs."
+    )
+    return [("warning", None, message.format(hours=apart_ns / 3600e9), None)]
 
 
 def _uses_device(data: RankData) -> bool:

@@ -2,11 +2,14 @@
 
 import pandas as pd
 
-from asc_notebook.analysis.cluster import rank_means
+from asc_notebook.analysis.cluster.communication import communication
+from asc_notebook.analysis.cluster.pipeline import stages_of
+from asc_notebook.analysis.cluster.summary import rank_summary
+from asc_notebook.analysis.cluster.waits import activity_words
 from asc_notebook.analysis.profile.time_use import Use
 from asc_notebook.common.messages import prose, tr, tr_count
 from asc_notebook.common.units import counted, format_bytes, format_ns, format_us
-from asc_notebook.tables.cluster import ClusterData, as_runs, rank_ranges
+from asc_notebook.tables.cluster import LEAST_LINK_BYTES, ClusterData, as_runs, rank_ranges
 from asc_notebook.tables.findings import MINOR_SHARE
 from asc_notebook.views.core.overview import Notice
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
@@ -21,8 +24,6 @@ PARTS = {
     "transfer_us": tr("Transfer"),
 }
 _ROWS, _MOST_RANKS = 5, 32
-# The time of smaller transfers is latency, and says nothing of the link's bandwidth.
-_LEAST_LINK_BYTES = 10**6
 
 
 def heading(data: ClusterData) -> str:
@@ -61,7 +62,7 @@ def notices(data: ClusterData) -> list[Notice]:
 
 
 def ranks_table(data: ClusterData) -> TextTable:
-    means = rank_means(data)
+    means = rank_summary(data)
     note = ""
     if len(means) > _MOST_RANKS:
         note = tr("The {shown} of {total:,} ranks that communicate least, and so are waited for.")
@@ -72,9 +73,29 @@ def ranks_table(data: ClusterData) -> TextTable:
     means = means.assign(host_us=(means.step_us - means.device_span_us).clip(lower=0))
     if not (means.host_us > MINOR_SHARE * means.step_us).any():
         del titles["host_us"]
+    if "bubble_us" in means:
+        titles["bubble_us"] = tr("Pipeline bubble")
     columns = {tr("Rank"): means.index, tr("Stage"): cells_of(means.stage, "{:.0f}")}
     columns |= {title: map(format_us, means[name]) for name, title in titles.items()}
     return TextTable.of(columns, note, tr("Mean step"))
+
+
+def communication_table(data: ClusterData) -> TextTable:
+    """A row per parallelism and stage, or none if no group's is known."""
+    rows = communication(data)
+    rows = rows if rows.parallelism.notna().any() else rows[:0]
+    stage = rows["rank"].map(stages_of(data)).fillna(-1).rename("stage")
+    groups = rows.groupby([rows.parallelism.fillna(tr("unknown")), stage])
+    named = [as_runs(list(ranks), most=2) for _, ranks in groups["rank"]]
+    means = groups.mean(numeric_only=True).assign(ranks=named)
+    means = means.sort_values("total_us", ascending=False).droplevel("stage")
+    titles = {"total_us": tr("Total"), "exposed_us": tr("Exposed")}
+    titles |= {name: PARTS[name] for name in ("waiting_us", "transfer_us")}
+    columns = {tr("Group"): means.index, tr("Ranks"): means.ranks}
+    columns |= {title: map(format_us, means[name]) for name, title in titles.items()}
+    note = tr("Mean per step over those ranks; `communication()` has each rank.")
+    table = TextTable.of(columns, note if len(means) else "", tr("Communication by group"))
+    return table.folded(_ROWS, len(means))
 
 
 def collectives_table(data: ClusterData) -> TextTable:
@@ -90,13 +111,21 @@ def collectives_table(data: ClusterData) -> TextTable:
         tr("Transfer"): map(format_ns, worst.transfer_ns),
         tr("Last to arrive"): cells_of(worst.last_rank.where(worst.complete), "{:.0f}"),
     }
+    if worst.parallelism.notna().any():
+        columns = {tr("Group"): map(text, worst.parallelism), **columns}
+    causes = worst.late_cause.where(worst.complete)
+    if causes.notna().any():
+        columns[tr("Late because of")] = (
+            activity_words(cause, line) if isinstance(cause, str) else ""
+            for cause, line in zip(causes, worst.late_line, strict=True)
+        )
     note = "" if len(worst) else tr("No collectives were recorded.")
     return TextTable.of(columns, note, tr("Longest collectives")).folded(_ROWS, len(calls))
 
 
 def links_table(data: ClusterData) -> TextTable:
     """List the links that are slowest against the median of their kind of transport."""
-    links = data.links[data.links.transit_bytes >= _LEAST_LINK_BYTES].dropna(subset="gb_per_s")
+    links = data.links[data.links.transit_bytes >= LEAST_LINK_BYTES].dropna(subset="gb_per_s")
     typical = links.gb_per_s.groupby(links.transport).median()
     links = links.assign(relative=links.gb_per_s / links.transport.map(typical).astype("float64"))
     worst = links.dropna(subset="relative").nsmallest(_ROWS + MOST_FOLDED, "relative")

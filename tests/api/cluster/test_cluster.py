@@ -47,9 +47,44 @@ def test_qwen_has_unequal_stages_and_no_slow_rank(qwen):
     assert summary.stage.tolist() == [0, 0, 1, 1]
     assert (summary.compute_us / 1000).round().tolist() == [231, 231, 400, 401]
     advice = qwen.advice()
-    assert advice.rule.tolist() == ["stage-imbalance"]
+    assert advice.rule.tolist() == ["stage-imbalance", "pipeline-bubble", "communication-overlap"]
     assert advice.ranks[0] == [2, 3]
-    assert advice.saving_us[0] == pytest.approx((400_448 - 230_904) / 2, abs=1)
+    assert advice.attrs["unchecked"] == {}
+
+
+def test_the_head_and_the_loss_explain_qwens_heavy_stage(qwen):
+    first = next(qwen.advice().itertuples())
+    assert first.title == "The output head and the loss overload pipeline stage 1"
+    assert first.saving_us == pytest.approx(100_000, rel=0.02)
+    # A layer takes 14 ms, and an even split needs (400 - 231) / 2 ms less.
+    assert first.fix.index("npu_cross_entropy_loss") < first.fix.index("move 6 layers")
+
+
+def test_qwens_time_by_group_is_that_of_its_own_table(qwen):
+    table = qwen.communication()
+    first = table[table["rank"] == 0].set_index("parallelism")
+    published = {"pp": 313_878, "dp": 65_412, "embd": 34_624, "mp": 4_028, "default_group": 2_233}
+    assert first.total_us.round().to_dict() == published
+    # Ranks 1 and 3 have no kernels, but their step tables say that nothing is overlapped.
+    exposed = table.groupby("rank").exposed_us.sum().tolist()
+    assert exposed == pytest.approx([420_174.26, 441_708.38, 277_649.66, 261_498.44], abs=1)
+    assert (table.waiting_us + table.transfer_us).tolist() == pytest.approx(table.total_us.tolist())
+
+
+def test_qwens_gradients_overlap_with_nothing(qwen):
+    finding = only(qwen.advice(), "communication-overlap")
+    assert "data-parallel" in finding.title
+    assert "65.4 ms per step, and overlap with nothing" in finding.evidence
+    assert "--overlap-grad-reduce" in finding.fix
+    assert "DDP" not in finding.fix
+
+
+def test_qwens_pipeline_is_in_its_summary(qwen):
+    summary = qwen.summary()
+    assert summary.micro_batches.tolist() == [2] * 4
+    # Rank 0 waits twice for gradients; rank 2 for the first activations, and then in `embd`.
+    assert summary.bubble_us[0] == pytest.approx(158_152 + 154_488, rel=0.02)
+    assert summary.bubble_us[2] == pytest.approx(71_024 + 86_365, rel=0.02)
 
 
 def test_collectives_are_matched_within_their_groups(qwen):
@@ -131,8 +166,9 @@ def test_a_slow_rank_is_found_within_its_stage(copy_of):
         lambda rows: [rows[0] | {"Computing": 331_290.1, "Communication(Not Overlapped)": 341_322}],
     )
     advice = load(folder).advice()
-    assert advice.rule.tolist() == ["slow-rank", "stage-imbalance"]
-    assert (advice.ranks[0], advice.saving_us[0]) == ([1], pytest.approx(100_000))
+    finding = only(advice, "slow-rank")
+    assert (finding.ranks, finding.saving_us) == ([1], pytest.approx(100_000))
+    assert only(advice, "stage-imbalance").ranks == [2, 3]
 
 
 def test_equal_stages_are_no_imbalance(copy_of):
@@ -142,7 +178,7 @@ def test_equal_stages_are_no_imbalance(copy_of):
         (output / "kernel_details.csv").unlink(missing_ok=True)
         split = {"Computing": 233_000, "Communication(Not Overlapped)": 437_000, "Free": 140_000}
         edit_rows(output / "step_trace_time.csv", lambda rows, split=split: [rows[0] | split])
-    assert savings(load(folder).advice()) == {}
+    assert not {"stage-imbalance", "slow-rank"} & savings(load(folder).advice()).keys()
 
 
 @pytest.mark.parametrize("kept", ["distributed_args", "parallel_group_info", None])
@@ -151,7 +187,8 @@ def test_stages_are_found_from_any_part_of_the_layout(copy_of, kept):
     for file in folder.glob("*/profiler_metadata.json"):
         file.write_text(json.dumps({kept: json.loads(file.read_text())[kept]} if kept else {}))
     cluster = load(folder)
-    assert cluster.advice().rule.tolist() == ["stage-imbalance"]
+    assert cluster.advice().rule[0] == "stage-imbalance"
+    assert "slow-rank" not in savings(cluster.advice())
     assert ("layout was not recorded" in messages(cluster)) == (kept is None)
     assert cluster.links.query("rank == 2 and transit_bytes > 1e6").peer.tolist() == [0, 3]
 
@@ -247,6 +284,10 @@ def test_runs_without_a_rank_are_ranks_only_if_they_ran_together(tmp_path, later
     assert cluster.ranks == ranks
     assert cluster.summary().compute_us.iloc[-1] == 100
     assert ("a newer run used its device" in messages(cluster)) == (ranks == [0])
+
+
+def test_runs_of_different_days_are_doubted_as_ranks(captures):
+    assert "they are not of one run" in messages(load(captures / "gpu-qwen-eager"))
 
 
 def test_an_archive_and_saved_profiles(captures, qwen, tmp_path):
