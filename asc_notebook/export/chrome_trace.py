@@ -32,6 +32,7 @@ def write_trace(data: ProfileData, file: BinaryIO) -> None:
     tracks = _Tracks(spans)
     steps = timed(data.steps)[["step", "start_ns"]].astype("int64").to_numpy().tolist()
     kernels = data.kernels[["step", "replayed", "model_id"]].reindex(spans.kernel.dropna())
+    groups = data.collectives.dropna(subset="kernel").drop_duplicates("kernel").set_index("kernel")
     notes = TraceNotes(
         TRACE_VERSION,
         data.info,
@@ -40,6 +41,7 @@ def write_trace(data: ProfileData, file: BinaryIO) -> None:
         _runs(kernels[["step"]]),
         copy_mark(data, ".trace.json"),
         _runs(kernels[["replayed", "model_id"]]),
+        _runs(groups[["group", "parallelism"]].reindex(kernels.index)),
     )
     header = {"displayTimeUnit": "ns", "baseTimeNanoseconds": data.origin_ns, TRACE_KEY: notes}
     file.write(msgspec.json.encode(header, enc_hook=str)[:-1] + b',"traceEvents":[\n')

@@ -179,6 +179,7 @@ COLLECTIVES = Table(
     Column("transit_bytes", OPTIONAL, "Bytes that crossed this device's links"),
     Column("transfer_ns", OPTIONAL, "Time spent moving data"),
     Column("waiting_ns", OPTIONAL, "Elapsed time minus transfer time"),
+    Column("parallelism", TEXT, "`dp`, `pp`, `tp`, `ep`, `cp`, or the group's own name"),
 )
 
 STEPS = Table(

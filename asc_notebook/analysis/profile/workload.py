@@ -10,16 +10,17 @@ from numpy.typing import NDArray
 from asc_notebook.algorithms import categoricals, forest
 from asc_notebook.algorithms.forest import Integers
 from asc_notebook.algorithms.intervals import TimeSet
+from asc_notebook.analysis.profile.gloo import gloo_calls
 from asc_notebook.analysis.profile.operation_names import EXCHANGE, operation, type_in_name
 from asc_notebook.analysis.profile.step_kinds import steps_by_kind
 from asc_notebook.analysis.profile.top import Work
+from asc_notebook.analysis.structure.parallelism import is_point_to_point as is_point_to_point
 from asc_notebook.tables.counters import without_broken_counters
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import TEXT, as_text
 
 Mask = NDArray[np.bool_]
 _TENSOR_OPERATOR = r"(aten|npu|quantized|mkldnn)::"
-_GLOO = "gloo:"
 LOADER = r"enumerate\(DataLoader\)|enumerate\(DataPipe\)"
 COMPILING_RANGE = r".*\(dynamo_timed\)$|(_compile\.)?compile_inner|entire_frame_compile"
 # vLLM's, DeepEP's and TensorRT's own collectives, which are not NCCL's and so count as compute.
@@ -149,16 +150,21 @@ class Workload:
 
     @cached_property
     def collectives(self) -> pd.DataFrame:
-        """The collectives of the measured steps, which on the CPU are Gloo's calls."""
-        rows = self.data.collectives
+        """The collectives of the measured steps, which on the CPU are Gloo's calls.
+
+        `launcher` is the operator that the program called. On a device, so is `op`.
+        """
         if self.data.on_cpu:
-            calls = self.calls(self.outermost(self.named(_GLOO)))
-            return rows[:0].reindex(calls.index).assign(**calls)
+            calls = gloo_calls(self.data)
+            return calls[self.op_is_measured[calls.op]].reset_index(drop=True)
+        rows = self.data.collectives
         launchers = self.data.kernels.op.reindex(rows.kernel.fillna(-1).to_numpy("int64"))
         # A large transfer cannot take no time, so a zero there means that it was not measured.
         unmeasured = ((rows.transfer_ns == 0) & (rows.transit_bytes > 2**16)).fillna(False)
+        op = forest.positions(launchers, self.data.ops.index)
         rows = rows.assign(
-            op=forest.positions(launchers, self.data.ops.index),
+            op=op,
+            launcher=op,
             transfer_ns=rows.transfer_ns.mask(unmeasured),
             waiting_ns=rows.waiting_ns.mask(unmeasured),
         )
@@ -167,7 +173,3 @@ class Workload:
     def lines(self, op: pd.Series) -> pd.Series:
         """`file:line` of the operators at these positions."""
         return self.of_op("file", op) + ":" + self.of_op("line", op).astype(TEXT)
-
-
-def is_point_to_point(names: pd.Series) -> Mask:
-    return categoricals.where(names, re.compile(r"send|recv|receive", re.IGNORECASE).search)

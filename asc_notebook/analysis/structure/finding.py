@@ -18,6 +18,7 @@ from asc_notebook.analysis.structure.framework import framework_ranges
 from asc_notebook.analysis.structure.idioms import recognise_idioms
 from asc_notebook.analysis.structure.kinds import with_kinds
 from asc_notebook.analysis.structure.module_layers import layers_of_modules
+from asc_notebook.analysis.structure.parallelism import with_parallelism
 from asc_notebook.analysis.structure.passes import forward_passes
 from asc_notebook.analysis.structure.phases import inferred_phases
 from asc_notebook.analysis.structure.places import correct_by_place, find_embeddings
@@ -36,6 +37,7 @@ def with_structure(
 
     With `keeps_steps`, none are inferred.
     """
+    data = with_parallelism(data)
     if _is_known(data) and step_at is None:
         return data
     problems = Problems()

@@ -74,7 +74,8 @@ def _read(trace: Trace, reading: Reading) -> Capture:
         message = tr(
             "torch_npu's task queue was off, as it is in notebooks, so each operator waited for "
             "its own launch. Kernel times are unaffected, but host timings can differ from a "
-            "script's, which usually leaves the NPU less idle."
+            "script's, which usually leaves the NPU less idle. For true host timings, run the code "
+            "as a script with %npurun, which starts a new process."
         )
         reading.problems.info(message)
     capture.traced_kernels = _kernels(trace, spans, task_type)

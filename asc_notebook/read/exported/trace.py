@@ -20,7 +20,7 @@ from asc_notebook.tables.capture import STEP_RANGES, Capture
 from asc_notebook.tables.exported import TRACE_KEY, TRACE_VERSION, TraceNotes, check_info
 from asc_notebook.tables.memory.absence import MEMORY_FILES, NOT_EXPORTED, with_cause
 from asc_notebook.tables.profile_data import new_info
-from asc_notebook.tables.schema import STEPS, Category
+from asc_notebook.tables.schema import COLLECTIVES, STEPS, TEXT, Category
 
 
 def _recognises(trace: Trace) -> bool:
@@ -44,6 +44,10 @@ def _read(trace: Trace, reading: Reading) -> Capture:
         kernels["step"] = _spread(notes.kernel_steps, 0, "Int64", len(kernels))
         kernels["replayed"] = _spread(notes.kernel_graphs, 0, "boolean", len(kernels))
         kernels["model_id"] = _spread(notes.kernel_graphs, 1, "Int64", len(kernels))
+        collectives = kernels[["name", "start_ns", "duration_ns"]].assign(
+            group=_spread(notes.kernel_groups, 0, TEXT, len(kernels)),
+            parallelism=_spread(notes.kernel_groups, 1, TEXT, len(kernels)),
+        )
     except (ValueError, TypeError, OverflowError) as error:
         raise _damaged(trace, error) from None
     message = tr(
@@ -60,6 +64,7 @@ def _read(trace: Trace, reading: Reading) -> Capture:
         op_details=trace_tables.op_details(trace),
         launches=trace_tables.launches_table(spans, launched.span, launched.correlation),
         traced_kernels=kernels,
+        collectives=COLLECTIVES.conform(collectives[kernels.is_communication]),
         step_ranges=_host_ranges(steps, info, spans),
         settled_steps=steps,
         counters=read_counters(trace, set()),
@@ -99,7 +104,7 @@ def _steps(notes: TraceNotes, origin_ns: int) -> pd.DataFrame:
     return steps.assign(**{name: steps[name] + origin_ns for name in steps if "start" in name})
 
 
-def _spread(runs: list[Any], field: int, dtype: str, kernel_count: int) -> object:
+def _spread(runs: list[Any], field: int, dtype: object, kernel_count: int) -> object:
     """Return each kernel's value. A trace that was cut short has fewer kernels than its notes."""
     ends = np.cumsum([run[-1] for run in runs])
     values = pd.array([*(run[field] for run in runs), None], dtype)

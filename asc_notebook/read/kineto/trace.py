@@ -15,11 +15,12 @@ from asc_notebook.read.decode.json_document import as_object
 from asc_notebook.read.decode.numbers import LOST, optional, whole_number
 from asc_notebook.read.decode.trace.columns import Trace, TraceLane
 from asc_notebook.read.format_types import TraceFormat
+from asc_notebook.read.kineto.process_groups import collectives_table, distributed_info
 from asc_notebook.read.reading import Reading
 from asc_notebook.read.trace_tables import LaneMeaning, thread_ids
 from asc_notebook.tables.capture import GRAPH_LAUNCH, Capture
 from asc_notebook.tables.profile_data import new_info
-from asc_notebook.tables.schema import ALLOCATIONS, COLLECTIVES, MEMORY, Category
+from asc_notebook.tables.schema import ALLOCATIONS, MEMORY, Category
 
 # The capitalised categories are those that torch wrote in 2021.
 _HOST_CATEGORIES = {
@@ -108,8 +109,10 @@ def _read(trace: Trace, reading: Reading) -> Capture:
         launched_earlier=tasks.set_index("span").correlation < calls.correlation.min(),
         unanswered_launches_ns=_unanswered(spans, calls, answered),
         payload_bytes=trace_tables.payload_bytes(trace),
-        collectives=_groups(trace, kernels),
+        collectives=collectives_table(trace, kernels),
     )
+    if distributed := distributed_info(trace):
+        capture.info["metadata"]["distributedInfo"] = distributed
     capture.memory, capture.allocations = _memory(trace, capture.info, reading)
     _report_other_accelerator(trace, meanings, reading)
     return capture
@@ -212,13 +215,6 @@ def _with_calls(tasks: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFrame:
     """A device task has the correlation id of the runtime call that launched it."""
     calls = calls.drop_duplicates("correlation")
     return tasks.merge(calls, on="correlation", suffixes=("", "_of_call"))
-
-
-def _groups(trace: Trace, kernels: pd.DataFrame) -> pd.DataFrame:
-    collectives = kernels[kernels.is_communication]
-    kind = trace.task_args.set_index("span").kind.loc[collectives.index].to_numpy(np.int64)
-    group = categoricals.from_codes(kind, (known.group for known in trace.task_kinds))
-    return COLLECTIVES.conform(collectives[["name", "start_ns", "duration_ns"]].assign(group=group))
 
 
 def _memory(

@@ -2,46 +2,56 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
-from asc_notebook.algorithms.intervals import TimeSet
+from asc_notebook.algorithms.intervals import TimeSet, shared_out, timed
 from asc_notebook.analysis.profile.workload import Mask, is_point_to_point
 from asc_notebook.analysis.rules.case import Case
+from asc_notebook.analysis.rules.device.other_ranks import (
+    awaited_words,
+    compare_ranks,
+    how_to_split,
+    late_rank,
+    late_stage,
+)
 from asc_notebook.analysis.rules.evidence import blame, short, time_taken
+from asc_notebook.analysis.rules.fixes.parallel import (
+    bubble_fix,
+    gradients_fix,
+    overlap_fix,
+    serves,
+)
+from asc_notebook.analysis.structure.parallelism import (
+    ALL_TO_ALL,
+    OTHER_COLLECTIVE,
+    is_data_parallel,
+)
 from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.plain_values import with_none
 from asc_notebook.common.units import format_bytes, format_ns, format_share
 from asc_notebook.tables.findings import Finding
+from asc_notebook.tables.knowledge import knowledge_in
 from asc_notebook.tables.remedies import remedy
-from asc_notebook.tables.structure import SERVING
 
 _SMALL_BYTES = 10**6
 _FEWEST_SMALL, _LEAST_SMALL_SHARE = 5, 0.2
-_ALL_TO_ALL = r"(?i).*all[_-]?to[_-]?all"
-# NCCL may run these collectives as sends and receives too.
-_OTHER_COLLECTIVE = r"(c10d::|[nr]ccl:)_?(all_?)?(gather|scatter|reduce|broadcast)"
 _carries_gradients = re.compile(r"all_?reduce|reduce_?scatter", re.IGNORECASE).search
 # A call that takes this many times as long as the quickest like it has waited.
 _UNEVEN_FACTOR = 2
-_OVERLAP = tr("Overlap it with compute, by starting it early with async_op=True.")
-_OVERLAP_UNLESS_LATE = tr(
-    "If all ranks arrive together: overlap it with compute, by starting it early with "
-    "async_op=True."
-)
-_FIND_LATE_RANK = tr(
-    "A faster link will not help. Record every rank and find the late one with an.load_cluster() "
-    "or `asc-notebook cluster`."
-)
-_FILL_PIPELINE = tr(
-    "Use more micro-batches or an interleaved schedule, and compare the stages with "
-    "an.load_cluster() or `asc-notebook cluster`."
-)
-_BALANCE = tr(
-    "An all-to-all lasts until the busiest rank is done. In a mixture of experts, balance the "
-    "tokens among the ranks, keep the group within one host, and overlap it with other compute. "
-    "Compare the ranks with an.load_cluster() or `asc-notebook cluster`."
-)
+# Compute that hides less than this share of some collectives overlaps with none of them.
+_NOTHING_HIDDEN = 0.001
+# Each of these has a finding of its own, and all other collectives share one.
+_NAMES = {
+    "dp": tr("Data-parallel collectives"),
+    "pp": tr("The pipeline's sends and receives"),
+    "tp": tr("Tensor-parallel collectives"),
+    "ep": tr("Expert-parallel collectives"),
+    "cp": tr("Context-parallel collectives"),
+    "embd": tr("Collectives for the shared embedding"),
+}
 
 
 def _kinds(rows: pd.DataFrame) -> pd.Series:
@@ -87,10 +97,8 @@ def _in_kernels(case: Case) -> Iterator[Finding]:
         time, quickest = format_ns(worst.duration_ns), format_ns(worst.quickest_ns)
         evidence = prose(evidence, sentence.format(time=time, quickest=quickest))
         why = tr("A call far above the quickest waits for another rank.")
-    how = tr(
-        "Record all ranks and compare them with an.load_cluster(). In a mixture of experts, "
-        "balance the tokens among the ranks."
-    )
+    balance = tr("In a mixture of experts, balance the tokens among the ranks.")
+    how = prose(compare_ranks(knowledge_in(case.data.info)), balance)
     cost, fix, saving_ns = rows.exchange_ns, prose(why, how), case.time_use.exchange_ns
     yield blame(case, rows, cost, title, evidence, fix, labels=rows.type, saving_ns=saving_ns)
 
@@ -99,33 +107,64 @@ def _in_collectives(case: Case) -> Iterator[Finding]:
     rows = _with_all_to_all_named(case, case.collectives)
     if not (case.idle.on_device or case.data.on_cpu or len(rows)):
         case.need_tasks()
-    saving_ns = exposed_ns(case)
-    if not case.matters(saving_ns):
+    total_ns = exposed_ns(case)
+    if not case.matters(total_ns):
         return
-    exposed = _exposed(case, rows)
-    title, waits = tr("Communication is not hidden behind compute"), None
-    known, half_ns = rows[rows.waiting_ns.notna()], rows.duration_ns.sum() / 2
-    if known.waiting_ns.sum() > half_ns:
-        title, waits = tr("Collectives wait for other ranks"), True
-    elif known.transfer_ns.sum() > half_ns:
-        title, waits = tr("Data transfer between ranks is not hidden behind compute"), False
-    sentence = tr("Collectives that no compute hides take {share} of the step.")
+    ways = rows.parallelism.mask(categoricals.where(rows.parallelism, is_data_parallel), "dp")
+    ways = ways.where(ways.isin(_NAMES), "")
+    if ways.nunique() < 2:
+        yield _finding(case, rows, next(iter(ways), ""), total_ns, is_alone=True)
+        return
+    # Collectives that run side by side share that time, so the savings add up to the total.
+    known = timed(rows)
+    own_ns = pd.Series(shared_out(known, case.computing), known.index, "float64")
+    own_ns = own_ns.reindex(rows.index).fillna(rows.duration_ns.astype("float64"))
+    for way, part_ns in own_ns.groupby(ways).sum().items():
+        saving_ns = round(part_ns * min(total_ns / max(own_ns.sum(), 1), 1))
+        if case.matters(saving_ns):
+            yield _finding(case, rows[ways == way], way, saving_ns, is_alone=False)
+
+
+def _finding(case: Case, rows: pd.DataFrame, way: str, saving_ns: int, is_alone: bool) -> Finding:
+    """The finding for the collectives of one key of _NAMES, or for all others if that is empty."""
+    exposed, job = _exposed(case, rows), knowledge_in(case.data.info)
+    known, total_ns, waits = rows[rows.waiting_ns.notna()], rows.duration_ns.sum(), None
+    if 2 * known.waiting_ns.sum() > total_ns:
+        waits = True
+    elif 2 * known.transfer_ns.sum() > total_ns:
+        waits = False
+    name = _NAMES.get(way) or (tr("Collectives") if is_alone else tr("Other collectives"))
+    title = tr("{collectives} are not hidden behind compute").format(collectives=name)
+    if waits:
+        title = tr("{collectives} wait for other ranks").format(collectives=name)
+    elif is_alone and not way:
+        title = tr("Communication is not hidden behind compute")
+        if waits is False:
+            title = tr("Data transfer between ranks is not hidden behind compute")
+    sentence = tr("{collectives} that no compute hides take {share} of the step.")
+    if way and saving_ns >= (1 - _NOTHING_HIDDEN) * total_ns:
+        sentence = tr("{collectives} take {time} per step ({share}), and overlap with nothing.")
+    share, time = format_share(case.share(saving_ns)), case.per_step(saving_ns)
     evidence = prose(
-        sentence.format(share=format_share(case.share(saving_ns))),
+        sentence.format(collectives=name, share=share, time=time),
         _waiting_and_transfer(case, rows, known),
         _describe(rows.loc[exposed.idxmax()]) if len(rows) else None,
+        None if waits else awaited_words(job),
     )
-    fix = _fix(case, rows, exposed, waits)
-    yield blame(case, rows, exposed, title, evidence, fix, saving_ns=saving_ns, labels=_kinds(rows))
+    fix = _fix(case, rows, way, exposed, waits)
+    return blame(
+        case, rows, exposed, title, evidence, fix, saving_ns=saving_ns, labels=_kinds(rows)
+    )
 
 
 def _waiting_and_transfer(case: Case, rows: pd.DataFrame, known: pd.DataFrame) -> str:
     """Split the time of the rows, of which the `known` ones have a transit time."""
+    job = knowledge_in(case.data.info)
     if known.empty and case.backend == "npu":
         lack = tr("The capture cannot tell waiting from transfer.")
         return prose(lack, remedy("types", case.data.info))
     if known.empty:
-        return tr("To tell waiting from transfer, open all ranks with an.load_cluster().")
+        return how_to_split(job)
     split = tr(
         "Of their {total}, {waiting} is waiting for other ranks and {transfer} is transfer."
     ).format(
@@ -134,42 +173,55 @@ def _waiting_and_transfer(case: Case, rows: pd.DataFrame, known: pd.DataFrame) -
         transfer=case.per_step(known.transfer_ns.sum()),
     )
     rest = tr("The capture does not split the rest; an.load_cluster() on all ranks does.")
+    if job:
+        rest = tr("The rest could not be split.")
     return prose(split, rest if len(known) < len(rows) else None)
 
 
 def _with_all_to_all_named(case: Case, rows: pd.DataFrame) -> pd.DataFrame:
     """NCCL's kernel for an all-to-all is called SendRecv, so its operator has to name it."""
-    is_one = is_point_to_point(rows["name"]) & case.inside(_ALL_TO_ALL, rows.op)
+    is_one = is_point_to_point(rows["name"]) & case.inside(ALL_TO_ALL, rows.op)
     return rows.assign(name=rows["name"].mask(is_one, "all-to-all"))
 
 
-def _fix(case: Case, rows: pd.DataFrame, exposed: pd.Series, waits: bool | None) -> str:
+def _fix(case: Case, rows: pd.DataFrame, way: str, exposed: pd.Series, waits: bool | None) -> str:
     """`waits` is whether most of the time is waiting and not transfer, where that is known."""
 
     def is_mostly(kind: Mask) -> bool:
         return bool(2 * exposed[kind].sum() > exposed.sum())
 
-    names, pipelined = rows["name"], case.setup.pipelined
-    if is_mostly(categoricals.where(names, re.compile(_ALL_TO_ALL).match)):
-        return _BALANCE
-    between_two = is_point_to_point(names) & ~case.inside(_OTHER_COLLECTIVE, rows.op)
-    if is_mostly(between_two) and waits is not False and pipelined is not False:
-        if pipelined and waits:
-            return prose(tr("The wait is for another pipeline stage."), _FILL_PIPELINE)
+    setup, job, names = case.setup, knowledge_in(case.data.info), rows["name"]
+    waiting_ns = rows.waiting_ns.fillna(rows.duration_ns).sum() / case.step_count
+    late = late_rank(job, set(with_none(rows[["parallelism"]]).parallelism), waiting_ns)
+    if way in ("", "ep") and is_mostly(categoricals.where(names, re.compile(ALL_TO_ALL).match)):
+        why = tr("An all-to-all lasts until the busiest rank is done.")
+        how = overlap_fix(setup if way else replace(setup, trainer=None), "ep")
+        return prose(why, how, late if waits else compare_ranks(job))
+    between_two = is_point_to_point(names) & ~case.inside(OTHER_COLLECTIVE, rows.op)
+    may_be_stages = not way and is_mostly(between_two) and setup.pipelined is not False
+    if (way == "pp" or may_be_stages) and waits is not False:
         unnamed = between_two & rows.op.fillna(-1).lt(0).to_numpy(bool) & (case.backend == "cuda")
-        what = tr("Most of it is in sends and receives.")
-        if is_mostly(unnamed):
-            what = tr(
-                "Most of it is in sends and receives, which NCCL also uses for an all-to-all."
-            )
-        why = tr("In a pipeline, the wait is for another pipeline stage.")
-        return prose(what, why, _FILL_PIPELINE)
+        why = _why_stages_wait(bool(way or (setup.pipelined and waits)), is_mostly(unnamed))
+        return prose(why, late_stage(job, waiting_ns), bubble_fix(setup))
     if waits:
-        stages = tr("In a pipeline, that may be a stage with more work.") if pipelined else None
-        return prose(_FIND_LATE_RANK, stages)
-    overlap = _OVERLAP if waits is False else _OVERLAP_UNLESS_LATE
+        is_open = setup.pipelined and job is None and way in ("", "embd")
+        stages = tr("In a pipeline, that may be a stage with more work.") if is_open else None
+        return prose(tr("A faster link will not help."), late, stages)
+    fix = overlap_fix(setup, way or None)
     is_gradients = is_mostly(categoricals.where(names, _carries_gradients))
-    return case.fix("fewer-gradients", first=overlap) if is_gradients else overlap
+    if not way and is_gradients and not case.collectives.parallelism.isin(["dp"]).any():
+        gradients = gradients_fix(setup)
+        fix = gradients if setup.trainer and gradients else prose(fix, gradients)
+    return prose(tr("If all ranks arrive together:") if waits is None else None, fix)
+
+
+def _why_stages_wait(is_known: bool, may_be_all_to_all: bool) -> str:
+    if is_known:
+        return tr("The wait is for another pipeline stage.")
+    what = tr("Most of it is in sends and receives.")
+    if may_be_all_to_all:
+        what = tr("Most of it is in sends and receives, which NCCL also uses for an all-to-all.")
+    return prose(what, tr("In a pipeline, the wait is for another pipeline stage."))
 
 
 def _describe(call: pd.Series) -> str:
@@ -208,11 +260,17 @@ def small_packets(case: Case) -> Iterator[Finding]:
         share=format_share(len(small) / len(rows)),
     )
     first = tr("Send fewer, larger messages: stack scalars and small tensors into one call.")
-    if case.kind in SERVING:
+    if serves(case.setup):
         first = tr(
             "A model that is split over ranks exchanges each token's values in every layer. Split "
             "it over fewer ranks if it fits, or give each step more tokens."
         )
-    fix = case.fix("larger-buckets", first=first)
+    elif case.setup.trainer == "megatron":
+        is_split = 2 * small.parallelism.isin(["tp", "ep", "cp"]).sum() > len(small)
+        larger = tr("Raise --micro-batch-size, or split each layer over fewer ranks.")
+        first = larger if is_split else overlap_fix(case.setup, None)
+    # A wrapper's buckets are to blame only if the small calls may be its own.
+    is_of_others = small.parallelism.notna().all() and not small.parallelism.isin(["dp"]).any()
+    fix = first if is_of_others and case.setup.trainer else case.fix("larger-buckets", first=first)
     cost, saving_ns = _exposed(case, small), _exposed_ns(case, small)
     yield blame(case, small, cost, title, evidence, fix, labels=_kinds(small), saving_ns=saving_ns)

@@ -87,7 +87,10 @@ FIXES: dict[str, tuple[Fix, ...]] = {
     "leave-notebook": (
         Fix(
             NPU,
-            tr("Run it as a script, since torch_npu turns its task queue off in notebooks."),
+            tr(
+                "Run it as a script, with %npurun, for true host timings: torch_npu turns its task "
+                "queue off in notebooks."
+            ),
             fact("in_notebook", True),
         ),
     ),
@@ -243,17 +246,13 @@ FIXES: dict[str, tuple[Fix, ...]] = {
     "fused-Adam": (Fix(NPU, prose(_ADAMW_FOR_ADAM, _NO_SCALER), *_FUSED_ON_NPU), *_fused("Adam")),
     "fused-SGD": _fused("SGD", torch_since(2, 3)),
     "foreach": (Fix(NPU, _PASS_FOREACH, A2_OR_LATER), Fix(CUDA, _PASS_FOREACH)),
-    "fewer-gradients": (
+    "larger-buckets": (
         Fix(
             TORCH,
-            tr(
-                "For gradients, use smaller DDP buckets that start earlier, send 16-bit values, or "
-                "accumulate under no_sync()."
-            ),
-            _DATA_PARALLEL,
+            tr("Raise bucket_cap_mb in DDP, and avoid SyncBatchNorm."),
+            fact("trainer", "ddp"),
         ),
-    ),
-    "larger-buckets": (
+        Fix(TORCH, tr("Shard larger units in FSDP."), fact("trainer", "fsdp")),
         Fix(
             TORCH,
             tr("Raise bucket_cap_mb in DDP, wrap larger units in FSDP, and avoid SyncBatchNorm."),

@@ -9,7 +9,9 @@ import pandas as pd
 from asc_notebook.algorithms import categoricals
 from asc_notebook.analysis.profile.graph_mode import REGION, recompilations
 from asc_notebook.analysis.profile.workload import COMPILING_RANGE, LOADER, Workload
+from asc_notebook.analysis.rules.fixes.trainer import gathers_parameters, overlapped, trainer_of
 from asc_notebook.analysis.structure.categories import Role, meaning_of
+from asc_notebook.analysis.structure.process_groups import sizes_of, splits_sequences
 from asc_notebook.hardware import chips
 from asc_notebook.tables.capture import GRAPH_LAUNCH
 from asc_notebook.tables.schema import Category
@@ -22,6 +24,7 @@ _LOOKUP = "TorchDynamo Cache Lookup"
 _COMPILED = rf"{REGION}|{_LOOKUP}|CompiledFunction|{COMPILING_RANGE}"
 _INDUCTOR_KERNEL = r"^triton_(poi|red|per|tem|unk)_"
 _MINDSPORE_KERNEL = r"^(Default|Gradients|recompute_Default)/|^Kernel::KernelLaunch::"
+_FUSED_EXCHANGE = r"(?i)AllGatherMatmul|MatmulReduceScatter"
 _BACKWARD_KERNEL = r"Grad|Backward|Backprop"
 # The signs of each serving engine among names. SGLang borrows kernels from vLLM, so it comes first.
 _SERVERS = {
@@ -53,6 +56,15 @@ class Setup:
     # Whether DDP or FSDP may be what reduces the gradients.
     data_parallel: bool | None = None
     pipelined: bool | None = None
+    # What sums the gradients: `ddp`, `fsdp` or `megatron`.
+    trainer: str | None = None
+    # What compute partly hides already, and whether the capture has the kernels to show it.
+    overlapped: frozenset[str] = frozenset()
+    shows_overlap: bool = False
+    gathers_parameters: bool | None = None
+    sequence_parallel: bool = False
+    # Whether kernels fuse matrix products with the collectives of tensor parallelism.
+    fuses_exchanges: bool = False
     has_loader: bool | None = None
     compiles: bool = False
     recompiles: bool = False
@@ -85,6 +97,7 @@ def setup_of(work: Workload) -> Setup:
     variables = info["metadata"].get("ENV_VARIABLES")
     allocator = variables.get("PYTORCH_NPU_ALLOC_CONF") if isinstance(variables, dict) else None
     series, trains, pipelined = _series(work), _trains(work), _is_parallel(info, "pipeline")
+    trainer = trainer_of(work)
     # Files of release 0.1.0 have no settings. There, a missing task queue shows a notebook.
     has_no_queue = info["live"] and not (work.data.events.category == Category.ENQUEUE).any()
     # The workspace has an allocator of its own only at level 2.
@@ -99,8 +112,14 @@ def setup_of(work: Workload) -> Setup:
         has_triton=settings.get("triton_ascend"),
         in_notebook=bool(settings.get("interactive", has_no_queue)),
         trains=trains,
-        data_parallel=False if pipelined else trains,
+        data_parallel=trainer != "megatron" if trainer else False if pipelined else trains,
         pipelined=pipelined,
+        trainer=trainer,
+        overlapped=overlapped(work),
+        shows_overlap=not work.tasks.empty,
+        gathers_parameters=gathers_parameters(work),
+        sequence_parallel=splits_sequences(info),
+        fuses_exchanges=_mentions(work.data.kernels.type, _FUSED_EXCHANGE),
         has_loader=bool(work.named(LOADER).any()) if len(work.ops) else None,
         compiles=bool(work.named(_COMPILED).any())
         or _mentions(work.data.kernels["name"], _INDUCTOR_KERNEL),
@@ -170,9 +189,8 @@ def _trains(work: Workload) -> bool | None:
 
 def _is_parallel(info: dict[str, Any], way: str) -> bool | None:
     """Whether the model is split in this way, which is `pipeline` or `tensor`."""
-    layout = info["metadata"].get("distributed_args")
-    parts = layout.get(f"{way}_model_parallel_size") if isinstance(layout, dict) else None
-    return parts > 1 if isinstance(parts, int) else None
+    parts = sizes_of(info).get(way)
+    return None if parts is None else parts > 1
 
 
 def _splits_vocabulary(work: Workload) -> bool | None:

@@ -34,11 +34,16 @@ _WARM_UP = tr(
 )
 
 
-def garbage_collection(case: Case) -> Iterator[Finding]:
+def collections(case: Case) -> pd.DataFrame:
+    """The rows of `events` that are garbage collections."""
     events = case.data.events
-    wanted = (events.category == Category.GC).to_numpy()
-    wanted = wanted | categoricals.where(events.name, re.compile(_COLLECTION).match)
-    if not wanted.any() and not case.data.info["options"].get("gc"):
+    is_named = categoricals.where(events.name, re.compile(_COLLECTION).match)
+    return events[(events.category == Category.GC).to_numpy() | is_named]
+
+
+def garbage_collection(case: Case) -> Iterator[Finding]:
+    recorded = collections(case)
+    if recorded.empty and not case.data.info["options"].get("gc"):
         if case.data.info["live"]:
             how = tr("Record with --gc.")
         elif case.backend == "npu":
@@ -49,7 +54,7 @@ def garbage_collection(case: Case) -> Iterator[Finding]:
                 "_ExperimentalConfig(record_python_gc_info=True)."
             )
         raise UncheckedError(prose(tr("No collections were recorded."), how))
-    rows = case.placed(events[wanted])
+    rows = case.placed(recorded)
     title = tr("Python's garbage collector stops the step")
     fix = tr(
         "Call gc.freeze() once the model is built, or gc.disable() and collect by hand every few "

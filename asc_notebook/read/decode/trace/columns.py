@@ -40,9 +40,11 @@ class TaskKind(NamedTuple):
     """The arguments that many device tasks share."""
 
     task_type: str | None
-    # These two are a collective's.
+    # These four are a collective's. The ranks are a list written as text.
     element_type: str | None
     group: str | None
+    group_description: str | None
+    group_ranks: str | None
     # The id of its graph, as it was written.
     model: int | str | None
 
@@ -236,6 +238,8 @@ class _Builder:
                 a.task_type,
                 a.hccl_type or a.nccl_type,
                 a.group,
+                a.group_description,
+                a.group_ranks,
                 a.hccl_model if a.model is None else a.model,
             )
             for a in args

@@ -129,6 +129,8 @@ class TaskArgs(msgspec.Struct, gc=False):
     nccl_count: int | None = field(default=None, name="In msg nelems")
     nccl_type: str | None = field(default=None, name="dtype")
     group: str | None = field(default=None, name="Process Group Name")
+    group_description: str | None = field(default=None, name="Process Group Description")
+    group_ranks: str | None = field(default=None, name="Process Group Ranks")
     model: int | str | None = field(default=None, name="Model Id")
     hccl_model: int | str | None = field(default=None, name="model id")
 
