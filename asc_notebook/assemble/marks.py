@@ -3,6 +3,7 @@
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
+from asc_notebook.assemble.attribution.threads import without_idle_ends
 from asc_notebook.tables.capture import STEP_RANGES, Capture
 from asc_notebook.tables.recording_notes import MARK, RecordingNotes
 
@@ -22,6 +23,8 @@ def apply_notes(capture: Capture, notes: RecordingNotes) -> pd.DataFrame:
     marks["name"] = categoricals.rewrite(marks.name, lambda name: name.removeprefix(MARK))
     capture.keep_spans(~is_mark)
     capture.step_ranges = _step_ranges(marks, notes)
+    if notes.steps_elsewhere:
+        capture.step_ranges = without_idle_ends(capture.step_ranges, capture.spans)
     capture.spans["name"] = categoricals.rewrite(
         capture.spans.name, lambda name: notes.aliases.get(name, name)
     )

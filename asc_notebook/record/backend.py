@@ -41,6 +41,18 @@ class Backend(ABC):
     def stop(self) -> None: ...
 
     @abstractmethod
+    def can_cover_threads(self) -> bool:
+        """Whether other threads can `join` the running profiler."""
+
+    @abstractmethod
+    def join(self) -> None:
+        """Record the calling thread too. It may then `stop` the profiler, in place of `leave`."""
+
+    @abstractmethod
+    def leave(self) -> None:
+        """Record the calling thread no longer. The profiler may have stopped meanwhile."""
+
+    @abstractmethod
     def forget(self) -> None:
         """Drop what the stopped profiler recorded. It may then start again."""
 

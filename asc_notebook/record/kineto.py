@@ -1,5 +1,6 @@
 """Records the CPU or a CUDA device through torch.profiler."""
 
+import sys
 import time
 import warnings
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from asc_notebook.common.errors import RecordingError
 from asc_notebook.common.gc_pause import collector_paused
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.record.backend import Backend
+from asc_notebook.record.patches import kineto_state
 from asc_notebook.record.patches.output_capture import captured_output
 from asc_notebook.record.patches.transfer_to_npu import torchs_own_profiler
 
@@ -19,6 +21,7 @@ _NOT_STARTED = tr("torch.profiler could not start: {error}")
 
 class KinetoBackend(Backend):
     _profiler: Any = None
+    _loan: kineto_state.Loan | None = None
 
     def start(self) -> None:
         with self._quietly(_NOT_STARTED) as profiler:
@@ -31,8 +34,21 @@ class KinetoBackend(Backend):
                 profile_memory=self.options.memory,
             )
             self._profiler.start()
+        if self.can_cover_threads():
+            self._loan = kineto_state.Loan()
+
+    def can_cover_threads(self) -> bool:
+        return sys.platform == "linux" and kineto_state.can_lend()
+
+    def join(self) -> None:
+        assert self._loan is not None
+        self._loan.join()
+
+    def leave(self) -> None:
+        kineto_state.leave()
 
     def stop(self) -> None:
+        self._end_loan()
         with self._quietly(tr("torch.profiler could not stop: {error}")):
             self._profiler.stop()
 
@@ -55,9 +71,15 @@ class KinetoBackend(Backend):
 
     def forget(self) -> None:
         """Free the profiler's events now. It refers to itself, so only a collection would."""
+        self._end_loan()
         if self._profiler is not None:
             self._profiler.action_map = {}
             self._profiler = None
+
+    def _end_loan(self) -> None:
+        loan, self._loan = self._loan, None
+        if loan:
+            loan.close()
 
     def _freed_by_forgetting(self) -> int:
         """Free the profiler's events, and return how many bytes of tensors that frees.

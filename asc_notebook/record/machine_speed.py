@@ -20,6 +20,7 @@ class MachineSpeed:
         self._ran_ns, self._waited_ns = time.thread_time_ns(), scheduler_times()[1]
 
     def stop(self) -> None:
+        """Call it on the thread that called `start`."""
         ran_ns = max(time.thread_time_ns() - self._ran_ns, 1)
         self._crowding = 1 + (scheduler_times()[1] - self._waited_ns) / ran_ns
 

@@ -1,5 +1,6 @@
 """Puts named instants into the running profiler's trace."""
 
+import itertools
 import time
 from typing import Any
 
@@ -21,19 +22,18 @@ def range_type() -> Any:
 class Marks:
     def __init__(self) -> None:
         self._range = range_type()
-        self._count = 0
+        self._numbers = itertools.count(1)
         # The time of each mark on Python's clock, by name.
         self.clock: dict[str, int] = {}
 
     def put(self) -> str:
         """Return the new mark's name."""
-        self._count += 1
-        name = str(self._count)
+        name = str(next(self._numbers))
         with self._range(MARK + name):
             now = time.perf_counter_ns()
         self.clock[name] = now
         return name
 
-    def align_clocks(self) -> None:
-        for _ in range(_READINGS):
-            self.put()
+    def align_clocks(self) -> str:
+        """Return the name of the last mark."""
+        return [self.put() for _ in range(_READINGS)][-1]

@@ -66,6 +66,10 @@ class ModelCalls:
         self._calls.append(model)
         return model if model.calls > 1 else None
 
+    def has_model(self) -> bool:
+        self._count_parameters()
+        return any(model.parameters for model in self._models)
+
     def mark_latest(self, mark: str | None) -> None:
         self._marks[len(self._calls) - 1] = mark
 
@@ -108,10 +112,10 @@ class ModelCalls:
     def _count_parameters(self) -> None:
         while self._uncounted:
             model = self._uncounted.pop()
-            model.parameters = _parameter_count(model.reference())
+            model.parameters = parameter_count(model.reference())
 
 
-def _parameter_count(module: Any) -> int:
+def parameter_count(module: Any) -> int:
     try:
         with import_torch()._C.DisableTorchFunction():
             # A parameter that is sharded or offloaded may be empty between calls.

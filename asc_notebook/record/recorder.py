@@ -28,17 +28,19 @@ from asc_notebook.record.machine_speed import MachineSpeed
 from asc_notebook.record.marks import Marks
 from asc_notebook.record.options import DEFAULT_STEPS, RecordOptions
 from asc_notebook.record.patches import replaced
-from asc_notebook.record.patches.budget import Budget, can_count
+from asc_notebook.record.patches.budget import Budget, can_count, counting
 from asc_notebook.record.patches.compile_guard import keep_uncompiled
 from asc_notebook.record.patches.execution_trace import observing_tensors
 from asc_notebook.record.patches.gc_ranges import collections_as_ranges
 from asc_notebook.record.patches.line_tracer import Tracer
 from asc_notebook.record.patches.model_calls import CallWatch, watching_backward
-from asc_notebook.record.patches.other_threads import reporting_unseen_work
+from asc_notebook.record.patches.other_threads import is_housekeeping
 from asc_notebook.record.patches.output_capture import use_up_old_block_warning
 from asc_notebook.record.patches.record_function import watching_ranges
 from asc_notebook.record.stepping import Stepper
 from asc_notebook.record.target import choose_target
+from asc_notebook.record.threads import Threads
+from asc_notebook.record.threads.steps import ThreadSteps
 from asc_notebook.record.torch_import import import_torch
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.recording_notes import DATAFLOW_FILE, NOTES_FILE, RecordingNotes, Tracing
@@ -49,7 +51,7 @@ def step() -> None:
     """End a step of the current recording. Outside a recording it does nothing.
 
     Use it where a step is neither an optimizer's step nor one call of a model, which would
-    otherwise mark the steps.
+    otherwise mark the steps. Any thread may call it.
 
     Example:
         >>> with an.profile(device="cpu") as run:
@@ -60,7 +62,7 @@ def step() -> None:
         3
     """
     recorder = Recorder.active
-    if recorder is not None and recorder.thread == threading.get_ident():
+    if recorder is not None:
         recorder.end_step()
 
 
@@ -77,7 +79,11 @@ class Recorder:
         """Raises RecordingError if nothing can be recorded."""
         if Recorder.active is not None:
             raise RecordingError(tr("Another profiler is running: recordings cannot be nested."))
-        self.options, self.problems, self.thread = options, Problems(), threading.get_ident()
+        self.options, self.problems = options, Problems()
+        # Python gives the number of a thread that has ended to the next one. The system does not.
+        self._thread, self._stopping = threading.get_native_id(), threading.RLock()
+        self._threads: Threads | None = None
+        self._missed_other_threads = False
         self.target = choose_target(options.device, self.problems)
         self.notes = RecordingNotes(info={**self.target.described(), "live": True})
         self.stepper = Stepper(options, self, self.problems)
@@ -109,7 +115,8 @@ class Recorder:
 
         `statements` are the parts of the code, if it runs in parts, as a cell does.
         """
-        self._statements, self._calls = statements, CallWatch(self._model_called)
+        self._statements = statements
+        self._calls = CallWatch(self._model_called, lambda: bool(self._steps_elsewhere()))
         self._outermost, self._first_device = outermost, self.target.current_index()
         self._code_started, self._speed = False, MachineSpeed()
         self._until_end.enter_context(replaced(Recorder, "active", self))
@@ -128,24 +135,41 @@ class Recorder:
 
     @uninterrupted
     def end_step(self) -> None:
-        self.stepper.end_explicitly()
+        if self._is_own_thread():
+            self.stepper.end_explicitly()
+        elif theirs := self._steps_elsewhere():
+            theirs.step_ended()
 
     def end_repeat(self) -> None:
         self._synchronize()
         self.stepper.end_repeat()
 
+    def check_can_end(self) -> None:
+        """Raise RecordingError, and record on, if this thread cannot call `end`."""
+        threads = self._threads
+        if self._running and threads and not (self._is_own_thread() or threads.can_take_over()):
+            message = tr(
+                "This recording can be ended only by the thread that began it, and goes on until "
+                "then. To stop it from any thread, give it a thread of its own, as the manual's "
+                "page on serving shows."
+            )
+            raise RecordingError(message)
+
     def end(self) -> None:
-        try:
-            self._synchronize()
-            self.notes.steps = self.stepper.finish(self._calls.last_call_failed)
-            self.notes.trim_to_steps = self.stepper.overshoots(self.notes.steps)
-            if self.stepper.was_cut:
-                self._report_cut()
-        finally:
-            self._outermost = None
-            with self._until_end:
-                self.stop()
+        with self._stopping:
+            try:
+                if self._running and self._threads and not self._is_own_thread():
+                    self._threads.take_over()
+                self._synchronize()
+                self._finish_steps()
+            finally:
+                self._outermost = None
+                with self._until_end:
+                    self.stop()
         self.addition_ns = self._speed.addition_ns()
+        # Each thread has a current device of its own.
+        if not self._is_own_thread():
+            return
         if (device := self.target.current_index()) not in (self._first_device, self.target.index):
             message = tr(
                 "The code switched to {device}, but {target} was measured. Choose it with --device "
@@ -182,7 +206,7 @@ class Recorder:
         try:
             if self._code_started:
                 self.backend.check()
-            budget = Budget(self.target, options.max_ops, uninterrupted(self.stepper.cut))
+            budget = Budget(self.target, options.max_ops, self._halt)
             # Naming the modules takes a while, so it is done before anything is measured.
             if options.lines:
                 journal = Journal(self._marks, budget.check)
@@ -197,34 +221,41 @@ class Recorder:
             self.problems.error(prose(tr("Nothing was recorded."), str(error)))
             return
         self._running, self._tracer = True, tracer
+        self._budget, theirs = budget, ThreadSteps(options, self, self._ask_to_stop)
+        threads = Threads(self.backend, tracer, theirs, self.problems)
+        self._threads = threads
         if can_count():
-            patches.enter_context(budget.watched())
+            threads.on_starter.enter_context(counting())
+            patches.enter_context(budget.watched(self._stop_overdue))
         else:
             message = tr("This build of PyTorch cannot count its calls, so --max-ops is not kept.")
             self.problems.info(message)
-        patches.enter_context(reporting_unseen_work(self.problems))
         if options.gc and self.target.backend != "npu":
             patches.enter_context(collections_as_ranges())
         if options.graph:
             patches.enter_context(observing_tensors(self.folder / DATAFLOW_FILE, self.problems))
+        patches.enter_context(threads.invited(budget.check))
         self._speed.start()
-        patches.callback(self._speed.stop)
+        threads.on_starter.callback(self._speed.stop)
         if tracer:
             tracer.start(self._running_frames())
-            patches.callback(tracer.stop)
+            threads.on_starter.callback(tracer.uninstall)
 
     def mark(self) -> str | None:
         return self._marks.put() if self._running else None
 
     def stop(self) -> None:
-        if not self._running:
-            return
-        self._running = False
-        try:
-            self._until_stop.close()
-            self._synchronize()
-        finally:
-            self._stop_backend()
+        with self._stopping:
+            if not self._running:
+                return
+            self._running = False
+            try:
+                with self._until_stop:
+                    assert self._threads is not None
+                    self._threads.release()
+                self._synchronize()
+            finally:
+                self._stop_backend()
 
     def time_of(self, mark: str) -> int:
         return self._marks.clock[mark]
@@ -233,7 +264,7 @@ class Recorder:
         self.stop()
         self.backend.forget()
         (self.folder / DATAFLOW_FILE).unlink(missing_ok=True)
-        self._tracer, self._has_run = None, False
+        self._tracer, self._threads, self._has_run = None, None, False
 
     def can_switch(self) -> bool:
         return not self.target.is_capturing()
@@ -243,6 +274,68 @@ class Recorder:
         if import_torch().is_grad_enabled() and calls < DEFAULT_STEPS:
             return True
         return may_train(step, self._running_frames(), self._statements)
+
+    def _is_own_thread(self) -> bool:
+        return threading.get_native_id() == self._thread
+
+    def _steps_elsewhere(self) -> ThreadSteps | None:
+        """Where the steps of this thread go, which is not the recording one. None if nowhere."""
+        if threads := self._threads:
+            return threads.steps if threads.covers() else None
+        self._missed_other_threads |= not is_housekeeping(threading.current_thread())
+        return None
+
+    def _ask_to_stop(self) -> None:
+        """Other threads have made enough steps. At work, they cannot stop the profiler."""
+        if not self.stepper.has_signs:
+            self._budget.is_asked = True
+
+    def _stop_overdue(self) -> None:
+        """The recording thread may be asleep while others work on. This is the budget's thread."""
+        threads = self._threads
+        if not (threads and threads.members.joined and self._stopping.acquire(blocking=False)):
+            return
+        try:
+            if self._running and threads.is_starter_away():
+                threads.take_over()
+                self._halt()
+            elif self._budget.is_exceeded:
+                threads.members.dismiss()
+        finally:
+            self._stopping.release()
+
+    @uninterrupted
+    def _halt(self) -> None:
+        with self._stopping:
+            if self._running and not self._budget.is_asked:
+                self.stepper.cut()
+                if self._threads and self._threads.members.joined:
+                    self._threads.steps.stepper.cut()
+            self.stop()
+
+    def _finish_steps(self) -> None:
+        threads = self._threads if self._threads and self._threads.members.joined else None
+        if threads and threads.members.are_dismissed:
+            # The budget may have run out while this thread slept.
+            self._halt()
+        if threads and (
+            self._budget.is_asked
+            or (threads.steps.stepper.has_signs and not self.stepper.has_signs)
+        ):
+            self.stepper, self.notes.steps_elsewhere = threads.steps.stepper, True
+            is_partial = self._calls.last_call_failed(True) or self._calls.running_elsewhere()
+            self.notes.steps = threads.steps.finish(bool(is_partial), self.problems)
+        else:
+            self.notes.steps = self.stepper.finish(self._calls.last_call_failed(False))
+        self.notes.trim_to_steps = self.stepper.overshoots(self.notes.steps)
+        if self.stepper.was_cut:
+            self._report_cut()
+        if self._missed_other_threads and not self._threads:
+            message = tr(
+                "Other threads ran a model or marked steps, but only the steps of the thread that "
+                "began the recording can be skipped. Warm up first, and then record without skip."
+            )
+            self.problems.error(message)
 
     def _report_cut(self) -> None:
         max_ops = self.options.max_ops
@@ -290,17 +383,28 @@ class Recorder:
 
     @uninterrupted
     def _optimizer_stepped(self, optimizer: int) -> None:
+        if not self._is_own_thread():
+            if theirs := self._steps_elsewhere():
+                theirs.optimizer_stepped(optimizer)
+            return
         if self.stepper.source == StepsFrom.CELL and self.options.steps:
             self.stepper.expects_explicit = mentions(step, self._running_frames())
         self.stepper.optimizer_stepped(optimizer)
 
     @uninterrupted
     def _model_called(self, module: Any) -> bool:
-        return self.stepper.model_called(module)
+        if self._is_own_thread():
+            return self.stepper.model_called(module)
+        if theirs := self._steps_elsewhere():
+            theirs.model_called(module, self._calls.running_elsewhere())
+        return True
 
     @uninterrupted
     def _backward_began(self) -> None:
-        self.stepper.backward_began()
+        if self._is_own_thread():
+            self.stepper.backward_began()
+        elif theirs := self._steps_elsewhere():
+            theirs.backward_began()
 
     def _running_frames(self) -> list[FrameType]:
         """The frames inside `outermost`, innermost first. Keeping them keeps their variables."""

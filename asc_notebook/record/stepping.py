@@ -66,6 +66,11 @@ class Stepper:
         # Whether the code calls `step()`. If so, optimizer steps must not use up a small limit.
         self.expects_explicit = False
 
+    @property
+    def has_signs(self) -> bool:
+        """Whether the code has marked a step, trained, or called a model."""
+        return self.source != StepsFrom.CELL or self._calls is None or self._calls.has_model()
+
     def begin(self) -> None:
         if not self._skip:
             self._edges = [self._mark()]
@@ -128,6 +133,13 @@ class Stepper:
             self._had_late_backward = True
         else:
             self._drop_model_calls()
+
+    def calls_overlapped(self) -> bool:
+        """Note that two threads run models at once. Return whether calls might have been steps."""
+        might_have_been = self._calls is not None and not self._stopped
+        if might_have_been:
+            self._drop_model_calls()
+        return might_have_been
 
     def finish(self, last_call_failed: bool) -> list[StepMarks]:
         """Close the last step and return those that were asked for and recorded."""

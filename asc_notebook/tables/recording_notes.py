@@ -15,6 +15,8 @@ DATAFLOW_FILE = "asc_notebook.dataflow.json"
 MARK = "asc_notebook.mark."
 # This prefix and a number stand in for a range name that the profiler's export would damage.
 ALIAS = "asc_notebook.range."
+# The `function` of a place at which a thread waits for another thread, or for the network.
+WAIT = "<wait>"
 
 
 class StepMarks(msgspec.Struct):
@@ -26,7 +28,7 @@ class StepMarks(msgspec.Struct):
 
 
 class Place(msgspec.Struct, array_like=True):
-    """Where the recording thread was: a line of the user's code or a module."""
+    """Where a thread was: a line of the user's code, a module, or a function that only waits."""
 
     # The position of the place that called this one.
     outer: int
@@ -36,14 +38,23 @@ class Place(msgspec.Struct, array_like=True):
     module: str | None = None
 
 
+class Track(msgspec.Struct):
+    """The `times` and `visited` of a further thread, which is the one that put `mark`."""
+
+    mark: str
+    times: list[int]
+    visited: list[int]
+
+
 class Whereabouts(msgspec.Struct):
-    """From `times[i]` the thread was at `places[visited[i]]`. Place 0 is nowhere known."""
+    """From `times[i]` the recording thread was at `places[visited[i]]`. Place 0 is unknown."""
 
     places: list[Place] = []
     times: list[int] = []
     visited: list[int] = []
     # By mark, a reading of the clock of `times` from inside it, to align that with the trace's.
     clock: dict[str, int] = {}
+    others: list[Track] = []
 
 
 class Tracing(NamedTuple):
@@ -60,6 +71,8 @@ class RecordingNotes(msgspec.Struct):
     steps: list[StepMarks] = []
     # Whether the profiler ran beyond the steps asked for, whose bounds were known only later.
     trim_to_steps: bool = False
+    # Whether other threads did the work, and gave the steps, while the recording thread waited.
+    steps_elsewhere: bool = False
     # The user's range names, by the alias that stands for each in the trace.
     aliases: dict[str, str] = {}
     whereabouts: Whereabouts | None = None

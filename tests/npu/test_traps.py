@@ -289,10 +289,3 @@ def test_the_capture_after_one_stopped_in_its_warm_up(kernel):
     kernel.ok("%%npuprof p -q\nx.sin();")
     assert "stopped during its warm-up" in problems(kernel, "error")
     assert_works(kernel)
-
-
-def test_work_on_another_thread(kernel):
-    kernel.ok("import threading")
-    kernel.ok("%%npuprof p -q\nx.sin()\nt = threading.Thread(target=x.cos)\nt.start(); t.join()")
-    assert "other threads" in problems(kernel, "warning")
-    assert kernel.value("p.kernels.name[p.kernels.op.isna()].tolist()") == ["aclnnCos_Cos"]

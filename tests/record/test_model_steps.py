@@ -246,7 +246,7 @@ def test_the_calls_after_a_caught_error_are_steps():
     assert steps_of(run.profile) == {0: "A", 1: "A", 2: "A"}
 
 
-def test_other_threads_neither_make_steps_nor_prevent_them():
+def test_the_recording_threads_steps_come_before_those_of_other_threads():
     model = Net("A")
     with an.profile() as run:
         for _ in range(2):
@@ -254,7 +254,7 @@ def test_other_threads_neither_make_steps_nor_prevent_them():
             thread = threading.Thread(target=lambda: (model() + model()).backward())
             thread.start()
             thread.join()
-    assert steps_of(run.profile) == {0: "A", 1: "A"}
+    assert steps_of(run.profile) == {0: "AAA", 1: "AAA"}
     assert model.weight.grad[0] == 4
 
 

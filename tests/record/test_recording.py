@@ -2,7 +2,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -128,25 +127,6 @@ def test_nested_recordings_are_refused():
             pytest.fail("the block ran")
         torch.ones(2).neg()
     assert "aten::neg" in set(outer.profile.ops.name)
-
-
-def test_work_on_a_new_thread_is_explained():
-    with an.profile() as run:
-        thread = threading.Thread(target=lambda: torch.ones(2).neg(), name="worker")
-        thread.start()
-        thread.join()
-    assert run.profile.ops.empty
-    assert "other threads (worker)" in messages(run.profile, "warning")
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="reads threads' times from /proc")
-def test_work_on_an_existing_pool_is_explained():
-    with ThreadPoolExecutor(1, "pool") as pool:
-        pool.submit(int).result()
-        with an.profile() as run:
-            torch.ones(2)
-            pool.submit(lambda: [torch.ones(99, 99).exp() for _ in range(999)]).result()
-    assert "other threads (pool_0)" in messages(run.profile, "warning")
 
 
 def test_work_in_a_subprocess_is_explained():

@@ -15,6 +15,7 @@ from asc_notebook.tables.schema import Category
 
 # A device that computes for less than this share is partly bound by something else.
 _BOUND_BY_COMPUTE = 2 / 3
+_PARALLEL = 1.05
 _multiplies = re.compile("matmul|gmm|ffn", re.IGNORECASE).search
 
 
@@ -114,12 +115,25 @@ class TimeUse:
     @cached_property
     def operators_ns(self) -> pd.Series:
         """Operators' self time by name. A range's, such as an optimizer's, counts as Python."""
+        return self._operators.self_ns.groupby(self._operators.name).sum().astype("float64")
+
+    @cached_property
+    def _operators(self) -> pd.DataFrame:
         work, events = self._work, self._work.data.events
         op = forest.positions(events.op[events.category == Category.OP], work.data.ops.index)
         op = op[op >= 0]
         ops = work.ops.iloc[op[~work.is_traced[op]]]
-        ops = ops[ops.step.isin(work.steps.step) & ~is_step(ops.name)]
-        return ops.self_ns.groupby(ops.name).sum().astype("float64")
+        return ops[ops.step.isin(work.steps.step) & ~is_step(ops.name)]
+
+    @property
+    def has_parallel_operators(self) -> bool:
+        """Whether threads ran operators side by side, whose times then exceed the time taken."""
+        return bool(self.operators_ns.sum() > _PARALLEL * self._covered_ns)
+
+    @cached_property
+    def _covered_ns(self) -> float:
+        spans = self._operators[["start_ns", "duration_ns"]]
+        return float(covered_ns(spans)) if spans.notna().all(axis=None) else float("inf")
 
     def _summed(self, column: str) -> float:
         """A column's total over the steps, where an unknown value counts as the mean."""
@@ -128,7 +142,7 @@ class TimeUse:
 
     def _on_cpu(self) -> dict[Use, float]:
         steps_ns = self._summed("duration_ns")
-        busy_ns = min(float(self.operators_ns.sum()), steps_ns)
+        busy_ns = min(float(self.operators_ns.sum()), self._covered_ns, steps_ns)
         return {Use.IN_OPERATORS: busy_ns, Use.IN_PYTHON: steps_ns - busy_ns}
 
     def _on_device(self) -> dict[Use, float]:

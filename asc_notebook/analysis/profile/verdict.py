@@ -124,6 +124,11 @@ def _on_cpu(diagnosis: Diagnosis) -> list[str | None]:
         return [message.format(share=share, step=step), cause]
     name = clipped(use.operators_ns.idxmax(), _LONGEST_NAME)
     message = tr("On the CPU, operators fill {share} of a {step} step; {name} leads with {time}.")
+    if use.has_parallel_operators:
+        message = tr(
+            "On the CPU, operators fill {share} of a {step} step; {name} leads with {time}, summed "
+            "over threads."
+        )
     time = case.per_step(use.operators_ns.max())
     return [message.format(share=share, step=step, name=name, time=time)]
 

@@ -1,6 +1,7 @@
 """`profile()`: records a block of code."""
 
 import sys
+import threading
 from collections.abc import Iterable
 from types import FrameType
 
@@ -11,6 +12,10 @@ from asc_notebook.common.errors import RecordingError
 from asc_notebook.common.interrupts import Guard, drop_own_frames, uninterrupted
 from asc_notebook.common.messages import tr
 from asc_notebook.record.options import DEFAULT_MAX_OPS, RecordOptions
+from asc_notebook.record.recorder import Recorder
+
+# A server may get two requests to start, or to stop, at once.
+_SWITCHING = threading.RLock()
 
 
 class Recording:
@@ -26,6 +31,7 @@ class Recording:
         self._options = options
         self._recording: CodeRecording | None = None
         self._guard: Guard | None = None
+        self._is_open = False
 
     @property
     def profile(self) -> Profile:
@@ -48,22 +54,29 @@ class Recording:
 
     @uninterrupted
     def __exit__(self, error_type: object, error: BaseException | None, traceback: object) -> None:
-        assert self._recording is not None
+        with _SWITCHING:
+            if not (self._recording and self._is_open):
+                raise RecordingError(tr("This recording has not begun, or has already ended."))
+            if Recorder.active:
+                Recorder.active.check_can_end()
+            self._is_open = False
         self._release_guard()
         drop_own_frames(error)
         self._recording.finish(error)
 
     @uninterrupted
     def _begin(self, caller: FrameType) -> None:
-        recording = CodeRecording(self._options)
-        recording.begin(None)
-        self._recording, self._guard = recording, Guard.claim()
+        with _SWITCHING:
+            recording = CodeRecording(self._options)
+            recording.begin(None)
+            self._recording, self._guard, self._is_open = recording, Guard.claim(), True
         if self._guard:
             self._guard.statement = caller, caller.f_lineno
 
     @uninterrupted
     def _abandon(self) -> None:
         assert self._recording is not None
+        self._is_open = False
         self._release_guard()
         self._recording.abandon()
 
@@ -98,7 +111,8 @@ def profile(
 
     A block cannot be run twice, so there is no `repeat` or `warmup`: write a loop, and leave its
     first rounds out with `skip`. Steps come from calls of `step()`, else from optimizers, else, if
-    there is no backward pass, from the calls of the outermost model.
+    there is no backward pass, from the calls of the outermost model. Other threads are recorded
+    too, and give the steps if the block's own thread gives none.
 
     Args:
         device: What to measure: auto, npu[:N], cuda[:N] or cpu. Tensors are never moved.
@@ -116,7 +130,8 @@ def profile(
         lines: Record lines and modules. This slows pure Python.
         include: The import names of installed packages whose lines count as your own.
         graph: Record the flow of tensors. It inflates host times.
-        save: A `.npuprof` file to save the result in.
+        save: A `.npuprof` file to save the result in. If several ranks of a job name the same one,
+            it becomes a folder with a file for each.
         overwrite: Let `save` replace a file that no rerun wrote.
         keep_raw: A folder in which to keep the profiler's own files.
 

@@ -12,6 +12,7 @@ from asc_notebook.assemble.attribution.autograd import Autograd, autograd_links
 from asc_notebook.assemble.attribution.journal import AlignedJournal, live_sites
 from asc_notebook.assemble.attribution.recorded import recorded_sites, site_reader
 from asc_notebook.assemble.attribution.sites import Site, Sites
+from asc_notebook.assemble.attribution.threads import report_waiting
 from asc_notebook.assemble.operators import Operators
 from asc_notebook.common.messages import tr
 from asc_notebook.tables.capture import Capture
@@ -28,6 +29,8 @@ def attribute(
     """Return the columns phase, module, file, line and stack of `ops`, and a profile's fields."""
     if journal:
         sites = live_sites(journal, operators)
+        if journal.is_waiting:
+            report_waiting(capture, journal)
     else:
         sites = recorded_sites(capture, operators, include)
     autograd = autograd_links(operators, sites)

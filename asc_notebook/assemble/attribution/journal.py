@@ -7,58 +7,83 @@ from asc_notebook.algorithms.forest import Integers, follow, nearest, spread
 from asc_notebook.algorithms.intervals import TimeSet, bounds, timed
 from asc_notebook.assemble.attribution.sites import Site, Sites
 from asc_notebook.assemble.operators import Operators
-from asc_notebook.tables.recording_notes import Place, RecordingNotes, Whereabouts
+from asc_notebook.tables.recording_notes import WAIT, Place, RecordingNotes, Track, Whereabouts
 from asc_notebook.tables.schema import EVENTS, Category
 
 # Marks that lie this close together are one reading of the two clocks.
-_SAME_READING_NS = 5_000_000
+_SAME_READING_NS, _LONGEST_READING_NS = 5_000_000, 500_000_000
 
 
-class AlignedJournal:
+class _Track:
     """From `times[i]` on Python's clock, the thread of `mark` was at `places[visited[i]]`."""
 
-    def __init__(self, whereabouts: Whereabouts, marks: pd.DataFrame) -> None:
-        self.mark, self.places = marks.iloc[0], whereabouts.places
-        self.times = np.array([-(2**62), *whereabouts.times], "int64")
-        self.visited = np.array([0, *whereabouts.visited], "int64")
-        self.outer = np.array([-1, *(place.outer for place in self.places[1:])])
-        # For each place, the innermost line and module around it.
-        self.line = nearest(self.outer, np.array([p.file is not None for p in self.places]))
-        self.module = nearest(self.outer, np.array([p.module is not None for p in self.places]))
-        self._marks, self._clock = marks, whereabouts.clock
+    def __init__(self, mark: pd.Series, times: list[int], visited: list[int]) -> None:
+        self.mark = mark
+        self.times = np.array([-(2**62), *times], "int64")
+        self.visited = np.array([0, *visited], "int64")
 
     def visit_at(self, python_time: Integers) -> Integers:
         return np.searchsorted(self.times, python_time, "right") - 1
 
+
+class AlignedJournal:
+    """Where each thread was. The first of the `tracks` is the recording thread's."""
+
+    def __init__(self, whereabouts: Whereabouts, marks: pd.DataFrame, is_waiting: bool) -> None:
+        """`is_waiting` says that the recording thread only waited for the others."""
+        self.places, self.is_waiting = whereabouts.places, is_waiting
+        row = {name: i for i, name in enumerate(marks.name)}
+        # The recording thread puts the first mark.
+        first = row[min(row, key=lambda name: (len(name), name))]
+        self.tracks = [_Track(marks.iloc[first], whereabouts.times, whereabouts.visited)]
+        self.tracks += [
+            _Track(marks.iloc[row[track.mark]], track.times, track.visited)
+            for track in whereabouts.others
+            if track.mark in row and _is_sound(track, self.places)
+        ]
+        self.outer = np.array([-1, *(place.outer for place in self.places[1:])])
+        # For each place, the innermost line and module around it.
+        self.line = nearest(self.outer, np.array([p.file is not None for p in self.places]))
+        self.module = nearest(self.outer, np.array([p.module is not None for p in self.places]))
+        self._align(marks, whereabouts.clock)
+
     def on_python_clock(self, time: Integers) -> Integers:
-        """Convert times of the trace. Both clocks read each mark, and the narrowest are trusted."""
-        start, end = bounds(self._marks)
+        """Convert times of the trace."""
+        drift = np.interp(time - self._origin, self._readings.time, self._readings.drift)
+        return time + self._offset + drift.astype("int64")
+
+    def _align(self, marks: pd.DataFrame, clock: dict[str, int]) -> None:
+        """Both clocks read each mark, and the narrowest are trusted."""
+        start, end = bounds(marks)
         middle = start + (end - start) // 2
-        offset = np.array([self._clock[name] for name in self._marks.name]) - middle
+        offset = np.array([clock[name] for name in marks.name]) - middle
         readings = pd.DataFrame({"time": middle - middle[0], "drift": offset - offset[0]})
         readings = readings.assign(width=end - start).sort_values("time")
-        burst = (readings.time.diff() > _SAME_READING_NS).cumsum()
+        # Many threads together may leave no gap between their marks.
+        is_later = (readings.time // _LONGEST_READING_NS).diff() > 0
+        is_later &= len(self.tracks) > 1
+        burst = ((readings.time.diff() > _SAME_READING_NS) | is_later).cumsum()
         best = readings.loc[readings.width.groupby(burst).idxmin()]
-        best = best[best.width <= 3 * best.width.median()]
-        return time + offset[0] + np.interp(time - middle[0], best.time, best.drift).astype("int64")
+        self._readings = best[best.width <= 3 * best.width.median()]
+        self._origin, self._offset = int(middle[0]), int(offset[0])
 
 
 def aligned_journal(notes: RecordingNotes, marks: pd.DataFrame) -> AlignedJournal | None:
     """Return None if the notes hold no journal, or a damaged one."""
     whereabouts = notes.whereabouts
-    if whereabouts is None or not _is_sound(whereabouts):
+    if whereabouts is None or not _is_sound(whereabouts, whereabouts.places):
+        return None
+    if not all(0 <= place.outer < max(i, 1) for i, place in enumerate(whereabouts.places)):
         return None
     marks = marks[marks.name.isin(whereabouts.clock)]
-    return AlignedJournal(whereabouts, marks) if len(marks) else None
+    return AlignedJournal(whereabouts, marks, notes.steps_elsewhere) if len(marks) else None
 
 
-def _is_sound(whereabouts: Whereabouts) -> bool:
-    places, visited = whereabouts.places, whereabouts.visited
+def _is_sound(track: Whereabouts | Track, places: list[Place]) -> bool:
     return (
-        len(whereabouts.times) == len(visited) > 0
-        and whereabouts.times == sorted(whereabouts.times)
-        and 0 <= min(visited) <= max(visited) < len(places)
-        and all(0 <= place.outer < max(i, 1) for i, place in enumerate(places))
+        len(track.times) == len(track.visited) > 0
+        and track.times == sorted(track.times)
+        and 0 <= min(track.visited) <= max(track.visited) < len(places)
     )
 
 
@@ -70,8 +95,11 @@ _DEEPEST_STACK = 100
 
 def live_sites(journal: AlignedJournal, operators: Operators) -> Sites:
     probe = operators.start + np.minimum((operators.end - operators.start) // 2, _PROBE_NS)
-    place = journal.visited[journal.visit_at(journal.on_python_clock(probe))]
-    place[operators.thread != journal.mark.thread_id] = 0
+    time, place = journal.on_python_clock(probe), np.zeros(len(probe), "int64")
+    by_thread = pd.Series(time).groupby(operators.thread).indices
+    for track in journal.tracks:
+        if (ops := by_thread.get(track.mark.thread_id)) is not None:
+            place[ops] = track.visited[track.visit_at(time[ops])]
 
     places = journal.places
     site, used_lines = _used(journal.line[place])
@@ -109,12 +137,78 @@ _PAUSE_NS, _STAY_NS = 500_000, 200_000
 def line_events(journal: AlignedJournal, spans: pd.DataFrame, steps: pd.DataFrame) -> pd.DataFrame:
     """Return an event named `file:line` for each long stay in Python between operators.
 
-    A run of short stays, as in a loop, becomes one event for its costliest line.
+    A run of short stays, as in a loop, becomes one event for its costliest line. Where several
+    threads run operators, each instant goes to one of them, and to none that waits for another.
     """
-    start, end = _pauses(spans, steps, journal.mark.thread_id)
-    stays = _stays(journal, start, end) if len(start) else pd.DataFrame()
-    if stays.empty:
+    working = set(spans.thread_id[spans.category == Category.OP].unique())
+    own, *others = journal.tracks
+    others = [track for track in others if track.mark.thread_id in working]
+    is_working = not others or (own.mark.thread_id in working and not journal.is_waiting)
+    free = pauses_in(steps, spans)
+    is_call = spans.category.isin((Category.API, Category.GC, Category.RANGE))
+    calls = spans.loc[is_call, ["thread_id", "category", "start_ns", "duration_ns"]]
+    # One line has a place for each stack that leads to it.
+    known: dict[tuple[str | None, int | None], int] = {}
+    same = np.array([known.setdefault((p.file, p.line), i) for i, p in enumerate(journal.places)])
+    line = follow(same, journal.line)
+    if others:
+        line[[place.function == WAIT for place in journal.places]] = -1
+    events = []
+    for track in [own] * is_working + others:
+        pauses = _pauses(free, calls, track)
+        if len(pauses.start) and len(runs := _runs(_stays(journal, track, pauses, line))):
+            places = [journal.places[at] for at in runs.pop("line")]
+            names = [f"{place.file}:{place.line}" for place in places]
+            events.append(
+                runs.assign(name=names, process=track.mark.process, thread=track.mark.thread)
+            )
+            free -= TimeSet.of(runs)
+    if not events:
         return EVENTS.empty()
+    return EVENTS.conform(pd.concat(events, ignore_index=True).assign(category=Category.LINE))
+
+
+def pauses_in(steps: pd.DataFrame, spans: pd.DataFrame) -> TimeSet:
+    """The long stretches of each step in which no thread runs an operator."""
+    first, last = (steps[edge].to_numpy("int64") for edge in ("start_ns", "end_ns"))
+    # While the autograd thread works, its caller only waits in `backward()`.
+    ops = spans.loc[spans.category == Category.OP, ["start_ns", "duration_ns"]]
+    return _long(TimeSet(first, last) - TimeSet.of(ops) - TimeSet(first, first + 1))
+
+
+def _long(times: TimeSet) -> TimeSet:
+    is_long = times.end - times.start >= _PAUSE_NS
+    return TimeSet(times.start[is_long], times.end[is_long])
+
+
+def _pauses(free: TimeSet, calls: pd.DataFrame, track: _Track) -> TimeSet:
+    """The thread's pauses, cut at its ranges so that they nest."""
+    calls = calls[calls.thread_id == track.mark.thread_id]
+    is_range = calls.category == Category.RANGE
+    edges = np.concatenate(bounds(timed(calls[is_range])))
+    return _long(free - TimeSet.of(calls[~is_range]) - TimeSet(edges, edges + 1))
+
+
+def _stays(journal: AlignedJournal, track: _Track, pauses: TimeSet, line: Integers) -> pd.DataFrame:
+    """Each visit's part of each pause, in order, on the trace's clock. `line` is each place's."""
+    start, end = pauses.start, pauses.end
+    shift = journal.on_python_clock(start) - start
+    first = track.visit_at(start + shift)
+    counts = track.visit_at(end + shift) - first + 1
+    pause, visit = spread(first, counts)
+    times = np.append(track.times, 2**62)
+    begin, finish = (
+        np.clip(times[at] - shift[pause], start[pause], end[pause]) for at in (visit, visit + 1)
+    )
+    lines = line[track.visited[visit]]
+    # A wait inside a line is part of the stay on that line.
+    is_new = np.append(True, (np.diff(lines) != 0) | (np.diff(pause) != 0))
+    finish = finish[np.append(is_new[1:], True)]
+    columns = {"pause": pause[is_new], "line": lines[is_new], "start_ns": begin[is_new]}
+    return pd.DataFrame(columns | {"duration_ns": finish - begin[is_new]})
+
+
+def _runs(stays: pd.DataFrame) -> pd.DataFrame:
     is_long = stays.duration_ns >= _STAY_NS
     begins = is_long | is_long.shift(fill_value=True) | (stays.pause.diff() != 0)
     stays["run"] = begins.cumsum()
@@ -123,42 +217,4 @@ def line_events(journal: AlignedJournal, spans: pd.DataFrame, steps: pd.DataFram
     )
     by_line = stays.groupby(["run", "line"], as_index=False).duration_ns.sum()
     runs["line"] = by_line.sort_values("duration_ns").groupby("run").line.last()
-    runs = runs[(runs.duration_ns >= _STAY_NS) & (runs.line >= 0)].reset_index(drop=True)
-    places = [journal.places[line] for line in runs.pop("line")]
-    lane = {"process": journal.mark.process, "thread": journal.mark.thread}
-    names = [f"{place.file}:{place.line}" for place in places]
-    return EVENTS.conform(runs.assign(name=names, category=Category.LINE, **lane))
-
-
-def _pauses(spans: pd.DataFrame, steps: pd.DataFrame, thread: int) -> tuple[Integers, Integers]:
-    """The starts and ends of the thread's pauses, cut at steps and ranges so that they nest."""
-    is_own = spans.thread_id == thread
-    # While the autograd thread works, this one only waits in `backward()`.
-    is_busy = (spans.category == Category.OP) | (
-        is_own & spans.category.isin((Category.API, Category.GC))
-    )
-    times = spans[["start_ns", "duration_ns"]]
-    ranges = timed(times[is_own & (spans.category == Category.RANGE)])
-    first, last = (steps[edge].to_numpy("int64") for edge in ("start_ns", "end_ns"))
-    edges = np.concatenate([*bounds(ranges), first])
-    free = TimeSet(first, last) - TimeSet.of(times[is_busy]) - TimeSet(edges, edges + 1)
-    is_long = free.end - free.start >= _PAUSE_NS
-    return free.start[is_long], free.end[is_long]
-
-
-def _stays(journal: AlignedJournal, start: Integers, end: Integers) -> pd.DataFrame:
-    """Each visit's part of each pause, in order, on the trace's clock."""
-    shift = journal.on_python_clock(start) - start
-    first = journal.visit_at(start + shift)
-    counts = journal.visit_at(end + shift) - first + 1
-    pause, visit = spread(first, counts)
-    times = np.append(journal.times, 2**62)
-    begin, finish = (
-        np.clip(times[at] - shift[pause], start[pause], end[pause]) for at in (visit, visit + 1)
-    )
-    # One line has a place for each stack that leads to it.
-    known: dict[tuple[str | None, int | None], int] = {}
-    same = np.array([known.setdefault((p.file, p.line), i) for i, p in enumerate(journal.places)])
-    line = follow(same, journal.line[journal.visited[visit]])
-    columns = {"pause": pause, "line": line, "start_ns": begin, "duration_ns": finish - begin}
-    return pd.DataFrame(columns)
+    return runs[(runs.duration_ns >= _STAY_NS) & (runs.line >= 0)].reset_index(drop=True)

@@ -72,6 +72,18 @@ class AscendBackend(Backend):
             message = tr("torch_npu's profiler did not stop; restart to end it.")
             raise RecordingError(prose(message, profiler_said(self.chatter)))
 
+    def can_cover_threads(self) -> bool:
+        return hasattr(import_torch_npu().profiler.profile, "enable_profiler_in_child_thread")
+
+    def join(self) -> None:
+        import_torch_npu().profiler.profile.enable_profiler_in_child_thread(
+            record_shapes=self.options.shapes, profile_memory=self.options.memory
+        )
+
+    def leave(self) -> None:
+        # The public method first synchronizes, which would open NPU 0 on a thread that used none.
+        import_torch_npu()._C._profiler._disable_profiler_in_child_thread()
+
     def forget(self) -> None:
         if AscendBackend._open is self:
             self._close()

@@ -26,3 +26,12 @@ def release_snapshot(frame: FrameType) -> None:
     ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))
     for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
         snapshot.pop(name, None)
+
+
+def keep_variables(frame: FrameType) -> None:
+    """Call it at the end of a trace or profile function that may have released the frame's copy.
+
+    Python 3.10 then writes the copy back, and would delete the variables that it lacks.
+    """
+    if sys.version_info < (3, 11):
+        frame.f_locals  # noqa: B018

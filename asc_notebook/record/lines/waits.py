@@ -1,18 +1,24 @@
-"""Tells the lines on which the recording thread slept from those on which it computed."""
+"""Tells the lines on which a thread slept from those on which it computed."""
 
+import selectors
+import socket
 import sys
+import threading
 import time
 from collections import Counter
 from operator import sub
 from typing import Any, NamedTuple
 
 from asc_notebook.record.patches.compile_guard import keep_uncompiled
-from asc_notebook.tables.recording_notes import Place
+from asc_notebook.tables.recording_notes import WAIT, Place
 
 # Asking the system costs as much as a traced line, so it is asked only this often.
 _READ_EVERY_NS = 1_000_000
 _MOST_LINES = 50
 _NEARLY_NO_CPU = 0.1
+# Queues, futures, events, event loops and clients all sleep in these functions.
+WAITING_FILES = frozenset(module.__file__ for module in (threading, selectors, socket))
+WAITING_FUNCTIONS = frozenset({"wait", "join", "select", "accept", "readinto"})
 
 
 class _Usage(NamedTuple):
@@ -58,14 +64,19 @@ class Waits:
                     self._ran_process.add(place)
         return _READ_EVERY_NS
 
-    def by_line(self, places: list[Place]) -> list[dict[str, Any]]:
-        """The rows of `info["waits"]`. A line's places, one for each call stack, are summed."""
-        waited_ns: Counter[str] = Counter()
-        lines = {at: f"{p.file}:{p.line}" for at in self._waited_ns if (p := places[at]).file}
-        for at, line in lines.items():
-            waited_ns[line] += self._waited_ns[at]
-        ran_process = {lines.get(at) for at in self._ran_process}
-        return [
-            {"line": line, "waited_ns": time_ns, "for_process": line in ran_process}
-            for line, time_ns in waited_ns.most_common(_MOST_LINES)
-        ]
+
+def by_line(threads: list[Waits], places: list[Place]) -> list[dict[str, Any]]:
+    """The rows of `info["waits"]`. A line's places, one for each call stack, are summed."""
+    waited_ns: Counter[str] = Counter()
+    ran_process = set()
+    for waits in threads:
+        for at, time_ns in list(waits._waited_ns.items()):
+            place = places[places[at].outer] if places[at].function == WAIT else places[at]
+            if place.file:
+                waited_ns[line := f"{place.file}:{place.line}"] += time_ns
+                if at in waits._ran_process:
+                    ran_process.add(line)
+    return [
+        {"line": line, "waited_ns": time_ns, "for_process": line in ran_process}
+        for line, time_ns in waited_ns.most_common(_MOST_LINES)
+    ]

@@ -25,6 +25,8 @@ from asc_notebook.record.torch_import import import_torch
 # No recorded code makes calls faster, so the count is seldom read while much of the budget is left.
 _MOST_CALLS_PER_S = 1e6
 _SHORTEST_WAIT_S = 0.005
+# However large the budget is, a request to stop is noticed within a quarter of a second.
+_FAR = 250_000
 
 
 class Budget:
@@ -33,41 +35,46 @@ class Budget:
     def __init__(self, target: Target, most_calls: int, stop: Callable[[], None]) -> None:
         """Create it before the profiler starts, and enter `watched` only if `can_count()`."""
         self._target, self._most_calls, self._stop = target, most_calls, stop
+        # Any thread may set this, to make the recording stop as if the budget were spent.
+        self.is_asked = False
         self._last_number = latest_number() + most_calls if can_count() else 0
-        self._is_spent, self._over = False, threading.Event()
+        self._is_spent, self.is_exceeded, self._over = False, False, threading.Event()
         keep_uncompiled(Budget.check, Budget._signalled)
 
     @contextmanager
-    def watched(self) -> Iterator[None]:
+    def watched(self, on_overdue: Callable[[], None]) -> Iterator[None]:
+        """The watching thread keeps calling `on_overdue` while the recording one fails to stop.
+
+        Threads other than the main one get no signals, so they must `check` at each call.
+        """
+        self._on_overdue = on_overdue
         with ExitStack() as stack:
-            stack.enter_context(counting())
             is_main = threading.current_thread() is threading.main_thread()
             if is_main and (earlier := signal.getsignal(signal.SIGURG)) is not None:
                 signal.signal(signal.SIGURG, self._signalled)
                 stack.callback(self._give_signal_back, earlier)
-            elif sys.getprofile() is None:
-                # Other threads get no signals, so they check the budget at each call.
-                sys.setprofile(self.check)
-                stack.callback(sys.setprofile, None)
             watcher = threading.Thread(target=self._watch, daemon=True)
             watcher.start()
-            stack.callback(watcher.join)
+            stack.callback(lambda: watcher is threading.current_thread() or watcher.join())
             stack.callback(self._over.set)
             yield
 
-    def check(self, *_: object) -> None:
+    def check(self) -> None:
         """Stop if the budget is spent and stopping here is safe. Otherwise a later check will."""
         if self._is_spent and not self._over.is_set() and self._can_stop():
             self._stop()
 
     def _watch(self) -> None:
         left = self._most_calls
-        while not self._over.wait(max(left / _MOST_CALLS_PER_S, _SHORTEST_WAIT_S)):
+        while not self._over.wait(max(min(left, _FAR) / _MOST_CALLS_PER_S, _SHORTEST_WAIT_S)):
             # Reading uses up a number. It fails while a profiler of the user's covers all threads.
             with suppress(RuntimeError):
                 self._last_number += 1
                 left = self._last_number - latest_number()
-            self._is_spent = left < 0
+            self.is_exceeded = left < 0
+            self._is_spent = self.is_exceeded or self.is_asked
+            if self._is_spent:
+                self._on_overdue()
             if self._is_spent and signal.getsignal(signal.SIGURG) == self._signalled:
                 # No real signal is sent, so no call into a driver is broken off.
                 _thread.interrupt_main(signal.SIGURG)

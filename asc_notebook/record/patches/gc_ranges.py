@@ -1,7 +1,6 @@
 """Puts Python's garbage collections into a torch.profiler trace, as torch_npu does for its own."""
 
 import gc
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -12,12 +11,10 @@ from asc_notebook.tables.schema import GC_RANGE
 
 @contextmanager
 def collections_as_ranges() -> Iterator[None]:
-    new_range, thread, running = range_type(), threading.get_ident(), ExitStack()
+    new_range, running = range_type(), ExitStack()
 
     @postponing
     def notice(phase: str, _: object) -> None:
-        if threading.get_ident() != thread:
-            return
         if phase == "start":
             running.enter_context(new_range(GC_RANGE))
         else:

@@ -4,6 +4,7 @@ Profilers' own stacks name only a function's first line. Module hooks are not us
 change what `torch.compile` builds and turn off some of torch's fast paths.
 """
 
+import copy
 import sys
 import time
 from collections.abc import Callable
@@ -13,10 +14,11 @@ from types import FrameType
 from typing import Any
 
 from asc_notebook.common.messages import tr
-from asc_notebook.record.lines.frames import release_snapshot, variables_of
+from asc_notebook.record.lines.frames import keep_variables, release_snapshot, variables_of
 from asc_notebook.record.lines.journal import NOWHERE, Journal
 from asc_notebook.record.lines.module_names import HELPER, ModuleName, ModuleNames
 from asc_notebook.record.lines.sources import OwnFiles, running_shell
+from asc_notebook.record.lines.waits import WAITING_FILES, WAITING_FUNCTIONS
 from asc_notebook.record.patches.compile_guard import keep_uncompiled, uncompiled
 from asc_notebook.record.patches.model_calls import module_call_code
 from asc_notebook.record.torch_import import import_torch
@@ -30,12 +32,15 @@ _WRAPPERS = ("_wrapped_call_impl", "_watched_call")
 
 
 class _UncompiledOwnFiles(OwnFiles):
+    """It includes the files in which threads wait, so that one look-up serves each call."""
+
     def __init__(self, include: tuple[str, ...]) -> None:
         super().__init__(include)
         self._look_up = uncompiled(OwnFiles.__missing__)
 
     def __missing__(self, file: str) -> bool:
-        return self._look_up(self, file)
+        self[file] = self._look_up(self, file) or file in WAITING_FILES
+        return self[file]
 
 
 class Tracer:
@@ -53,10 +58,25 @@ class Tracer:
         self._learn_models(frames)
         self._active = self._was_displaced = False
         self._line_count = self._call_count = 0
+        self._others: list[Tracer] = []
         keep_uncompiled(Tracer._call_tracer, Tracer._enter, Tracer._beside, Journal.move)
 
+    def for_this_thread(self) -> "Tracer":
+        """Return a tracer for another thread. It ends with this one, and is in its notes."""
+        tracer = copy.copy(self)
+        tracer._journal, tracer._others = self._journal.for_this_thread(), []
+        tracer._line_count = tracer._call_count = 0
+        self._others.append(tracer)
+        return tracer
+
+    @property
+    def tracing(self) -> Tracing:
+        tracers = [self, *self._others]
+        lines, calls = sum(t._line_count for t in tracers), sum(t._call_count for t in tracers)
+        return Tracing(lines, calls, self._elapsed_ns)
+
     def start(self, frames: list[FrameType]) -> None:
-        self._journal.marks.align_clocks()
+        self._journal.begin()
         self._began_ns = time.perf_counter_ns()
         self._earlier: Any = sys.gettrace()
         self._active = True
@@ -66,10 +86,17 @@ class Tracer:
         self._installed = self._call_tracer()
         sys.settrace(self._installed)
 
-    def stop(self) -> None:
-        self._active = False
+    def finish(self) -> None:
+        """End the journals. Any thread may call it, and each then calls its own `uninstall`."""
+        for tracer in (self, *self._others):
+            tracer._active = False
+        self._elapsed_ns = time.perf_counter_ns() - self._began_ns
+        self._journal.marks.align_clocks()
+
+    def uninstall(self) -> None:
+        was_active, self._active = self._active, False
         self._was_displaced = sys.gettrace() is not self._installed
-        if self._was_displaced:
+        if was_active and self._was_displaced:
             self._journal.forget_last_move()
         # A debugger that was started meanwhile keeps its place.
         if not self._was_displaced or sys.gettrace() is None:
@@ -78,11 +105,9 @@ class Tracer:
             if hasattr(frame.f_trace, "theirs"):
                 frame.f_trace = frame.f_trace.theirs  # type: ignore[union-attr]
                 release_snapshot(frame)
-        self._journal.move(NOWHERE)
+        if was_active:
+            self._journal.move(NOWHERE)
         del self._installed
-        elapsed_ns = time.perf_counter_ns() - self._began_ns
-        self.tracing = Tracing(self._line_count, self._call_count, elapsed_ns)
-        self._journal.marks.align_clocks()
 
     def add_to(self, notes: RecordingNotes, problems: Problems, was_interrupted: bool) -> None:
         """Put the journal into the notes, and report what it lacks."""
@@ -118,10 +143,17 @@ class Tracer:
         """Note the move into the frame. Return its trace function, or None to leave it alone."""
         code, journal = frame.f_code, self._journal
         file, outer, key = code.co_filename, journal.here, 0
+        if not self._active:
+            return None
         if code is self._module_call:
             if (name := self._name_of(self, frame)) is not HELPER:
                 journal.move(journal.place((outer, name)))
             frame.f_trace_lines = self._earlier is not None
+            has_lines = False
+        elif file in WAITING_FILES:
+            if code.co_name not in WAITING_FUNCTIONS:
+                return None
+            journal.move(journal.place((outer,)))
             has_lines = False
         elif self._is_own[file] and not _is_compiled(code.co_names):
             key = journal.code_key(code)
@@ -164,12 +196,14 @@ class Tracer:
         self._modules.learn(namespaces)
 
     def _beside(self, ours: Trace, theirs: Trace | None) -> Trace:
-        """Return a trace function that calls both. `stop` finds the earlier one as `.theirs`."""
+        """Return a trace function that calls both. The earlier one stays known as `.theirs`."""
 
         def both(frame: FrameType, event: str, argument: Any) -> Trace:
             if both.theirs:  # type: ignore[attr-defined]
                 both.theirs = both.theirs(frame, event, argument) or both.theirs  # type: ignore[attr-defined]
             ours(frame, event, argument)
+            if not self._active:
+                keep_variables(frame)
             return both
 
         both.theirs = theirs  # type: ignore[attr-defined]

@@ -3,13 +3,14 @@
 A module hook would turn off fast paths. It would also make `torch.compile` compile again, as would
 any change to `Module.__call__`. What the compiler does not check is the code of `_call_impl`, so
 that is swapped. It is swapped back for the length of each outermost call, so that the modules
-inside run exactly as they would unrecorded.
+inside run exactly as they would unrecorded, unless other threads call models too.
 """
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import CodeType, FunctionType
+from types import CodeType, FrameType, FunctionType
 from typing import Any, ClassVar
 
 from asc_notebook.record.patches import replaced
@@ -48,15 +49,23 @@ def module_call_code() -> CodeType:
 
 
 class CallWatch:
-    """Reports each module that this thread calls from outside any module."""
+    """Reports each module that is called from outside any module, on any thread."""
 
     active: ClassVar["CallWatch | None"] = None
 
-    def __init__(self, on_call: Callable[[Any], bool]) -> None:
-        """`on_call` comes before the module runs, and returns whether to go on watching."""
-        self._on_call, self._thread = uncompiled(on_call), threading.get_ident()
-        self.last_call_failed = False
+    def __init__(self, on_call: Callable[[Any], bool], covers: Callable[[], bool]) -> None:
+        """`on_call` comes before the module runs, and returns whether to go on watching.
+
+        `covers` says whether the calling thread, which is not the recording one, is recorded.
+        """
+        self._on_call, self._covers = uncompiled(on_call), uncompiled(covers)
+        self._thread, self._is_shared = threading.get_native_id(), False
+        # The outermost module that each thread is in.
+        self._running: dict[int, Any] = {}
+        # Whether the last call raised: on the recording thread, and on the others.
+        self._failed = [False, False]
         keep_uncompiled(_watched_call, CallWatch.enter, CallWatch.leave, and_callees=False)
+        keep_uncompiled(_is_inner_call)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -76,28 +85,62 @@ class CallWatch:
 
     def enter(self, module: Any) -> bool:
         """Return whether `leave` must follow the call."""
-        if threading.get_ident() != self._thread:
+        thread = threading.get_native_id()
+        if thread in self._running:
             return False
-        self._function.__code__ = _unwatched_call.__code__
-        return self._on_call(module)
+        if thread != self._thread:
+            # A thread may have been inside a model when the recording began.
+            if not self._covers() or _is_inner_call():
+                return False
+            # The code is the same for all threads, so none may swap it back for its own call.
+            self._is_shared = True
+        elif not self._is_shared:
+            self._function.__code__ = _unwatched_call.__code__
+        # It is noted first, so that of two calls that begin together one sees the other.
+        self._running[thread] = module
+        goes_on = False
+        try:
+            goes_on = self._on_call(module) or self._is_shared
+        finally:
+            if not goes_on:
+                del self._running[thread]
+        return goes_on
 
     def leave(self, has_returned: bool) -> None:
-        self.last_call_failed = not has_returned
-        if CallWatch.active is self:
+        thread = threading.get_native_id()
+        del self._running[thread]
+        self._failed[thread != self._thread] = not has_returned
+        if CallWatch.active is self and thread == self._thread:
             self._function.__code__ = _watched_call.__code__
+
+    def running_elsewhere(self) -> list[Any]:
+        """The modules that threads other than this one and the recording one are in."""
+        own = (self._thread, threading.get_native_id())
+        return [module for thread, module in list(self._running.items()) if thread not in own]
+
+    def last_call_failed(self, elsewhere: bool) -> bool:
+        return self._failed[elsewhere]
+
+
+def _is_inner_call() -> bool:
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code is not _unwatched_call.__code__:
+        frame = frame.f_back
+    return frame is not None
 
 
 @contextmanager
 def watching_backward(on_backward: Callable[[], None]) -> Iterator[None]:
-    """Report this thread's first backward pass, before it begins. All of them ask the engine."""
-    variable, thread = import_torch().autograd.Variable, threading.get_ident()
+    """Report backward passes before they begin, up to this thread's first. All ask the engine."""
+    variable, thread = import_torch().autograd.Variable, threading.get_native_id()
     engine = variable._execution_engine
 
     class WatchedEngine:
         def __getattr__(self, name: str) -> Any:
             # The compiler traces a backward pass for a model that might never run one.
-            if name == "run_backward" and threading.get_ident() == thread and not is_compiling():
-                variable._execution_engine = engine
+            if name == "run_backward" and not is_compiling():
+                if threading.get_native_id() == thread:
+                    variable._execution_engine = engine
                 on_backward()
             return getattr(engine, name)
 

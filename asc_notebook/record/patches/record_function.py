@@ -5,9 +5,11 @@ An optimizer hook would also tell of a step, but it runs inside the step's own r
 `torch.compile` traces it into the code that it builds.
 """
 
+import itertools
 import re
 import sys
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -27,19 +29,20 @@ def watching_ranges(
 ) -> Iterator[None]:
     """Fill `aliases` by range name, and report each optimizer step with the optimizer's id."""
     ranges = import_torch().autograd.profiler.record_function
-    enter, leave, thread = ranges.__enter__, ranges.__exit__, threading.get_ident()
-    # An optimizer may wrap another, and the two make one step.
-    open_steps: list[int] = []
+    enter, leave = ranges.__enter__, ranges.__exit__
+    numbers = itertools.count()
+    # The open steps of each thread. An optimizer may wrap another, and the two make one step.
+    by_thread: defaultdict[int, list[int]] = defaultdict(list)
 
     def watched_enter(watched: Any) -> Any:
         name = watched.name
         if not isinstance(name, str):
             return enter(watched)
-        if name.startswith(_OPTIMIZER_STEP) and threading.get_ident() == thread:
-            open_steps.append(id(watched))
+        if name.startswith(_OPTIMIZER_STEP):
+            by_thread[threading.get_ident()].append(id(watched))
         if _survives_export(name):
             return enter(watched)
-        watched.name = aliases.setdefault(name, f"{ALIAS}{len(aliases)}")
+        watched.name = aliases.get(name) or aliases.setdefault(name, f"{ALIAS}{next(numbers)}")
         try:
             return enter(watched)
         finally:
@@ -47,6 +50,7 @@ def watching_ranges(
 
     def watched_leave(watched: Any, error_type: Any, error: Any, traceback: Any) -> Any:
         result = leave(watched, error_type, error, traceback)
+        open_steps = by_thread.get(threading.get_ident())
         if open_steps and open_steps[-1] == id(watched):
             open_steps.pop()
             if not open_steps and error_type is None:
