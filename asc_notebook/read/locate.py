@@ -164,7 +164,7 @@ def _newest(runs: list[Run], path: Path, rank: int | None, device: int | None) -
     # The files in the folder that was asked for come before any in the folders below it.
     own = [run for run in runs if run.root == path and not run.is_incidental]
     if rank is not None or not own:
-        runs = _of_rank(runs, path, rank)
+        runs = of_rank(runs, path, rank)
     ordered = sorted(runs, key=lambda r: (r not in own, r.is_incidental, -r.recorded_at))
     run = ordered[0]
     siblings = [other for other in ordered[1:] if other.root == run.root]
@@ -208,7 +208,7 @@ def _on_device(runs: list[Run], path: Path, device: int | None) -> list[Run]:
     return matching
 
 
-def _of_rank(runs: list[Run], path: Path, rank: int | None) -> list[Run]:
+def of_rank(runs: list[Run], path: Path, rank: int | None) -> list[Run]:
     ranks = sorted({run.rank for run in runs if run.rank is not None})
     if rank is None and len(ranks) > 1:
         message = tr(
