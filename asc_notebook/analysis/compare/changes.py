@@ -94,6 +94,7 @@ def changes(baseline: Digest, current: Digest, by: str) -> pd.DataFrame:
         table[["baseline_calls", "current_calls"]] = np.nan
     table = _ranked(table, total_us)
     rest = steps_us - table[["baseline_us", "current_us"]].sum().to_numpy()
+    rest = rest.round(6) + 0.0
     if (np.abs(rest) > _ROUNDING * steps_us).any():
         last = {"name": REMAINDER, "baseline_us": rest[0], "current_us": rest[1], "status": KEPT}
         table = _table([*table.to_dict("records"), {**last, "change_us": rest[1] - rest[0]}])

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from asc_notebook.analysis.compare.breakdown import DEVICE_IDLE, OUTSIDE
+from asc_notebook.analysis.compare.breakdown import DEVICE_IDLE
 from asc_notebook.analysis.profile.groups import COLLECTIVES
 from asc_notebook.tables.digest import Cost, Digest, Exchange, Ranks, RankStep
 
-# Comparisons are matched by this name of a row, so it is an id.
-COMPUTE = "(compute)"
+# Comparisons are matched by these names of rows, so they are ids.
+COMPUTE, IDLE = "(compute)", "(idle)"
 # Ranks that do the same work differ by less than this, as in the rule `slow-rank`.
 _SPREAD = 0.05
 # No smaller share of the step makes a straggler, whatever the minimum effect.
@@ -37,7 +37,7 @@ def parts_of_step(baseline: Digest, current: Digest) -> list[list[Cost]]:
     """For each side, its shown rank's compute, exposed communication and idle time."""
     if not (baseline.ranks and current.ranks):
         return [[], []]
-    idle = OUTSIDE if baseline.info.backend == current.info.backend == "cpu" else DEVICE_IDLE
+    idle = IDLE if baseline.info.backend == current.info.backend == "cpu" else DEVICE_IDLE
     sides = baseline.ranks.shown, current.ranks.shown
     return [
         [

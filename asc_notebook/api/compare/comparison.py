@@ -21,6 +21,7 @@ from asc_notebook.common.messages import printable, tr
 from asc_notebook.tables.digest import Digest
 from asc_notebook.views.compare import comparison as words
 from asc_notebook.views.compare.signs import signed
+from asc_notebook.views.compare.tables import tables
 from asc_notebook.views.core.view import View, report_bundle
 from asc_notebook.views.core.wording import notices_of
 
@@ -208,7 +209,7 @@ class Comparison:
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
 
         data = self._data
-        figures, *others = words.tables(data)
+        figures, *others = tables(data)
         parts: list[Any] = [figures, self.waterfall(), *others]
         notices = notices_of(data.problems)
         return report_bundle(words.heading(data), words.sentence(data), notices, parts)

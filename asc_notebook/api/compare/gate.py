@@ -16,12 +16,13 @@ from asc_notebook.store.atomic import replacing
 from asc_notebook.tables.digest import Digest
 from asc_notebook.tables.job_digest import JobDigest
 from asc_notebook.views.compare import comparison as words
+from asc_notebook.views.compare import tables
 from asc_notebook.views.compare.jobs import coverage
 from asc_notebook.views.compare.signs import signed
 from asc_notebook.views.core.plain_text import markdown
 from asc_notebook.views.core.wording import notices_of
 
-DEFAULT_ROWS, GROUPINGS = words.ROWS, changes.GROUPINGS
+DEFAULT_ROWS, GROUPINGS = tables.ROWS, changes.GROUPINGS
 
 
 class Gate:
@@ -59,9 +60,9 @@ class Gate:
         )
         outcome = prose(outcome, coverage(data))
         heading, sentence = words.heading(data), words.sentence(data)
-        notices, tables = notices_of(data.problems), words.tables(data, rows, by)
-        self.markdown = markdown(heading, [outcome, sentence], notices, tables)
-        self.text = f"{report_text(heading, sentence, notices, tables)}\n\n{outcome}"
+        notices, shown = notices_of(data.problems), tables.tables(data, rows, by)
+        self.markdown = markdown(heading, [outcome, sentence], notices, shown)
+        self.text = f"{report_text(heading, sentence, notices, shown)}\n\n{outcome}"
 
     def write(self, target: Path, overwrite: bool) -> None:
         """Write `.md`, or any format of `Comparison.export`, to a target that was checked."""

@@ -11,6 +11,7 @@ from asc_notebook.common.units import format_us
 from asc_notebook.tables.cluster import as_runs, rank_ranges
 from asc_notebook.tables.digest import Digest
 from asc_notebook.views.compare.signs import signed_us
+from asc_notebook.views.core.overview import row_name
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
 from asc_notebook.views.core.wording import cells_of
 
@@ -133,6 +134,18 @@ def communication_leader(data: ComparisonData) -> str | None:
     return prose(largest, split, cause)
 
 
+def python_line(data: ComparisonData) -> str:
+    """The sentence on the line that has most of a job's change, where no operator has it."""
+    lines = data.changes("line")
+    if not data.current.ranks or lines.empty:
+        return ""
+    line = lines.iloc[0]
+    if line["name"].startswith("(") or not line.share >= _MOST:
+        return ""
+    message = tr("Most of the change is at {line}.")
+    return message.format(line=row_name("line", {"name": line["name"]}))
+
+
 def whose_figures(data: ComparisonData) -> str:
     """The note on the rank that the figures and rankings are of."""
     if not (data.baseline.ranks and data.current.ranks):
@@ -177,7 +190,7 @@ def ranks_table(data: ComparisonData, most: int) -> TextTable:
     # A rank that moved against the step is as notable as one that moved with it.
     sizes = table.change_us.abs().sort_values(ascending=False, kind="stable")
     shown = table.loc[sizes.index[: most + MOST_FOLDED]]
-    columns = {tr("Rank"): shown["name"], tr("Stage"): cells_of(shown.stage)}
+    columns = {tr("Own work of rank"): shown["name"], tr("Stage"): cells_of(shown.stage)}
     if table.stage.nunique() < 2:
         del columns[tr("Stage")]
     columns |= {
@@ -191,5 +204,5 @@ def ranks_table(data: ComparisonData, most: int) -> TextTable:
         "A rank's own work is its step outside exposed communication. Waiting for a slow rank "
         "shows as the others' communication."
     )
-    whole = TextTable.of(columns, note, tr("Own work of each rank"))
+    whole = TextTable.of(columns, note)
     return whole.folded(most, len(table), (), shown.index)

@@ -12,7 +12,7 @@ from asc_notebook.analysis.compare.benchmark import BenchmarkData, Trial
 from asc_notebook.analysis.compare.comparison import ComparisonData
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import UNKNOWN, format_bytes, format_ns, format_share, format_us
-from asc_notebook.views.compare import benchmark, comparison
+from asc_notebook.views.compare import benchmark, comparison, tables
 from asc_notebook.views.compare.signs import signed_us
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.bar_figure import BETTER, WORSE, bar_figure
@@ -25,16 +25,14 @@ _MOST_BARS = 40
 
 
 def waterfall_view(data: ComparisonData, by: str | None = None) -> View:
-    table = comparison.shown_changes(data, data.shown_grouping if by is None else by)
+    table = tables.shown_changes(data, data.shown_grouping if by is None else by)
     if table.empty:
         return View(_WATERFALL_TITLE, table.attrs["note"])
     if by == "rank":
         note = tr('Ranks run side by side, so their changes do not add up. See top(by="rank").')
         return View(_WATERFALL_TITLE, note)
     step = data.figures().loc["step_us"]
-    build = partial(
-        _waterfall, comparison.largest(table, comparison.ROWS), step.baseline, step.current
-    )
+    build = partial(_waterfall, tables.largest(table, tables.ROWS), step.baseline, step.current)
     note = tr("These are the {kind} steps.").format(kind=data.kind) if data.judged else ""
     return View(_WATERFALL_TITLE, note, build, heading=comparison.heading(data))
 

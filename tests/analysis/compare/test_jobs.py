@@ -10,8 +10,9 @@ import pytest
 import asc_notebook as an
 from asc_notebook.api.cluster import loading, ranks
 from tests.analysis.compare.test_kinds import served
-from tests.support.captures import OUTPUT, edit_rows, messages, writable_copy
+from tests.support.captures import ALEXNET, OUTPUT, edit_rows, messages, writable_copy
 from tests.support.command import runner
+from tests.support.jobs import copied_rank, stretch
 from tests.support.synthetic.lockstep import loaded, lockstep
 from tests.support.synthetic.runs import Run
 
@@ -259,6 +260,16 @@ def test_two_real_runs_of_alexnet(captures):
     assert abs(result.summary().change["compute_us"]) < 0.01
     assert len(result.counters)
     assert all(len(result.top(by)) for by in ("op", "type", "line", "module", "shape"))
+
+
+def test_slower_kernels_on_a_real_rank_are_named_before_they_lengthen_the_step(captures, tmp_path):
+    for name in ("before", "after"):
+        copies = [copied_rank(captures / ALEXNET, tmp_path / name, rank) for rank in range(2)]
+    stretch(copies[1], compute=2)
+    result = an.compare(loaded(tmp_path / "before"), loaded(tmp_path / "after"))
+    assert result.change == 0
+    assert document(result, tmp_path)["stragglers"]["new"] == [1]
+    assert result.summary().difference["exposed_communication_us"] < 0
 
 
 def test_qwen_with_a_straggler_that_has_only_a_step_table(captures, tmp_path):
