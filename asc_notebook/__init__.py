@@ -15,6 +15,7 @@ from asc_notebook.api.memory.snapshot import load_snapshot
 from asc_notebook.api.numerics import compare_layers
 from asc_notebook.api.profile import Profile
 from asc_notebook.api.recording.context_manager import Recording, profile
+from asc_notebook.api.recording.launching import run
 from asc_notebook.common.errors import CaptureError, RecordingError
 from asc_notebook.common.limits import Limits
 from asc_notebook.record.recorder import step
@@ -39,6 +40,7 @@ __all__ = [
     "load_cluster",
     "load_snapshot",
     "profile",
+    "run",
     "step",
 ]
 

@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from asc_notebook.analysis.profile.selection import select
 from asc_notebook.analysis.structure.finding import with_structure
 from asc_notebook.api.arguments import ArgumentError, FilePath, checked
 from asc_notebook.api.profile import Profile
+from asc_notebook.api.recording.rank_files import rank_files
 from asc_notebook.assemble import assemble
 from asc_notebook.assemble.attribution import with_lines
 from asc_notebook.common.errors import (
@@ -26,9 +28,11 @@ from asc_notebook.common.errors import (
 )
 from asc_notebook.common.limits import Limits
 from asc_notebook.common.messages import printable, prose, tr
+from asc_notebook.common.units import listed
 from asc_notebook.read import read_capture
 from asc_notebook.read.archives import unpacked
 from asc_notebook.read.decode.blocks import text_blocks
+from asc_notebook.read.locate import find_runs
 from asc_notebook.read.reading import Reading
 from asc_notebook.record.ascend.parser_process import can_parse, parsed_copy
 from asc_notebook.record.options import check_count, package_names
@@ -97,12 +101,36 @@ def opened(
     """`structure` is `with_structure`, with the caller's choice of steps."""
     limits = limits or Limits()
     with unpacked(Path(path).expanduser(), limits, keep_packed=is_saved_profile) as source:
-        if is_saved_profile(source.path):
-            saved = _reopened(source.path, rank, device, include, limits)
+        file = _saved_rank(source.path, rank) or source.path
+        if is_saved_profile(file):
+            saved = _reopened(file, rank, device, include, limits)
             data = structure(saved, keeps_steps=True)
         else:
             data = _read(source.path, rank, device, include, limits, structure)
-        return replace(source.credited(data), opened_from=(source.archive or source.path).resolve())
+        return replace(source.credited(data), opened_from=(source.archive or file).resolve())
+
+
+def _saved_rank(folder: Path, rank: int | None) -> Path | None:
+    """Return a rank's file, if this is a folder in which the ranks of a job were saved."""
+    try:
+        files = rank_files(folder)
+    except OSError:
+        return None
+    if not files:
+        return None
+    # A capture that lies beside them is what this path has always opened.
+    with suppress(CaptureError, OSError):
+        if any(not (run.fault or run.is_incidental) for run in find_runs(folder)):
+            return None
+    if rank is None and len(files) == 1:
+        (rank,) = files
+    if rank is None or rank not in files:
+        message = tr(
+            "{path} holds ranks {ranks}. Pick one with rank=N (--rank N on the command line), or "
+            "compare them with load_cluster (asc-notebook cluster)."
+        )
+        raise CaptureError(message.format(path=folder, ranks=listed(sorted(files))))
+    return files[rank]
 
 
 def _read(

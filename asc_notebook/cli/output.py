@@ -11,6 +11,7 @@ import click
 import msgspec
 
 from asc_notebook.api.exporting import prepare_target
+from asc_notebook.api.recording.rank_files import own_name, rank_tag
 from asc_notebook.cli.config import FORMATS, Output
 from asc_notebook.cli.failures import usage_errors
 from asc_notebook.common.messages import tr
@@ -37,16 +38,16 @@ def report_path(stem: str, flags: Output, configured: Output) -> Path:
     if path.is_dir() or not path.suffix or text.endswith(os.sep):
         stem = re.sub(r"[^\w.-]+", "-", stem)
         numbers = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
-        names = (path / f"{stem}{number}.{chosen}" for number in numbers)
+        names = (path / f"{stem}{number}{rank_tag()}.{chosen}" for number in numbers)
         return next(name for name in names if not os.path.lexists(name))
     if path.suffix.lower() in SUFFIXES and path.suffix.lower() != f".{chosen}":
         # A flag wins over the file, but two flags or two keys must agree.
         if flags.format and not flags.path:
-            return path.with_suffix(f".{chosen}")
+            return own_name(path.with_suffix(f".{chosen}"))
         if flags.format or (configured.format and not flags.path):
             message = tr("The format is {format}, but the path {path} says otherwise.")
             raise click.UsageError(message.format(format=chosen, path=text))
-    return path
+    return own_name(path)
 
 
 def checked_target(

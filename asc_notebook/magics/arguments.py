@@ -29,7 +29,8 @@ _Magic = TypeVar("_Magic", bound=Callable[..., Any])
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, magic: str) -> None:
+    def __init__(self, magic: str, has_cell_form: bool = True) -> None:
+        self._typed = f"%%{magic}" if has_cell_form else f"%{magic}"
         layout = partial(argparse.HelpFormatter, width=96)
         super().__init__(
             magic, argparse.SUPPRESS, formatter_class=layout, add_help=False, allow_abbrev=False
@@ -50,18 +51,22 @@ class Parser(argparse.ArgumentParser):
         return magic
 
     def error(self, message: str) -> NoReturn:
-        refusal = tr("{cause}. The code was not run; %%{magic}? lists the options.")
-        raise UsageError(refusal.format(cause=message, magic=self.prog))
+        refusal = tr("{cause}. The code was not run; {magic}? lists the options.")
+        raise UsageError(refusal.format(cause=message, magic=self._typed))
 
-    def parse_cell_line(self, line: str, variables: Mapping[str, Any]) -> argparse.Namespace:
-        """Return the options, with `name`: the variable that receives the result, or None."""
+    def split(self, line: str, variables: Mapping[str, Any]) -> list[str]:
+        """Return the words up to a comment, filled in and without their quotes."""
         words, position = [], 0
         while (word := _WORD.match(line, position)) and not word[1].startswith("#"):
             words.append(self._expanded(word[1], variables))
             position = word.end()
         if (rest := line[position:].strip()) and not rest.startswith("#"):
             self.error(tr("a quote is not closed in {rest}").format(rest=rest))
-        options, others = self.parse_known_args(words)
+        return words
+
+    def parse_cell_line(self, line: str, variables: Mapping[str, Any]) -> argparse.Namespace:
+        """Return the options, with `name`: the variable that receives the result, or None."""
+        options, others = self.parse_known_args(self.split(line, variables))
         if len(others) > 1 or any(word.startswith("-") for word in others):
             unknown = [word for word in others if word.startswith("-")] or others[1:]
             self.error(tr("unrecognized arguments: {words}").format(words=" ".join(unknown)))

@@ -10,6 +10,7 @@ from asc_notebook.hardware import faults, installation, smi
 from asc_notebook.hardware.known_errors import hint_for
 from asc_notebook.hardware.visible_devices import both_names, host_number
 from asc_notebook.record.ascend.settings import settings_in_force
+from asc_notebook.record.launch.membership import local_rank
 from asc_notebook.record.patches.transfer_to_npu import cuda_is_npu
 from asc_notebook.record.torch_import import (
     import_torch,
@@ -89,7 +90,7 @@ def choose_target(device: str, problems: Problems) -> Target:
         cause = message.format(device=device, last=Target(backend, count - 1))
         raise RecordingError(prose(cause, _why_not_visible(int(index), count) if is_npu else None))
     try:
-        target = Target(backend, int(index) if index else runtime.current_device())
+        target = Target(backend, int(index) if index else _current(runtime, count))
         # Opening it first keeps the runtime from starting on device 0, which may be someone else's.
         with target.made_current():
             target.synchronize()
@@ -101,6 +102,17 @@ def choose_target(device: str, problems: Problems) -> Target:
     if is_npu and (names := both_names(target.index or 0)):
         problems.info(names)
     return target
+
+
+def _current(runtime: Any, count: int) -> int:
+    """A rank that has not chosen its device yet will take that of its local rank.
+
+    Asking the runtime would open device 0. Ranks that outnumber the visible devices share them.
+    """
+    rank = local_rank()
+    return int(
+        runtime.current_device() if rank is None or runtime.is_initialized() else rank % count
+    )
 
 
 def _why_not_visible(asked: int, count: int) -> str | None:

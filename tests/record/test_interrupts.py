@@ -101,7 +101,7 @@ def test_a_stop_at_the_last_step_passes_the_interrupt_on_to_the_loop(monkeypatch
 
 
 def test_a_short_read_waits_out_one_interrupt(monkeypatch):
-    interrupt_before(monkeypatch, code_recording, "load")
+    interrupt_before(monkeypatch, code_recording, "opened")
     with pytest.raises(KeyboardInterrupt), an.profile() as run:
         torch.empty(1)
     assert len(run.profile.ops) == 1
@@ -110,7 +110,7 @@ def test_a_short_read_waits_out_one_interrupt(monkeypatch):
 @pytest.mark.parametrize(("quick_bytes", "times"), [(0, 1), (2**30, 2)])
 def test_reading_can_be_broken_off_and_names_the_files(monkeypatch, capsys, quick_bytes, times):
     monkeypatch.setattr(code_recording, "_QUICK_BYTES", quick_bytes)
-    interrupt_before(monkeypatch, code_recording, "load", times)
+    interrupt_before(monkeypatch, code_recording, "opened", times)
     with pytest.raises(KeyboardInterrupt), an.profile():
         torch.empty(1)
     folder = re.search(r"kept in (\S+)\.", capsys.readouterr().err)[1]

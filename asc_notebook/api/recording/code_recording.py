@@ -5,6 +5,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
@@ -12,18 +13,19 @@ from typing import Any
 import pandas as pd
 
 from asc_notebook.analysis.profile.recording_overhead import inflated_peak, slowdown
-from asc_notebook.api.loading import load
+from asc_notebook.analysis.structure.finding import with_structure
+from asc_notebook.api.loading import opened
 from asc_notebook.api.profile import Profile
+from asc_notebook.api.recording import rank_files
 from asc_notebook.common import interrupts
 from asc_notebook.common.errors import CaptureError, OptionError, RecordingError, RefusalError
 from asc_notebook.common.messages import prose, tr
-from asc_notebook.export.targets import check_target
 from asc_notebook.hardware.known_errors import add_hint
 from asc_notebook.record.ascend.backend import AscendBackend
 from asc_notebook.record.ascend.outcome import measured_device, parse_recording
+from asc_notebook.record.launch.membership import membership
 from asc_notebook.record.options import RecordOptions
 from asc_notebook.record.recorder import Recorder
-from asc_notebook.store.npuprof import checked_path
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.profile_data import ProfileData, new_info
 from asc_notebook.tables.schema import STEP_RANGE
@@ -43,13 +45,13 @@ class CodeRecording:
         self.result: Profile | None = None
         # True once the user's code has raised, which tells its errors from the recording's.
         self.code_failed = False
-        if options.save:
-            try:
-                check_target(checked_path(options.save), [], options.overwrite)
-            except (ValueError, OSError) as error:
-                raise OptionError(str(error).rstrip(".")) from None
-        if options.keep_raw:
-            _make_writable_folder(options.keep_raw)
+        # Whether the code is a whole script, and not a block of one.
+        self.is_script = False
+        # Called once the profiler has stopped, before the slow work on its files.
+        self.on_stopped: Callable[[], None] = lambda: None
+        check_targets(options)
+        # The code may destroy its process group, or be the first to make one.
+        self._member = membership()
         self._recorder = Recorder(options)
 
     @interrupts.uninterrupted
@@ -114,6 +116,11 @@ class CodeRecording:
         del self._recorder
         try:
             _end(recorder)
+            self.on_stopped()
+            if member := membership() or self._member:
+                for key, value in member.described(self.is_script).items():
+                    known = recorder.notes.info.get(key)
+                    recorder.notes.info[key] = known | value if isinstance(known, dict) else value
             if error is not None:
                 message = tr("The code ended early with {type}; the profile is partial.")
                 recorder.problems.warning(message.format(type=type(error).__name__))
@@ -127,13 +134,18 @@ class CodeRecording:
                 capture = parse_recording(capture, self._options.keep_raw, late)
             if capture:
                 reading = interrupts.patient if is_quick else interrupts.breakable
-                data = reading(_read)(capture, recorder, late)
+                # Steps that were inferred rank by rank might not be the same on every rank.
+                data = reading(_read)(capture, recorder, late, not (member and self.is_script))
                 self.result = _with_distortions(data, recorder)
             else:
                 info = new_info(**recorder.notes.info)
                 self.result = Profile(ProfileData(info, problems=recorder.problems.table()))
             if capture and self._options.keep_raw:
-                self.result.info["source"] = str(shutil.move(capture, self._options.keep_raw))
+                # Ranks that stop in the same instant give their captures the same name.
+                name = f"rank{member.rank}_{capture.name}" if member else capture.name
+                self.result.info["source"] = str(
+                    shutil.move(capture, self._options.keep_raw / name)
+                )
         except BaseException as failure:
             if not any(path.is_file() for path in recorder.folder.rglob("*")):
                 recorder.discard()
@@ -151,7 +163,18 @@ class CodeRecording:
             message = tr("Nothing was recorded, so {file} stays as it is.")
             print(message.format(file=file), file=sys.stderr)
         else:
-            self.result.save(file, overwrite=self._options.overwrite)
+            rank_files.save(self.result, file, self._options.overwrite)
+
+
+def check_targets(options: RecordOptions) -> None:
+    """Raise OptionError if the files that the options ask for cannot be written."""
+    if options.save:
+        try:
+            rank_files.check_save(options.save, options.overwrite)
+        except (ValueError, OSError) as error:
+            raise OptionError(str(error).rstrip(".")) from None
+    if options.keep_raw:
+        _make_writable_folder(options.keep_raw)
 
 
 def has_work(profile: Profile) -> bool:
@@ -179,14 +202,15 @@ def _make_writable_folder(folder: Path) -> None:
         raise OptionError(message.format(folder=folder, cause=error.strerror)) from None
 
 
-def _read(capture: Path, recorder: Recorder, late: Problems) -> ProfileData:
+def _read(capture: Path, recorder: Recorder, late: Problems, infers_steps: bool) -> ProfileData:
     """`late` holds the problems that arose after the notes were written."""
     target = recorder.target
     device = measured_device(capture, target, late) if target.backend == "npu" else target.index
+    structure = partial(with_structure, keeps_steps=not infers_steps)
     try:
-        data = load(capture, device=device)._data
+        data = opened(capture, None, device, (), None, structure)
     except RefusalError:
-        data = load(capture)._data
+        data = opened(capture, None, None, (), None, structure)
         message = tr("Nothing ran on {target}, so this is device {device}, where the work was.")
         late.warning(message.format(target=target, device=data.info["device"]))
     if data.ops.empty and recorder.notes.steps:

@@ -7,7 +7,6 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from asc_notebook.api.loading import load
@@ -51,12 +50,6 @@ def print_users_traceback(error: BaseException, script: Path | None = None) -> b
     return frames is not None
 
 
-def script_code(script: str, arguments: Sequence[str]) -> Callable[[], None]:
-    """Check that the script compiles, and return a function that runs it."""
-    scripts.check_script(script)
-    return partial(scripts.run_script, script, arguments)
-
-
 def find_model(
     name: str, train: bool, sequence_length: int | None, dtype: str | None
 ) -> models.ModelWorkload:
@@ -79,11 +72,21 @@ def record_code(
         with keeping_stdout_clean(clean_stdout):
             recording.run(code)
     finally:
-        profile = recording.result
-        # A script that only refused its arguments must not replace the last report.
-        if profile is not None and (has_work(profile) or not recording.code_failed):
-            profile.info["options"] |= settings or {}
-            deliver(profile)
+        hand_over(recording, deliver, settings)
+    require_usable(recording.result)
+
+
+def hand_over(
+    recording: CodeRecording, deliver: Deliver, settings: Mapping[str, object] | None = None
+) -> None:
+    profile = recording.result
+    # A script that only refused its arguments must not replace the last report.
+    if profile is not None and (has_work(profile) or not recording.code_failed):
+        profile.info["options"] |= settings or {}
+        deliver(profile)
+
+
+def require_usable(profile: Profile | None) -> None:
     assert profile is not None
     if len(errors := profile.problems.message[profile.problems.severity == "error"]):
         raise CaptureError(errors.iloc[0])

@@ -1,5 +1,6 @@
 """The commands that run code: `run` and `bench`."""
 
+import sys
 import tempfile
 from collections.abc import Collection
 from functools import partial
@@ -8,20 +9,25 @@ from typing import Any
 
 import click
 
+from asc_notebook.api.cluster.cluster import Cluster, cluster_document, cluster_text
 from asc_notebook.api.compare.benchmark import benchmark_document, benchmark_text
 from asc_notebook.api.compare.sweeping import DEFAULT_WARMUP, Sweep
 from asc_notebook.api.profile import Profile
 from asc_notebook.api.profile_output import exported_document, overview_text, write_report
-from asc_notebook.api.recording import programs
+from asc_notebook.api.recording import programs, rank_files
+from asc_notebook.api.recording.launching import LaunchedScript
 from asc_notebook.api.recording.options import COMMAND_OPTIONS, recording_options
+from asc_notebook.api.recording.scripts import Script, record_script
+from asc_notebook.cli.failures import usage_errors
 from asc_notebook.cli.job import CODE_FAILED, SHARED_OPTIONS, RunSettings, is_typed, with_job
 from asc_notebook.cli.options import recording_flags
-from asc_notebook.cli.output import checked_target, print_json, writing
-from asc_notebook.common.errors import OptionError
+from asc_notebook.cli.output import print_json, writing
+from asc_notebook.common.errors import OptionError, RecordingError
 from asc_notebook.common.interrupts import patient, uninterrupted
 from asc_notebook.common.messages import tr
 
 DEFAULT_STEPS = 5
+_FOR_SCRIPTS = {"nproc", "is_module"}
 _FOR_MODELS = {"model", "batch_size", "train", "seq_len", "dtype"}
 # msprof runs in a process of its own, which most recording options cannot reach.
 _NOT_FOR_MSPROF = {*_FOR_MODELS, *COMMAND_OPTIONS} - {"device", "save", "overwrite", "keep_raw"}
@@ -32,6 +38,7 @@ _HELP = tr(
 )
 _EXAMPLES = """\b
 asc-notebook run --skip 2 --steps 5 train.py --epochs 1
+asc-notebook run --nproc 8 --skip 2 --save job.npuprof -m project.train
 asc-notebook run --model resnet50 --batch-size 32
 asc-notebook run --msprof -- ./infer model.om"""
 
@@ -39,27 +46,62 @@ asc-notebook run --msprof -- ./infer model.om"""
 @click.command(help=_HELP, epilog=_EXAMPLES, context_settings={"allow_interspersed_args": False})
 @click.argument("program", nargs=-1, type=click.UNPROCESSED, metavar="[SCRIPT [ARGS]...]")
 @click.option("--msprof", is_flag=True, help=tr("Run any command under the vendor's msprof."))
+@click.option("-m", "is_module", is_flag=True, help=tr("SCRIPT is a module, as for python -m."))
+@click.option(
+    "--nproc", type=click.IntRange(1), metavar="N", help=tr("Start N ranks with torch's launcher.")
+)
 @recording_flags(*(name for name in COMMAND_OPTIONS if name not in (*SHARED_OPTIONS, "overwrite")))
 @with_job
 def run(job: RunSettings) -> int:
-    if job.flags["msprof"]:
-        return _run_command(job)
-    return _run_script(job) if job.flags["program"] else _run_model(job)
+    if job.flags["program"] and not job.flags["msprof"]:
+        return _run_script(job)
+    _refuse(_FOR_SCRIPTS, tr("{flag} needs a Python script or module, and no --model or --msprof"))
+    return _run_command(job) if job.flags["msprof"] else _run_model(job)
 
 
 def _run_script(job: RunSettings) -> int:
-    script, *arguments = job.flags["program"]
+    name, *arguments = job.flags["program"]
     _refuse(_FOR_MODELS, tr("{flag} has no effect with a script"))
-    code = programs.script_code(script, arguments)
+    script = Script(name, tuple(arguments), job.flags["is_module"])
+    script.check()
+    if job.flags["nproc"]:
+        return _launch(job, script)
     options = _options(job, skip=job.warmup(0), warmup=0)
-    deliver, path = _delivery(job, Path(script).stem), Path(script).absolute()
+    deliver, path = _delivery(job, script.stem), script.path
     try:
-        programs.record_code(code, options, deliver, job.flags["as_json"])
+        record_script(script, options, deliver, job.flags["as_json"])
     except Exception as error:
         if not programs.print_users_traceback(error, path):
             raise
         return CODE_FAILED
     return 0
+
+
+@uninterrupted
+def _launch(job: RunSettings, script: Script) -> int:
+    options = recording_options(job.flags | {"skip": job.warmup(0), "warmup": 0})
+    if options.save:
+        with usage_errors(OSError):
+            options.save.parent.mkdir(parents=True, exist_ok=True)
+    launched = LaunchedScript(script, job.flags["nproc"], options)
+    report = job.report(f"{script.stem}-profile", job.flags["program"])
+    try:
+        launched.run(sys.stderr if job.flags["as_json"] else sys.stdout)
+    except RecordingError as error:
+        if not launched.status:
+            raise
+        click.echo(f"asc-notebook: {error}", err=True)
+    finally:
+        if launched.path and options.save:
+            click.echo(tr("Wrote {path}").format(path=launched.path), err=True)
+        if launched.result is not None:
+            try:
+                _show(job, launched.result, report)
+            except BaseException:
+                click.echo(tr("The profile is kept in {path}").format(path=launched.path), err=True)
+                raise
+        launched.remove_files_at_exit()
+    return launched.status
 
 
 def _run_model(job: RunSettings) -> int:
@@ -101,31 +143,45 @@ def _delivery(job: RunSettings, name: str) -> programs.Deliver:
     if typed is not None:
         if Path(typed).suffix != ".npuprof":
             raise OptionError(tr("--save takes a .npuprof file, not {path}").format(path=typed))
-        saved = checked_target(Path(typed).expanduser().absolute(), [".npuprof"], [], overwrite)
+        saved = Path(typed).expanduser().absolute()
+        with usage_errors(ValueError, OSError):
+            saved.parent.mkdir(parents=True, exist_ok=True)
+            rank_files.check_save(saved, overwrite)
+    by_all = saved is not None and rank_files.is_shared(saved)
     report = job.report(f"{name}-profile", job.flags["program"])
 
     @uninterrupted
     def deliver(profile: Profile) -> None:
         if saved:
             with writing(saved):
-                profile.save(saved, overwrite=True)
+                rank_files.save(profile, saved, True, by_all)
         try:
-            show(profile)
+            _show(job, profile, report)
         except KeyboardInterrupt:
             kept = saved or _rescued(profile)
             click.echo(tr("The profile is kept in {path}").format(path=kept), err=True)
             raise
 
-    @patient
-    def show(profile: Profile) -> None:
-        if job.flags["as_json"]:
-            print_json(exported_document(profile))
-        else:
-            click.echo(overview_text(profile))
-        with writing(report):
-            write_report(profile, report, job.plots, overwrite)
-
     return deliver
+
+
+@patient
+def _show(job: RunSettings, result: Profile | Cluster, report: Path) -> None:
+    as_json, overwrite = job.flags["as_json"], job.flags["overwrite"]
+    if isinstance(result, Cluster):
+        if as_json:
+            print_json(cluster_document(result, False))
+        else:
+            click.echo(cluster_text(result, False))
+        with writing(report):
+            result.export(report, overwrite=overwrite)
+        return
+    if as_json:
+        print_json(exported_document(result))
+    else:
+        click.echo(overview_text(result))
+    with writing(report):
+        write_report(result, report, job.plots, overwrite)
 
 
 def _rescued(profile: Profile) -> Path:

@@ -249,7 +249,13 @@ void mstxRangeEnd(long range) { note("end", range, "-"); }
 
 void mstxMarkA(const char *message) { note("mark", 0, message); }
 
-int aclrtSynchronizeDevice(void) { return fails("aclrtSynchronizeDevice") ? KERNEL_FAILED : 0; }
+/* The call returns once the device's tasks are done, and the fault `peer` is one that never is. */
+int aclrtSynchronizeDevice(void) {
+  while (fails("peer")) sleep(1);
+  return fails("aclrtSynchronizeDevice") ? KERNEL_FAILED : 0;
+}
+
+int stub_is_open(int device) { return is_open[device]; }
 
 /* Errors go to $ASCEND_PROCESS_LOG_PATH, where CANN would put them. */
 void aclAppLog(int level, const char *function, const char *file, uint32_t line, const char *format, ...) {
