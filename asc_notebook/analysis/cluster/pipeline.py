@@ -64,6 +64,9 @@ def _order_of_micro_batches(rows: pd.DataFrame, last_stage: int) -> list[int]:
         own = rows[rows.stage.isin([stage])]
         own = own[own["rank"] == own["rank"].min()]
         is_forward = (own.phase == "forward").to_numpy(bool)
+        # Passes that do not pair up were cut wrongly, or are only a part of their step.
+        if 2 * is_forward.sum() != len(own) and not is_forward.all():
+            continue
         marks = own[mark][is_forward].tolist()
         # A last stage that runs each backward pass straight after its forward one holds one part.
         if stage == last_stage and (is_forward[1:] != is_forward[:-1]).all() and len(own) > 1:

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms.forest import Integers
-from asc_notebook.analysis.profile.workload import is_point_to_point
+from asc_notebook.algorithms.intervals import TimeSet
 from asc_notebook.analysis.roofline.tensors import Tensors
 from asc_notebook.analysis.structure.categories import GENERIC, Role
+from asc_notebook.analysis.structure.parallelism import is_point_to_point
 from asc_notebook.analysis.structure.sequence import BACKWARD, CallSequence, Landmarks, Mask, within
 from asc_notebook.analysis.structure.vocabulary import (
     LEAST_VOCABULARY,
@@ -101,10 +102,12 @@ class AttentionLayers:
             counts = self._gaps_by_label(is_outside).label.value_counts()
             is_outside &= ~np.isin(calls.label, counts.index[counts > len(self._first) // 2])
         is_outside |= self._heads()
-        handovers = self._handovers()
+        sends, blocking = self._sends()
+        handovers = self._handovers(sends)
         if not (is_outside.any() or handovers.any()):
             is_outside = self._recurring()
         is_border = np.append(is_outside, False) | np.append(False, is_outside)
+        is_border |= self._handovers(blocking)
         # An overlapped transfer may start anywhere, so it counts only where nothing else does.
         for is_own in (self._is_gradient, ~self._is_gradient):
             alike = [edge[is_own[:-1] & is_own[1:]] for edge in gaps]
@@ -124,13 +127,25 @@ class AttentionLayers:
         counts = Landmarks(is_found).between(self._after[:-1], self._first[1:] + 1)
         return bool(np.count_nonzero(counts) <= len(self._first) // 2)
 
-    def _handovers(self) -> Mask:
-        """Before which calls a tensor goes to or comes from another pipeline stage."""
-        kernels, is_border = self._calls.data.kernels, np.zeros(len(self._calls) + 1, bool)
-        rows = np.flatnonzero(kernels.is_communication.fillna(False).to_numpy(bool))
-        is_border[
-            self._calls.row.searchsorted(rows[is_point_to_point(kernels["name"].iloc[rows])])
-        ] = True
+    def _sends(self) -> tuple[Integers, Integers]:
+        """The kernels that send or receive, and those of them that a pipeline stage waits for."""
+        data = self._calls.data
+        kernels, calls = data.kernels, data.collectives
+        is_collective = kernels.is_communication.fillna(False).to_numpy(bool)
+        rows = np.flatnonzero(is_collective)
+        rows = rows[is_point_to_point(kernels["name"].iloc[rows])]
+        if not len(rows):
+            return rows, rows
+        sends, computing = kernels.iloc[rows], TimeSet.of(kernels[~is_collective])
+        # NCCL's sends may be an all-to-all, unless their group or operator tells.
+        is_open = calls.parallelism.isna() & (data.info["backend"] == "npu")
+        is_own = sends.index.isin(calls.kernel[calls.parallelism.isin(["pp"]) | is_open].dropna())
+        return rows, rows[is_own & (computing.during(sends) == 0)]
+
+    def _handovers(self, sends: Integers) -> Mask:
+        """Before which calls these kernels pass a tensor to or from another pipeline stage."""
+        is_border = np.zeros(len(self._calls) + 1, bool)
+        is_border[self._calls.row.searchsorted(sends)] = True
         # Attention over a ring of ranks sends in every layer.
         return is_border & self._is_rare(is_border)
 

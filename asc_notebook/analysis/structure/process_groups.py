@@ -80,9 +80,9 @@ def groups_of(info: dict[str, Any]) -> list[ProcessGroup]:
 
 
 def recorded_sizes(info: dict[str, Any]) -> dict[str, int]:
-    """The size of each parallel dimension that the capture or its cluster states."""
-    arguments, job = _section(info, "distributed_args"), knowledge_in(info)
-    return (job.sizes if job else {}) | {
+    """The size of each parallel dimension that `distributed_args` states."""
+    arguments = _section(info, "distributed_args")
+    return {
         name: arguments[key] for key, name in _DIMENSIONS.items() if _is_rank(arguments.get(key))
     }
 
@@ -94,9 +94,9 @@ def sizes_of(info: dict[str, Any]) -> dict[str, int]:
         if group.parallelism in _DIMENSION_OF and group.members:
             found.setdefault(_DIMENSION_OF[group.parallelism], set()).add(len(group.members))
     # Where a dimension has groups of several sizes, they may be parts of it.
-    return {name: min(sizes) for name, sizes in found.items() if len(sizes) == 1} | recorded_sizes(
-        info
-    )
+    of_groups = {name: min(sizes) for name, sizes in found.items() if len(sizes) == 1}
+    job = knowledge_in(info)
+    return (job.sizes if job else {}) | of_groups | recorded_sizes(info)
 
 
 def splits_sequences(info: dict[str, Any]) -> bool:

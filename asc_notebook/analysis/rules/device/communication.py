@@ -149,7 +149,7 @@ def _finding(case: Case, rows: pd.DataFrame, way: str, saving_ns: int, is_alone:
         sentence.format(collectives=name, share=share, time=time),
         _waiting_and_transfer(case, rows, known),
         _describe(rows.loc[exposed.idxmax()]) if len(rows) else None,
-        None if waits else awaited_words(job),
+        None if waits or case.setup.pipelined else awaited_words(job),
     )
     fix = _fix(case, rows, way, exposed, waits)
     return blame(
@@ -202,9 +202,14 @@ def _fix(case: Case, rows: pd.DataFrame, way: str, exposed: pd.Series, waits: bo
     if (way == "pp" or may_be_stages) and waits is not False:
         unnamed = between_two & rows.op.fillna(-1).lt(0).to_numpy(bool) & (case.backend == "cuda")
         why = _why_stages_wait(bool(way or (setup.pipelined and waits)), is_mostly(unnamed))
-        return prose(why, late_stage(job, waiting_ns), bubble_fix(setup))
+        return prose(why, late_stage(job, "pp", waiting_ns), bubble_fix(setup))
+    if waits and way == "embd" and setup.pipelined:
+        why = tr(
+            "The stages end their backward passes in turn, so this wait is part of the bubble."
+        )
+        return prose(why, late_stage(job, way, waiting_ns), bubble_fix(setup))
     if waits:
-        is_open = setup.pipelined and job is None and way in ("", "embd")
+        is_open = setup.pipelined and job is None and not way
         stages = tr("In a pipeline, that may be a stage with more work.") if is_open else None
         return prose(tr("A faster link will not help."), late, stages)
     fix = overlap_fix(setup, way or None)

@@ -47,11 +47,11 @@ def late_rank(job: JobKnowledge | None, ways: Collection[str | None], waiting_ns
     return tr("The cluster finds no single rank that comes late.")
 
 
-def late_stage(job: JobKnowledge | None, waiting_ns: float) -> str:
-    """Say which stage a rank's sends and receives wait for, as far as its cluster knows."""
+def late_stage(job: JobKnowledge | None, way: str, waiting_ns: float) -> str:
+    """Say which stage the collectives of this parallelism wait for, as far as its cluster knows."""
     if job is None:
         return tr("Compare the stages with an.load_cluster() or `asc-notebook cluster`.")
-    waits = [wait for wait in job.waits if wait.parallelism == "pp"]
+    waits = [wait for wait in job.waits if wait.parallelism == way]
     said = None
     if waits and waits[0].step_ns >= _LEAST_EXPLAINED * waiting_ns:
         said = wait_words(job, waits[0])
@@ -68,7 +68,7 @@ def wait_words(job: JobKnowledge, wait: Wait) -> str:
         sentence = tr("It waits {time} per step for rank {rank}.")
     else:
         sentence = tr("It waits {time} per step for rank {rank}, of stage {stage}.")
-    why = tr("That rank spends the time on {activity}.").format(activity=wait.activity)
+    why = tr("That rank's delay comes from {activity}.").format(activity=wait.activity)
     said = sentence.format(time=format_ns(wait.step_ns), rank=wait.rank, stage=wait.stage)
     return prose(said, why if wait.activity else None)
 

@@ -97,7 +97,7 @@ def _for_any_call(setup: Setup) -> str:
         return tr("Split the model over fewer ranks if it fits, and keep them within one host.")
     if setup.trainer == "megatron":
         return tr(
-            "Megatron makes these calls itself, as for the gradients' norm and for logging. More "
+            "Megatron makes such calls itself, as for the gradients' norm and for logging. More "
             "micro-batches in a step make those that run once in it a smaller share."
         )
     return tr("Overlap it with compute, by starting it early with async_op=True.")

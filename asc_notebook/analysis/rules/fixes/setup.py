@@ -9,7 +9,12 @@ import pandas as pd
 from asc_notebook.algorithms import categoricals
 from asc_notebook.analysis.profile.graph_mode import REGION, recompilations
 from asc_notebook.analysis.profile.workload import COMPILING_RANGE, LOADER, Workload
-from asc_notebook.analysis.rules.fixes.trainer import gathers_parameters, overlapped, trainer_of
+from asc_notebook.analysis.rules.fixes.trainer import (
+    gathers_parameters,
+    overlapped,
+    shows_overlap,
+    trainer_of,
+)
 from asc_notebook.analysis.structure.categories import Role, meaning_of
 from asc_notebook.analysis.structure.process_groups import sizes_of, splits_sequences
 from asc_notebook.hardware import chips
@@ -58,7 +63,7 @@ class Setup:
     pipelined: bool | None = None
     # What sums the gradients: `ddp`, `fsdp` or `megatron`.
     trainer: str | None = None
-    # What compute partly hides already, and whether the capture has the kernels to show it.
+    # What compute partly hides already, and whether the capture would show it.
     overlapped: frozenset[str] = frozenset()
     shows_overlap: bool = False
     gathers_parameters: bool | None = None
@@ -116,7 +121,7 @@ def setup_of(work: Workload) -> Setup:
         pipelined=pipelined,
         trainer=trainer,
         overlapped=overlapped(work),
-        shows_overlap=not work.tasks.empty,
+        shows_overlap=shows_overlap(work),
         gathers_parameters=gathers_parameters(work),
         sequence_parallel=splits_sequences(info),
         fuses_exchanges=_mentions(work.data.kernels.type, _FUSED_EXCHANGE),

@@ -12,6 +12,8 @@ from asc_notebook.tables.knowledge import knowledge_in
 
 # Collectives count as overlapped if compute hides this share of their time.
 _LEAST_HIDDEN = 0.05
+# A step table's two sums of the same intervals may differ by this factor.
+_ROUNDED = 0.999
 _in_megatron = re.compile(r"(^|/)(megatron/core|mindspeed)/").search
 # These are the autograd functions of Megatron's parallel layers.
 _MEGATRON_OPERATORS = r"LinearWithGradAccumulationAndAsyncCommunication|_VocabParallelCrossEntropy"
@@ -45,6 +47,13 @@ def overlapped(work: Workload) -> frozenset[str]:
     hidden_ns = pd.Series(work.computing.during(calls), calls.index).groupby(what).sum()
     is_hidden = hidden_ns > _LEAST_HIDDEN * calls.duration_ns.astype("int64").groupby(what).sum()
     return frozenset(hidden_ns.index[is_hidden])
+
+
+def shows_overlap(work: Workload) -> bool:
+    """Without kernels, a step table can still show that nothing at all is hidden."""
+    steps = work.steps[["communication_ns", "exposed_communication_ns"]].astype("float64")
+    hides_nothing = steps.exposed_communication_ns >= _ROUNDED * steps.communication_ns
+    return bool(len(work.tasks) or (len(steps) and hides_nothing.all()))
 
 
 def gathers_parameters(work: Workload) -> bool | None:
