@@ -67,8 +67,8 @@ class ModelCalls:
         return model if model.calls > 1 else None
 
     def has_model(self) -> bool:
-        self._count_parameters()
-        return any(model.parameters for model in self._models)
+        """Any thread may ask."""
+        return any(m.parameters or parameter_count(m.reference()) for m in list(self._models))
 
     def mark_latest(self, mark: str | None) -> None:
         self._marks[len(self._calls) - 1] = mark

@@ -10,14 +10,13 @@ from itertools import takewhile
 from pathlib import Path
 from traceback import walk_stack
 from types import CodeType, FrameType
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import msgspec
 
 from asc_notebook.common.errors import RecordingError
 from asc_notebook.common.interrupts import Guard, uninterrupted
 from asc_notebook.common.messages import prose, tr
-from asc_notebook.common.units import counted
 from asc_notebook.record.ascend.backend import AscendBackend
 from asc_notebook.record.backend import is_profiling
 from asc_notebook.record.foresight import may_train, mentions
@@ -33,10 +32,10 @@ from asc_notebook.record.patches.compile_guard import keep_uncompiled
 from asc_notebook.record.patches.execution_trace import observing_tensors
 from asc_notebook.record.patches.gc_ranges import collections_as_ranges
 from asc_notebook.record.patches.line_tracer import Tracer
-from asc_notebook.record.patches.model_calls import CallWatch, watching_backward
-from asc_notebook.record.patches.other_threads import is_housekeeping
+from asc_notebook.record.patches.model_calls import watching_backward
 from asc_notebook.record.patches.output_capture import use_up_old_block_warning
 from asc_notebook.record.patches.record_function import watching_ranges
+from asc_notebook.record.step_sources import StepSources
 from asc_notebook.record.stepping import Stepper
 from asc_notebook.record.target import choose_target
 from asc_notebook.record.threads import Threads
@@ -44,7 +43,6 @@ from asc_notebook.record.threads.steps import ThreadSteps
 from asc_notebook.record.torch_import import import_torch
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.recording_notes import DATAFLOW_FILE, NOTES_FILE, RecordingNotes, Tracing
-from asc_notebook.tables.structure import StepsFrom
 
 
 def step() -> None:
@@ -63,7 +61,7 @@ def step() -> None:
     """
     recorder = Recorder.active
     if recorder is not None:
-        recorder.end_step()
+        recorder.steps.end_step()
 
 
 class Recorder:
@@ -80,13 +78,12 @@ class Recorder:
         if Recorder.active is not None:
             raise RecordingError(tr("Another profiler is running: recordings cannot be nested."))
         self.options, self.problems = options, Problems()
-        # Python gives the number of a thread that has ended to the next one. The system does not.
-        self._thread, self._stopping = threading.get_native_id(), threading.RLock()
-        self._threads: Threads | None = None
-        self._missed_other_threads = False
+        self._stopping = threading.RLock()
         self.target = choose_target(options.device, self.problems)
         self.notes = RecordingNotes(info={**self.target.described(), "live": True})
-        self.stepper = Stepper(options, self, self.problems)
+        self.steps = StepSources(
+            options, self, self.problems, lambda: mentions(step, self._running_frames())
+        )
         self._marks = Marks()
         self._aliases: dict[str, str] = {}
         # These undo the patches of the whole recording, and those of the profiler's run.
@@ -96,7 +93,7 @@ class Recorder:
         self.addition_ns = 0.0
         self._tracer: Tracer | None = None
         self._outermost: FrameType | None = None
-        keep_uncompiled(Recorder.end_step, Guard.__call__)
+        keep_uncompiled(StepSources.end_step, Guard.__call__)
         try:
             self.folder = Path(tempfile.mkdtemp(prefix="asc_notebook_"))
         except OSError as error:
@@ -116,15 +113,14 @@ class Recorder:
         `statements` are the parts of the code, if it runs in parts, as a cell does.
         """
         self._statements = statements
-        self._calls = CallWatch(self._model_called, lambda: bool(self._steps_elsewhere()))
         self._outermost, self._first_device = outermost, self.target.current_index()
         self._code_started, self._speed = False, MachineSpeed()
         self._until_end.enter_context(replaced(Recorder, "active", self))
-        self._until_end.enter_context(watching_ranges(self._aliases, self._optimizer_stepped))
+        self._until_end.enter_context(watching_ranges(self._aliases, self.steps.optimizer_stepped))
         try:
             if not self.options.repeat:
-                self._until_end.enter_context(self._calls.watching())
-                self._until_end.enter_context(watching_backward(self._backward_began))
+                self._until_end.enter_context(self.steps.calls.watching())
+                self._until_end.enter_context(watching_backward(self.steps.backward_began))
             self.stepper.begin()
         except BaseException:
             self._until_end.close()
@@ -133,21 +129,18 @@ class Recorder:
             raise
         self._code_started = True
 
-    @uninterrupted
-    def end_step(self) -> None:
-        if self._is_own_thread():
-            self.stepper.end_explicitly()
-        elif theirs := self._steps_elsewhere():
-            theirs.step_ended()
-
     def end_repeat(self) -> None:
         self._synchronize()
         self.stepper.end_repeat()
 
     def check_can_end(self) -> None:
         """Raise RecordingError, and record on, if this thread cannot call `end`."""
-        threads = self._threads
-        if self._running and threads and not (self._is_own_thread() or threads.can_take_over()):
+        threads = self.steps.threads
+        if (
+            self._running
+            and threads
+            and not (self.steps.is_own_thread() or threads.can_take_over())
+        ):
             message = tr(
                 "This recording can be ended only by the thread that began it, and goes on until "
                 "then. To stop it from any thread, give it a thread of its own, as the manual's "
@@ -158,17 +151,19 @@ class Recorder:
     def end(self) -> None:
         with self._stopping:
             try:
-                if self._running and self._threads and not self._is_own_thread():
-                    self._threads.take_over()
+                if self._running and self.steps.threads and not self.steps.is_own_thread():
+                    self.steps.threads.take_over()
                 self._synchronize()
-                self._finish_steps()
+                if (threads := self.steps.threads) and threads.were_cut_short():
+                    self._halt()
+                self.steps.finish(self.notes)
             finally:
                 self._outermost = None
                 with self._until_end:
                     self.stop()
         self.addition_ns = self._speed.addition_ns()
         # Each thread has a current device of its own.
-        if not self._is_own_thread():
+        if not self.steps.is_own_thread():
             return
         if (device := self.target.current_index()) not in (self._first_device, self.target.index):
             message = tr(
@@ -177,6 +172,10 @@ class Recorder:
             )
             switched_to = f"{self.target.backend}:{device}"
             self.problems.warning(message.format(device=switched_to, target=self.target))
+
+    @property
+    def stepper(self) -> Stepper:
+        return self.steps.stepper
 
     @property
     def tracing(self) -> Tracing:
@@ -221,12 +220,11 @@ class Recorder:
             self.problems.error(prose(tr("Nothing was recorded."), str(error)))
             return
         self._running, self._tracer = True, tracer
-        self._budget, theirs = budget, ThreadSteps(options, self, self._ask_to_stop)
-        threads = Threads(self.backend, tracer, theirs, self.problems)
-        self._threads = threads
+        theirs = ThreadSteps(options, self, self.steps.ask_to_stop)
+        threads = self.steps.threads = Threads(self.backend, tracer, theirs, self.problems)
         if can_count():
             threads.on_starter.enter_context(counting())
-            patches.enter_context(budget.watched(self._stop_overdue))
+            patches.enter_context(budget.watched(lambda: self.steps.has_enough, self._stop_overdue))
         else:
             message = tr("This build of PyTorch cannot count its calls, so --max-ops is not kept.")
             self.problems.info(message)
@@ -251,8 +249,8 @@ class Recorder:
             self._running = False
             try:
                 with self._until_stop:
-                    assert self._threads is not None
-                    self._threads.release()
+                    assert self.steps.threads is not None
+                    self.steps.threads.release()
                 self._synchronize()
             finally:
                 self._stop_backend()
@@ -264,7 +262,7 @@ class Recorder:
         self.stop()
         self.backend.forget()
         (self.folder / DATAFLOW_FILE).unlink(missing_ok=True)
-        self._tracer, self._threads, self._has_run = None, None, False
+        self._tracer, self.steps.threads, self._has_run = None, None, False
 
     def can_switch(self) -> bool:
         return not self.target.is_capturing()
@@ -275,31 +273,16 @@ class Recorder:
             return True
         return may_train(step, self._running_frames(), self._statements)
 
-    def _is_own_thread(self) -> bool:
-        return threading.get_native_id() == self._thread
-
-    def _steps_elsewhere(self) -> ThreadSteps | None:
-        """Where the steps of this thread go, which is not the recording one. None if nowhere."""
-        if threads := self._threads:
-            return threads.steps if threads.covers() else None
-        self._missed_other_threads |= not is_housekeeping(threading.current_thread())
-        return None
-
-    def _ask_to_stop(self) -> None:
-        """Other threads have made enough steps. At work, they cannot stop the profiler."""
-        if not self.stepper.has_signs:
-            self._budget.is_asked = True
-
-    def _stop_overdue(self) -> None:
+    def _stop_overdue(self, is_exceeded: bool) -> None:
         """The recording thread may be asleep while others work on. This is the budget's thread."""
-        threads = self._threads
+        threads = self.steps.threads
         if not (threads and threads.members.joined and self._stopping.acquire(blocking=False)):
             return
         try:
             if self._running and threads.is_starter_away():
                 threads.take_over()
                 self._halt()
-            elif self._budget.is_exceeded:
+            elif is_exceeded:
                 threads.members.dismiss()
         finally:
             self._stopping.release()
@@ -307,57 +290,9 @@ class Recorder:
     @uninterrupted
     def _halt(self) -> None:
         with self._stopping:
-            if self._running and not self._budget.is_asked:
-                self.stepper.cut()
-                if self._threads and self._threads.members.joined:
-                    self._threads.steps.stepper.cut()
+            if self._running:
+                self.steps.cut()
             self.stop()
-
-    def _finish_steps(self) -> None:
-        threads = self._threads if self._threads and self._threads.members.joined else None
-        if threads and threads.members.are_dismissed:
-            # The budget may have run out while this thread slept.
-            self._halt()
-        if threads and (
-            self._budget.is_asked
-            or (threads.steps.stepper.has_signs and not self.stepper.has_signs)
-        ):
-            self.stepper, self.notes.steps_elsewhere = threads.steps.stepper, True
-            is_partial = self._calls.last_call_failed(True) or self._calls.running_elsewhere()
-            self.notes.steps = threads.steps.finish(bool(is_partial), self.problems)
-        else:
-            self.notes.steps = self.stepper.finish(self._calls.last_call_failed(False))
-        self.notes.trim_to_steps = self.stepper.overshoots(self.notes.steps)
-        if self.stepper.was_cut:
-            self._report_cut()
-        if self._missed_other_threads and not self._threads:
-            message = tr(
-                "Other threads ran a model or marked steps, but only the steps of the thread that "
-                "began the recording can be skipped. Warm up first, and then record without skip."
-            )
-            self.problems.error(message)
-
-    def _report_cut(self) -> None:
-        max_ops = self.options.max_ops
-        if self.notes.steps:
-            message = tr(
-                "Recording stopped at its budget of about {max_ops:,} operator calls, after "
-                "{steps}, while the code ran on. The work since then belongs to no step. To record "
-                "more, raise the budget with --max-ops (max_ops= in profile())."
-            )
-            steps = counted(len(self.notes.steps), "whole step", "whole steps")
-            self.problems.warning(message.format(max_ops=max_ops, steps=steps))
-            return
-        doubt = tr(
-            "Recording stopped at its budget of about {max_ops:,} operator calls, before any step "
-            "had ended, so this is only the first part of a step."
-        ).format(max_ops=max_ops)
-        remedy = tr(
-            "The code ran on. Mark shorter steps with asc_notebook.step(), or raise the budget "
-            "with --max-ops (max_ops= in profile())."
-        )
-        self.notes.info["doubts"] = {"time": doubt, "memory": doubt}
-        self.problems.warning(prose(doubt, remedy))
 
     def _stop_backend(self) -> None:
         if not is_profiling():
@@ -380,31 +315,6 @@ class Recorder:
             # A device's errors surface late. The profiler must still be stopped.
             message = tr("The device reported an error: {error}")
             self.problems.error(message.format(error=str(error).strip()[:500]))
-
-    @uninterrupted
-    def _optimizer_stepped(self, optimizer: int) -> None:
-        if not self._is_own_thread():
-            if theirs := self._steps_elsewhere():
-                theirs.optimizer_stepped(optimizer)
-            return
-        if self.stepper.source == StepsFrom.CELL and self.options.steps:
-            self.stepper.expects_explicit = mentions(step, self._running_frames())
-        self.stepper.optimizer_stepped(optimizer)
-
-    @uninterrupted
-    def _model_called(self, module: Any) -> bool:
-        if self._is_own_thread():
-            return self.stepper.model_called(module)
-        if theirs := self._steps_elsewhere():
-            theirs.model_called(module, self._calls.running_elsewhere())
-        return True
-
-    @uninterrupted
-    def _backward_began(self) -> None:
-        if self._is_own_thread():
-            self.stepper.backward_began()
-        elif theirs := self._steps_elsewhere():
-            theirs.backward_began()
 
     def _running_frames(self) -> list[FrameType]:
         """The frames inside `outermost`, innermost first. Keeping them keeps their variables."""

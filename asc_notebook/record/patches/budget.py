@@ -35,19 +35,20 @@ class Budget:
     def __init__(self, target: Target, most_calls: int, stop: Callable[[], None]) -> None:
         """Create it before the profiler starts, and enter `watched` only if `can_count()`."""
         self._target, self._most_calls, self._stop = target, most_calls, stop
-        # Any thread may set this, to make the recording stop as if the budget were spent.
-        self.is_asked = False
         self._last_number = latest_number() + most_calls if can_count() else 0
-        self._is_spent, self.is_exceeded, self._over = False, False, threading.Event()
+        self._is_spent, self._over = False, threading.Event()
         keep_uncompiled(Budget.check, Budget._signalled)
 
     @contextmanager
-    def watched(self, on_overdue: Callable[[], None]) -> Iterator[None]:
-        """The watching thread keeps calling `on_overdue` while the recording one fails to stop.
+    def watched(
+        self, is_asked: Callable[[], bool], on_overdue: Callable[[bool], None]
+    ) -> Iterator[None]:
+        """Stop at the budget, or sooner if `is_asked`.
 
-        Threads other than the main one get no signals, so they must `check` at each call.
+        Until the recording thread has stopped, the watching one keeps telling `on_overdue` whether
+        the budget is exceeded. Only the main thread gets signals; others `check` at each call.
         """
-        self._on_overdue = on_overdue
+        self._is_asked, self._on_overdue = is_asked, on_overdue
         with ExitStack() as stack:
             is_main = threading.current_thread() is threading.main_thread()
             if is_main and (earlier := signal.getsignal(signal.SIGURG)) is not None:
@@ -71,10 +72,9 @@ class Budget:
             with suppress(RuntimeError):
                 self._last_number += 1
                 left = self._last_number - latest_number()
-            self.is_exceeded = left < 0
-            self._is_spent = self.is_exceeded or self.is_asked
+            self._is_spent = left < 0 or self._is_asked()
             if self._is_spent:
-                self._on_overdue()
+                self._on_overdue(left < 0)
             if self._is_spent and signal.getsignal(signal.SIGURG) == self._signalled:
                 # No real signal is sent, so no call into a driver is broken off.
                 _thread.interrupt_main(signal.SIGURG)

@@ -56,6 +56,9 @@ class Threads:
         self._join(is_midway=True)
         return self.members.has_this_thread()
 
+    def were_cut_short(self) -> bool:
+        return self.members.are_dismissed and bool(self.members.joined)
+
     def can_take_over(self) -> bool:
         return self._can_join and self._host is not None
 
