@@ -9,8 +9,8 @@ from asc_notebook.live.channel import Channel
 class Browser:
     """The other end of an output's comm."""
 
-    def __init__(self, profile):
-        link = profile._indexes().link
+    def __init__(self, profile=None, link=None):
+        link = link or profile._indexes().link
         self.events = []
         Channel(self, {"content": {"data": {"link": link}}})
 
@@ -31,10 +31,10 @@ class Browser:
     def drilldown(self):
         return ipywidgets.widgets.widget._instances[self.ask("drilldown")["model_id"]]
 
-    def bars(self, start, end, rows):
+    def bars(self, start, end, rows, table_name="bars"):
         self.ask("window", start=start, end=end, rows=rows, curves=[], pixels=800)
         table = {}
-        for name, column in self.reply["tables"]["bars"].items():
+        for name, column in self.reply["tables"][table_name].items():
             numbers = np.frombuffer(self._buffers[column["buffer"]], column["type"])
             table[name] = np.array(column["texts"])[numbers] if column["texts"] else numbers
         return table

@@ -42,10 +42,11 @@ def notable_ranks(data: ClusterData, advice: pd.DataFrame) -> dict[int, str]:
 
 def _named(advice: pd.DataFrame, loaded: list[int]) -> list[int]:
     """Each finding's first rank comes before any finding's second."""
-    lists = [
-        [int(rank) for rank in np.array(ranks)[np.isin(ranks, loaded)][:_MOST_NAMED]]
-        for ranks in advice.ranks[advice.share >= MINOR_SHARE]
-    ]
+    known = set(loaded)
+    named = advice.ranks[advice.share >= MINOR_SHARE]
+    lists = [[int(rank) for rank in ranks if rank in known] for ranks in named]
+    # A finding about most of the ranks singles out none of them.
+    lists = [ranks for ranks in lists if 2 * len(ranks) <= len(loaded)]
     in_turns = (ranks[turn] for turn in range(_MOST_NAMED) for ranks in lists if turn < len(ranks))
     return list(dict.fromkeys(in_turns))[:_MOST_NAMED]
 

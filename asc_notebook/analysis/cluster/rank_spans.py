@@ -51,7 +51,8 @@ def rank_spans(data: ProfileData) -> RankSpans:
     is_step = categoricals.where(events["name"], lambda name: name.startswith(STEP_RANGE))
     is_host = events.category.isin(_ON_HOST).to_numpy()
     host = _outer_levels(events[is_host & ~is_gloo & ~is_step])
-    listed = timed(data.collectives)
+    # On the CPU that table would only repeat Gloo's calls.
+    listed = timed(data.collectives[:0] if data.on_cpu else data.collectives)
     communicating = [
         listed.assign(op=data.kernels.op.reindex(listed.kernel.fillna(-1)).array),
         kernels[kernels.is_communication & ~kernels.index.isin(listed.kernel.dropna())],

@@ -46,14 +46,17 @@ class JoinedRanks:
         self.steps_of = int(steps["rank"].iloc[0]) if len(steps) else None
         self.steps = schema.STEPS.conform(steps[steps["rank"].isin([self.steps_of])])
         self.sources = {file: text for one in own.values() for file, text in one.sources.items()}
-        pieces = [_as_spans(parts).assign(rank=parts["rank"].astype("int32"))]
+        pieces, places = [], pd.Series(None, parts.index, dtype=object)
         for rank, one in own.items():
             offset_ns = _offset_ns(data, one) + shift_ns[rank]
             spans = one.spans.assign(start_ns=one.spans.start_ns + offset_ns, rank=np.int32(rank))
             # The cluster's table has only the collectives of the steps that it compares.
-            is_listed = spans.start_ns.isin(parts.start_ns[parts["rank"] == rank])
-            pieces.append(spans[~(is_listed & (spans.kind == COLLECTIVES))])
-        spans = categoricals.concat(pieces)
+            listed = parts.start_ns[parts["rank"] == rank]
+            is_listed = (spans.kind == COLLECTIVES) & spans.start_ns.isin(listed)
+            pieces.append(spans[~is_listed])
+            known = spans[is_listed].drop_duplicates("start_ns").set_index("start_ns")
+            places[listed.index] = listed.map(known.place.astype(object))
+        spans = categoricals.concat([_as_spans(parts, places), *pieces])
         self.lanes, self.rank_of_group = _laid_out(spans, data.steps.groupby("rank").stage.first())
         # The parts are the first rows of the spans.
         positions = np.flatnonzero(self.lanes.order < len(parts))
@@ -119,9 +122,10 @@ def _offset_ns(data: ClusterData, own: RankSpans) -> int:
     return max(own.origin_ns - data.origin_ns, 0)
 
 
-def _as_spans(parts: pd.DataFrame) -> pd.DataFrame:
+def _as_spans(parts: pd.DataFrame, places: pd.Series) -> pd.DataFrame:
     rows = parts[["name", "start_ns", "duration_ns"]]
-    return SPANS.conform(rows.assign(kind=COLLECTIVES, lane=COLLECTIVES_LANE))
+    spans = SPANS.conform(rows.assign(kind=COLLECTIVES, lane=COLLECTIVES_LANE, place=places))
+    return spans.assign(rank=parts["rank"].astype("int32"))
 
 
 def _laid_out(spans: pd.DataFrame, stages: pd.Series) -> tuple[Lanes, dict[str, int]]:

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import pandas as pd
 
-from asc_notebook.analysis.cluster import rank_means
 from asc_notebook.analysis.cluster.communication import communication
+from asc_notebook.analysis.cluster.knowledge import informed
 from asc_notebook.analysis.cluster.rules import advise_cluster
+from asc_notebook.analysis.cluster.summary import rank_summary
 from asc_notebook.api.advice import Advice
 from asc_notebook.api.arguments import FilePath, checked
 from asc_notebook.api.cluster.digest import cluster_digest
@@ -83,12 +84,13 @@ class Cluster:
         """Set the ranks side by side.
 
         Returns:
-            A row per rank: its mean step in microseconds, and how that was spent.
+            A row per rank: its mean step in microseconds, and how that was spent. In a pipeline
+            it also has `micro_batches` and `bubble_us`.
 
         Example:
             >>> slowest = job.summary().step_us.idxmax()
         """
-        return rank_means(self._data)
+        return rank_summary(self._data)
 
     def communication(self) -> pd.DataFrame:
         """Split each rank's communication by the parallelism that it serves.
@@ -129,6 +131,20 @@ class Cluster:
         from asc_notebook.views.cluster.heat_map import heat_map_view
 
         return heat_map_view(self._job, self._linked(self._job.outline).link)
+
+    def pipeline(self) -> View:
+        """Draw each pipeline stage's forward and backward passes, with the bubble.
+
+        Returns:
+            A view that displays in a cell. Its `figure` is a plain Bokeh model. Without a
+            pipeline, its `note` says so.
+
+        Example:
+            >>> view = job.pipeline()
+        """
+        from asc_notebook.views.cluster.pipeline import pipeline_view
+
+        return pipeline_view(self._data)
 
     def timeline(self, ranks: int | Iterable[int] | None = None) -> View:
         """Draw ranks on one time axis, with each collective joined across them.
@@ -267,7 +283,7 @@ class Cluster:
         root = source.path / origin.run.root
         data = source.credited(load(root, device=origin.device, limits=origin.limits)._data)
         data.info["rank"] = int(rank)
-        return data
+        return informed(data, self._data, int(rank))
 
     def _read(self, ranks: list[int]) -> Iterator["ReadRank"]:
         """Yield each rank's profile, or why it is gone. An archive is unpacked only once."""

@@ -5,10 +5,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from asc_notebook.analysis.cluster.pipeline import pipeline_depth
 from asc_notebook.common.messages import tr
 from asc_notebook.views.cluster import text
 from asc_notebook.views.cluster.heat_map import heat_map_view
 from asc_notebook.views.cluster.job import RankIndexes, ShownJob
+from asc_notebook.views.cluster.pipeline import pipeline_view
 from asc_notebook.views.cluster.timeline import ranks_view
 from asc_notebook.views.core.overview import Notice, Overview, ShownFinding
 from asc_notebook.views.core.text_table import TextTable, bounded_table
@@ -68,4 +70,5 @@ def _tabs(job: ShownJob) -> Sequence[TextTable | View]:
     tables = [text.collectives_table(job.data), text.links_table(job.data)]
     if (by_parallelism := text.communication_table(job.data)).rows:
         tables.insert(0, by_parallelism)
-    return [*map(bounded_table, tables)]
+    stages = [pipeline_view(job.data)] if pipeline_depth(job.data) > 1 else []
+    return [*stages, *map(bounded_table, tables)]

@@ -43,6 +43,7 @@ def heat_map_view(job: ShownJob, link: str | None) -> View:
         note = prose(note, tr("Each column is the highest of {count} ranks.").format(count=merged))
         first_rank = parts.index[np.arange(len(parts)) // merged * merged]
         parts = parts.groupby(first_rank).max()
+    note = prose(note, tr("`cluster[rank]` gives a rank's own card."))
     build = partial(_figure, parts, step_us)
 
     def describe(_: float) -> Panel:

@@ -72,6 +72,8 @@ def _note(indexes: RankIndexes) -> str:
         note = tr("The times of {ranks} are in doubt, so nothing is joined there.")
         notes.append(note.format(ranks=rank_ranges(doubted)))
     notes += [*_lacking(indexes), job.clocks.note]
+    if job.data.stages_inferred:
+        notes.append(tr("The stages are inferred from the ranks' calls."))
     if joined.steps_of is not None:
         notes.append(tr("The steps are those of rank {rank}.").format(rank=joined.steps_of))
     if any(OPERATORS in kinds for kinds in joined.kinds.values()):
@@ -155,7 +157,9 @@ def _told(part: Any) -> str:
 
 def _cause(part: Any) -> str:
     activity = activity_words(part.late_cause, part.late_line)
-    return tr("It lost the time to {activity}.").format(activity=activity)
+    return tr("Rank {rank} lost the time to {activity}.").format(
+        rank=part.last_rank, activity=activity
+    )
 
 
 def span_report(indexes: RankIndexes, position: int) -> dict[str, Any]:

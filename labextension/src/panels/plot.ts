@@ -9,7 +9,7 @@ import { chooseRanks } from './rank-columns';
 
 export function plotView(panel: PlotPanel, context: Context): PanelView {
   const target = element('div', 'asc-plot');
-  const remark = note(panel.note, panel.ranks && ' Click a rank for its card.');
+  const remark = note(panel.note, panel.ranks && ' So does a click on its column.');
   whenVisible(target, context.signal, () => {
     draw(panel, target, context).catch((error: unknown) => {
       remark.textContent = `${panel.title} could not be drawn: ${String(error)}`;

@@ -96,7 +96,10 @@ export function savedSpan(
     launcher,
     launched: launched.slice(0, LAUNCHES_SHOWN),
     launch_count: launched.length,
-    lacking: lacking.filter(Boolean).join(' ')
+    lacking:
+      lanes.rankOf(spot.row) === undefined
+        ? lacking.filter(Boolean).join(' ')
+        : "The rank's own card says more about it."
   };
 }
 
