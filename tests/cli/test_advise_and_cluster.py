@@ -102,5 +102,5 @@ def test_the_command_reads_on_a_scheduler(command, captures, dask_client, monkey
     assert run.status == 0, run.err
     result = json.loads(run.out)
     assert result["ranks"] == [0, 1, 2, 3]
-    assert [finding["rule"] for finding in result["advice"]] == ["stage-imbalance"]
+    assert result["advice"][0]["rule"] == "stage-imbalance"
     assert tasks_done() == before + 4

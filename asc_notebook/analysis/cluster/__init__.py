@@ -54,8 +54,8 @@ def combine(ranks: dict[int, RankData], doubts: Iterable[Doubt]) -> ClusterData:
     doubts += [("warning", None, message, None) for message in warnings]
     if layout.stages_inferred:
         message = tr(
-            "The parallel layout was not recorded, so ranks that make the same collective calls "
-            "count as one pipeline stage. To record it, keep profiler_metadata.json and call "
+            "The parallel layout was not recorded, so pipeline stages are inferred from the ranks' "
+            "passes and calls. To record it, keep profiler_metadata.json and call "
             'prof.add_metadata_json("distributed_args", ...).'
         )
         doubts.append(("info", None, message, None))
@@ -90,9 +90,13 @@ def combine(ranks: dict[int, RankData], doubts: Iterable[Doubt]) -> ClusterData:
         expert_times=cluster.EXPERT_TIMES.conform(stacked("expert_times")),
         model_parts=cluster.MODEL_PARTS.conform(stacked("model_parts")),
         passes=PASSES.conform(stacked("passes")),
-        setup=max(ranks.values(), key=lambda rank: len(rank.activities)).setup,
+        setup=max(ranks.values(), key=_telling).setup,
         digests={number: rank.digest for number, rank in ranks.items() if rank.digest},
     )
+
+
+def _telling(rank: RankData) -> tuple[bool, int]:
+    return bool(rank.setup["trainer"]), len(rank.activities)
 
 
 def compared_steps(steps: pd.DataFrame) -> pd.DataFrame:

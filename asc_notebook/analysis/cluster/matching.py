@@ -10,9 +10,9 @@ import pandas as pd
 
 from asc_notebook.algorithms import categoricals
 from asc_notebook.analysis.cluster.clocks import never_together
-from asc_notebook.analysis.cluster.layout import RankLayout
+from asc_notebook.analysis.cluster.layout import RankLayout, by_rank
 from asc_notebook.analysis.structure.parallelism import is_point_to_point
-from asc_notebook.tables.cluster import COLLECTIVES
+from asc_notebook.tables.cluster import COLLECTIVES, RankData
 
 _direction = re.compile(r"^hcom_(send|receive)", re.IGNORECASE)
 
@@ -32,6 +32,15 @@ def matched(calls: pd.DataFrame, layout: RankLayout, all_loaded: bool) -> tuple[
         table = _joined(calls, layout, all_loaded, alone | is_mismatch)
     table = table.sort_values(["collective", "rank"], ignore_index=True)
     return COLLECTIVES.conform(table), int(is_mismatch.sum())
+
+
+def have_same_steps(ranks: list[RankData]) -> bool:
+    """Whether the ranks have steps of the same ids and kinds, with the same calls in each."""
+    kinds = {tuple(zip(rank.steps.step, rank.steps.kind.fillna(""), strict=True)) for rank in ranks}
+    # HCCL numbers its calls, so that a name belongs to one step.
+    named = [rank.collectives.drop_duplicates(["group", "name"], keep=False) for rank in ranks]
+    steps = by_rank(dict(enumerate(named))).groupby(["group", "name"], dropna=False).step.nunique()
+    return len(kinds) == 1 and not (steps > 1).any()
 
 
 def _joined(

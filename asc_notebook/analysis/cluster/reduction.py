@@ -60,8 +60,9 @@ def reduced(data: ProfileData, links: pd.DataFrame) -> RankData:
 
 def _without_start_up(data: ProfileData, problems: Problems) -> ProfileData:
     """A launched script's first step has its imports, in which ranks differ by whole seconds."""
-    is_from_start = "launch" in data.info["metadata"] and not data.info["options"].get("skip")
-    if not is_from_start or len(data.steps) < 2:
+    launch = data.info["metadata"].get("launch")
+    is_script = isinstance(launch, dict) and launch.get("is_script")
+    if not is_script or len(data.steps) < 2 or data.steps.step.iloc[0] != 0:
         return data
     problems.info(tr("The first step holds the start of the script, and so is not compared."))
     return replace(data, steps=data.steps[1:])

@@ -2,31 +2,30 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
 from concurrent.futures import Executor
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
-from asc_notebook.algorithms.intervals import bounds, timed
 from asc_notebook.analysis.cluster import Doubt, combine
+from asc_notebook.analysis.cluster.matching import have_same_steps
 from asc_notebook.api.arguments import FilePath, checked
 from asc_notebook.api.cluster.cluster import Cluster
 from asc_notebook.api.cluster.launches import of_one_launch
+from asc_notebook.api.cluster.numbering import numbered, rank_of, uses_device
 from asc_notebook.api.cluster.ranks import Outcome, RankSource, reduce_all
 from asc_notebook.common.errors import CaptureError, refusal
 from asc_notebook.common.limits import Limits
 from asc_notebook.common.messages import printable, prose, tr
 from asc_notebook.common.units import listed
-from asc_notebook.read.archives import Source, unpacked
+from asc_notebook.read.archives import unpacked
 from asc_notebook.read.layouts.run import Run, children
 from asc_notebook.read.locate import find_runs, not_read, with_older_run
 from asc_notebook.store.npuprof import is_saved_profile
-from asc_notebook.tables.cluster import RankData, rank_ranges
+from asc_notebook.tables.cluster import rank_ranges
+from asc_notebook.tables.structure import StepsFrom
 
-_RANK_IN_NAME = re.compile(r"rank[-_]?(\d{1,6})(?!\d)", re.IGNORECASE)
-# Earlier times count from a boot, and so differ between hosts.
-_YEAR_2001_NS = 10**18
-_CLOCK_SKEW_NS, _WRONG_CLOCK_NS = 2 * 10**9, 600 * 10**9
+# vLLM begins a worker's name with the number of its data-parallel engine.
+_ENGINE = re.compile(r"dp\d+")
 
 
 @checked
@@ -70,11 +69,12 @@ def load_cluster(
             for run in runs
         ]
         outcomes = list(reduce_all(sources, executor))
+        outcomes = _with_common_steps(outcomes, executor, doubts)
         older = list({*found} - {*runs})
         for at, (origin, outcome) in enumerate(outcomes):
             if isinstance(outcome, str) and origin.run.rank is not None:
                 outcomes[at] = origin, with_older_run(outcome, origin.run, older)
-        ranks, origins = _numbered(source, of_one_launch(outcomes, doubts), doubts)
+        ranks, origins = numbered(source, of_one_launch(outcomes, doubts), doubts)
     doubts = [
         (level, file and printable(file), printable(text), rank)
         for level, file, text, rank in doubts
@@ -110,7 +110,7 @@ def _runs(path: Path, doubts: list[Doubt]) -> list[Run]:
             unread = [
                 run
                 for run in runs
-                if (run.is_incidental or run.root in above) and _rank_of(run, None) is None
+                if (run.is_incidental or run.root in above) and rank_of(run, None) is None
             ]
             runs = [run for run in runs if run not in unread]
             if files := [file for run in unread for file in run.all_files + run.unclaimed]:
@@ -129,6 +129,35 @@ def _runs(path: Path, doubts: list[Doubt]) -> list[Run]:
         raise CaptureError(message.format(file=file, cause=error.strerror or error)) from None
 
 
+def _with_common_steps(
+    outcomes: list[Outcome], executor: Executor | None, doubts: list[Doubt]
+) -> list[Outcome]:
+    """Each rank infers its steps alone. Unless they come to the same ones, none keeps them."""
+    read = {at: data for at, (_, data) in enumerate(outcomes) if not isinstance(data, str)}
+    workers = [data for data in read.values() if uses_device(data)] or list(read.values())
+    # A recording's own steps, and those that were saved, cannot be undone.
+    inferred = [
+        at
+        for at, data in read.items()
+        if data.info.get("steps_from") in (StepsFrom.FRAMEWORK, StepsFrom.REPETITION)
+        and outcomes[at][0].run.root.suffix != ".npuprof"
+    ]
+    if not inferred:
+        return outcomes
+    if have_same_steps(workers):
+        message = tr("No steps are marked, so they are inferred. All ranks give the same ones.")
+        doubts.append(("info", None, message, None))
+        return outcomes
+    message = tr(
+        "No steps are marked, and those inferred differ between ranks. So each rank's whole "
+        "capture counts as one step."
+    )
+    doubts.append(("warning", None, message, None))
+    again = [replace(outcomes[at][0], keeps_steps=True) for at in inferred]
+    kept = [outcome for at, outcome in enumerate(outcomes) if at not in inferred]
+    return [*kept, *reduce_all(again, executor)]
+
+
 def _newest(runs: list[Run], doubts: list[Doubt]) -> list[Run]:
     """Keep each rank's newest run. A profiler whose schedule repeats leaves several."""
     kept, seen, repeated = [], set(), set()
@@ -140,119 +169,13 @@ def _newest(runs: list[Run], doubts: list[Doubt]) -> list[Run]:
             seen.add(run.rank)
     if repeated:
         message = tr("There are several runs of {ranks}; the newest was used.")
+        together = tr(
+            "If they are engines of one server that each count their ranks from 0, move each "
+            "engine's captures into a folder of its own."
+        )
+        names = {run.root.name.partition("_")[0] for run in runs}
+        are_engines = len(names) > 1 and all(map(_ENGINE.fullmatch, names))
         message = message.format(ranks=rank_ranges([*repeated]))
+        message = prose(message, together if are_engines else None)
         doubts.append(("warning", None, message, None))
     return kept
-
-
-class _Failure(NamedTuple):
-    """A run that cannot be read."""
-
-    rank: int | None
-    run: Run
-    cause: str
-
-    def doubt(self, loaded: dict[int, RankSource]) -> Doubt:
-        """It is only a warning if another run of the same rank was loaded."""
-        rank, name = self.rank, self.run.root.name
-        if rank is None:
-            message = tr("{name} was left out.")
-        elif rank not in loaded:
-            message = tr("Rank {rank} was left out.")
-        elif self.run.recorded_at >= loaded[rank].run.recorded_at:
-            message = tr("Rank {rank} is from an older run, as its newest cannot be read.")
-        else:
-            message = tr("An older run of rank {rank} cannot be read.")
-        text = prose(message.format(name=name, rank=rank), self.cause)
-        return "warning" if rank in loaded else "error", name, text, rank
-
-
-def _numbered(
-    source: Source, outcomes: list[Outcome], doubts: list[Doubt]
-) -> tuple[dict[int, RankData], dict[int, RankSource]]:
-    """Give each capture its rank, with its path as seen from the folder or archive."""
-    ranks: dict[int, RankData] = {}
-    origins: dict[int, RankSource] = {}
-    unnumbered: list[tuple[RankSource, RankData]] = []
-    failures: list[_Failure] = []
-    read = [(origin.run, outcome) for origin, outcome in outcomes if not isinstance(outcome, str)]
-    # A server's front end, or a launcher, is recorded along with its workers.
-    has_workers = any(_uses_device(data) or _rank_of(run, data) is not None for run, data in read)
-    for origin, outcome in sorted(outcomes, key=lambda pair: -pair[0].run.recorded_at):
-        name = origin.run.root.name
-        rank = _rank_of(origin.run, None if isinstance(outcome, str) else outcome)
-        if isinstance(outcome, str):
-            failures.append(_Failure(rank, origin.run, source.reworded(outcome)))
-        elif rank is None and has_workers and not _uses_device(outcome):
-            message = tr(
-                "Left out: it records no rank and no work on a device, as a server's front end "
-                "does. If it is a rank, put the number in its name, as in rank0."
-            )
-            # A process that asked for no device is surely no worker; one that did may have failed.
-            is_sure = outcome.info["backend"] == "cpu" and any(_uses_device(d) for _, d in read)
-            doubts.append(("info" if is_sure else "warning", name, message, None))
-        elif rank is None and any(_ran_apart(outcome, newer) for _, newer in unnumbered):
-            message = tr(
-                "Left out: it records no rank, and a newer run used its device at another time. "
-                "Use an.compare() for two runs. If they are ranks, name them rank0 and rank1."
-            )
-            doubts.append(("warning", name, message, None))
-        elif rank is None:
-            unnumbered.append((origin, outcome))
-        elif rank in ranks:
-            message = tr("Left out: a newer run is also rank {rank}.").format(rank=rank)
-            doubts.append(("warning", name, message, rank))
-        else:
-            ranks[rank], origins[rank] = outcome, origin
-    failures.sort(key=lambda failure: (failure.rank or 0, failure.run.root.name))
-    if not ranks and not unnumbered:
-        message = tr("No rank under {path} is usable.").format(path=source.path)
-        raise CaptureError(prose(message, failures[0].cause))
-    doubts += (failure.doubt(origins) for failure in failures)
-    taken = {*ranks, *(failure.rank for failure in failures)}
-    free = (rank for rank in range(len(outcomes) + 1) if rank not in taken)
-    unnumbered.sort(key=lambda pair: (pair[1].info["device"] or 0, pair[0].run.root))
-    for (origin, outcome), rank in zip(unnumbered, free, strict=False):
-        ranks[rank], origins[rank] = outcome, origin
-        message = tr("It records no rank, and was numbered in order of device and name.")
-        doubts.append(("warning", origin.run.root.name, message, rank))
-    doubts += _unrelated(ranks)
-    return ranks, {rank: origin.within(source.path) for rank, origin in origins.items()}
-
-
-def _ran_apart(one: RankData, other: RankData) -> bool:
-    """Ranks on several hosts may share a device number, but then they run at the same time."""
-    return one.info["device"] == other.info["device"] and _time_apart([one, other]) > _CLOCK_SKEW_NS
-
-
-def _time_apart(runs: Iterable[RankData]) -> int:
-    """From the end of the first run to the start of the last, among those with a real date."""
-    starts, ends = [], []
-    for run in runs:
-        start, end = bounds(timed(run.steps))
-        if run.origin_ns >= _YEAR_2001_NS and len(start):
-            starts.append(run.origin_ns + int(start.min()))
-            ends.append(run.origin_ns + int(end.max()))
-    return max(starts, default=0) - min(ends, default=0)
-
-
-def _unrelated(ranks: dict[int, RankData]) -> list[Doubt]:
-    if (apart_ns := _time_apart(ranks.values())) <= _WRONG_CLOCK_NS:
-        return []
-    message = tr(
-        "The ranks were recorded {hours:,.2f} hours apart. Unless a host's clock is that far off, "
-        "they are not of one run; an.compare() is for two runs."
-    )
-    return [("warning", None, message.format(hours=apart_ns / 3600e9), None)]
-
-
-def _uses_device(data: RankData) -> bool:
-    has_work = len(data.kernel_totals) or data.steps.device_span_ns.notna().any()
-    return data.info["backend"] != "cpu" and bool(has_work or len(data.collectives))
-
-
-def _rank_of(run: Run, data: RankData | None) -> int | None:
-    """Return the rank that a run records, else the one in its name, else None."""
-    named = _RANK_IN_NAME.search(run.root.name)
-    candidates = (run.rank, data.info["rank"] if data else None, named and int(named[1]))
-    return next((rank for rank in candidates if isinstance(rank, int) and rank >= 0), None)

@@ -35,6 +35,8 @@ class RankSource:
     # Set where one folder holds several devices, each of them a rank.
     device: int | None
     limits: Limits
+    # Whether a capture that marks no steps stays one step.
+    keeps_steps: bool = False
 
     @property
     def size_bytes(self) -> int:
@@ -62,8 +64,7 @@ def reduce_rank(source: RankSource) -> RankData | str:
         )
         return message.format(path=root)
     try:
-        # Steps that were inferred rank by rank might not be the same ones on every rank.
-        structure = partial(with_structure, keeps_steps=True)
+        structure = partial(with_structure, keeps_steps=source.keeps_steps)
         data = opened(root, None, source.device, (), source.limits, structure)
         reading = Reading(source.limits)
         links = read_links(source.run, reading)

@@ -7,6 +7,7 @@ import asc_notebook as an
 from tests.support.captures import OUTPUT, messages
 from tests.support.command import runner
 from tests.support.synthetic.language_model import HIDDEN, LanguageModel
+from tests.support.synthetic.lockstep import loaded
 
 
 def plain(column):
@@ -281,6 +282,19 @@ def test_the_card_never_averages_prefill_with_decode(tmp_path, monkeypatch, capf
     assert f"{201 / 4277e-6:,.0f} tokens/s in prefill steps" in text
     assert "· 1 step ·" in command("summary", file, "--step-at", "false").out
     assert "· 48 steps ·" in command("summary", file, "--step-at", "SwiGlu").out
+
+
+@pytest.mark.parametrize(("more_decodes", "steps"), [(0, [1, 2, 3, 5] * 2), (1, [0, 0])])
+def test_a_cluster_infers_steps_only_if_its_ranks_agree(tmp_path, more_decodes, steps):
+    for rank in range(2):
+        model = serving()
+        for _ in range(rank * more_decodes):
+            model.serve(3, 3, "paged")
+        model.write(tmp_path / f"rank{rank}_ascend_pt" / OUTPUT)
+        (tmp_path / f"rank{rank}_ascend_pt" / f"profiler_info_{rank}.json").write_text("{}")
+    job = loaded(tmp_path)
+    assert job.steps.step.tolist() == steps
+    assert ("differ between ranks" in messages(job, "warning")) == bool(more_decodes)
 
 
 def test_a_cluster_compares_marked_steps_of_one_kind(tmp_path):

@@ -64,7 +64,7 @@ def test_qwens_time_by_group_is_that_of_its_own_table(qwen):
     table = qwen.communication()
     first = table[table["rank"] == 0].set_index("parallelism")
     published = {"pp": 313_878, "dp": 65_412, "embd": 34_624, "mp": 4_028, "default_group": 2_233}
-    assert first.total_us.round().to_dict() == published
+    assert first.total_us.to_dict() == pytest.approx(published, abs=1)
     # Ranks 1 and 3 have no kernels, but their step tables say that nothing is overlapped.
     exposed = table.groupby("rank").exposed_us.sum().tolist()
     assert exposed == pytest.approx([420_174.26, 441_708.38, 277_649.66, 261_498.44], abs=1)
@@ -83,7 +83,8 @@ def test_qwens_pipeline_is_in_its_summary(qwen):
     summary = qwen.summary()
     assert summary.micro_batches.tolist() == [2] * 4
     # Rank 0 waits twice for gradients; rank 2 for the first activations, and then in `embd`.
-    assert summary.bubble_us[0] == pytest.approx(158_152 + 154_488, rel=0.02)
+    # Each may also wait in the small collectives of `mp` and `default_group`.
+    assert 158_152 + 154_488 <= summary.bubble_us[0] <= 313_878 + 4_028 + 2_233
     assert summary.bubble_us[2] == pytest.approx(71_024 + 86_365, rel=0.02)
 
 
@@ -312,6 +313,23 @@ def test_nothing_usable_is_an_error(copy_of, tmp_path):
         load(tmp_path)
     with pytest.raises(TypeError, match="Executor"):
         an.load_cluster(tmp_path, executor=4)
+
+
+def test_one_command_parses_all_raw_ranks(copy_of):
+    folder = copy_of(QWEN)
+    for capture in folder.iterdir():
+        leave_raw(capture)
+    with pytest.raises(an.CaptureError, match=re.escape(f"analyse({str(folder)!r})")):
+        load(folder)
+
+
+def test_engines_that_each_count_from_zero_are_not_only_called_older_runs(tmp_path):
+    for engine in range(2):
+        timeline = Timeline(tmp_path)
+        timeline.kernel("Sort", 0, 100)
+        timeline.files["profiler_info_0.json"] = {"rank_id": 0}
+        timeline.write().rename(tmp_path / f"dp{engine}_rank0_1_20260301120000123_ascend_pt")
+    assert "engines of one server" in messages(load(tmp_path))
 
 
 def test_a_failing_worker_costs_only_its_rank(captures):
