@@ -42,7 +42,7 @@ class Job:
 
     @cached_property
     def setup(self) -> Setup:
-        return Setup(**{"platform": self.data.backend} | self.data.setup)
+        return Setup(**self.data.setup) if self.data.setup else Setup(self.data.backend)
 
     def unchecked(self, reason: str) -> UncheckedError:
         return UncheckedError(prose(reason, self.caveat))
