@@ -130,9 +130,13 @@ def job_differences(baseline: Digest, current: Digest, roles: tuple[str, str]) -
         )
         speed = fmean(baseline.step_us) / fmean(current.step_us) * after.size / before.size
         sizes = {"old": job_size(before), "new": job_size(after), "change": speed - 1}
-        found.append(
-            Difference(RANK_COUNT, message.format(first=roles[0], second=roles[1], **sizes))
-        )
+        evidence = message.format(first=roles[0], second=roles[1], **sizes)
+        if not (before.layout and after.layout):
+            doubt = tr(
+                "A job that does not record its size may have had more ranks than are found."
+            )
+            evidence = prose(evidence, doubt)
+        found.append(Difference(RANK_COUNT, evidence))
     if changes := _layout_changes(before.layout, after.layout, before.measured, after.measured):
         message = tr(
             "The work differs in its parallel layout: {changes}. A rank holds another part of the "

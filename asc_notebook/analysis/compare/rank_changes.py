@@ -1,5 +1,6 @@
 """Where in a job a change lies: on which ranks, and in which of their collectives."""
 
+from collections import Counter
 from collections.abc import Callable
 from statistics import median_low
 from typing import NamedTuple
@@ -127,6 +128,7 @@ _Measure = Callable[[RankStep], tuple[float, float, float]]
 
 def _sort(found: Stragglers, before: Ranks, after: Ranks, measure: _Measure) -> None:
     earlier = {rank.rank: rank for rank in before.measured}
+    peers = Counter(rank.stage for rank in after.measured)
     was_behind, is_behind = _behind(before, measure), _behind(after, measure)
     for rank in after.measured:
         number, (lag_us, _, least_us) = rank.rank, measure(rank)
@@ -138,7 +140,11 @@ def _sort(found: Stragglers, before: Ranks, after: Ranks, measure: _Measure) -> 
         old_us = measure(earlier[number])[0] if number in earlier else 0
         if min(lag_us, is_behind[number] - max(was_behind.get(number, 0), 0)) > least_us:
             (found.worse if old_us > least_us else found.new)[number] = is_behind[number]
-        elif old_us > least_us and is_behind[number] <= min(least_us, was_behind[number] / 2):
+        elif (
+            old_us > least_us
+            and peers[rank.stage] > 1
+            and is_behind[number] <= min(least_us, was_behind[number] / 2)
+        ):
             found.gone[number] = was_behind[number]
 
 

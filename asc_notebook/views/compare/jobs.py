@@ -38,7 +38,8 @@ def coverage(data: ComparisonData) -> str:
     before, after = map(rank_count, sides)
     if before == after:
         return tr("Only {ranks} were compared.").format(ranks=before)
-    return tr("Only {before} were compared with {after}.").format(before=before, after=after)
+    message = tr("That rests on {before} of the baseline, and {after} of the current job.")
+    return message.format(before=before, after=after)
 
 
 def culprits(data: ComparisonData) -> str:
