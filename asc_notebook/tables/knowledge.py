@@ -40,7 +40,7 @@ class JobKnowledge(msgspec.Struct, frozen=True):
 
 
 def knowledge_in(info: dict[str, Any]) -> JobKnowledge | None:
-    return msgspec.convert(info.get("cluster"), JobKnowledge | None)  # type: ignore[no-any-return]
+    return msgspec.convert(info.get("cluster"), JobKnowledge | None)
 
 
 def with_matched(calls: pd.DataFrame, matched: pd.DataFrame) -> pd.DataFrame:

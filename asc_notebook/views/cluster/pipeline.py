@@ -71,6 +71,9 @@ def _figures_in_words(data: ClusterData) -> str:
     bubble = tr("The bubble is unknown.")
     if len(ends) == 1:
         bubble = tr("The bubble, spent waiting for other stages, is {time}.").format(time=ends[0])
+    elif ends and len(set(map(format_ns, times.bubble_ns))) == 1:
+        bubble = tr("The bubble, spent waiting for other stages, is {time}, and alike in the rest.")
+        bubble = bubble.format(time=ends[0])
     elif ends:
         bubble = tr("The bubble, spent waiting for other stages, is from {least} to {most}.")
         bubble = bubble.format(least=ends[0], most=ends[-1])

@@ -38,7 +38,9 @@ def edited(written, folder, change):
 def test_the_header(loaded):
     info = loaded("cuda").info
     assert info["options"] == {"shapes": True, "memory": True}
-    assert (info["versions"], info["metadata"]) == ({"cuda": "12040"}, {"host_name": "paper"})
+    assert info["versions"] == {"cuda": "12040"}
+    job = {"backend": "nccl", "rank": 0, "world_size": 2}
+    assert info["metadata"] == {"host_name": "paper", "distributedInfo": job}
 
 
 def test_calls_into_cuda_and_the_group_of_a_collective(loaded):

@@ -60,8 +60,10 @@ def _kinds(rows: pd.DataFrame) -> pd.Series:
 
 
 def _exposed(case: Case, rows: pd.DataFrame) -> pd.Series:
-    """The time of each row that no compute hides."""
-    return rows.duration_ns - case.computing.during(rows)
+    """The time of each row that no compute hides. Rows that run side by side share it."""
+    known = timed(rows)
+    own_ns = pd.Series(shared_out(known, case.computing), known.index, "float64")
+    return own_ns.reindex(rows.index).fillna(rows.duration_ns.astype("float64"))
 
 
 def _exposed_ns(case: Case, rows: pd.DataFrame) -> int:
@@ -115,10 +117,7 @@ def _in_collectives(case: Case) -> Iterator[Finding]:
     if ways.nunique() < 2:
         yield _finding(case, rows, next(iter(ways), ""), total_ns, is_alone=True)
         return
-    # Collectives that run side by side share that time, so the savings add up to the total.
-    known = timed(rows)
-    own_ns = pd.Series(shared_out(known, case.computing), known.index, "float64")
-    own_ns = own_ns.reindex(rows.index).fillna(rows.duration_ns.astype("float64"))
+    own_ns = _exposed(case, rows)
     for way, part_ns in own_ns.groupby(ways).sum().items():
         saving_ns = round(part_ns * min(total_ns / max(own_ns.sum(), 1), 1))
         if case.matters(saving_ns):
