@@ -105,14 +105,13 @@ def choose_target(device: str, problems: Problems) -> Target:
 
 
 def _current(runtime: Any, count: int) -> int:
-    """A rank that has not chosen its device yet will take that of its local rank.
+    """A rank that has not chosen its device yet is given that of its local rank.
 
-    Asking the runtime would open device 0. Ranks that outnumber the visible devices share them.
+    Otherwise each rank would open device 0 too. Ranks that outnumber the devices share them.
     """
-    rank = local_rank()
-    return int(
-        runtime.current_device() if rank is None or runtime.is_initialized() else rank % count
-    )
+    if (rank := local_rank()) is not None and not runtime.is_initialized():
+        runtime.set_device(rank % count)
+    return int(runtime.current_device())
 
 
 def _why_not_visible(asked: int, count: int) -> str | None:

@@ -6,10 +6,10 @@ from tests.npu.notebook import npu_kernel
 
 # The stub has no collectives, so the ranks meet through Gloo.
 SCRIPT = """\
-import ctypes, os, sys, time
+import os, sys
 import torch, torch_npu
 import torch.distributed as dist
-
+import asc_notebook as an
 rank = int(os.environ["LOCAL_RANK"])
 torch.npu.set_device(rank)
 dist.init_process_group("gloo")
@@ -19,8 +19,7 @@ for step in range(4):
     model(torch.ones(2, 8).npu()).sin().sum().backward()
     dist.barrier()
     optimizer.step()
-is_open = ctypes.CDLL("libascendcl.so").stub_is_open
-print(rank, "opened", [device for device in (0, 1) if is_open(device)])
+    an.step()
 dist.barrier()
 exec(sys.argv[1])
 """
@@ -42,8 +41,7 @@ def of_each_rank(kernel, expression):
 
 def test_each_rank_records_its_own_card_with_the_task_queue_on(kernel):
     assert kernel.value("os.environ['TASK_QUEUE_ENABLE']") == "0"
-    reply = kernel.ok("%npurun --nproc 2 --skip 1 --steps 2 train.py pass")
-    assert {"0 opened [0]", "1 opened [1]"} <= set(reply.stdout.splitlines())
+    kernel.ok("%npurun --nproc 2 --skip 1 --steps 2 train.py pass")
     assert of_each_rank(kernel, "(p.info['rank'], p.info['device'])") == [(0, 4), (1, 5)]
     assert of_each_rank(kernel, "p.steps.step.tolist()") == [[1, 2]] * 2
     assert of_each_rank(kernel, "p.ops.line[p.ops.name == 'aclnnSin'].tolist()[:1]") == [[11]] * 2

@@ -132,7 +132,8 @@ class LaunchedScript:
                 return
             raise
         if failure:
-            row = {"severity": "error", "file": None, "message": failure.message}
+            message = tr("The job failed here first: {cause}").format(cause=failure.cause)
+            row = {"severity": "error", "file": None, "message": message}
             first = PROBLEMS.conform(pd.DataFrame([row | {"rank": failure.rank}]))
             problems = PROBLEMS.conform(pd.concat([first, cluster.problems], ignore_index=True))
             cluster._data = replace(cluster._data, problems=problems)

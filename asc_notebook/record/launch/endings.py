@@ -31,8 +31,14 @@ class RankFailure(NamedTuple):
     rank: int | None
     # The exit status that a shell would show.
     status: int
-    message: str
+    cause: str
     traceback: str = ""
+
+    @property
+    def message(self) -> str:
+        if self.rank is None:
+            return self.cause
+        return tr("Rank {rank} failed: {cause}").format(rank=self.rank, cause=self.cause)
 
 
 def how_it_left(error: BaseException | None, script: Path | None) -> dict[str, Any]:
@@ -80,28 +86,25 @@ def failure_of(board: Board, rank: int) -> RankFailure | None:
     ended, done, left = (board.read(kind, rank) for kind in ("exit", "done", "left"))
     if note := next((note for note in (left, done) if "cause" in note), None):
         follows = note.get("of_a_peer", False) or (note is done and bool(left))
-        text = tr("Rank {rank} failed: {cause}.")
+        text = note["cause"].rstrip(".") + "."
         if note is done:
-            text = tr("Rank {rank} could not be recorded: {cause}.")
-        text = text.format(rank=rank, cause=note["cause"].rstrip("."))
+            text = prose(tr("its recording did not succeed."), text)
         shown = note.get("traceback", "")
         return RankFailure(follows, note["time"], rank, note["status"], text, shown)
     if left.get("was_stopped"):
         stop = board.read("stop")
         if stop and stop["time"] <= left["time"]:
             return None
-        text = tr("Rank {rank} was stopped by a signal from outside.").format(rank=rank)
+        text = tr("it was stopped by a signal from outside.")
         return RankFailure(False, left["time"], rank, _BY_SIGNAL + signal.SIGTERM, text)
     if not ended or ended["is_our_doing"] or (done and not ended["status"]):
         return None
     status = ended["status"]
     # A backend's watchdog aborts the process whose peer is gone.
     follows = status == -signal.SIGABRT or bool(left)
-    text = tr("Rank {rank} failed: {cause}.")
-    if left:
-        text = tr("Rank {rank} failed after its script had ended: {cause}.")
+    when = tr("Its script had already ended.") if left else None
     hint = tr("The system does that when memory runs out.") if status == -signal.SIGKILL else None
-    text = prose(text.format(rank=rank, cause=_death(status)), hint)
+    text = prose(_death(status) + ".", hint, when)
     shown_status = _BY_SIGNAL - status if status < 0 else status or 1
     return RankFailure(follows, ended["time"], rank, shown_status, text)
 

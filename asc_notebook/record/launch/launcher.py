@@ -23,7 +23,7 @@ from asc_notebook.record.launch.keeper import POLL_S, Board
 # The user's folder leaves the search path, since its files might shadow a module. Ours joins it,
 # since the caller may have found the package in a way that a new process would not.
 _CALL_MAIN = (
-    "import importlib, sys; _, root, module, *words = sys.argv; "
+    "import importlib, sys; _, root, module, *words = sys.argv; sys.argv[:3] = [module]; "
     "sys.path[:] = [*filter(None, sys.path), root]; importlib.import_module(module).main(words)"
 )
 _ROOT = str(Path(__file__).parents[3])
@@ -73,8 +73,8 @@ class Launch:
                 self._kill()
         failures = [failure for rank in self._ranks if (failure := failure_of(self._board, rank))]
         if not (failures or self.interrupt) and (self._board.read("stop") or not self._has_ended()):
-            message = tr("torch's launcher ended early, with status {status}.")
-            return RankFailure(False, 0, None, 2, message.format(status=self._launcher.returncode))
+            cause = tr("torch's launcher ended early, with status {status}.")
+            return RankFailure(False, 0, None, 2, cause.format(status=self._launcher.returncode))
         first = min(failures, default=None)
         # An interrupt makes collectives fail, and those failures are nobody's fault.
         return None if self.interrupt and first and first.may_follow_another else first

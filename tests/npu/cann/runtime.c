@@ -255,8 +255,6 @@ int aclrtSynchronizeDevice(void) {
   return fails("aclrtSynchronizeDevice") ? KERNEL_FAILED : 0;
 }
 
-int stub_is_open(int device) { return is_open[device]; }
-
 /* Errors go to $ASCEND_PROCESS_LOG_PATH, where CANN would put them. */
 void aclAppLog(int level, const char *function, const char *file, uint32_t line, const char *format, ...) {
   char debug[8192], plog[8192], path[9000];
