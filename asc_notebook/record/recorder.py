@@ -81,9 +81,7 @@ class Recorder:
         self._stopping = threading.RLock()
         self.target = choose_target(options.device, self.problems)
         self.notes = RecordingNotes(info={**self.target.described(), "live": True})
-        self.steps = StepSources(
-            options, self, self.problems, lambda: mentions(step, self._running_frames())
-        )
+        self.steps = StepSources(options, self, self.problems, self._mentions_step)
         self._marks = Marks()
         self._aliases: dict[str, str] = {}
         # These undo the patches of the whole recording, and those of the profiler's run.
@@ -315,6 +313,10 @@ class Recorder:
             # A device's errors surface late. The profiler must still be stopped.
             message = tr("The device reported an error: {error}")
             self.problems.error(message.format(error=str(error).strip()[:500]))
+
+    def _mentions_step(self) -> bool:
+        # This very frame names `step`.
+        return mentions(step, self._running_frames()[1:])
 
     def _running_frames(self) -> list[FrameType]:
         """The frames inside `outermost`, innermost first. Keeping them keeps their variables."""

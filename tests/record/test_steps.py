@@ -130,3 +130,13 @@ def test_an_optimizer_made_anew_each_time():
         for _ in range(5):
             torch.optim.SGD([weight], lr=0.1).step()
     assert len(run.profile.steps) == 5
+
+
+def test_the_profiler_stops_after_the_optimizer_steps_that_were_asked_for():
+    weight, is_running = torch.ones(1, requires_grad=True), []
+    optimizer = torch.optim.SGD([weight], lr=0.1)
+    with an.profile(steps=2):
+        for _ in range(4):
+            optimizer.step()
+            is_running.append(torch.autograd._profiler_enabled())
+    assert is_running == [True, False, False, False]

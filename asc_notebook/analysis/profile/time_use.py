@@ -15,7 +15,7 @@ from asc_notebook.tables.schema import Category
 
 # A device that computes for less than this share is partly bound by something else.
 _BOUND_BY_COMPUTE = 2 / 3
-_PARALLEL = 1.05
+_NOTABLY_PARALLEL = 0.05
 _multiplies = re.compile("matmul|gmm|ffn", re.IGNORECASE).search
 
 
@@ -128,12 +128,18 @@ class TimeUse:
     @property
     def has_parallel_operators(self) -> bool:
         """Whether threads ran operators side by side, whose times then exceed the time taken."""
-        return bool(self.operators_ns.sum() > _PARALLEL * self._covered_ns)
+        return bool(self._parallel_ns > _NOTABLY_PARALLEL * self.operators_ns.sum())
 
     @cached_property
-    def _covered_ns(self) -> float:
+    def _parallel_ns(self) -> int:
+        """By how much the threads' own times in operators add up to more than the time taken."""
         spans = self._operators[["start_ns", "duration_ns"]]
-        return float(covered_ns(spans)) if spans.notna().all(axis=None) else float("inf")
+        thread = self._work.op_thread[
+            forest.positions(spans.index.to_series(), self._work.ops.index)
+        ]
+        if (thread == thread[:1]).all():
+            return 0
+        return sum(covered_ns(own) for _, own in spans.groupby(thread)) - covered_ns(spans)
 
     def _summed(self, column: str) -> float:
         """A column's total over the steps, where an unknown value counts as the mean."""
@@ -142,7 +148,7 @@ class TimeUse:
 
     def _on_cpu(self) -> dict[Use, float]:
         steps_ns = self._summed("duration_ns")
-        busy_ns = min(float(self.operators_ns.sum()), self._covered_ns, steps_ns)
+        busy_ns = min(float(self.operators_ns.sum()) - self._parallel_ns, steps_ns)
         return {Use.IN_OPERATORS: busy_ns, Use.IN_PYTHON: steps_ns - busy_ns}
 
     def _on_device(self) -> dict[Use, float]:

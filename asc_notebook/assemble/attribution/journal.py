@@ -29,7 +29,9 @@ class _Track:
 class AlignedJournal:
     """Where each thread was. The first of the `tracks` is the recording thread's."""
 
-    def __init__(self, whereabouts: Whereabouts, marks: pd.DataFrame, is_waiting: bool) -> None:
+    def __init__(
+        self, whereabouts: Whereabouts, marks: pd.DataFrame, is_waiting: bool = False
+    ) -> None:
         """`is_waiting` says that the recording thread only waited for the others."""
         self.places, self.is_waiting = whereabouts.places, is_waiting
         row = {name: i for i, name in enumerate(marks.name)}
@@ -49,8 +51,15 @@ class AlignedJournal:
 
     def on_python_clock(self, time: Integers) -> Integers:
         """Convert times of the trace."""
-        drift = np.interp(time - self._origin, self._readings.time, self._readings.drift)
+        drift = np.interp(time - self._origin, *self._drift)
         return time + self._offset + drift.astype("int64")
+
+    def lifetime(self, track: _Track) -> tuple[int, int]:
+        """Times of the trace outside which the thread is at no known place."""
+        born = int(track.mark.start_ns)
+        if track is self.tracks[0] or track.visited[-1]:
+            return 0 if track is self.tracks[0] else born, 2**62
+        return born, int(track.times[-1]) - self._offset + _SAME_READING_NS
 
     def _align(self, marks: pd.DataFrame, clock: dict[str, int]) -> None:
         """Both clocks read each mark, and the narrowest are trusted."""
@@ -64,7 +73,8 @@ class AlignedJournal:
         is_later &= len(self.tracks) > 1
         burst = ((readings.time.diff() > _SAME_READING_NS) | is_later).cumsum()
         best = readings.loc[readings.width.groupby(burst).idxmin()]
-        self._readings = best[best.width <= 3 * best.width.median()]
+        best = best[best.width <= 3 * best.width.median()]
+        self._drift = best.time.to_numpy("float64"), best.drift.to_numpy("float64")
         self._origin, self._offset = int(middle[0]), int(offset[0])
 
 
@@ -132,6 +142,7 @@ def _site(places: list[Place], position: int) -> Site:
 # A pause is time without an operator, and a stay is the part of it spent on one line. Shorter ones
 # are only the cost of calling operators, and of tracing.
 _PAUSE_NS, _STAY_NS = 500_000, 200_000
+_TIMES = ("start_ns", "duration_ns")
 
 
 def line_events(journal: AlignedJournal, spans: pd.DataFrame, steps: pd.DataFrame) -> pd.DataFrame:
@@ -153,19 +164,34 @@ def line_events(journal: AlignedJournal, spans: pd.DataFrame, steps: pd.DataFram
     line = follow(same, journal.line)
     if others:
         line[[place.function == WAIT for place in journal.places]] = -1
-    events = []
-    for track in [own] * is_working + others:
-        pauses = _pauses(free, calls, track)
-        if len(pauses.start) and len(runs := _runs(_stays(journal, track, pauses, line))):
-            places = [journal.places[at] for at in runs.pop("line")]
-            names = [f"{place.file}:{place.line}" for place in places]
-            events.append(
-                runs.assign(name=names, process=track.mark.process, thread=track.mark.thread)
-            )
-            free -= TimeSet.of(runs)
-    if not events:
+    tracks, found = [own] * is_working + others, []
+    by_thread = calls.groupby("thread_id").indices
+    taken: list[TimeSet] = []
+    for number, track in enumerate(tracks):
+        # A server may have a thread for each request, so each looks only at its own lifetime.
+        born, ended = journal.lifetime(track)
+        near = slice(np.searchsorted(free.end, born), np.searchsorted(free.start, ended))
+        pauses = TimeSet(free.start[near], free.end[near])
+        taken = [times for times in taken if times.end[-1] > born]
+        for times in taken:
+            pauses -= times
+        if (rows := by_thread.get(track.mark.thread_id)) is not None:
+            pauses = _between_calls(pauses, calls.iloc[rows])
+        if not len(pauses.start):
+            continue
+        stays = _stays(journal, track, pauses, line)
+        found.append({**stays, "track": np.full(len(stays["line"]), number)})
+        start, duration = (stays[column][stays["line"] >= 0] for column in _TIMES)
+        if (times := TimeSet(start, start + duration)).total_ns:
+            taken.append(times)
+    if not found:
         return EVENTS.empty()
-    return EVENTS.conform(pd.concat(events, ignore_index=True).assign(category=Category.LINE))
+    runs = _runs(pd.DataFrame({key: np.concatenate([f[key] for f in found]) for key in found[0]}))
+    places = [journal.places[at] for at in runs.pop("line")]
+    lanes = [(track.mark.process, track.mark.thread) for track in tracks]
+    runs[["process", "thread"]] = np.array(lanes, object)[runs.pop("track").to_numpy()]
+    names = [f"{place.file}:{place.line}" for place in places]
+    return EVENTS.conform(runs.assign(name=names, category=Category.LINE))
 
 
 def pauses_in(steps: pd.DataFrame, spans: pd.DataFrame) -> TimeSet:
@@ -181,15 +207,16 @@ def _long(times: TimeSet) -> TimeSet:
     return TimeSet(times.start[is_long], times.end[is_long])
 
 
-def _pauses(free: TimeSet, calls: pd.DataFrame, track: _Track) -> TimeSet:
-    """The thread's pauses, cut at its ranges so that they nest."""
-    calls = calls[calls.thread_id == track.mark.thread_id]
+def _between_calls(free: TimeSet, calls: pd.DataFrame) -> TimeSet:
+    """One thread's pauses, cut at its ranges so that they nest."""
     is_range = calls.category == Category.RANGE
     edges = np.concatenate(bounds(timed(calls[is_range])))
     return _long(free - TimeSet.of(calls[~is_range]) - TimeSet(edges, edges + 1))
 
 
-def _stays(journal: AlignedJournal, track: _Track, pauses: TimeSet, line: Integers) -> pd.DataFrame:
+def _stays(
+    journal: AlignedJournal, track: _Track, pauses: TimeSet, line: Integers
+) -> dict[str, Integers]:
     """Each visit's part of each pause, in order, on the trace's clock. `line` is each place's."""
     start, end = pauses.start, pauses.end
     shift = journal.on_python_clock(start) - start
@@ -205,15 +232,16 @@ def _stays(journal: AlignedJournal, track: _Track, pauses: TimeSet, line: Intege
     is_new = np.append(True, (np.diff(lines) != 0) | (np.diff(pause) != 0))
     finish = finish[np.append(is_new[1:], True)]
     columns = {"pause": pause[is_new], "line": lines[is_new], "start_ns": begin[is_new]}
-    return pd.DataFrame(columns | {"duration_ns": finish - begin[is_new]})
+    return columns | {"duration_ns": finish - begin[is_new]}
 
 
 def _runs(stays: pd.DataFrame) -> pd.DataFrame:
     is_long = stays.duration_ns >= _STAY_NS
     begins = is_long | is_long.shift(fill_value=True) | (stays.pause.diff() != 0)
+    begins |= stays.track.diff() != 0
     stays["run"] = begins.cumsum()
     runs = stays.groupby("run").agg(
-        start_ns=("start_ns", "min"), duration_ns=("duration_ns", "sum")
+        start_ns=("start_ns", "min"), duration_ns=("duration_ns", "sum"), track=("track", "first")
     )
     by_line = stays.groupby(["run", "line"], as_index=False).duration_ns.sum()
     runs["line"] = by_line.sort_values("duration_ns").groupby("run").line.last()

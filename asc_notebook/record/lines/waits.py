@@ -71,7 +71,9 @@ def by_line(threads: list[Waits], places: list[Place]) -> list[dict[str, Any]]:
     ran_process = set()
     for waits in threads:
         for at, time_ns in list(waits._waited_ns.items()):
-            place = places[places[at].outer] if places[at].function == WAIT else places[at]
+            place = places[at]
+            while place.function == WAIT:
+                place = places[place.outer]
             if place.file:
                 waited_ns[line := f"{place.file}:{place.line}"] += time_ns
                 if at in waits._ran_process:

@@ -56,7 +56,7 @@ class Budget:
                 stack.callback(self._give_signal_back, earlier)
             watcher = threading.Thread(target=self._watch, daemon=True)
             watcher.start()
-            stack.callback(lambda: watcher is threading.current_thread() or watcher.join())
+            stack.callback(_join, watcher)
             stack.callback(self._over.set)
             yield
 
@@ -92,6 +92,12 @@ class Budget:
         # The end of a backward pass restores the thread's state, which would revive the profiler.
         in_backward = import_torch()._C._current_graph_task_id() != -1
         return not (in_backward or is_sheltered(sys._getframe()) or self._target.is_capturing())
+
+
+def _join(watcher: threading.Thread) -> None:
+    # The watcher itself stops a recording whose own thread is away.
+    if watcher is not threading.current_thread():
+        watcher.join()
 
 
 # The C++ symbols of `at::addThreadLocalCallback` and `at::removeCallback`.
@@ -148,14 +154,15 @@ def latest_number() -> int:
     return int(max(event.handle() for events in threads for event in events))
 
 
-@contextmanager
-def counting() -> Iterator[None]:
-    """Count the calls of this thread, and of the backward passes that it starts."""
+def counting() -> ExitStack:
+    """Count the calls of this thread, and of the backward passes that it starts, in a block.
+
+    It is no generator, which would try to end the count on whichever thread frees it.
+    """
     library = ctypes.CDLL(import_torch()._C.__file__)
     add, remove = library[_ADD], library[_REMOVE]
     add.restype, remove.restype = ctypes.c_uint64, None
     handle = add(_Observer(sampled_share=1.0, scopes=(True,) * _SCOPES, needs_ids=True))
-    try:
-        yield
-    finally:
-        remove(ctypes.c_uint64(handle))
+    undo = ExitStack()
+    undo.callback(remove, ctypes.c_uint64(handle))
+    return undo
