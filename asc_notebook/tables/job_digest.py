@@ -24,6 +24,8 @@ class RankDigest(Struct):
     kinds: dict[str, Rows]
     # The steps of the kinds that a cluster's own tables leave out, as records.
     other_steps: list[dict[str, Any]]
+    # Where the steps were inferred: the record of the whole run as one step.
+    whole: list[dict[str, Any]]
 
 
 class Pacer(Struct):
@@ -63,3 +65,5 @@ class JobDigest(Struct):
     # The main kind of step, if it is known, and where there are several, each by itself.
     kind: str | None = None
     kinds: dict[str, JobSteps] = {}
+    # Where the steps were inferred: the run as the one step that 0.1.0 made of it.
+    whole: JobSteps | None = None

@@ -54,6 +54,7 @@ def job_digest(data: ClusterData, problems: list[Doubt], *, shows_code: bool = T
         all_steps=parts[main] if len(parts) == 1 else _job_steps(steps, data, has_calls=False),
         kind=None if main == UNKNOWN_KIND else main,
         kinds=parts if len(parts) > 1 else {},
+        whole=_whole(data, digests),
     )
 
 
@@ -69,15 +70,26 @@ def _origin(data: ClusterData, digests: list[RankDigest]) -> Origin:
 def _all_steps(data: ClusterData, digests: dict[int, RankDigest]) -> pd.DataFrame:
     """Every measured step of every rank, with its kind. `is_main` marks the cluster's own."""
     others = [row | {"rank": rank} for rank, one in digests.items() for row in one.other_steps]
-    steps = STEPS.joined([data.steps, pd.DataFrame(others)])
-    stages = steps["rank"].map(data.steps.groupby("rank").stage.first())
-    steps = steps.assign(stage=stages.astype("Int64"), is_main=steps.index < len(data.steps))
-    steps = steps.dropna(subset=["duration_ns", "device_span_ns", "compute_ns"])
+    steps = _measured(STEPS.joined([data.steps, pd.DataFrame(others)]), data)
+    steps = steps.assign(is_main=steps.index < len(data.steps))
     kind = steps.kind.where(steps.kind.isin(KINDS))
     # A rank that cannot tell any kind, for want of kernels, runs what the others run.
     is_blind = kind.groupby(steps["rank"]).transform("count") == 0
     kind = kind.mask(is_blind, kind.groupby(steps.step).transform("first"))
     return steps.assign(kind=kind.fillna(UNKNOWN_KIND)).sort_values(["rank", "step"])
+
+
+def _whole(data: ClusterData, digests: dict[int, RankDigest]) -> JobSteps | None:
+    if not (digests and all(digest.whole for digest in digests.values())):
+        return None
+    rows = [row | {"rank": rank} for rank, digest in digests.items() for row in digest.whole]
+    return _job_steps(_measured(STEPS.conform(pd.DataFrame(rows)), data), data, has_calls=False)
+
+
+def _measured(steps: pd.DataFrame, data: ClusterData) -> pd.DataFrame:
+    """The steps whose times are known, each with the stage of its rank."""
+    stages = steps["rank"].map(data.steps.groupby("rank").stage.first()).astype("Int64")
+    return steps.assign(stage=stages).dropna(subset=["duration_ns", "device_span_ns", "compute_ns"])
 
 
 def _job_steps(steps: pd.DataFrame, data: ClusterData, has_calls: bool) -> JobSteps:

@@ -4,6 +4,7 @@ from statistics import fmean
 
 from msgspec.structs import asdict
 
+from asc_notebook.analysis.compare.pairing import is_whole
 from asc_notebook.analysis.compare.same_work import Difference
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import counted
@@ -25,23 +26,31 @@ def as_sides(baseline: JobDigest, current: JobDigest) -> tuple[Digest, Digest]:
 def _as_side(job: JobDigest, other: JobDigest, is_baseline: bool) -> Digest:
     def pacer_of(steps: JobSteps, kind: str | None) -> Pacer | None:
         others = other.kinds.get(kind or "", other.all_steps)
+        if other.whole and _is_whole(job):
+            others = other.whole
         if not (steps.pacers and others.pacers) or _relaid(job, other):
             return _busiest(steps)
         return _deciding(steps, others)[0] if is_baseline else _deciding(others, steps)[1]
 
     kinds = {kind: (steps, pacer_of(steps, kind)) for kind, steps in job.kinds.items()}
     pacer = pacer_of(job.all_steps, None if job.kinds else job.kind)
-    whole = _figures(job, job.all_steps, pacer)
+    of_all = _figures(job, job.all_steps, pacer)
     main = next((main for _, main in kinds.values() if main), pacer)
     return Digest(
-        **asdict(whole),
+        **asdict(of_all),
         info=job.info,
         problems=job.problems,
         updates_weights=main.updates_weights if main else None,
         kind=job.kind,
         kinds={kind: _figures(job, *part) for kind, part in kinds.items()},
-        summary_of_all=whole.summary,
+        summary_of_all=of_all.summary,
+        whole=_figures(job, job.whole, pacer_of(job.whole, None)) if job.whole else None,
     )
+
+
+def _is_whole(job: JobDigest) -> bool:
+    figures = asdict(_figures(job, job.all_steps, None))
+    return is_whole(Digest(**figures, info=job.info, problems=[]))
 
 
 def _rank_of(pacer: Pacer, steps: JobSteps) -> RankStep:

@@ -42,7 +42,7 @@ class Gate:
         **opening: Any,
     ) -> None:
         digests = _side("--baseline", baseline, opening), _side("--current", current, opening)
-        sides = alike(digests, (baseline, current))
+        sides = alike(digests, (baseline, current), opening.get("limits"))
         data = compared(*sides, min(threshold, MIN_EFFECT), run_names(baseline, current, {}))
         if len(errors := data.problems.message[data.problems.severity == "error"]):
             raise CaptureError(prose(*errors))

@@ -15,6 +15,7 @@ from asc_notebook.api.loading import load
 from asc_notebook.api.profile import Profile
 from asc_notebook.api.recording.context_manager import Recording
 from asc_notebook.common.errors import CaptureError, refusal
+from asc_notebook.common.limits import Limits
 from asc_notebook.common.messages import printable, prose, tr
 from asc_notebook.read.archives import ARCHIVE_SUFFIXES
 from asc_notebook.read.exported.summary import is_exported_json, read_summary
@@ -57,21 +58,39 @@ def _opened(side: FilePath, allows_job: bool, opening: dict[str, Any]) -> object
     try:
         return load(side, **opening)
     except CaptureError as error:
-        may_hold_ranks = os.path.isdir(path) or path.name.lower().endswith(ARCHIVE_SUFFIXES)  # noqa: PTH112
         # The subclasses of CaptureError have a cause that several ranks do not explain.
-        if not (allows_job and may_hold_ranks and type(error) is CaptureError):
-            raise
-        try:
-            job = load_cluster(path, limits=opening.get("limits"))
-        except CaptureError:
-            raise error from None
-        if len({*job.ranks, *job.problems["rank"][job.problems.severity == "error"].dropna()}) < 2:
-            raise
-        return job
+        is_tried = allows_job and type(error) is CaptureError
+        if is_tried and (job := _job_at(side, opening.get("limits"))):
+            return job
+        raise
 
 
-def alike(digests: Sequence[Digest | JobDigest], sides: Sequence[Side]) -> tuple[Digest, Digest]:
-    """Return the digests as they are compared. Raises if only one is a job's."""
+def _job_at(side: Side, limits: Limits | None) -> JobDigest | None:
+    """Return the job in a folder or archive, or None unless it holds several ranks."""
+    if not isinstance(side, str | os.PathLike):
+        return None
+    path = Path(side).expanduser()
+    # Unlike pathlib's, this check does not raise for a name that is too long.
+    if not (os.path.isdir(path) or path.name.lower().endswith(ARCHIVE_SUFFIXES)):  # noqa: PTH112
+        return None
+    try:
+        job = load_cluster(path, limits=limits)
+    except CaptureError:
+        return None
+    broken = job.problems["rank"][job.problems.severity == "error"].dropna()
+    return cluster_digest(job._data) if len({*job.ranks, *broken}) > 1 else None
+
+
+def alike(
+    digests: Sequence[Digest | JobDigest], sides: Sequence[Side], limits: Limits | None = None
+) -> tuple[Digest, Digest]:
+    """Return the digests as they are compared. Raises if only one side is a job."""
+    if any(isinstance(digest, JobDigest) for digest in digests):
+        # Ranks that record no number open as one profile, but against a job they are meant as one.
+        digests = [
+            digest if isinstance(digest, JobDigest) else _job_at(side, limits) or digest
+            for digest, side in zip(digests, sides, strict=True)
+        ]
     before, after = digests
     if isinstance(before, Digest) and isinstance(after, Digest):
         return before, after
@@ -84,11 +103,8 @@ def alike(digests: Sequence[Digest | JobDigest], sides: Sequence[Side]) -> tuple
         "Give two jobs, each a Cluster, the folder of all its ranks or its exported .json file. Or "
         "give one rank of each, as cluster[0] (--rank 0 on the command line)."
     )
-    # A job may have been opened as one profile because its other ranks are broken.
-    profile = before if isinstance(before, Digest) else after
-    causes = [doubt.message for doubt in profile.problems if doubt.severity != "info"]
     has_cluster = any(isinstance(side, Cluster) for side in sides)
-    raise (ArgumentError if has_cluster else CaptureError)(prose(fault, advice, *causes[:2]))
+    raise (ArgumentError if has_cluster else CaptureError)(prose(fault, advice))
 
 
 def source_of(side: object) -> Path | None:

@@ -136,8 +136,8 @@ def test_a_delay_that_the_others_wait_for_in_their_next_step_counts_once(tmp_pat
         for pause in pauses:
             run.step(("aten::mm", 1000), python=pause)
         run.write(tmp_path / f"rank{rank}.json")
-    cluster = loaded(tmp_path)
-    steps = document(an.compare(cluster, cluster), tmp_path)["current"]["step_us"]
+    # These traces record no rank, so their folder is a job only because the other side is one.
+    steps = document(an.compare(loaded(tmp_path), tmp_path), tmp_path)["current"]["step_us"]
     assert steps == [1000, 1500, 1000, 1000]
 
 
@@ -212,14 +212,31 @@ def test_a_job_is_not_compared_with_one_profile(gate, usual):
     assert an.compare(rank, rank).top("rank").empty
 
 
-def test_a_job_exported_by_the_first_release_is_a_baseline(usual, straggling, tmp_path):
-    file = usual.export(tmp_path / "old.json")
-    old = json.loads(file.read_text())
+def as_of_the_first_release(cluster, file):
+    old = json.loads(cluster.export(file).read_text())
     keys = ("format", "format_version", "info", "ranks", "missing", "steps", "collectives")
     old = {key: old[key] for key in (*keys, "problems")}
     newer = ("kind", "tokens", "parallelism", "exposed_ns")
     for table in ("steps", "collectives"):
         old[table] = [{k: v for k, v in row.items() if k not in newer} for row in old[table]]
+    return old
+
+
+def test_a_job_that_was_one_step_meets_its_inferred_steps_as_a_whole(tmp_path):
+    for name, step_at in (("whole", False), ("cut", None)):
+        (tmp_path / name).mkdir()
+        profile = served().load(tmp_path / "table", step_at=step_at)
+        for rank in range(2):
+            profile.save(tmp_path / name / f"rank{rank}.npuprof")
+    file = tmp_path / "old.json"
+    file.write_text(json.dumps(as_of_the_first_release(loaded(tmp_path / "whole"), file)))
+    result = an.compare(file, loaded(tmp_path / "cut"))
+    assert (result.change, result.summary().current["steps"]) == (0, 1)
+
+
+def test_a_job_exported_by_the_first_release_is_a_baseline(usual, straggling, tmp_path):
+    file = tmp_path / "old.json"
+    old = as_of_the_first_release(usual, file)
     file.write_text(json.dumps(old))
     result = an.compare(file, straggling)
     assert (result.verdict, result.change) == ("slower", 0.3)
