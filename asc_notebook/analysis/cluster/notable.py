@@ -23,13 +23,15 @@ def notable_ranks(data: ClusterData, advice: pd.DataFrame) -> dict[int, str]:
     chosen = dict.fromkeys(_named(advice, data.ranks), tr("in the advice"))
     late = _late(data, means)
     chosen = dict.fromkeys(late, tr("late")) | chosen
+    if not chosen and means.compute_us.notna().any():
+        chosen[int(means.compute_us.idxmax())] = tr("computes longest")
     stages = means.stage.fillna(-1)
     first = next(iter(chosen), data.ranks[0])
     # Without a partner, a late rank's collectives would be joined to nothing.
-    calls = data.collectives[data.collectives.last_rank.isin(late[:1])]
+    calls = data.collectives[data.collectives.last_rank.isin([first])]
     waits = calls.lead_ns.groupby(calls["rank"]).sum().drop(list(chosen), errors="ignore")
     if (waits > 0).any():
-        chosen[int(waits.idxmax())] = tr("waits for rank {rank}").format(rank=late[0])
+        chosen[int(waits.idxmax())] = tr("waits for rank {rank}").format(rank=first)
     others = means.drop(list(chosen))
     peers = others[stages[others.index] == stages[first]]
     by_compute = (peers if len(peers) else others).compute_us.sort_values(kind="stable")

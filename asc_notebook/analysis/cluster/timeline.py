@@ -1,16 +1,18 @@
 """Several ranks on one time axis, with each collective's parts tied to one another."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
-from asc_notebook.algorithms.forest import Integers
-from asc_notebook.algorithms.intervals import Coverage, timed
+from asc_notebook.algorithms.forest import Integers, depths
+from asc_notebook.algorithms.intervals import Coverage, bounds, timed
+from asc_notebook.algorithms.nesting import Nesting
 from asc_notebook.analysis.cluster.rank_spans import COLLECTIVES_LANE, SPANS, RankSpans
 from asc_notebook.analysis.timeline.curves import SHARE, Curve, Share, Track
-from asc_notebook.analysis.timeline.lanes import COLLECTIVES, DEVICE, OPERATORS, Lanes
+from asc_notebook.analysis.timeline.lanes import COLLECTIVES, DEVICE, OPERATORS, Arrangement, Lanes
 from asc_notebook.analysis.timeline.spans import extent
 from asc_notebook.common.messages import tr
 from asc_notebook.tables import schema
@@ -153,8 +155,26 @@ def _laid_out(spans: pd.DataFrame, stages: pd.Series) -> tuple[Lanes, dict[str, 
     spans = spans.assign(**dict.fromkeys(("op", "kernel", "launched_by"), unlinked))
     # The more ranks there are, the fewer levels of calls each shows until it is unfolded.
     host_rows = min(max(_HOST_ROWS // 2 // max((facts.kind == OPERATORS).sum(), 1), 1), 3)
-    lanes = Lanes(spans, (lane, pd.DataFrame(columns)), int(host_rows))
+    start, end = bounds(spans)
+    depth = depths(Nesting(lane, start, end).parent)
+    at = np.flatnonzero(spans.kind == COLLECTIVES)
+    depth[at] = _stacked(lane[at], start[at], end[at])
+    lanes = Lanes(Arrangement(spans, lane, depth, pd.DataFrame(columns), int(host_rows)))
     return lanes, {name: rank for rank, name in names.items()}
+
+
+def _stacked(lane: Integers, start: Integers, end: Integers) -> Integers:
+    """Each span's first free row. Collectives overlap without nesting, as DDP's buckets do."""
+    depth, ends = np.zeros(len(lane), "int64"), defaultdict[int, list[int]](list)
+    order = np.lexsort((-end, start))
+    # Times are recorded with some rounding, which must not cost a row.
+    clear = start + (end - start) // 100
+    columns = (order, lane[order], clear[order], end[order])
+    for at, own, begins, finish in zip(*(column.tolist() for column in columns), strict=True):
+        rows = ends[own]
+        depth[at] = row = next((n for n, busy in enumerate(rows) if busy <= begins), len(rows))
+        rows[row : row + 1] = [finish]
+    return depth
 
 
 def _with_lateness(parts: pd.DataFrame, all_parts: pd.DataFrame) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -53,25 +54,27 @@ class Lane:
         return self.kind in (SCOPES, LAYERS)
 
 
+class Arrangement(NamedTuple):
+    """Spans, each with its lane and its row in that lane."""
+
+    spans: pd.DataFrame
+    lane: Integers
+    depth: Integers
+    # The lanes' `group, kind, name, is_auxiliary`, from the top.
+    facts: pd.DataFrame
+    # How many levels a host thread shows at first, if that is not to depend on the room.
+    host_rows: int | None = None
+
+
 class Lanes:
-    """Spans in rows. No span of a row contains another, so starts and ends ascend.
+    """Spans in rows. No span of a row contains another, so starts and ends ascend."""
 
-    `layout` is what `_lanes_of` returns, for spans that are not one profile's. With `host_rows`,
-    a host thread shows that many levels at first.
-    """
-
-    def __init__(
-        self,
-        source: ProfileData | pd.DataFrame,
-        layout: tuple[Integers, pd.DataFrame] | None = None,
-        host_rows: int | None = None,
-    ) -> None:
-        self.spans = spans = drawn_spans(source) if isinstance(source, ProfileData) else source
-        self.host_rows = host_rows
+    def __init__(self, source: ProfileData | Arrangement) -> None:
+        arranged = _arranged(source) if isinstance(source, ProfileData) else source
+        spans, lane, depth, facts, self.host_rows = arranged
+        self.spans = spans
         start, end = bounds(spans)
         end = np.maximum(start, end)
-        lane, facts = layout or _lanes_of(spans, start)
-        depth = depths(Nesting(lane, start, end).parent)
         row_counts = np.zeros(len(facts), dtype="int64")
         np.maximum.at(row_counts, lane, depth + 1)
         first_rows = np.cumsum(row_counts) - row_counts
@@ -147,8 +150,15 @@ class Lanes:
         return found
 
 
+def _arranged(data: ProfileData) -> Arrangement:
+    spans = drawn_spans(data)
+    start, end = bounds(spans)
+    lane, facts = _lanes_of(spans, start)
+    return Arrangement(spans, lane, depths(Nesting(lane, start, end).parent), facts)
+
+
 def _lanes_of(spans: pd.DataFrame, start: Integers) -> tuple[Integers, pd.DataFrame]:
-    """Each span's lane, and the lanes' `group, kind, name, is_auxiliary`, from the top."""
+    """Each span's lane, and the lanes' facts."""
     categories = spans.category.cat
     kinds = np.array([*(_KINDS.get(name, OTHER) for name in categories.categories), OTHER], "int8")
     kind = kinds[categories.codes.to_numpy()]

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from asc_notebook.views.core import palette
+from tests.browser.card.test_saved_outputs import WIDGETS_WITHOUT_KERNEL
 from tests.support.card import Card
 from tests.support.synthetic.late_job import load_job, write_late_job
 
@@ -67,11 +68,13 @@ def test_any_rank_opens_through_the_kernel_and_without_one_the_card_says_how(lab
     assert len(lab.sources()) == 1
 
     lab.command("docmanager:save")
+    lab.shut_down_kernels()
     lab.open("job.ipynb", with_kernel=False)
     card.tab("Timeline")
     expect(card.root.locator(".asc-lane")).to_have_text(["Collectives"] * 3)
     card.press("Open rank 4")
     expect(opened(page)).to_contain_text("Run cluster[4] in a cell")
+    lab.errors[:] = [error for error in lab.errors if not WIDGETS_WITHOUT_KERNEL.search(error)]
 
 
 def test_the_report_has_the_timeline_and_the_cards_that_matter(offline_page, folder, tmp_path):

@@ -27,8 +27,9 @@ def pair(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def ten(tmp_path_factory):
-    return load_job(write_late_job(tmp_path_factory.mktemp("ten"), size=10, late=6))
+def nine(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("falcon")
+    return load_job(write_late_job(folder, size=9, late=6, product="load /home/carol/x"))
 
 
 @pytest.fixture
@@ -100,26 +101,28 @@ def test_the_kernel_tells_of_waits_spans_and_stretches(pair):
     ]
 
 
-def test_a_card_reads_no_rank_until_it_is_asked(ten, reads):
-    outline = panels(ten)["Timeline"]
+@pytest.mark.slow
+def test_a_card_reads_no_rank_until_it_is_asked(nine, reads):
+    outline = panels(nine)["Timeline"]
     assert reads == []
     assert lanes(outline)["Rank 6"] == ["Collectives"]
     browser = Browser(link=outline["link"])
     whole = browser.ask("timeline")["panel"]
     assert lanes(whole)["Rank 6"][1:] == ["Kernels", "Collectives"]
-    # The late rank, the first of those that wait alike, and the median of the other eight.
+    # The late rank, the first of those that wait alike, and the median of the other seven.
     assert reads == ["rank0", "rank4", "rank6"]
-    assert "Left out: ranks 1–3, 5, 7–9" in whole["note"]
-    card = browser.ask("rank", rank=9)["card"]
-    assert "rank 9" in card["overview"]["heading"]
+    assert "Left out: ranks 1–3, 5, 7, 8" in whole["note"]
+    card = browser.ask("rank", rank=8)["card"]
+    assert "rank 8" in card["overview"]["heading"]
     assert Browser(link=card["panels"][0]["link"]).ask("search", text="aten::mm") == {"count": 1}
 
 
-def test_ranks_can_be_chosen(ten, reads):
-    assert list(lanes(panels(ten.timeline(ranks=[9, 2, 9]))["Timeline"])) == ["Rank 2", "Rank 9"]
-    assert reads == ["rank2", "rank9"]
+@pytest.mark.slow
+def test_ranks_can_be_chosen(nine, reads):
+    assert list(lanes(panels(nine.timeline(ranks=[8, 2, 8]))["Timeline"])) == ["Rank 2", "Rank 8"]
+    assert reads == ["rank2", "rank8"]
     # The late rank is named even where it is not shown.
-    browser = Browser(link=panels(ten.timeline(3))["Timeline"]["link"])
+    browser = Browser(link=panels(nine.timeline(3))["Timeline"]["link"])
     assert "Rank 6 came last" in browser.bars(0, 500 * US, [], "joins")["text"][0]
 
 
@@ -143,8 +146,14 @@ def test_each_stage_of_a_large_job_is_shown_by_a_neighbour_of_the_named_rank():
         **{6: "stage 0", 70: "in the advice", 96: "typical"},
         **{134: "stage 2", 198: "stage 3"},
     }
+    # Without a finding there are still two ranks of one stage to set side by side.
+    assert notable_ranks(data, advice[:0]) == {
+        **{63: "stage 0", 127: "stage 1", 191: "stage 2"},
+        **{223: "typical", 255: "computes longest"},
+    }
 
 
+@pytest.mark.slow
 def test_ranks_whose_files_are_gone_or_new_keep_their_collectives(tmp_path):
     job = load_job(write_late_job(tmp_path, size=3))
     write_late_job(tmp_path, size=1, clocks={0: 77})
@@ -157,6 +166,23 @@ def test_ranks_whose_files_are_gone_or_new_keep_their_collectives(tmp_path):
     assert "does not exist" in browser.ask("rank", rank=2)["error"]
     shutil.move(tmp_path / "elsewhere", tmp_path / "rank2")
     assert len(spans(job.timeline(), "MatMul")) == 2
+
+
+def test_gloo_calls_are_collectives_and_those_that_overlap_get_a_row_each(tmp_path):
+    for rank, arrival in enumerate((100, 500)):
+        calls = [("ProfilerStep#1", 1, 0, 1000), ("aten::mm", 1, 0, arrival)]
+        calls.append(("gloo:all_reduce", 2, arrival, 600 - arrival))
+        calls.append(("gloo:all_reduce", 3, arrival + 50, 650 - arrival))
+        keys, common = ("name", "tid", "ts", "dur"), {"ph": "X", "cat": "cpu_op", "pid": 1}
+        events = [dict(zip(keys, call, strict=True)) | common for call in calls]
+        trace = {"schemaVersion": 1, "distributedInfo": {"rank": rank, "world_size": 2}}
+        file = tmp_path / f"rank{rank}.pt.trace.json"
+        file.write_text(json.dumps(trace | {"traceEvents": events}))
+    view = load_job(tmp_path).timeline()
+    assert spans(view, "gloo:all_reduce") == [[100, 600], [150, 700], [500, 600], [550, 700]]
+    # Each rank has a row of operators and two of collectives.
+    joins = source(view, "joins")[["x1", "y0", "y1"]]
+    assert joins.to_numpy().tolist() == [[500 * US, 1.5, 4.5], [550 * US, 2.5, 5.5]]
 
 
 def test_qwen_shows_what_each_rank_has(captures):
@@ -180,14 +206,13 @@ def test_no_loaded_rank_is_blamed_where_others_are_missing(captures):
     assert len(spans(view, "hcom_allReduce__586_0_1")) == 2
 
 
-def test_the_report_holds_the_notable_ranks_and_redacts_them(tmp_path, reads):
-    folder = write_late_job(tmp_path / "job", size=9, late=6, product="load /home/carol/x")
-    job = load_job(folder)
-    assert "carol" in readable(job.export(tmp_path / "open.html"))
+@pytest.mark.slow
+def test_the_report_holds_the_notable_ranks_and_redacts_them(nine, tmp_path, reads):
+    text = readable(nine.export(tmp_path / "shared.html", redact=True))
     assert reads == ["rank0", "rank4", "rank6"]
-    text = readable(job.export(tmp_path / "shared.html", redact=True))
+    assert "load ~/x" in text
     assert "carol" not in text
-    assert str(tmp_path) not in text
+    assert "falcon" not in text
     payload = json.loads(re.search(r'type="application/json">(.*?)</script>', text)[1])
     assert list(payload["cards"]) == ["0", "4", "6"]
     assert "source text were left out" in payload["cards"]["6"]["overview"]["notices"][-1]["text"]

@@ -1,4 +1,4 @@
-"use strict";(self.rspackChunkasc_notebook=self.rspackChunkasc_notebook||[]).push([[700],{805(a,e,r){var o=r(601),t=r.n(o),s=r(314),n=(r.n(s))()(t());n.push([a.id,`/* The saved drill-down. */
+"use strict";(self.rspackChunkasc_notebook=self.rspackChunkasc_notebook||[]).push([[700],{805(a,e,r){var o=r(601),s=r.n(o),t=r(314),n=(r.n(t))()(s());n.push([a.id,`/* The saved drill-down. */
 .asc-calls > .asc-bar {
   flex-wrap: wrap;
 }
@@ -48,7 +48,7 @@
 .asc-section.asc-lacking {
   flex-basis: 100%;
 }
-`,""]),r.d(e,{},{A:n})},898(a,e,r){var o=r(601),t=r.n(o),s=r(314),n=(r.n(s))()(t());n.push([a.id,`/* The fallbacks serve VS Code, and then any other page. */
+`,""]),r.d(e,{},{A:n})},898(a,e,r){var o=r(601),s=r.n(o),t=r(314),n=(r.n(t))()(s());n.push([a.id,`/* The fallbacks serve VS Code, and then any other page. */
 .asc-card {
   --asc-ink: var(--jp-ui-font-color1, var(--vscode-editor-foreground, #1b1f24));
   --asc-faint: var(--jp-ui-font-color2, var(--vscode-descriptionForeground, #616a75));
@@ -355,7 +355,7 @@
   border-radius: 2px;
   background: #4c9be8;
 }
-`,""]),r.d(e,{},{A:n})},462(a,e,r){var o=r(601),t=r.n(o),s=r(314),n=(r.n(s))()(t());n.push([a.id,`/* The frame says that keys go to the card, and not to the notebook. */
+`,""]),r.d(e,{},{A:n})},462(a,e,r){var o=r(601),s=r.n(o),t=r(314),n=(r.n(t))()(s());n.push([a.id,`/* The frame says that keys go to the card, and not to the notebook. */
 .asc-card:focus-within {
   border-color: var(--asc-accent);
   box-shadow: inset 0 0 0 1px var(--asc-accent);
@@ -398,8 +398,8 @@
 :focus > .asc-cursor {
   opacity: 1;
 }
-`,""]),r.d(e,{},{A:n})},646(a,e,r){var o=r(601),t=r.n(o),s=r(314),n=r.n(s),i=r(898),c=r(969),p=r(805),l=r(759),d=r(462),x=n()(t());x.i(i.A),x.i(c.A),x.i(p.A),x.i(l.A),x.i(d.A),x.push([a.id,`
-`,""]),r.d(e,{},{A:x})},969(a,e,r){var o=r(601),t=r.n(o),s=r(314),n=(r.n(s))()(t());n.push([a.id,`.asc-scroll {
+`,""]),r.d(e,{},{A:n})},646(a,e,r){var o=r(601),s=r.n(o),t=r(314),n=r.n(t),i=r(898),c=r(969),p=r(805),l=r(759),d=r(462),x=n()(s());x.i(i.A),x.i(c.A),x.i(p.A),x.i(l.A),x.i(d.A),x.push([a.id,`
+`,""]),r.d(e,{},{A:x})},969(a,e,r){var o=r(601),s=r.n(o),t=r(314),n=(r.n(t))()(s());n.push([a.id,`.asc-scroll {
   max-height: 540px;
   overflow: auto;
 }
@@ -680,7 +680,7 @@ div.asc-line:not(.asc-line-head) > .asc-code {
   background: var(--asc-wash);
   font-size: 11px;
 }
-`,""]),r.d(e,{},{A:n})},759(a,e,r){var o=r(601),t=r.n(o),s=r(314),n=(r.n(s))()(t());n.push([a.id,`.asc-time {
+`,""]),r.d(e,{},{A:n})},759(a,e,r){var o=r(601),s=r.n(o),t=r(314),n=(r.n(t))()(s());n.push([a.id,`.asc-time {
   --asc-gutter: 178px;
 }
 
@@ -928,7 +928,7 @@ div.asc-line:not(.asc-line-head) > .asc-code {
 }
 
 /* A job has a ranking for each rank, and so many side by side would leave no room for names. */
-.asc-section:has(> div.asc-rank) {
+.asc-inspector .asc-section:has(> div.asc-rank) {
   flex-basis: 400px;
 }
 
@@ -987,4 +987,4 @@ button.asc-rank:hover {
   text-overflow: ellipsis;
   white-space: nowrap;
 }
-`,""]),r.d(e,{},{A:n})},314(a){a.exports=function(a){var e=[];return e.toString=function(){return this.map(function(e){var r="",o=void 0!==e[5];return e[4]&&(r+="@supports (".concat(e[4],") {")),e[2]&&(r+="@media ".concat(e[2]," {")),o&&(r+="@layer".concat(e[5].length>0?" ".concat(e[5]):""," {")),r+=a(e),o&&(r+="}"),e[2]&&(r+="}"),e[4]&&(r+="}"),r}).join("")},e.i=function(a,r,o,t,s){"string"==typeof a&&(a=[[null,a,void 0]]);var n={};if(o)for(var i=0;i<this.length;i++){var c=this[i][0];null!=c&&(n[c]=!0)}for(var p=0;p<a.length;p++){var l=[].concat(a[p]);o&&n[l[0]]||(void 0!==s&&(void 0===l[5]||(l[1]="@layer".concat(l[5].length>0?" ".concat(l[5]):""," {").concat(l[1],"}")),l[5]=s),r&&(l[2]&&(l[1]="@media ".concat(l[2]," {").concat(l[1],"}")),l[2]=r),t&&(l[4]?(l[1]="@supports (".concat(l[4],") {").concat(l[1],"}"),l[4]=t):l[4]="".concat(t)),e.push(l))}},e}},601(a){a.exports=function(a){return a[1]}},72(a){var e=[];function r(a){for(var r=-1,o=0;o<e.length;o++)if(e[o].identifier===a){r=o;break}return r}function o(a,o){for(var t={},s=[],n=0;n<a.length;n++){var i=a[n],c=o.base?i[0]+o.base:i[0],p=t[c]||0,l="".concat(c," ").concat(p);t[c]=p+1;var d=r(l),x={css:i[1],media:i[2],sourceMap:i[3],supports:i[4],layer:i[5]};if(-1!==d)e[d].references++,e[d].updater(x);else{var u=function(a,e){var r=e.domAPI(e);return r.update(a),function(e){e?(e.css!==a.css||e.media!==a.media||e.sourceMap!==a.sourceMap||e.supports!==a.supports||e.layer!==a.layer)&&r.update(a=e):r.remove()}}(x,o);o.byIndex=n,e.splice(n,0,{identifier:l,updater:u,references:1})}s.push(l)}return s}a.exports=function(a,t){var s=o(a=a||[],t=t||{});return function(a){a=a||[];for(var n=0;n<s.length;n++){var i=r(s[n]);e[i].references--}for(var c=o(a,t),p=0;p<s.length;p++){var l=r(s[p]);0===e[l].references&&(e[l].updater(),e.splice(l,1))}s=c}}},659(a){var e={};a.exports=function(a,r){var o=function(a){if(void 0===e[a]){var r=document.querySelector(a);if(window.HTMLIFrameElement&&r instanceof window.HTMLIFrameElement)try{r=r.contentDocument.head}catch(a){r=null}e[a]=r}return e[a]}(a);if(!o)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");o.appendChild(r)}},540(a){a.exports=function(a){var e=document.createElement("style");return a.setAttributes(e,a.attributes),a.insert(e,a.options),e}},56(a,e,r){a.exports=function(a){var e=r.nc;e&&a.setAttribute("nonce",e)}},825(a){a.exports=function(a){if("u"<typeof document)return{update:function(){},remove:function(){}};var e=a.insertStyleElement(a);return{update:function(r){var o,t,s;o="",r.supports&&(o+="@supports (".concat(r.supports,") {")),r.media&&(o+="@media ".concat(r.media," {")),(t=void 0!==r.layer)&&(o+="@layer".concat(r.layer.length>0?" ".concat(r.layer):""," {")),o+=r.css,t&&(o+="}"),r.media&&(o+="}"),r.supports&&(o+="}"),(s=r.sourceMap)&&"u">typeof btoa&&(o+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(s))))," */")),a.styleTagTransform(o,e,a.options)},remove:function(){var a;null===(a=e).parentNode||a.parentNode.removeChild(a)}}}},113(a){a.exports=function(a,e){if(e.styleSheet)e.styleSheet.cssText=a;else{for(;e.firstChild;)e.removeChild(e.firstChild);e.appendChild(document.createTextNode(a))}}},959(a,e,r){var o=r(72),t=r.n(o),s=r(825),n=r.n(s),i=r(659),c=r.n(i),p=r(56),l=r.n(p),d=r(540),x=r.n(d),u=r(113),h=r.n(u),f=r(646),b={};b.styleTagTransform=h(),b.setAttributes=l(),b.insert=c().bind(null,"head"),b.domAPI=n(),b.insertStyleElement=x(),t()(f.A,b),f.A&&f.A.locals&&f.A.locals}}]);
+`,""]),r.d(e,{},{A:n})},314(a){a.exports=function(a){var e=[];return e.toString=function(){return this.map(function(e){var r="",o=void 0!==e[5];return e[4]&&(r+="@supports (".concat(e[4],") {")),e[2]&&(r+="@media ".concat(e[2]," {")),o&&(r+="@layer".concat(e[5].length>0?" ".concat(e[5]):""," {")),r+=a(e),o&&(r+="}"),e[2]&&(r+="}"),e[4]&&(r+="}"),r}).join("")},e.i=function(a,r,o,s,t){"string"==typeof a&&(a=[[null,a,void 0]]);var n={};if(o)for(var i=0;i<this.length;i++){var c=this[i][0];null!=c&&(n[c]=!0)}for(var p=0;p<a.length;p++){var l=[].concat(a[p]);o&&n[l[0]]||(void 0!==t&&(void 0===l[5]||(l[1]="@layer".concat(l[5].length>0?" ".concat(l[5]):""," {").concat(l[1],"}")),l[5]=t),r&&(l[2]&&(l[1]="@media ".concat(l[2]," {").concat(l[1],"}")),l[2]=r),s&&(l[4]?(l[1]="@supports (".concat(l[4],") {").concat(l[1],"}"),l[4]=s):l[4]="".concat(s)),e.push(l))}},e}},601(a){a.exports=function(a){return a[1]}},72(a){var e=[];function r(a){for(var r=-1,o=0;o<e.length;o++)if(e[o].identifier===a){r=o;break}return r}function o(a,o){for(var s={},t=[],n=0;n<a.length;n++){var i=a[n],c=o.base?i[0]+o.base:i[0],p=s[c]||0,l="".concat(c," ").concat(p);s[c]=p+1;var d=r(l),x={css:i[1],media:i[2],sourceMap:i[3],supports:i[4],layer:i[5]};if(-1!==d)e[d].references++,e[d].updater(x);else{var u=function(a,e){var r=e.domAPI(e);return r.update(a),function(e){e?(e.css!==a.css||e.media!==a.media||e.sourceMap!==a.sourceMap||e.supports!==a.supports||e.layer!==a.layer)&&r.update(a=e):r.remove()}}(x,o);o.byIndex=n,e.splice(n,0,{identifier:l,updater:u,references:1})}t.push(l)}return t}a.exports=function(a,s){var t=o(a=a||[],s=s||{});return function(a){a=a||[];for(var n=0;n<t.length;n++){var i=r(t[n]);e[i].references--}for(var c=o(a,s),p=0;p<t.length;p++){var l=r(t[p]);0===e[l].references&&(e[l].updater(),e.splice(l,1))}t=c}}},659(a){var e={};a.exports=function(a,r){var o=function(a){if(void 0===e[a]){var r=document.querySelector(a);if(window.HTMLIFrameElement&&r instanceof window.HTMLIFrameElement)try{r=r.contentDocument.head}catch(a){r=null}e[a]=r}return e[a]}(a);if(!o)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");o.appendChild(r)}},540(a){a.exports=function(a){var e=document.createElement("style");return a.setAttributes(e,a.attributes),a.insert(e,a.options),e}},56(a,e,r){a.exports=function(a){var e=r.nc;e&&a.setAttribute("nonce",e)}},825(a){a.exports=function(a){if("u"<typeof document)return{update:function(){},remove:function(){}};var e=a.insertStyleElement(a);return{update:function(r){var o,s,t;o="",r.supports&&(o+="@supports (".concat(r.supports,") {")),r.media&&(o+="@media ".concat(r.media," {")),(s=void 0!==r.layer)&&(o+="@layer".concat(r.layer.length>0?" ".concat(r.layer):""," {")),o+=r.css,s&&(o+="}"),r.media&&(o+="}"),r.supports&&(o+="}"),(t=r.sourceMap)&&"u">typeof btoa&&(o+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(t))))," */")),a.styleTagTransform(o,e,a.options)},remove:function(){var a;null===(a=e).parentNode||a.parentNode.removeChild(a)}}}},113(a){a.exports=function(a,e){if(e.styleSheet)e.styleSheet.cssText=a;else{for(;e.firstChild;)e.removeChild(e.firstChild);e.appendChild(document.createTextNode(a))}}},959(a,e,r){var o=r(72),s=r.n(o),t=r(825),n=r.n(t),i=r(659),c=r.n(i),p=r(56),l=r.n(p),d=r(540),x=r.n(d),u=r(113),h=r.n(u),f=r(646),b={};b.styleTagTransform=h(),b.setAttributes=l(),b.insert=c().bind(null,"head"),b.domAPI=n(),b.insertStyleElement=x(),s()(f.A,b),f.A&&f.A.locals&&f.A.locals}}]);
