@@ -67,7 +67,6 @@ def test_the_rank_that_raised_is_named_and_not_the_one_that_fell_before_it_could
     reply = kernel.run("%npurun --nproc 2 --skip 1 train.py $fault")
     assert reply.status == "error"
     assert "Rank 1 failed: ZeroDivisionError" in reply.stderr
-    assert f"train.py, line {gloo_job.STATEMENT_LINE}" in reply.stderr
     assert "Rank 0" not in reply.stderr
     assert steps(kernel) == {0: [1, 2], 1: [1, 2]}
     assert kernel.value("_npurun.problems[['severity', 'rank']].iloc[0].tolist()") == ["error", 1]

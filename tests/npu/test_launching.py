@@ -55,5 +55,6 @@ def test_a_rank_whose_device_waits_for_a_dead_peer_keeps_its_steps(kernel):
     fault = 'rank and 1 / 0; os.environ["ASCEND_STUB_FAULT"] = "peer"; torch.npu.synchronize()'
     reply = kernel.run(f"%npurun --nproc 2 --skip 1 --steps 2 train.py '{fault}'")
     assert "Rank 1 failed: ZeroDivisionError" in reply.stderr
+    assert f"train.py, line {len(SCRIPT.splitlines())}" in reply.stderr
     assert of_each_rank(kernel, "p.steps.step.tolist()") == [[1, 2]] * 2
     assert of_each_rank(kernel, "'Sin' in p.kernels.type.tolist()") == [True] * 2

@@ -28,7 +28,6 @@ dist.destroy_process_group()
 sys.exit(0)
 """
 LATE_LINE = SCRIPT.splitlines().index("        time.sleep(0.5)") + 1
-STATEMENT_LINE = SCRIPT.splitlines().index("        exec(sys.argv[1])") + 1
 
 
 def pids(folder):

@@ -104,6 +104,8 @@ class LaunchedScript:
                 continue
             if any(path.is_file() for path in Path(began["folder"]).rglob("*")):
                 message = tr("The raw data of rank {rank} is kept in {folder}.")
+                if not board.read("stopped", rank):
+                    message = tr("Rank {rank} left only unfinished raw data, in {folder}.")
                 notices.append(message.format(rank=rank, folder=began["folder"]))
             else:
                 shutil.rmtree(began["folder"], ignore_errors=True)
@@ -114,7 +116,7 @@ class LaunchedScript:
     ) -> None:
         saved = [rank for rank in range(self._nproc) if board.read("saved", rank)]
         if not saved:
-            notices.append(tr("Nothing was recorded."))
+            notices.append(tr("No profile was saved."))
             return
         self.path = target
         if self._nproc == 1:

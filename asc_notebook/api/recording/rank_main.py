@@ -9,6 +9,7 @@ from pathlib import Path
 
 from asc_notebook.api.profile import Profile
 from asc_notebook.api.recording import rank_files
+from asc_notebook.api.recording.code_recording import has_work
 from asc_notebook.api.recording.scripts import Onlooker, record_script
 from asc_notebook.record.launch.early_end import TERMINATED, Terminated
 from asc_notebook.record.launch.endings import how_it_left, how_recording_failed
@@ -59,6 +60,9 @@ def main(words: list[str]) -> None:
         stream.reconfigure(write_through=False)
 
     def deliver(profile: Profile) -> None:
+        # A run whose steps were all skipped must not replace the last one's files.
+        if not has_work(profile) and (profile.problems.severity == "error").any():
+            return
         rank_files.save(profile, target, options.overwrite, by_all=True)
         reporter.post("saved", source=profile.info["source"])
 

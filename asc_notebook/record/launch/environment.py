@@ -22,6 +22,10 @@ def environment_for(nproc: int) -> dict[str, str]:
     if nproc > 1:
         # The launcher would set the same, but under a banner.
         variables.setdefault("OMP_NUM_THREADS", "1")
+    else:
+        # A script that starts ranks of its own, as a server does, would else wait for the
+        # launcher's store at an address of its own choice.
+        variables.setdefault("TORCH_DISABLE_SHARE_RDZV_TCP_STORE", "1")
     # Gloo would listen on the address of the host's name, which may not even resolve.
     if any(name == "lo" for _, name in socket.if_nameindex()):
         variables.setdefault("GLOO_SOCKET_IFNAME", "lo")

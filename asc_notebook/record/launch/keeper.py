@@ -25,6 +25,8 @@ import psutil
 POLL_S = 0.1
 # After a request to stop: when a script that ignores it is interrupted, and when it is killed.
 _INTERRUPT_S, _KILL_S = 15, 30
+# Once the script has ended, a profiler with many events may take this long to stop.
+_PROFILER_S = 180
 # How long a rank that has delivered its result may take to exit, once the job is stopping.
 _EXIT_S = 5
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
@@ -132,9 +134,10 @@ def _wait(board: Board, rank: int, process: subprocess.Popen[bytes], outlives: b
                     break
             # Parsing has a limit of its own, and a second interrupt ends it.
             elif not board.read("stopped", rank):
-                if now > since + _KILL_S:
+                has_left = bool(board.read("left", rank))
+                if now > since + (_PROFILER_S if has_left else _KILL_S):
                     break
-                is_deaf = now > since + _INTERRUPT_S and not board.read("left", rank)
+                is_deaf = now > since + _INTERRUPT_S and not has_left
                 if (number := signal.SIGINT if is_deaf else signal.SIGTERM) not in sent:
                     sent.add(number)
                     process.send_signal(number)

@@ -22,6 +22,12 @@ lock(mutex)
 threading.Timer(1, os.kill, (os.getpid(), signal.SIGTERM)).start()
 lock(mutex)
 """
+OWN_GROUP = """\
+import os, torch.distributed
+torch.distributed.init_process_group("gloo", "tcp://127.0.0.1:0", rank=0, world_size=1)
+torch.ones(2).sin()
+os._exit(0)
+"""
 
 
 @pytest.mark.slow
@@ -37,6 +43,17 @@ def test_a_process_that_is_stuck_for_good_keeps_its_finished_steps(tmp_path, mon
     profile = an.load(re.search(r"load\('(.*)'\)", str(raised.value))[1])
     assert profile.steps.step.tolist() == [0, 1]
     assert profile.ops.line[profile.ops.name == "aten::sin"].tolist() == [5, 5]
+
+
+@pytest.mark.slow
+def test_one_process_gives_a_profile_and_may_start_its_own_group(tmp_path, monkeypatch):
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(temporary))
+    (tmp_path / "own.py").write_text(OWN_GROUP)
+    profile = an.run(tmp_path / "own.py", shapes=False)
+    assert profile.ops.line[profile.ops.name == "aten::sin"].tolist() == [3]
+    assert (profile.info["rank"], profile.info["options"]["shapes"]) == (None, False)
+    assert list(temporary.iterdir()) == []
 
 
 @pytest.mark.parametrize(
