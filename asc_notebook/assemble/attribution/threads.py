@@ -10,6 +10,8 @@ from asc_notebook.tables.capture import Capture
 from asc_notebook.tables.schema import Category
 
 _NOTABLE_WAITING = 0.25
+# Handing work from one thread to another takes some milliseconds on a busy machine.
+_LEAST_WAITING_NS = 20_000_000
 
 
 def without_idle_ends(steps: pd.DataFrame, spans: pd.DataFrame) -> pd.DataFrame:
@@ -28,7 +30,7 @@ def report_waiting(capture: Capture, journal: AlignedJournal) -> None:
     steps, whole_ns = pd.DataFrame({"start_ns": start, "end_ns": end}), int((end - start).sum())
     lines = line_events(journal, capture.spans, steps)
     waiting = pauses_in(steps, capture.spans) - TimeSet.of(lines)
-    if waiting.total_ns > _NOTABLE_WAITING * whole_ns:
+    if waiting.total_ns > max(_NOTABLE_WAITING * whole_ns, _LEAST_WAITING_NS):
         message = tr(
             "For {share} of the steps, their threads ran neither an operator nor a line of yours, "
             "as when a server waits for requests. That counts as idle time, so keep a server busy "

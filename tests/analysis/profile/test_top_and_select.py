@@ -79,7 +79,7 @@ def test_verdicts(real):
 
 
 def test_the_cpu_verdict_is_led_by_an_operator_and_not_by_a_range():
-    with an.profile(device="cpu") as run:
+    with an.profile(device="cpu", lines=False) as run:
         for _ in range(2):
             with torch.profiler.record_function("waiting"):
                 pass
