@@ -69,7 +69,7 @@ def test_the_rank_that_raised_is_named_and_not_the_one_that_fell_before_it_could
     assert "Rank 1 failed: ZeroDivisionError" in reply.stderr
     assert "Rank 0" not in reply.stderr
     assert steps(kernel) == {0: [1, 2], 1: [1, 2]}
-    assert kernel.value("_npurun.problems[['severity', 'rank']].iloc[0].tolist()") == ["error", 1]
+    assert kernel.value("_npurun.problems.set_index('severity')['rank'][['error']].tolist()") == [1]
     assert gloo_job.alive(kernel.folder) == []
 
 

@@ -157,7 +157,7 @@ def test_at_calls_from_the_start_to_the_reading():
     before, ran = state(), []
     with at_call(0) as calls:
         record(an.profile(gc=True))
-    last = calls.index("load")
+    last = calls.index("opened")
     edges = [calls.index(name) + 1 for name in ("__enter__", "end_step", "finish")]
     for number in [*edges, edges[-1] - 1, *range(3, last, max(last // MOMENTS, 1))]:
         recording, ran = an.profile(gc=True), []
