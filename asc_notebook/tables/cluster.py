@@ -63,7 +63,7 @@ KERNEL_TOTALS = Table(
     Column("step_ns", REAL, "Their time per step"),
 )
 _ACTIVITY = (
-    Column("cause", TEXT, "A value of `Cause`"),
+    Column("cause", TEXT, "A value of `LateCause`"),
     Column("name", TEXT, "The kernel's type, or the operator or range on the host"),
     Column("line", TEXT, "As `file:line`"),
 )
@@ -108,7 +108,7 @@ PROBLEMS = Table(
 )
 
 
-class Cause:
+class LateCause:
     """What a rank does instead of entering a collective. These are the values of `late_cause`."""
 
     KERNELS, EXPERTS, COLLECTIVE = "kernels", "experts", "collective"

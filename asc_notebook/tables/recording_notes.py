@@ -38,7 +38,7 @@ class Place(msgspec.Struct, array_like=True):
     module: str | None = None
 
 
-class Track(msgspec.Struct):
+class ThreadJournal(msgspec.Struct):
     """The `times` and `visited` of a further thread, which is the one that put `mark`."""
 
     mark: str
@@ -54,7 +54,7 @@ class Whereabouts(msgspec.Struct):
     visited: list[int] = []
     # By mark, a reading of the clock of `times` from inside it, to align that with the trace's.
     clock: dict[str, int] = {}
-    others: list[Track] = []
+    others: list[ThreadJournal] = []
 
 
 class Tracing(NamedTuple):

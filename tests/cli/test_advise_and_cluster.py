@@ -38,7 +38,8 @@ def dask_client(tmp_path_factory):
 
 def test_advise_folds_small_findings_and_json_keeps_them(command, captures):
     text = command("advise", captures / ALEXNET).out
-    assert "1. Collectives wait for other ranks\n   exposed-communication · up to 102 ms" in text
+    assert "1. Data-parallel collectives wait for other ranks\n" in text
+    assert "exposed-communication · up to 102 ms" in text
     assert "PYTORCH_NPU_ALLOC_CONF" not in text
     assert "under 1% of the step: layout-conversion (TransData)," in text
     assert "Not checked: low-cache-hit:" in text
@@ -52,7 +53,7 @@ def test_cluster_prints_its_advice_and_tables(command, captures):
     run = command("cluster", captures / QWEN)
     assert (run.status, run.err) == (0, "")
     assert "NPU · 4 ranks · 1 step · pipeline 2 × data 2" in run.out
-    assert "1. Pipeline stage 1 has more work than the others" in run.out
+    assert "1. The output head and the loss overload pipeline stage 1" in run.out
     assert "HCCS" in run.out
 
 

@@ -64,7 +64,7 @@ def test_the_reference_has_every_magic_command_and_option_and_no_other():
     }
     reference = text_of("reference")
     documented = set(re.findall(r"[` ](--?[a-z][a-z\d-]*\w|-[a-z])(?=[` ])", reference))
-    assert documented - {"--help", "--version", "-m"} == {
+    assert documented - {"--help", "--version"} == {
         o for o in options if not o.startswith("--plot-")
     }
     magics = [entry for heading, entry in listed if heading == "Magics"]

@@ -141,7 +141,7 @@ def _parser_of(magic):
     def stop(parser, *_):
         raise _FoundParserError(parser)
 
-    with mock.patch.object(Parser, "parse_cell_line", stop):
+    with mock.patch.multiple(Parser, parse_cell_line=stop, parse_code_line=stop):
         try:
             magic("", "pass") if "cell" in inspect.signature(magic).parameters else magic("")
         except _FoundParserError as found:

@@ -12,13 +12,13 @@ from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.host.activity import host_activity
 from asc_notebook.analysis.rules.host.pauses import collections
 from asc_notebook.analysis.structure.process_groups import groups_of
-from asc_notebook.tables.cluster import Cause
+from asc_notebook.tables.cluster import LateCause
 from asc_notebook.tables.schema import TEXT, Category, as_text
 
 _ACTIVITY = ["cause", "name", "line"]
 # These bound the tables, whatever the size of the trace. The second is a share of a step.
 _MOST_ACTIVITIES, _LEAST_SHARE = 200, 0.001
-_CAUSE_OF_CATEGORY = {"moe": Cause.EXPERTS, "communication": Cause.COLLECTIVE}
+_CAUSE_OF_CATEGORY = {"moe": LateCause.EXPERTS, "communication": LateCause.COLLECTIVE}
 
 
 class Activities:
@@ -76,25 +76,25 @@ def _pieces(case: Case) -> Iterator[pd.DataFrame]:
         left -= TimeSet.of(rows)
     if len(case.ops):
         rows = host_activity(case, left)
-        yield _within(_rows(rows, Cause.HOST, rows["name"], case.lines(rows.op)), left)
+        yield _within(_rows(rows, LateCause.HOST, rows["name"], case.lines(rows.op)), left)
     else:
         rows = pd.DataFrame({"start_ns": left.start, "duration_ns": left.end - left.start})
-        yield _rows(rows, Cause.HOST)
+        yield _rows(rows, LateCause.HOST)
 
 
 def _known_activities(case: Case) -> Iterator[pd.DataFrame]:
     tasks, events = case.tasks, case.data.events
     category = case.of_op("category", tasks.op) if case.data.on_cpu else tasks.category
-    cause = category.map(_CAUSE_OF_CATEGORY).fillna(Cause.KERNELS)
+    cause = category.map(_CAUSE_OF_CATEGORY).fillna(LateCause.KERNELS)
     yield _rows(tasks, cause, case.labels(tasks), case.lines(tasks.op))
-    yield _rows(case.collectives, Cause.COLLECTIVE)
-    yield _rows(collections(case), Cause.COLLECTION)
-    for cause, pattern in ((Cause.COMPILATION, COMPILING_RANGE), (Cause.LOADER, LOADER)):
+    yield _rows(case.collectives, LateCause.COLLECTIVE)
+    yield _rows(collections(case), LateCause.COLLECTION)
+    for cause, pattern in ((LateCause.COMPILATION, COMPILING_RANGE), (LateCause.LOADER, LOADER)):
         op = case.outermost(case.named(pattern))
         calls = case.calls(op[case.on_working_thread(case.op_thread[op])])
         yield _rows(calls, cause, line=case.lines(calls.op))
     pauses = events[events.category == Category.LINE]
-    yield _rows(pauses, Cause.PYTHON, line=as_text(pauses["name"]))
+    yield _rows(pauses, LateCause.PYTHON, line=as_text(pauses["name"]))
 
 
 def _rows(

@@ -4,21 +4,21 @@ import pandas as pd
 
 from asc_notebook.analysis.rules.evidence import short
 from asc_notebook.common.messages import tr
-from asc_notebook.tables.cluster import Cause
+from asc_notebook.tables.cluster import LateCause
 from asc_notebook.tables.source_text import without_folder
 
 # A cause is named only if it explains this share of the delay, and a line this share of its cause.
 _LEAST_EXPLAINED = 0.5
 # What a rank was doing, as a noun phrase: without a line, and with one.
 _WORDS = {
-    Cause.KERNELS: (tr("kernels"), tr("kernels of {place}")),
-    Cause.EXPERTS: (tr("its experts"), tr("its experts at {place}")),
-    Cause.COLLECTIVE: (tr("another collective"),) * 2,
-    Cause.COLLECTION: (tr("garbage collection"),) * 2,
-    Cause.COMPILATION: (tr("compilation"), tr("compilation at {place}")),
-    Cause.LOADER: (tr("the data loader"), tr("the data loader at {place}")),
-    Cause.PYTHON: (tr("Python"), tr("Python at {place}")),
-    Cause.HOST: (tr("work on the host"), tr("work on the host at or before {place}")),
+    LateCause.KERNELS: (tr("kernels"), tr("kernels of {place}")),
+    LateCause.EXPERTS: (tr("its experts"), tr("its experts at {place}")),
+    LateCause.COLLECTIVE: (tr("another collective"),) * 2,
+    LateCause.COLLECTION: (tr("garbage collection"),) * 2,
+    LateCause.COMPILATION: (tr("compilation"), tr("compilation at {place}")),
+    LateCause.LOADER: (tr("the data loader"), tr("the data loader at {place}")),
+    LateCause.PYTHON: (tr("Python"), tr("Python at {place}")),
+    LateCause.HOST: (tr("work on the host"), tr("work on the host at or before {place}")),
 }
 
 
@@ -28,7 +28,7 @@ def activity_words(cause: str, line: object = None, name: object = None) -> str:
     place = short(without_folder(line)) if isinstance(line, str) else ""
     if not isinstance(name, str) or not name:
         return placed.format(place=place) if place else plain
-    if cause == Cause.HOST:
+    if cause == LateCause.HOST:
         name = tr("{name} on the host").format(name=short(name))
     return tr("{name} at {place}").format(name=short(name), place=place) if place else short(name)
 

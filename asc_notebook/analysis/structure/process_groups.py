@@ -96,7 +96,8 @@ def sizes_of(info: dict[str, Any]) -> dict[str, int]:
     # Where a dimension has groups of several sizes, they may be parts of it.
     of_groups = {name: min(sizes) for name, sizes in found.items() if len(sizes) == 1}
     job = knowledge_in(info)
-    return (job.sizes if job else {}) | of_groups | recorded_sizes(info)
+    known = (job.sizes if job else {}) | of_groups | recorded_sizes(info)
+    return {name: known[name] for name in _DIMENSIONS.values() if name in known}
 
 
 def splits_sequences(info: dict[str, Any]) -> bool:

@@ -7,7 +7,13 @@ from asc_notebook.algorithms.forest import Integers, follow, nearest, spread
 from asc_notebook.algorithms.intervals import TimeSet, bounds, timed
 from asc_notebook.assemble.attribution.sites import Site, Sites
 from asc_notebook.assemble.operators import Operators
-from asc_notebook.tables.recording_notes import WAIT, Place, RecordingNotes, Track, Whereabouts
+from asc_notebook.tables.recording_notes import (
+    WAIT,
+    Place,
+    RecordingNotes,
+    ThreadJournal,
+    Whereabouts,
+)
 from asc_notebook.tables.schema import EVENTS, Category
 
 # Marks that lie this close together are one reading of the two clocks.
@@ -89,7 +95,7 @@ def aligned_journal(notes: RecordingNotes, marks: pd.DataFrame) -> AlignedJourna
     return AlignedJournal(whereabouts, marks, notes.steps_elsewhere) if len(marks) else None
 
 
-def _is_sound(track: Whereabouts | Track, places: list[Place]) -> bool:
+def _is_sound(track: Whereabouts | ThreadJournal, places: list[Place]) -> bool:
     return (
         len(track.times) == len(track.visited) > 0
         and track.times == sorted(track.times)

@@ -12,7 +12,7 @@ from asc_notebook.tables.job_digest import JobDigest
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 
 
-class _Info(msgspec.Struct):
+class _JobInfo(msgspec.Struct):
     backend: Literal["npu", "cuda", "cpu"]
     chips: list[str]
 
@@ -49,7 +49,7 @@ class _Problem(Doubt):
 class _Tables(msgspec.Struct):
     """What a file without a `digest` holds, as one written by release 0.1.0."""
 
-    info: _Info
+    info: _JobInfo
     ranks: Annotated[list[_Count], msgspec.Meta(min_length=1)]
     missing: list[_Count]
     steps: list[_Step]

@@ -12,7 +12,13 @@ from asc_notebook.record.lines.sources import Sources
 from asc_notebook.record.lines.waits import Waits, by_line
 from asc_notebook.record.marks import Marks
 from asc_notebook.tables.problems import Problems
-from asc_notebook.tables.recording_notes import WAIT, Place, RecordingNotes, Track, Whereabouts
+from asc_notebook.tables.recording_notes import (
+    WAIT,
+    Place,
+    RecordingNotes,
+    ThreadJournal,
+    Whereabouts,
+)
 from asc_notebook.tables.source_text import report_outdated
 
 NOWHERE = 0
@@ -119,7 +125,9 @@ class Journal:
                 outer, code, line = key[0], self._codes[key[1]], key[2]
                 places[number] = Place(outer, *sources.place(code, line), code.co_name)
         times, visited = self._times.tolist(), self._visited.tolist()
-        others = [Track(j._mark, j._times.tolist(), j._visited.tolist()) for j in self._others]
+        others = [
+            ThreadJournal(j._mark, j._times.tolist(), j._visited.tolist()) for j in self._others
+        ]
         notes.whereabouts = Whereabouts(places, times, visited, dict(self.marks.clock), others)
         journals = [self, *self._others]
         notes.sources = sources.texts

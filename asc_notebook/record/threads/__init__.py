@@ -17,7 +17,7 @@ from asc_notebook.record.patches.other_threads import (
     is_housekeeping,
     reporting_unseen_work,
 )
-from asc_notebook.record.threads.members import Member, Members
+from asc_notebook.record.threads.members import JoinedThreads, Member
 from asc_notebook.record.threads.steps import ThreadSteps
 from asc_notebook.tables.problems import Problems
 
@@ -31,7 +31,7 @@ class Threads:
         self._backend, self._tracer, self.steps, self._problems = backend, tracer, steps, problems
         self._can_join, self._counts = backend.can_cover_threads(), can_count()
         self._starter = threading.get_native_id()
-        self.members = Members(self._enter)
+        self.members = JoinedThreads(self._enter)
         # What the starting thread has set on itself, which no other thread can undo.
         self.on_starter = ExitStack()
         self._host: Member | None = None

@@ -82,7 +82,7 @@ def _is_in_backward() -> bool:
     return bool(import_torch()._C._current_graph_task_id() != -1)
 
 
-class Members:
+class JoinedThreads:
     """The other threads of one run of the profiler."""
 
     def __init__(self, enter: Callable[[ExitStack], None]) -> None:

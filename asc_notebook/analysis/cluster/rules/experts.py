@@ -8,7 +8,7 @@ from asc_notebook.analysis.cluster import compared_steps
 from asc_notebook.analysis.cluster.rules.job import SPREAD, Job
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import format_ns, format_share
-from asc_notebook.tables.cluster import Cause, rank_ranges
+from asc_notebook.tables.cluster import LateCause, rank_ranges
 from asc_notebook.tables.findings import Finding
 from asc_notebook.tables.structure import SERVING
 
@@ -82,7 +82,7 @@ def _groups(job: Job) -> pd.Series:
 def _slowness(job: Job) -> pd.Series:
     """A card that is slow in all its other kernels too has no more tokens than its peers."""
     rows = job.data.activities
-    others = rows.step_ns[rows.cause == Cause.KERNELS].groupby(rows["rank"]).sum()
+    others = rows.step_ns[rows.cause == LateCause.KERNELS].groupby(rows["rank"]).sum()
     others = others[others > 0].reindex(job.ranks.index)
     return (others / job.typical(others)).clip(lower=1)
 

@@ -10,7 +10,7 @@ from asc_notebook.analysis.cluster.waits import activity_words
 from asc_notebook.analysis.rules.fixes.setup import Setup
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import format_ns
-from asc_notebook.tables.cluster import Cause, ClusterData, rank_ranges
+from asc_notebook.tables.cluster import ClusterData, LateCause, rank_ranges
 from asc_notebook.tables.findings import UncheckedError
 
 # Ranks that do the same work differ by less than this.
@@ -62,7 +62,7 @@ class Job:
     def _activities(self) -> pd.DataFrame:
         """A row per activity and a column per rank. An empty text stands for no name or line."""
         rows = self.data.activities
-        rows = rows[rows.cause != Cause.COLLECTIVE].fillna({"name": "", "line": ""})
+        rows = rows[rows.cause != LateCause.COLLECTIVE].fillna({"name": "", "line": ""})
         return rows.groupby([*_ACTIVITY, "rank"]).step_ns.sum().unstack(fill_value=0)
 
     def excess(self, ranks: Iterable[int], others: Iterable[int]) -> pd.DataFrame:

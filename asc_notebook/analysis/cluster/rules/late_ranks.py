@@ -16,10 +16,10 @@ from asc_notebook.analysis.cluster.waits import activity_words
 from asc_notebook.analysis.rules.evidence import short
 from asc_notebook.common.messages import prose, tr, tr_count
 from asc_notebook.common.units import format_ns
-from asc_notebook.tables.cluster import Cause, rank_ranges
+from asc_notebook.tables.cluster import LateCause, rank_ranges
 from asc_notebook.tables.findings import Finding
 
-_COMPUTING = (Cause.KERNELS, Cause.EXPERTS)
+_COMPUTING = (LateCause.KERNELS, LateCause.EXPERTS)
 # For each kind of slow rank: the title, the title if its stage is unknown, and the evidence.
 _SLOW_DEVICE = (
     tr("Rank {rank} computes for longer than {peers}"),
@@ -41,24 +41,24 @@ _BALANCE = tr(
     "balance the data, such as sequence lengths or tokens per expert."
 )
 _FIXES = {
-    Cause.KERNELS: _BALANCE,
-    Cause.EXPERTS: _BALANCE,
-    Cause.COLLECTION: tr(
+    LateCause.KERNELS: _BALANCE,
+    LateCause.EXPERTS: _BALANCE,
+    LateCause.COLLECTION: tr(
         "Call gc.disable(), and gc.collect() at the same step on all ranks, so that they pause "
         "together."
     ),
-    Cause.COMPILATION: tr(
+    LateCause.COMPILATION: tr(
         "Warm up every shape on all ranks before measuring, or pad the inputs to a few sizes."
     ),
-    Cause.LOADER: tr(
+    LateCause.LOADER: tr(
         "Give the loader more workers and a larger prefetch_factor, and look for a slow disk or "
         "for samples that cost much more than others."
     ),
-    Cause.PYTHON: tr(
+    LateCause.PYTHON: tr(
         "All ranks wait while one runs that line. Take its work out of the step, run it less "
         "often, or move it to another thread."
     ),
-    Cause.HOST: tr(
+    LateCause.HOST: tr(
         "Look for logging or saving that not all ranks do, a slow disk, and CPU cores shared with "
         "others."
     ),
@@ -100,10 +100,10 @@ def _slow(
     excess = job.excess([rank], peers)
     excess = excess[excess.cause.isin(_COMPUTING) == computes]
     by_cause = excess.groupby("cause").excess_ns.sum()
-    cause = Cause.KERNELS if computes else Cause.HOST
+    cause = LateCause.KERNELS if computes else LateCause.HOST
     if len(by_cause) and 2 * by_cause.max() > saving_ns:
         cause = by_cause.idxmax()
-    if cause == Cause.EXPERTS and job.experts_are_uneven:
+    if cause == LateCause.EXPERTS and job.experts_are_uneven:
         return
     job.blamed.add(rank)
     usual, named = job.typical(times), largest(excess)
@@ -156,7 +156,7 @@ def late_arrival(job: Job) -> Iterator[Finding]:
     calls, stage = job.calls, job.ranks.stage
     # Stages do different work, so only collectives within one stage tell of an accident.
     is_within = calls["rank"].map(stage).groupby(calls.collective).transform("nunique") == 1
-    causes = [c for c in _FIXES if c != Cause.EXPERTS or not job.experts_are_uneven]
+    causes = [c for c in _FIXES if c != LateCause.EXPERTS or not job.experts_are_uneven]
     calls = calls[is_within & calls.late_cause.isin(causes) & ~calls.last_rank.isin(job.blamed)]
     calls = calls.assign(lost_ns=_lost_ns(calls))
     for cause, rows in calls.groupby("late_cause"):
@@ -197,7 +197,9 @@ def _late(job: Job, cause: str, rows: pd.DataFrame, saving_ns: float) -> Finding
     uneven = tr(
         "Give all ranks the same amount of work in each step: pack or sort the sequences by length."
     )
-    fix = prose(uneven if cause == Cause.KERNELS else _FIXES[cause], _SEE_RANK.format(rank=late[0]))
+    fix = prose(
+        uneven if cause == LateCause.KERNELS else _FIXES[cause], _SEE_RANK.format(rank=late[0])
+    )
     evidence = prose(evidence, when, job.caveat)
     return Finding(
         title, saving_ns, evidence, fix, [worst["name"]], list(by_line.index), ranks=late

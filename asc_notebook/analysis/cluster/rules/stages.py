@@ -16,7 +16,7 @@ from asc_notebook.analysis.cluster.rules.job import (
 from asc_notebook.analysis.rules.fixes.parallel import bubble_fix
 from asc_notebook.common.messages import prose, tr, tr_count
 from asc_notebook.common.units import counted, format_ns, format_share
-from asc_notebook.tables.cluster import Cause, rank_ranges
+from asc_notebook.tables.cluster import LateCause, rank_ranges
 from asc_notebook.tables.findings import Finding
 
 
@@ -60,7 +60,7 @@ def stage_imbalance(job: Job) -> Iterator[Finding]:
     parts, usual = _parts(job, heavy_ranks), _parts(job, light_ranks)
     move = _move_layers(job, heavy, light, saving_ns, parts)
     excess = job.excess(heavy_ranks, light_ranks)
-    named = largest(excess[excess.cause.isin([Cause.KERNELS, Cause.EXPERTS])])
+    named = largest(excess[excess.cause.isin([LateCause.KERNELS, LateCause.EXPERTS])])
     ends_ns = parts.head_ns + parts.loss_ns - usual.head_ns - usual.loss_ns
     if parts.loss_ns > 0 and 2 * ends_ns > gap_ns:
         title = tr("The output head and the loss overload pipeline stage {heavy}")
