@@ -35,8 +35,9 @@ class JobKnowledge(msgspec.Struct, frozen=True):
     waits: list[Wait] = []
     # How long per step the others wait for this rank.
     awaited_ns: int = 0
-    # The framework that other ranks' captures show.
+    # The framework that other ranks' captures show, and whether they train.
     trainer: str | None = None
+    trains: bool | None = None
 
 
 def knowledge_in(info: dict[str, Any]) -> JobKnowledge | None:

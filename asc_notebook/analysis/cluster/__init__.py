@@ -33,8 +33,8 @@ def combine(ranks: dict[int, RankData], doubts: Iterable[Doubt]) -> ClusterData:
         doubts.append(("warning", None, message.format(ranks=rank_ranges(doubted)), None))
     if absent:
         message = tr(
-            "Missing: {ranks} of at least {total}. A slow rank may be among them; copy every "
-            "rank's capture into one folder."
+            "Missing: {ranks} of at least {total}. A slow rank may be among them. If they were "
+            "recorded, copy their captures into the same folder."
         )
         message = message.format(ranks=rank_ranges(absent), total=layout.world_size)
         doubts.append(("warning", None, message, absent[0] if len(absent) == 1 else None))

@@ -61,6 +61,7 @@ def _knowledge(job: ClusterData, rank: int) -> JobKnowledge:
         waits=waits if sum(wait.step_ns for wait in waits) >= least_ns else [],
         awaited_ns=round(awaited_ns) if awaited_ns >= least_ns else 0,
         trainer=job.setup.get("trainer"),
+        trains=job.setup.get("trains"),
     )
 
 

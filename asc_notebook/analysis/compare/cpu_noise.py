@@ -19,6 +19,8 @@ _FEWEST_CONTROLS = 3
 _HEAVY_FACTOR = 2
 # Memory peaks count as equal within this share.
 _SAME_PEAK = 0.1
+# Other work on a machine seldom makes even the quickest step this many times as long.
+_BEYOND_LOAD = 5
 
 
 class Undisturbed(NamedTuple):
@@ -38,7 +40,7 @@ def undisturbed_change(baseline: Digest, current: Digest) -> Undisturbed | None:
     step_us, later_us = (sum(cost.host_us for cost in side.values()) for side in (earlier, later))
     if not (step_us and later_us):
         return None
-    change = later_us / step_us - 1
+    change = _with_waits(later_us / step_us - 1, baseline, current)
     same_work = [
         (cost.calls, cost.host_us, later[cost.name].host_us)
         for cost in earlier.values()
@@ -52,6 +54,13 @@ def undisturbed_change(baseline: Digest, current: Digest) -> Undisturbed | None:
     bound_us = before_us * of_controls * _HEAVY_FACTOR
     explained_us = (after_us - before_us).clip(np.minimum(bound_us, 0), np.maximum(bound_us, 0))
     return Undisturbed(change, float(explained_us.sum()) / step_us, of_controls)
+
+
+def _with_waits(change: float, baseline: Digest, current: Digest) -> float:
+    """One rank's quickest calls miss what ranks do in turn, which the job's quickest step shows."""
+    ratio = min(current.step_us) / max(min(baseline.step_us), 1)
+    is_plain = baseline.ranks and not 1 / _BEYOND_LOAD < ratio < _BEYOND_LOAD
+    return ratio - 1 if is_plain and abs(ratio - 1) > abs(change) else change
 
 
 def _memory_differs(baseline: Digest, current: Digest) -> bool:

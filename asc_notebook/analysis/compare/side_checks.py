@@ -20,7 +20,7 @@ from asc_notebook.tables.structure import StepsFrom
 
 # A device that takes this many times as long as the host's step sets the pace.
 _LAGGING = 1.25
-# A first step this many times the others' median was still warming up.
+# A first step this many times as long as most others was still warming up.
 _COLD = 2
 _SWITCHES = {True: tr("on"), False: tr("off")}
 # Problems use these in place of the runs' names, which a redacted export must not hold.
@@ -82,7 +82,8 @@ def check_side(name: str, side: Digest, parts: list[Digest], problems: Problems)
 
 def _check_times(name: str, side: Digest, problems: Problems) -> None:
     device, times = DEVICE_NOUNS[side.info.backend], side.step_us
-    if len(times) > 2 and times[0] > _COLD * (usual_us := float(np.median(times[1:]))):
+    if len(times) > 2 and times[0] > _COLD * np.quantile(times[1:], 0.75):
+        usual_us = float(np.median(times[1:]))
         message = tr(
             "{side} began with a step of {first}, against {usual} for the others. Leave it out "
             "with --warmup or --skip, or with select(step=...)."

@@ -23,6 +23,7 @@ from asc_notebook.common.messages import prose, tr
 from asc_notebook.hardware.known_errors import add_hint
 from asc_notebook.record.ascend.backend import AscendBackend
 from asc_notebook.record.ascend.outcome import measured_device, parse_recording
+from asc_notebook.record.launch.early_end import Terminated
 from asc_notebook.record.launch.membership import membership
 from asc_notebook.record.options import RecordOptions
 from asc_notebook.record.recorder import Recorder
@@ -123,6 +124,8 @@ class CodeRecording:
                     recorder.notes.info[key] = known | value if isinstance(known, dict) else value
             if error is not None:
                 message = tr("The code ended early with {type}; the profile is partial.")
+                if isinstance(error, Terminated):
+                    message = tr("The code was stopped from outside; the profile is partial.")
                 recorder.problems.warning(message.format(type=type(error).__name__))
             capture = recorder.write_files(isinstance(error, KeyboardInterrupt))
             late = Problems()

@@ -134,7 +134,8 @@ class LaunchedScript:
                 return
             raise
         if failure:
-            message = tr("The job failed here first: {cause}").format(cause=failure.cause)
+            message = tr("Rank {rank} was the first to fail: {cause}")
+            message = message.format(rank=failure.rank, cause=failure.cause)
             row = {"severity": "error", "file": None, "message": message}
             first = PROBLEMS.conform(pd.DataFrame([row | {"rank": failure.rank}]))
             problems = PROBLEMS.conform(pd.concat([first, cluster.problems], ignore_index=True))

@@ -14,6 +14,7 @@ from asc_notebook.tables.findings import MINOR_SHARE
 from asc_notebook.views.core.overview import Notice
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
 from asc_notebook.views.core.wording import cells_of, text
+from asc_notebook.views.profile.advice_text import OWN_ADVICE
 
 # The columns of `rank_means` that split a step, with their titles.
 PARTS = {
@@ -42,7 +43,7 @@ def verdict(data: ClusterData, advice: pd.DataFrame) -> str:
         return tr("No verdict: the times of {ranks} are in doubt.").format(ranks=doubted)
     if "slow-rank" in advice.attrs["unchecked"]:
         return tr("There are no two ranks to compare.")
-    return tr("No loaded rank holds the others up.")
+    return prose(tr("No loaded rank holds the others up."), OWN_ADVICE)
 
 
 def notices(data: ClusterData) -> list[Notice]:

@@ -14,6 +14,7 @@ from asc_notebook.views.core.overview import ShownFinding
 from asc_notebook.views.core.plain_text import without_controls
 from asc_notebook.views.core.text_table import TextTable
 
+OWN_ADVICE = tr("Each rank has advice of its own, in cluster[rank].advice().")
 _WIDTH = 100
 _STEPS = {
     TRAIN: tr("training step"),
@@ -50,6 +51,8 @@ def verdict(advice: pd.DataFrame) -> str:
         return ""
     if advice.attrs.get("unchecked", {}).keys() >= RULES.keys():
         return tr("There is no advice, since no rule could be checked.")
+    if "ranks" in advice:
+        return prose(tr("Comparing the ranks finds nothing that holds the job up."), OWN_ADVICE)
     sentence = tr(
         "No rule that could be checked finds a saving of {share:.0%} of the step or more."
     )

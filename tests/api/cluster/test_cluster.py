@@ -125,7 +125,8 @@ def test_ranks_that_both_wait_point_to_the_missing_ones(captures, name):
     assert len(cluster.links) == 14
     assert cluster.links.gb_per_s.between(14, 17).all()
     advice = cluster.advice()
-    assert advice.rule.tolist() == ["exposed-communication"]
+    assert advice.rule[0] == "exposed-communication"
+    assert "slow-rank" not in savings(advice)
     assert advice.ranks[0] == [2, 3, 4, 5, 6, 7]
 
 

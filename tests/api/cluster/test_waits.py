@@ -62,7 +62,7 @@ def test_a_slow_rank_is_named_with_what_it_does(tmp_path, kind, cause, line, wor
     assert set(calls.last_rank) == {2}
     assert set(calls.late_cause) == {cause}
     assert set(calls.late_line.fillna("")) == {line or ""}
-    assert savings(cluster.advice()) == {"slow-rank": 500}
+    assert savings(cluster.advice()) == {"slow-rank": 500, "shared-pause": 800}
     finding = only(cluster.advice(), "slow-rank")
     assert (finding.ranks, finding.lines) == ([2], [line] if line else [])
     assert words in finding.evidence
@@ -75,15 +75,22 @@ def test_a_slow_rank_is_named_with_what_it_does(tmp_path, kind, cause, line, wor
 )
 def test_ranks_that_take_turns_are_found_though_none_is_slow(tmp_path, kind, activity):
     advice = loaded(job(tmp_path, lambda rank, step: [(kind, 400)] * (rank == step))).advice()
-    # If all four paused in the same step, three steps of four would be 400 µs shorter.
-    assert savings(advice) == {"late-arrival": 300}
+    assert savings(advice) == {"late-arrival": 400}
     assert advice.title[0] == f"Ranks take turns to come late because of {activity}"
     assert sorted(advice.ranks[0]) == [0, 1, 2, 3]
 
 
+def test_a_pause_in_some_steps_is_told_at_its_own_length(tmp_path):
+    advice = loaded(job(tmp_path, lambda *at: [("save", 2000)] * (at == (0, 2)))).advice()
+    assert savings(advice) == {"late-arrival": 2000 / STEPS}
+    assert advice.title[0].startswith("At times, rank 0 comes late")
+    assert "rank 0 is 2.00 ms late. That is in step 2." in advice.evidence[0]
+    assert advice.lines[0] == ["train.py:8"]
+
+
 def test_ranks_that_pause_together_wait_for_nobody(tmp_path):
     cluster = loaded(job(tmp_path, lambda _, step: [("gc", 400)] * (step == 1)))
-    assert savings(cluster.advice()) == {}
+    assert savings(cluster.advice()) == {"shared-pause": 400 / STEPS}
     assert cluster.collectives.late_cause.isna().all()
 
 

@@ -31,8 +31,9 @@ class Job:
         self.ranks["stage"] = means.stage.fillna(UNKNOWN_STAGE)
         self.step_ns = float(self.ranks[["step", "device_span"]].mean().max())
         self.calls = compared_calls(data)
-        # The ranks that a finding has blamed for the others' waits.
+        # The ranks and the causes that a finding has blamed for the others' waits.
         self.blamed: set[int] = set()
+        self.late_causes: set[str] = set()
         self.experts_are_uneven = False
         left_out = [
             (tr("Not loaded, and so not compared: {ranks}."), data.missing),

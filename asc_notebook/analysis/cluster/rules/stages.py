@@ -128,7 +128,7 @@ def pipeline_bubble(job: Job) -> Iterator[Finding]:
             raise job.unchecked(tr("No rank's waits for other stages are known."))
         return
     depth, stage = pipeline_depth(job.data), job.ranks.stage
-    bubbles = figures.bubble_ns.groupby(stage).min()
+    bubbles = figures.bubble_ns.groupby(stage).mean()
     if len(bubbles) < depth:
         reason = tr("The stage that waits least may be missing: record a rank of each stage.")
         raise job.unchecked(reason)

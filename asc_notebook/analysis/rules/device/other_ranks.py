@@ -58,7 +58,8 @@ def late_stage(job: JobKnowledge | None, way: str, waiting_ns: float) -> str:
     if job.heaviest_stage is None:
         return said or tr("The cluster's pipeline() shows the stages side by side.")
     if job.heaviest_stage == job.stage:
-        return prose(said, tr("This stage computes longest, so it sets the pace of the others."))
+        pace = tr("Yet its own stage, {stage}, computes longest, and so sets the job's pace.")
+        return prose(said, pace.format(stage=job.stage), tr("Start with the cluster's advice()."))
     sentence = tr("Stage {stage} computes longest; see the cluster's advice().")
     return prose(said, sentence.format(stage=job.heaviest_stage))
 

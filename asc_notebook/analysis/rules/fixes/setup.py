@@ -19,6 +19,7 @@ from asc_notebook.analysis.structure.categories import Role, meaning_of
 from asc_notebook.analysis.structure.process_groups import sizes_of, splits_sequences
 from asc_notebook.hardware import chips
 from asc_notebook.tables.capture import GRAPH_LAUNCH
+from asc_notebook.tables.knowledge import knowledge_in
 from asc_notebook.tables.schema import Category
 from asc_notebook.tables.structure import SERVING, TRAIN
 
@@ -189,7 +190,8 @@ def _trains(work: Workload) -> bool | None:
     has_range = work.named(r"autograd::engine|Optimizer\.step").any()
     if has_phase or has_range or _mentions(work.data.kernels["name"], _BACKWARD_KERNEL):
         return True
-    return False if work.named("aten::").any() else None
+    job = knowledge_in(work.data.info)
+    return False if work.named("aten::").any() else job.trains if job else None
 
 
 def _is_parallel(info: dict[str, Any], way: str) -> bool | None:

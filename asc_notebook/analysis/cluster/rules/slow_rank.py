@@ -1,9 +1,11 @@
-"""Ranks that keep their peers waiting: always the same one, or each in turn."""
+"""A rank that keeps its peers waiting in step after step."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pandas as pd
 
+from asc_notebook.analysis.cluster import compared_steps
 from asc_notebook.analysis.cluster.rules.job import (
     SPREAD,
     UNKNOWN_STAGE,
@@ -12,11 +14,16 @@ from asc_notebook.analysis.cluster.rules.job import (
     distinct,
     largest,
 )
-from asc_notebook.analysis.cluster.waits import activity_words
-from asc_notebook.analysis.rules.evidence import short
+from asc_notebook.analysis.cluster.rules.lateness import (
+    FIXES,
+    SEE_RANK,
+    chance_note,
+    explained_waits,
+    lost_ns,
+)
 from asc_notebook.common.messages import prose, tr, tr_count
 from asc_notebook.common.units import format_ns
-from asc_notebook.tables.cluster import LateCause, rank_ranges
+from asc_notebook.tables.cluster import LateCause
 from asc_notebook.tables.findings import Finding
 
 _COMPUTING = (LateCause.KERNELS, LateCause.EXPERTS)
@@ -35,34 +42,6 @@ _SLOW_ON_CPU = (
     *_SLOW_HOST[:2],
     tr("Rank {rank} runs no operator for {time} per step, against {usual}."),
 )
-_SEE_RANK = tr("See cluster[{rank}].advice().")
-_BALANCE = tr(
-    "If all kernels are slower, check the clock, temperature and other processes; if a few are, "
-    "balance the data, such as sequence lengths or tokens per expert."
-)
-_FIXES = {
-    LateCause.KERNELS: _BALANCE,
-    LateCause.EXPERTS: _BALANCE,
-    LateCause.COLLECTION: tr(
-        "Call gc.disable(), and gc.collect() at the same step on all ranks, so that they pause "
-        "together."
-    ),
-    LateCause.COMPILATION: tr(
-        "Warm up every shape on all ranks before measuring, or pad the inputs to a few sizes."
-    ),
-    LateCause.LOADER: tr(
-        "Give the loader more workers and a larger prefetch_factor, and look for a slow disk or "
-        "for samples that cost much more than others."
-    ),
-    LateCause.PYTHON: tr(
-        "All ranks wait while one runs that line. Take its work out of the step, run it less "
-        "often, or move it to another thread."
-    ),
-    LateCause.HOST: tr(
-        "Look for logging or saving that not all ranks do, a slow disk, and CPU cores shared with "
-        "others."
-    ),
-}
 
 
 def slow_rank(job: Job) -> Iterator[Finding]:
@@ -84,12 +63,33 @@ def slow_rank(job: Job) -> Iterator[Finding]:
     if not is_slow.any():
         job.need_sound_times(tr("A slow rank may be among them."))
     on_host = _SLOW_ON_CPU if job.data.backend == "cpu" else _SLOW_HOST
+    by_step, explained = _excess_by_step(job), explained_waits(job)
     for rank in ranks.index[is_slow]:
         saving_ns = max(extra_compute[rank], extra_own[rank])
+        is_behind, how_often = by_step[rank] > saving_ns / 2, ""
+        if 0 < 2 * is_behind.sum() <= len(is_behind):
+            waits = explained[explained.last_rank.isin([rank])]
+            if waits.groupby("rank").lost_ns.sum().max() > max(saving_ns / 2, SPREAD * job.step_ns):
+                # A mean would hide how long the pauses are, which `late-arrival` tells.
+                continue
+            how_often = tr("It is behind in only {count:,} of {total:,} steps.").format(
+                count=is_behind.sum(), total=len(is_behind)
+            )
+        texts, times = on_host, own - ranks.compute
         if computes_longer[rank] and 2 * extra_compute[rank] >= extra_own[rank]:
-            yield from _slow(job, rank, saving_ns, _SLOW_DEVICE, ranks.compute)
-        else:
-            yield from _slow(job, rank, saving_ns, on_host, own - ranks.compute)
+            texts, times = _SLOW_DEVICE, ranks.compute
+        doubts = prose(how_often, chance_note(job, saving_ns), job.caveat)
+        for finding in _slow(job, rank, saving_ns, texts, times):
+            yield replace(finding, evidence=prose(finding.evidence, doubts))
+
+
+def _excess_by_step(job: Job) -> pd.Series:
+    """For each rank and step, by how much its own time exceeds that of its stage's typical rank."""
+    steps = compared_steps(job.data.steps).set_index(["rank", "step"])
+    times = steps.filter(like="_ns").astype("float64")
+    own = times[["duration_ns", "device_span_ns"]].max(axis=1) - times.exposed_communication_ns
+    peers = own.groupby([steps.stage.fillna(UNKNOWN_STAGE), steps.index.get_level_values("step")])
+    return own - peers.transform("quantile", 0.5, interpolation="lower")
 
 
 def _slow(
@@ -110,7 +110,7 @@ def _slow(
     facts = {"rank": rank, "peers": _outdone(times - usual, rank, peers)}
     facts |= {"time": format_ns(times[rank]), "usual": format_ns(usual[rank])}
     title, unsure_title, evidence = (text.format(**facts) for text in texts)
-    fix = prose(_FIXES[cause], _SEE_RANK.format(rank=rank))
+    fix = prose(FIXES[cause], SEE_RANK.format(rank=rank))
     if stage[rank] == UNKNOWN_STAGE:
         doubt = tr("The parallel layout is unknown, so its peers may do other work.")
         first = tr(
@@ -119,7 +119,7 @@ def _slow(
         )
         title, evidence, fix = unsure_title, prose(evidence, doubt), prose(first, fix)
     difference = difference_text(named, times[rank] - usual[rank])
-    evidence = prose(evidence, difference, _lateness(job, rank), job.caveat)
+    evidence = prose(evidence, difference, _lateness(job, rank))
     names, lines = distinct(named["name"]), distinct(named.line)
     yield Finding(title, saving_ns, evidence, fix, names, lines, ranks=[int(rank)])
 
@@ -137,70 +137,10 @@ def _lateness(job: Job, rank: int) -> str:
     held_up = job.calls[job.calls.last_rank.isin([rank]) & (job.calls.lead_ns > 0).fillna(False)]
     if held_up.empty:
         return ""
-    waited = _lost_ns(held_up).groupby(held_up["rank"]).sum().max()
+    waited = lost_ns(held_up).groupby(held_up["rank"]).sum().max()
     count, total = held_up.collective.nunique(), (job.calls["rank"] == rank).sum()
     sentence = tr(
         "It arrives last at {count:,} of its {total:,} collectives, where others wait up to {time} "
         "per step for it."
     )
     return sentence.format(count=count, total=total, time=format_ns(waited))
-
-
-def _lost_ns(calls: pd.DataFrame) -> pd.Series:
-    """Each wait's cost per step. What compute hides is free, and waits at one time count once."""
-    return calls[["lead_ns", "exposed_ns"]].astype("float64").min(axis=1) / calls.steps
-
-
-def late_arrival(job: Job) -> Iterator[Finding]:
-    """A rank that is late now and then holds up its peers, though it is not slow on average."""
-    calls, stage = job.calls, job.ranks.stage
-    # Stages do different work, so only collectives within one stage tell of an accident.
-    is_within = calls["rank"].map(stage).groupby(calls.collective).transform("nunique") == 1
-    causes = [c for c in _FIXES if c != LateCause.EXPERTS or not job.experts_are_uneven]
-    calls = calls[is_within & calls.late_cause.isin(causes) & ~calls.last_rank.isin(job.blamed)]
-    calls = calls.assign(lost_ns=_lost_ns(calls))
-    for cause, rows in calls.groupby("late_cause"):
-        # The typical rank's loss is what the job gains if no rank is late.
-        waits = rows.groupby("rank").lost_ns.sum().reindex(stage.index, fill_value=0)
-        saving_ns = waits.groupby(stage).quantile(0.5, interpolation="higher").max()
-        if saving_ns > SPREAD * job.step_ns:
-            yield _late(job, cause, rows, saving_ns)
-
-
-def _late(job: Job, cause: str, rows: pd.DataFrame, saving_ns: float) -> Finding:
-    delays = rows.sort_values("lost_ns", ascending=False).drop_duplicates("collective")
-    by_rank, by_line = (
-        delays.groupby(key).lost_ns.sum().sort_values(ascending=False, kind="stable")
-        for key in ("last_rank", "late_line")
-    )
-    late, worst = [int(rank) for rank in by_rank.index], delays.iloc[0]
-    is_one_line = len(by_line) and 2 * by_line.iloc[0] > delays.lost_ns.sum()
-    title = tr_count(
-        "At times, rank {rank} comes late because of {activity}",
-        "Ranks take turns to come late because of {activity}",
-        len(late),
-    ).format(
-        rank=late[0], activity=activity_words(cause, by_line.index[0] if is_one_line else None)
-    )
-    evidence = tr(
-        "It delays {count:,} of {total:,} collectives, on {ranks}. The worst is {name}, for which "
-        "rank {rank} is {time} late."
-    ).format(
-        count=len(delays),
-        total=job.calls.collective.nunique(),
-        ranks=rank_ranges(late),
-        name=short(worst["name"]),
-        rank=worst.last_rank,
-        time=format_ns(worst.lead_ns),
-    )
-    when = None if pd.isna(worst.step) else tr("That is in step {step}.").format(step=worst.step)
-    uneven = tr(
-        "Give all ranks the same amount of work in each step: pack or sort the sequences by length."
-    )
-    fix = prose(
-        uneven if cause == LateCause.KERNELS else _FIXES[cause], _SEE_RANK.format(rank=late[0])
-    )
-    evidence = prose(evidence, when, job.caveat)
-    return Finding(
-        title, saving_ns, evidence, fix, [worst["name"]], list(by_line.index), ranks=late
-    )

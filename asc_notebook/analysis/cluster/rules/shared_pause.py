@@ -1,0 +1,40 @@
+"""Time that every rank loses on its host, so that none waits for another."""
+
+from collections.abc import Iterator
+
+from asc_notebook.analysis.cluster.rules.job import SPREAD, Job
+from asc_notebook.analysis.cluster.waits import activity_words
+from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.units import format_ns
+from asc_notebook.tables.cluster import LateCause
+from asc_notebook.tables.findings import Finding
+
+# The share of a step from which each cause is reported. Every step needs some work on the host.
+_LEAST_SHARES = {
+    LateCause.LOADER: SPREAD,
+    LateCause.COLLECTION: SPREAD,
+    LateCause.COMPILATION: SPREAD,
+    LateCause.PYTHON: 0.25,
+    LateCause.HOST: 0.25,
+}
+
+
+def shared_pause(job: Job) -> Iterator[Finding]:
+    rows, ranks = job.data.activities, job.data.activities["rank"].unique()
+    for cause, share in _LEAST_SHARES.items():
+        own = rows[rows.cause == cause]
+        by_rank = own.groupby("rank").step_ns.sum().reindex(ranks, fill_value=0)
+        if cause in job.late_causes or not by_rank.min() > share * job.step_ns:
+            continue
+        rank, least_ns = int(by_rank.idxmin()), by_rank.min()
+        by_line = own[own["rank"] == rank].groupby("line").step_ns.sum()
+        lines = list(by_line.index[2 * by_line > least_ns])
+        activity = activity_words(cause, *lines)
+        title = tr("Every rank loses time to {activity}").format(activity=activity)
+        evidence = tr(
+            "Even rank {rank}, which loses least, is idle meanwhile for {time} per step."
+        ).format(rank=rank, time=format_ns(least_ns))
+        unseen = tr("Ranks without kernels are not counted.") if len(ranks) < len(job.ranks) else ""
+        fix = tr("See cluster[{rank}].advice() for what to change.").format(rank=rank)
+        evidence = prose(evidence, unseen, job.caveat)
+        yield Finding(title, least_ns, evidence, fix, lines=lines, ranks=sorted(map(int, ranks)))
