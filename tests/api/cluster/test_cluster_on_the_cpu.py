@@ -28,7 +28,6 @@ dist.destroy_process_group()
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface"),
     pytest.mark.slow,
-    pytest.mark.xdist_group("gloo job"),
 ]
 
 
