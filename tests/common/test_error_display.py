@@ -12,7 +12,12 @@ from tests.support.synthetic.paper_job import paper_job
 from tests.support.synthetic.writers.ascend import torch_npu_text
 
 # These are caught inside the package, or tell of a bug.
-INTERNAL = ("cli.commands.cluster", "probe.memory.holders.autograd", "tables.digest")
+INTERNAL = (
+    "cli.commands.cluster",
+    "probe.memory.holders.autograd",
+    "tables.digest",
+    "tables.job_digest",
+)
 REFUSED = {
     "an.load('job')": "CaptureError",
     "an.load(3)": "ArgumentError",

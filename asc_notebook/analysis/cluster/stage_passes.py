@@ -16,6 +16,7 @@ _NAMED_PASS = r"(?:PP:\d+|(?=Forward |Backward ))(?P<way>[FBIW])(?:[a-z]+ )?(?P<
 _LEAST_NAMED = 0.8
 # Work below this share of a typical pass is bookkeeping between passes.
 _LEAST_OF_PASS = 0.1
+_OF_MODEL = ("matmul", "convolution", "attention", "moe", "embedding", "loss")
 
 
 def passes(work: Workload) -> pd.DataFrame:
@@ -95,7 +96,11 @@ def _in_passes(tasks: pd.DataFrame, opens: Mask) -> pd.DataFrame:
     # Each run is weighted by its time, so that many small ones do not set the scale.
     typical_ns = (run_ns.astype("float64") * tasks.duration_ns).groupby(tasks.phase).sum()
     typical_ns /= tasks.duration_ns.groupby(tasks.phase).sum()
-    tasks = tasks[run_ns >= _LEAST_OF_PASS * tasks.phase.map(typical_ns).astype("float64")]
+    is_long = run_ns >= _LEAST_OF_PASS * tasks.phase.map(typical_ns).astype("float64")
+    # Bookkeeping is long too if it loses its core, but it runs no part of the model.
+    of_model = tasks.layer.notna() | tasks.category.isin(_OF_MODEL)
+    runs_model = of_model.groupby(runs(tasks)).transform("any")
+    tasks = tasks[is_long & (runs_model | ~of_model.groupby(tasks.phase).transform("any"))]
     return tasks.assign(which=runs(tasks))
 
 

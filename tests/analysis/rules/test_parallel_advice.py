@@ -80,7 +80,7 @@ def test_a_rank_on_cuda_learns_its_waiting_and_keeps_that_when_saved(tmp_path):
         assert (call.waiting_ns, call.transfer_ns) == (600_000, 100_000)
         assert "600 µs per step for rank 1" in only(profile.advice(), RULE).fix
         assert "load_cluster" not in everything_said(profile)
-    assert "others wait for, up to 600 µs" in only(job[1].advice(), RULE).evidence
+    assert "wait for this one, up to 600 µs" in only(job[1].advice(), RULE).evidence
     assert "load_cluster" in everything_said(an.load(folder, rank=0))
 
 

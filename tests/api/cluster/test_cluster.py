@@ -11,7 +11,8 @@ import pytest
 
 import asc_notebook as an
 from asc_notebook.tables.cluster import PROBLEMS, ClusterData
-from asc_notebook.views.cluster.text import notices
+from asc_notebook.tables.findings import CLUSTER_FINDINGS
+from asc_notebook.views.cluster.text import notices, verdict
 from tests.support.captures import ALEXNET, OUTPUT, edit_rows
 from tests.support.jobs import copied_rank, stretch
 from tests.support.synthetic.timelines import Timeline, only, savings
@@ -441,3 +442,10 @@ def test_a_notice_says_which_loaded_ranks_it_concerns(problems, shown):
     table = PROBLEMS.conform(pd.DataFrame(rows, columns=PROBLEMS.column_names, dtype=object))
     data = ClusterData("npu", [], [0, 1], [2], False, {}, problems=table)
     assert [notice.text for notice in notices(data)] == [shown]
+
+
+def test_without_a_finding_a_rank_in_doubt_leaves_no_verdict():
+    data = ClusterData("npu", [], [0, 1], [], False, {}, doubted=[1])
+    assert (
+        verdict(data, CLUSTER_FINDINGS.empty()) == "No verdict: the times of rank 1 are in doubt."
+    )

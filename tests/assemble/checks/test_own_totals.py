@@ -162,7 +162,7 @@ def test_a_cut_list_of_blocks_is_reported_and_leaves_the_peak(copy_of):
     ("ranks", "stages", "sentence"),
     [
         ([2], [[3]], "Pipeline stage 1 has more work than the others. That leaves aside rank 2."),
-        ([2, 3], [], "No verdict: the times of ranks 2, 3 are in doubt."),
+        ([2, 3], [], "That leaves aside ranks 2, 3."),
     ],
 )
 def test_a_cut_rank_shifts_no_blame(copy_of, ranks, stages, sentence):
@@ -176,6 +176,8 @@ def test_a_cut_rank_shifts_no_blame(copy_of, ranks, stages, sentence):
         rows = table.read_text().replace("\n13,4,", "\n13,5,")
         (folder / "rank_3_ascend_pt" / OUTPUT / table.name).write_text(rows)
     cluster = an.load_cluster(folder)
-    assert cluster.advice().ranks.tolist() == stages
+    advice = cluster.advice()
+    assert advice.ranks[advice.rule.isin(["slow-rank", "stage-imbalance"])].tolist() == stages
+    assert not set(ranks) & set(advice.ranks.explode())
     assert cluster.summary().step_us.isna().tolist() == [rank in ranks for rank in range(4)]
     assert sentence in shown(cluster)

@@ -34,7 +34,9 @@ def test_missing_memory_files_are_named(offline_page, tmp_path):
 def test_our_error_is_a_message_and_stops_run_all(lab, tmp_path):
     for rank in (0, 1):
         torch_npu_text(tmp_path, paper_job(rank))
-    cells = f"import asc_notebook as an\nan.load({str(tmp_path)!r})", "print('went on')"
+    # The kernel drops only the cells that have reached it when the error comes.
+    first = f"import time, asc_notebook as an; time.sleep(2)\nan.load({str(tmp_path)!r})"
+    cells = first, "print('went on')"
     lab.new_notebook("refused.ipynb", *cells)
     lab.page.evaluate("window.jupyterapp.commands.execute('notebook:run-all-cells').catch(() => 0)")
     failed, following = lab.page.locator(".jp-OutputArea").all()

@@ -78,5 +78,5 @@ def awaited_words(job: JobKnowledge | None) -> str | None:
     """Say so, if the others wait longer for this rank than it does for them."""
     if job is None or job.awaited_ns <= sum(wait.step_ns for wait in job.waits):
         return None
-    sentence = tr("This is a rank that others wait for, up to {time} per step.")
+    sentence = tr("Other ranks wait for this one, up to {time} per step.")
     return sentence.format(time=format_ns(job.awaited_ns))
