@@ -49,7 +49,7 @@ def test_no_rank_of_qwen3_gets_tips_for_ddp_or_is_sent_to_the_cluster(qwen3):
     for said in map(everything_said, qwen3):
         assert not [word for word in ("DDP", "FSDP", "SyncBatch", "load_cluster") if word in said]
     assert "for rank 2, of stage 1" in qwen3[0].advice().fix[0]
-    assert "others wait for" in everything_said(qwen3[2])
+    assert "wait for this one" in everything_said(qwen3[2])
 
 
 def test_a_rank_that_lost_its_metadata_gets_the_layout_from_the_others(copy_of):
