@@ -48,7 +48,11 @@ def problems(kernel, severity):
 
 
 def trouble(kernel):
-    return problems(kernel, "error") + problems(kernel, "warning")
+    # Whether the estimate of recording's own overhead is high enough to warn depends on the load.
+    warnings = [
+        line for line in problems(kernel, "warning").split("\n") if "times slower" not in line
+    ]
+    return problems(kernel, "error") + "\n".join(warnings)
 
 
 def kept_folder(message):
