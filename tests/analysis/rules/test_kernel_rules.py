@@ -191,3 +191,13 @@ def test_small_packets(timeline, megabytes, saving_us):
     for number in range(6):
         timeline.collective(f"hcom_allReduce__1_{number}_1", number * 100, 100, 10, megabytes)
     assert savings(timeline.advice()).get("small-packets") == saving_us
+
+
+def test_merging_small_packets_does_not_save_the_wait_for_a_late_rank(timeline):
+    timeline.kernel("Sort", 0, 100)
+    for number in range(1, 7):
+        duration_us = 1000 if number == 6 else 100
+        timeline.collective(f"hcom_allReduce__1_{number}_1", number * 100, duration_us, 10, 0.004)
+    finding = only(timeline.advice(), "small-packets")
+    assert finding.saving_us == 5 * 100 + 2 * 100
+    assert "leaves out 800 µs per step" in finding.evidence

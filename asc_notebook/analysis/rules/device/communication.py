@@ -276,5 +276,13 @@ def small_packets(case: Case) -> Iterator[Finding]:
     # A wrapper's buckets are to blame only if the small calls may be its own.
     is_of_others = small.parallelism.notna().all() and not small.parallelism.isin(["dp"]).any()
     fix = first if is_of_others and case.setup.trainer else case.fix("larger-buckets", first=first)
-    cost, saving_ns = _exposed(case, small), _exposed_ns(case, small)
-    yield blame(case, small, cost, title, evidence, fix, labels=_kinds(small), saving_ns=saving_ns)
+    # Merged calls would wait as long for a late rank, so only the time of a prompt call is saved.
+    kinds, exposed = _kinds(small), _exposed(case, small)
+    durations = small.duration_ns.astype("float64")
+    alike = durations.groupby([kinds, small.group], dropna=False, observed=True)
+    cost = exposed.clip(upper=_UNEVEN_FACTOR * alike.transform("min"))
+    saving_ns = min(_exposed_ns(case, small), round(cost.sum()))
+    if (cost < exposed).any():
+        waiting = tr("The saving leaves out {time} per step in which they wait for other ranks.")
+        evidence = prose(evidence, waiting.format(time=case.per_step((exposed - cost).sum())))
+    yield blame(case, small, cost, title, evidence, fix, labels=kinds, saving_ns=saving_ns)
