@@ -100,3 +100,14 @@ def test_the_stop_button_in_a_hot_loop_shows_the_users_line(kernel):
     assert "asc_notebook" not in reply.traceback
     assert kernel.value("hot.ops.line.tolist()") == [3]
     assert "tracer" not in kernel.value("' '.join(hot.problems.message)")
+
+
+def test_no_collection_is_put_down_to_the_line_of_the_magic(kernel):
+    kernel.ok("import gc\nusual = gc.get_threshold()\ngc.set_threshold(1, 10**6)")
+    try:
+        kernel.ok("%%npuprof p -q --gc --repeat 3\n[[] for _ in range(200)]\ny = x + 1")
+    finally:
+        kernel.ok("gc.set_threshold(*usual)")
+    lines = kernel.value("p.ops.query('name == \"Python GC\"').line.dropna().tolist()")
+    assert 2 in lines
+    assert 1 not in lines

@@ -59,7 +59,7 @@ class Tracer:
         self._active = self._was_displaced = False
         self._line_count = self._call_count = 0
         self._others: list[Tracer] = []
-        keep_uncompiled(Tracer._call_tracer, Tracer._enter, Tracer._beside, Journal.move)
+        keep_uncompiled(Tracer._call_tracer, Tracer._enter, Tracer._beside, Journal.move, _line_of)
 
     def for_this_thread(self) -> "Tracer":
         """Return a tracer for another thread. It ends with this one, and is in its notes."""
@@ -157,7 +157,7 @@ class Tracer:
             has_lines = False
         elif self._is_own[file] and not _is_compiled(code.co_names):
             key = journal.code_key(code)
-            journal.move(journal.place((outer, key, frame.f_lineno or 1)))
+            journal.move(journal.place((outer, key, _line_of(frame))))
             has_lines = True
         else:
             return None
@@ -208,6 +208,13 @@ class Tracer:
 
         both.theirs = theirs  # type: ignore[attr-defined]
         return both
+
+
+def _line_of(frame: FrameType) -> int:
+    """Python enters each statement of a cell at the cell's top, which is the magic's own line."""
+    if frame.f_lasti <= 0 and frame.f_code.co_name == "<module>":
+        return next((line for *_, line in frame.f_code.co_lines() if line), 1)
+    return frame.f_lineno or 1
 
 
 def _is_compiled(names: tuple[str, ...]) -> bool:
