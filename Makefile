@@ -35,7 +35,8 @@ pytest = OMP_NUM_THREADS=1 $(1) -m pytest --numprocesses $(WORKERS) --maxprocess
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo quick test test-extension test-npu test-npu-2.7 test-torch-2.5 test-oldest \
-	test-install test-vs-code bench lab notebooks manual lint lint-workflows extension environments
+	test-install test-vs-code bench lab notebooks manual catalog lint lint-workflows extension \
+	environments
 
 demo: $(READY)
 	$(BIN)/python notebooks/run.py notebooks/quickstart.ipynb
@@ -94,6 +95,9 @@ notebooks: $(READY)
 
 manual: $(READY)
 	$(BIN)/python -m tests.manual.examples
+
+catalog: $(READY)
+	$(BIN)/python -m tests.language.catalog
 
 lint: $(READY) $(NODE_READY)
 	$(BIN)/ruff check .

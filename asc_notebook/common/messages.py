@@ -8,18 +8,30 @@ import gettext
 import re
 from pathlib import Path
 
-_CATALOG = gettext.translation("asc_notebook", Path(__file__).with_name("locale"), fallback=True)
+from asc_notebook.common.language import LANGUAGE
+
+
+def chinese_catalog() -> gettext.NullTranslations:
+    return gettext.translation("asc_notebook", Path(__file__).with_name("locale"), ["zh_CN"])
+
+
+_CATALOG = chinese_catalog() if LANGUAGE == "zh" else gettext.NullTranslations()
 tr = _CATALOG.gettext
 # It chooses between two whole messages by a count: `tr_count(one, many, count).format(...)`.
 tr_count = _CATALOG.ngettext
+# It is for words that mean something else in another place: `tr_in("memory", "Free")`.
+tr_in = _CATALOG.pgettext
 
 # Python keeps a byte of a name that is not in the system's encoding as half a surrogate pair.
 _UNDECODED = re.compile("[\udc80-\udcff]")
+# These marks are as wide as a character, and so bring their own space.
+_WIDE_MARKS = tuple("。！？：；，）")
 
 
 def prose(*sentences: str | None) -> str:
     """Join whole sentences, and leave out those that are empty or None."""
-    return " ".join(filter(None, sentences))
+    *first, last = [*filter(None, sentences)] or [""]
+    return "".join(text if text.endswith(_WIDE_MARKS) else f"{text} " for text in first) + last
 
 
 def printable(text: object) -> str:

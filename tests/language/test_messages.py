@@ -6,7 +6,7 @@ import string
 from tests.support.sources import modules
 
 # Which arguments of each function are texts to translate.
-TEXTS = {"tr": slice(0, 1), "tr_count": slice(0, 2), "counted": slice(1, 3)}
+TEXTS = {"tr": slice(0, 1), "tr_count": slice(0, 2), "tr_in": slice(0, 2), "counted": slice(1, 3)}
 
 
 def is_message(node):

@@ -20,7 +20,7 @@ WRITERS = {
 
 
 def findings(*arguments):
-    command = [sys.executable, "-m", "tests.common.translated", *arguments]
+    command = [sys.executable, "-m", "tests.language.translated", *arguments]
     return json.loads(subprocess.check_output(command, cwd=ROOT))
 
 

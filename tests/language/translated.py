@@ -1,11 +1,12 @@
 """Prints what the package finds in some captures, apart from its words.
 
-`python -m tests.common.translated FOLDER [garbled]` first turns every message into nonsense.
+`python -m tests.language.translated FOLDER [garbled]` first turns every message into nonsense.
 """
 
 import codecs
 import gettext
 import json
+import os
 import re
 import sys
 from pathlib import Path
@@ -17,6 +18,9 @@ class Garbled(gettext.NullTranslations):
     def gettext(self, message):
         parts = re.split(r"(\{[^{}]*\})", message)
         return "".join(part if part[:1] == "{" else codecs.encode(part, "rot13") for part in parts)
+
+    def pgettext(self, context, message):
+        return self.gettext(message)
 
     def ngettext(self, one, many, count):
         return self.gettext(many)
@@ -55,6 +59,7 @@ def findings(folder):
 
 if __name__ == "__main__":
     if "garbled" in sys.argv[2:]:
+        os.environ["ASC_NOTEBOOK_LANG"] = "zh"
         usual = gettext.translation
         gettext.translation = lambda domain, *more, **options: (
             Garbled() if domain == "asc_notebook" else usual(domain, *more, **options)
