@@ -3,6 +3,7 @@
 `make catalog` brings the .po file up to date with the source, and compiles it for both sides.
 """
 
+import copy
 import io
 import json
 import sys
@@ -91,10 +92,19 @@ def entries(catalog):
     return [message for message in catalog if message.id]
 
 
+def _with_plurals(catalog):
+    """Python's gettext forgets each English plural, and `retold` has to recognise them."""
+    catalog = copy.deepcopy(catalog)
+    for message in entries(catalog):
+        if message.pluralizable:
+            catalog.add(message.id[1], translation(message), context="plural")
+    return catalog
+
+
 def generated_files(catalog):
     po, mo = io.BytesIO(), io.BytesIO()
     write_po(po, catalog, width=None)
-    write_mo(mo, catalog)
+    write_mo(mo, _with_plurals(catalog))
     words = {
         "\x04".join(filter(None, [message.context, english(message)[0]])): translation(message)
         for message in entries(catalog)

@@ -26,6 +26,7 @@ from asc_notebook.analysis.memory import rules as memory_rules
 from asc_notebook.analysis.profile import top
 from asc_notebook.analysis.replay import path_totals
 from asc_notebook.cli import config
+from asc_notebook.common import language
 from asc_notebook.export.formats import PROFILE_SUFFIXES
 from asc_notebook.magics.arguments import Parser
 from asc_notebook.record.ascend.parser_process import LIMIT_VARIABLE
@@ -226,5 +227,5 @@ def _other_names():
     schema = (ROOT / "labextension" / "schema" / "commands.json").read_text()
     for command in sorted(set(re.findall(r'"command": "(.*?)"', schema))):
         yield "JupyterLab commands", command
-    yield "Environment variables", LIMIT_VARIABLE
+    yield from (("Environment variables", name) for name in (LIMIT_VARIABLE, language.VARIABLE))
     yield "MIME type of outputs", MIME_TYPE

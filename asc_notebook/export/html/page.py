@@ -7,6 +7,7 @@ import msgspec
 from jinja2 import Environment
 from markupsafe import Markup
 
+from asc_notebook.common.language import LANGUAGE_TAG
 from asc_notebook.views.html.embedding import script_for
 
 
@@ -19,4 +20,5 @@ def write_page(payload: dict[str, Any], text: str, file: BinaryIO) -> None:
     template = (files("asc_notebook.export.html") / "page.html").read_text(encoding="utf-8")
     page = Environment(autoescape=True).from_string(template)
     title, script = payload["overview"]["heading"], Markup(script_for(payload))
-    file.write(page.render(title=title, text=text, payload=Markup(encoded), script=script).encode())
+    parts = {"title": title, "text": text, "payload": Markup(encoded), "script": script}
+    file.write(page.render(language=LANGUAGE_TAG, **parts).encode())

@@ -7,6 +7,7 @@ import msgspec
 
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.messages import tr
+from asc_notebook.common.retelling import with_doubts_retold
 from asc_notebook.hardware.chips import FAMILIES
 from asc_notebook.read.decode.json_document import read_object
 from asc_notebook.read.decode.json_values import as_object
@@ -44,7 +45,8 @@ def _with_notes(capture: Capture, files: list[Path], reading: Reading) -> Captur
         with reading.dispensable(dataflow):
             capture.tensor_calls = execution_trace.read_calls(dataflow, reading)
     try:
-        capture.notes = msgspec.convert(read_object(files[0], reading), RecordingNotes)
+        document = with_doubts_retold(read_object(files[0], reading))
+        capture.notes = msgspec.convert(document, RecordingNotes)
     except msgspec.ValidationError as error:
         message = tr("{file} is damaged ({error}).")
         raise CaptureError(message.format(file=files[0], error=error)) from None

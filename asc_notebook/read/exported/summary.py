@@ -7,6 +7,7 @@ import msgspec
 
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.messages import tr
+from asc_notebook.common.retelling import with_doubts_retold
 from asc_notebook.read.decode.blocks import text_blocks
 from asc_notebook.read.decode.json_document import read_object
 from asc_notebook.read.exported.cluster import cluster_side
@@ -47,7 +48,7 @@ def is_exported_json(path: Path) -> bool:
 
 def read_summary(file: Path) -> Digest | JobDigest | ClusterData | KernelData:
     """Return the figures of an exported profile, cluster or kernel. Raises CaptureError."""
-    document = read_object(file, Reading())
+    document = with_doubts_retold(read_object(file, Reading()))
     version = document.get("format_version")
     if (kind := document.get("format")) not in (SUMMARY_FORMAT, CLUSTER_FORMAT, KERNEL_FORMAT):
         message = tr(

@@ -10,6 +10,7 @@ from asc_notebook.algorithms import categoricals
 from asc_notebook.algorithms.intervals import bounds, timed
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.messages import tr
+from asc_notebook.common.retelling import with_doubts_retold
 from asc_notebook.read import trace_tables
 from asc_notebook.read.decode.trace.columns import Trace
 from asc_notebook.read.format_types import TraceFormat
@@ -85,6 +86,7 @@ def _notes(trace: Trace, reading: Reading) -> TraceNotes:
     try:
         notes = msgspec.convert(recorded, TraceNotes)
         check_info(notes.info, trace.file, reading.limits)
+        notes.info = with_doubts_retold(notes.info)
     except msgspec.ValidationError as error:
         raise _damaged(trace, error) from None
     return notes

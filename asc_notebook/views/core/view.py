@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import msgspec
 from PIL.Image import Image
 
+from asc_notebook.common.language import LANGUAGE
 from asc_notebook.common.messages import clipped, prose, tr_count
 from asc_notebook.views.core import columns
 from asc_notebook.views.core.overview import Notice, Overview, ShownFinding
@@ -15,7 +16,7 @@ from asc_notebook.views.core.plain_text import finding_text, overview_text, tabl
 from asc_notebook.views.core.text_table import TextTable, bounded_table, table_panel
 from asc_notebook.views.html.embedding import embedded_payload, with_card
 from asc_notebook.views.html.still import StillPlot, still_html
-from asc_notebook.views.png.drawing import png_base64
+from asc_notebook.views.png.drawing import font_note, png_base64
 
 # Bokeh is imported on use: it takes longer than all the rest of a result that has only tables.
 if TYPE_CHECKING:
@@ -92,7 +93,9 @@ class View:
         if self._table:
             return self._table
         picture = self._picture()
-        return StillPlot(self.title, png_base64(picture) if picture else "", self.note)
+        if not picture:
+            return StillPlot(self.title, "", self.note)
+        return StillPlot(self.title, png_base64(picture), prose(self.note, font_note()))
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
         return report_bundle(self.heading, parts=[self])
@@ -101,8 +104,8 @@ class View:
 def payload(overview: Overview, panels: list[Panel], tabbed: bool = False) -> dict[str, Any]:
     """What the extension draws. The overview's table is only for still copies and text."""
     top = {key: value for key, value in msgspec.structs.asdict(overview).items() if key != "table"}
-    content = {"version": PAYLOAD_VERSION, "overview": top, "tabbed": tabbed, "panels": panels}
-    return msgspec.to_builtins(content)
+    content = {"overview": top, "tabbed": tabbed, "panels": panels}
+    return msgspec.to_builtins({"version": PAYLOAD_VERSION, "language": LANGUAGE, **content})
 
 
 def bundle(describe: Callable[[float], dict[str, Any]], still: str, text: str) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import jinja2
 
+from asc_notebook.common.language import LANGUAGE_TAG
 from asc_notebook.common.messages import tr
 from asc_notebook.views.core.overview import Overview
 from asc_notebook.views.core.text_table import TextTable
@@ -26,7 +27,7 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    return environment.get_template("still.html", globals={"tr": tr})
+    return environment.get_template("still.html", globals={"tr": tr, "language": LANGUAGE_TAG})
 
 
 def still_html(content: Overview, parts: Sequence[TextTable | StillPlot]) -> str:

@@ -26,6 +26,7 @@ def test_the_wheel_is_the_package_and_the_built_extension(distributions, tracked
     with zipfile.ZipFile(distributions[1]) as wheel:
         assert set(wheel.namelist()) == {
             *(name.replace(PREBUILT, extension) for name in shipped),
+            f"{NAME}.data/data/etc/jupyter/jupyter_server_config.d/asc-notebook.json",
             *(f"{NAME}.dist-info/{name}" for name in metadata),
         }
 

@@ -91,12 +91,33 @@ def test_a_view_on_its_own_says_what_it_measured(written, tmp_path, name):
     assert "Click" not in " ".join(texts(written))
 
 
-def test_a_machine_without_fonts_gets_pictures_too(written, monkeypatch):
+@pytest.fixture
+def without_fonts(monkeypatch):
     monkeypatch.setattr(drawing, "_font_file", lambda is_bold: None)
-    monkeypatch.setattr(drawing, "_font", drawing._font.__wrapped__)
-    monkeypatch.setattr(drawing, "text_width", drawing.text_width.__wrapped__)
-    View("", "", lambda: figures.new_figure(title="2× in 5 µs"))._picture()
-    assert texts(written)[-1] == "2x in 5 us"
+    for name in ("_font", "_has_glyph", "text_width"):
+        monkeypatch.setattr(drawing, name, getattr(drawing, name).__wrapped__)
+
+
+@pytest.mark.parametrize(
+    ("title", "drawn"),
+    [
+        ("2× in 5 µs", "2x in 5 us"),
+        ("通信未掩盖", "Exposed communication"),
+        ("rank 3 · 通信未掩盖", "Rank 3 · Exposed communication"),
+        ("张三", r"\u5f20\u4e09"),
+        ("fast 🚀", r"fast \U0001f680"),
+    ],
+)
+def test_a_machine_without_fonts_draws_no_empty_boxes(written, without_fonts, title, drawn):
+    View("", "", lambda: figures.new_figure(title=title))._picture()
+    assert texts(written)[-1].lower() == drawn.lower()
+
+
+def test_a_chinese_reader_is_told_why_a_picture_is_in_english(without_fonts, monkeypatch):
+    view = View("", "", figures.new_figure)
+    assert view._still().note == ""
+    monkeypatch.setattr(drawing, "LANGUAGE", "zh")
+    assert "no Chinese font" in view._still().note
 
 
 @pytest.mark.slow
