@@ -59,6 +59,23 @@ def test_a_readme_repeats_the_measured_figures(readme):
     assert [figure for figure in headlines if f" {figure}" not in text_of("performance")] == []
 
 
+def outline(readme):
+    """What a translation keeps: the kind of each block, the code, the links and the figures."""
+    text = re.sub(r" +# .*|\.zh-CN", "", readme.read_text())
+    return (
+        re.findall(r"^(?:#+ |- |\| )", text, re.MULTILINE),
+        re.findall(r"```.*?```", text, re.DOTALL),
+        sorted(re.findall(r"(?<!`)`([^`\n]+)`", text)),
+        sorted(link.rpartition("/")[2] for link in re.findall(r"\]\((.*?)\)", text)),
+        sorted(re.findall(r"\d+(?:\.\d+)+", text)),
+    )
+
+
+def test_the_chinese_readme_matches_the_english_one():
+    english, chinese = map(outline, READMES)
+    assert chinese == english
+
+
 def test_the_reference_has_every_magic_command_and_option_and_no_other():
     listed = parse(LISTED.read_text())
     options = {

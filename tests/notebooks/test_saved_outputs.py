@@ -84,6 +84,22 @@ def test_the_saved_advice_names_both_changes_made_to_resnet():
     assert "channels_last" in advice
 
 
+def test_the_saved_sweep_reaches_the_batch_at_which_the_gain_ends():
+    path = ROOT / "notebooks/batch_sweep.ipynb"
+    rows = re.findall(r"^batch=\d+ .* ([\d,]+) +[\d.]+ \w+$", results(path)[0], re.MULTILINE)
+    *smaller, largest = (int(rate.replace(",", "")) for rate in rows)
+    assert len(smaller) == 4
+    assert max(smaller) >= 0.9 * largest
+
+
+def test_the_chinese_quick_start_runs_the_code_of_the_english_one():
+    english, chinese = (
+        "\n".join(cell.source for cell in code_cells(ROOT / f"notebooks/{name}.ipynb"))
+        for name in ("quickstart", "quickstart.zh-CN")
+    )
+    assert chinese.replace("运行设备：", "Running on") == f"%env ASC_NOTEBOOK_LANG=zh\n{english}"
+
+
 def test_stock_nbconvert_shows_every_picture(tmp_path):
     command = [sys.executable, "-m", "nbconvert", "--to", "html", "--output-dir", tmp_path]
     subprocess.run([*command, *NOTEBOOKS], check=True, capture_output=True, timeout=600)
