@@ -13,8 +13,7 @@ from asc_notebook.algorithms.nesting import Nesting
 from asc_notebook.analysis.graph.hierarchy import module_tree
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.limits import Limits
-from asc_notebook.common.messages import prose, tr
-from asc_notebook.common.units import counted
+from asc_notebook.common.messages import prose, tr, tr_count
 from asc_notebook.tables.problems import Problems, Severity
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import Category, as_text
@@ -76,12 +75,14 @@ def with_lost_links_reported(data: ProfileData, file: Path) -> ProfileData:
     for table, column, target in _LINKS:
         labels = getattr(data, table)[column].dropna()
         if lost := int((~labels.between(0, len(getattr(data, target)) - 1)).sum()):
-            message = tr(
-                "{table}.{column} has {links} to rows that {target} lacks. Such links count as "
-                "unknown, so time may be credited to the wrong place."
+            message = tr_count(
+                "{table}.{column} has {count:,} link to rows that {target} lacks. Such links count "
+                "as unknown, so time may be credited to the wrong place.",
+                "{table}.{column} has {count:,} links to rows that {target} lacks. Such links "
+                "count as unknown, so time may be credited to the wrong place.",
+                lost,
             )
-            links = counted(lost, "link", "links")
-            message = message.format(table=table, column=column, links=links, target=target)
+            message = message.format(table=table, column=column, count=lost, target=target)
             problems.warning(message, file)
     if not any(problems):
         return data

@@ -3,18 +3,18 @@
 import pandas as pd
 
 from asc_notebook.analysis.profile.step_kinds import steps_by_kind
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import tr, tr_in
 from asc_notebook.common.units import counted, format_ns
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.structure import DECODE, MIXED, PREFILL, TRAIN, UNKNOWN_KIND
 
 # The order in which the kinds are listed, with each one's name before a word such as `step`.
 ADJECTIVES = {
-    TRAIN: tr("training"),
-    PREFILL: tr("prefill"),
-    MIXED: tr("mixed"),
-    DECODE: tr("decode"),
-    UNKNOWN_KIND: tr("other"),
+    TRAIN: tr_in("kind of step", "training"),
+    PREFILL: tr_in("kind of step", "prefill"),
+    MIXED: tr_in("kind of step", "mixed"),
+    DECODE: tr_in("kind of step", "decode"),
+    UNKNOWN_KIND: tr_in("kind of step", "other"),
 }
 
 

@@ -36,7 +36,8 @@ def pauses(data: ProfileData) -> pd.DataFrame:
     line = np.append(np.arange(len(lines)), np.full(len(start) - len(lines), -1))
     place = forest.take(as_text(lines["name"]), line, index)
     unplaced = tr("Other time outside operators") if len(lines) else tr("Time outside operators")
-    name = categoricals.rewrite(place, lambda place: python_at(data, place))
+    wording = tr("Python at {place}")
+    name = categoricals.rewrite(place, lambda place: python_at(data, place, wording))
     ranges = np.full(len(lines), -1)
     if len(lines):
         ranges = pauses_in_ranges(data).op.reindex(lines.index, fill_value=-1).to_numpy("int64")
@@ -65,9 +66,10 @@ def _without_operators(data: ProfileData) -> TimeSet:
     return (TimeSet.of(data.steps) & recorded) - TimeSet(start[is_call], end[is_call])
 
 
-def python_at(data: ProfileData, place: str) -> str:
+def python_at(data: ProfileData, place: str, wording: str = "Python at {place}") -> str:
+    """A pause's name. The default wording is for selecting by, so it is never translated."""
     code = clipped(code_of(data.sources, place) or "", _LONGEST_CODE)
-    name = tr("Python at {place}").format(place=short_place(place))
+    name = wording.format(place=short_place(place))
     return f"{name}  {code}" if code else name
 
 

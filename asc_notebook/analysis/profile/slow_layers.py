@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms.intervals import bounds, timed
-from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.messages import prose, tr, tr_in
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.schema import INTEGER, REAL, TEXT, Column, Table, as_text
 from asc_notebook.tables.sharing import shared
@@ -41,6 +41,15 @@ _SLOW_IF_FIRST_ON_CPU = 2
 _PRODUCTS = ("matmul", "convolution", "attention", "moe")
 # How often noise alone may mark any layer of a CPU profile.
 _BY_CHANCE = 2e-3
+# Prefill and decode have these names in every language.
+_WHERE = {
+    "train": tr_in("where a layer is slow", "train"),
+    "mixed": tr_in("where a layer is slow", "mixed"),
+    "other": tr_in("where a layer is slow", "other"),
+    "forward": tr_in("where a layer is slow", "forward"),
+    "backward": tr_in("where a layer is slow", "backward"),
+    "optimizer": tr_in("where a layer is slow", "optimizer"),
+}
 
 
 @shared
@@ -216,7 +225,7 @@ def facts(data: ProfileData) -> list[str]:
     # Say where, unless that holds wherever the layer runs.
     own = likes[likes.layer == first.layer]
     where = [first[key] for key in ("kind", "phase") if own[key].nunique() > 1]
-    if not own.is_slow.all() and (where := [word for word in where if word]):
+    if not own.is_slow.all() and (where := [_WHERE.get(w, w) for w in where if w]):
         text = tr("{fact} in {where}").format(fact=text, where=" ".join(where))
     if more:
         text = tr("{fact}, and {count:,} more stand out").format(fact=text, count=more)

@@ -1,6 +1,7 @@
 """Turns the rows that a rule blames into a finding that names operators, lines and a time."""
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from asc_notebook.analysis.replay.tasks import is_timed
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.edits import per_row, shorter
 from asc_notebook.common.messages import clipped, prose, tr, tr_count
-from asc_notebook.common.units import format_ns
+from asc_notebook.common.units import format_ns, listed
 from asc_notebook.tables.findings import Finding
 from asc_notebook.tables.replay import Edit
 from asc_notebook.tables.source_text import without_folder
@@ -62,6 +63,7 @@ def blame(
     *,
     saving_ns: float | None = None,
     labels: pd.Series | None = None,
+    worded: Callable[[str], str] = str,
     lines: pd.Series | None = None,
     cause: str = "",
     edit: Edit | None = None,
@@ -71,6 +73,7 @@ def blame(
     `rows` have `name`, `op`, `start_ns` and `duration_ns`, and `cost_ns` has a value for each. By
     default the saving is the sum of the costs, a row's label is its name, and its line is its
     operator's. So is its module, unless the column `module_op` names another operator.
+    Labels are the same in every language, and `worded` gives the evidence's words for one.
 
     Rows that are tasks lose their cost in the replay, unless `edit` says what the fix changes.
     """
@@ -79,13 +82,13 @@ def blame(
     by_label = _largest(cost, rows["name"] if labels is None else labels)
     by_line = _largest(cost, case.lines(rows.op) if lines is None else lines)
     lists = [
-        (tr("Cost: {costs}."), by_label, short),
+        (tr("Cost: {costs}."), by_label, lambda label: short(worded(label))),
         (tr("Lines: {costs}."), by_line, without_folder),
         (tr("Modules: {costs}."), _by_module(case, rows, cost, by_line), _innermost),
     ]
     for sentence, totals, brief in lists:
         if costs := [f"{brief(name)} {case.per_step(ns)}" for name, ns in totals.items()]:
-            evidence = prose(evidence, sentence.format(costs=", ".join(costs[:_NAMED])))
+            evidence = prose(evidence, sentence.format(costs=listed(costs[:_NAMED])))
     start = end = None
     if len(has_times := np.flatnonzero(is_timed(rows))):
         worst = has_times[cost.to_numpy()[has_times].argmax()]

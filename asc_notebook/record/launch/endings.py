@@ -86,7 +86,7 @@ def failure_of(board: Board, rank: int) -> RankFailure | None:
     ended, done, left = (board.read(kind, rank) for kind in ("exit", "done", "left"))
     if note := next((note for note in (left, done) if "cause" in note), None):
         follows = note.get("of_a_peer", False) or (note is done and bool(left))
-        text = note["cause"].rstrip(".") + "."
+        text = _as_sentence(note["cause"])
         if note is done:
             text = prose(tr("its recording did not succeed."), text)
         shown = note.get("traceback", "")
@@ -104,9 +104,13 @@ def failure_of(board: Board, rank: int) -> RankFailure | None:
     follows = status == -signal.SIGABRT or bool(left)
     when = tr("Its script had already ended.") if left else None
     hint = tr("The system does that when memory runs out.") if status == -signal.SIGKILL else None
-    text = prose(_death(status) + ".", hint, when)
+    text = prose(_as_sentence(_death(status)), hint, when)
     shown_status = _BY_SIGNAL - status if status < 0 else status or 1
     return RankFailure(follows, ended["time"], rank, shown_status, text)
+
+
+def _as_sentence(cause: str) -> str:
+    return tr("{cause}.").format(cause=cause.rstrip(".。"))
 
 
 def _death(status: int) -> str:

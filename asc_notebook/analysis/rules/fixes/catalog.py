@@ -18,6 +18,7 @@ from asc_notebook.analysis.rules.fixes.conditions import (
     may_be_inference,
     torch_since,
     wheel_for_cann,
+    with_proviso,
 )
 from asc_notebook.analysis.rules.fixes.fix import A2_OR_LATER, CPU, CUDA, NPU, TORCH, Fix
 from asc_notebook.analysis.rules.fixes.graphs import (
@@ -288,7 +289,7 @@ def _choices(setup: Setup, purpose: str) -> Iterator[str]:
         if (provisos := fix.provisos(setup)) is None:
             continue
         text = fix.text if is_first else tr("Alternatively: {fix}").format(fix=fix.text)
-        yield f"{text} ({_spelled_out(provisos)})" if provisos else text
+        yield with_proviso(text, _spelled_out(provisos)) if provisos else text
         if not provisos:
             return
         is_first = False

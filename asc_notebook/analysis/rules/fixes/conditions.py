@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from asc_notebook.analysis.rules.fixes.setup import Setup
 from asc_notebook.common.messages import tr
+from asc_notebook.common.units import listed
 from asc_notebook.hardware.chips import SERIES
 
 
@@ -48,7 +49,11 @@ def joined(names: list[str], *, either: bool = False) -> str:
     """List names as in `a, b and c`, or as in `a, b or c`."""
     *others, last = names
     pair = tr("{others} or {last}") if either else tr("{others} and {last}")
-    return pair.format(others=", ".join(others), last=last) if others else last
+    return pair.format(others=listed(others, len(others)), last=last) if others else last
+
+
+def with_proviso(fix: str, proviso: str) -> str:
+    return tr("{fix} ({proviso})").format(fix=fix, proviso=proviso)
 
 
 def _any_of(series: frozenset[str]) -> str:

@@ -1,5 +1,6 @@
 """Fixes for communication, by the parallelism that it serves and the framework that runs it."""
 
+from asc_notebook.analysis.rules.fixes.conditions import with_proviso
 from asc_notebook.analysis.rules.fixes.setup import Setup
 from asc_notebook.analysis.structure.parallelism import is_data_parallel
 from asc_notebook.common.messages import prose, tr
@@ -158,7 +159,7 @@ def _megatron_gradients(setup: Setup) -> str:
     if setup.gathers_parameters is not False and not gathers:
         text = tr("Add --overlap-param-gather, to gather parameters during the forward pass.")
         needs = tr("It needs --use-distributed-optimizer.")
-        steps.append(text if setup.gathers_parameters else f"{text} ({needs})")
+        steps.append(text if setup.gathers_parameters else with_proviso(text, needs))
     if not steps:
         return tr(
             "Megatron overlaps these already. Less is left over with a smaller --ddp-bucket-size, "

@@ -32,6 +32,7 @@ _LAUNCH_NS = 20_000
 _SUSPECTED_COLLECTION_NS = 200_000_000
 # No launch takes this long.
 _STALL_NS = 20_000_000
+_PYTHON, _BEFORE = "Python between operators", "before "
 _MORE_SEQUENCES = tr("Decode more sequences at once, since a step's launches then serve them all.")
 
 
@@ -168,29 +169,39 @@ def _idle_finding(
     evidence = sentence.format(device=case.device, total=total, rest=rest)
     evidence, hint = prose(evidence, left_to_the_host(case)), ""
     if not is_timed(case.ops).any():
-        rows = _gaps_before_kernels(case, left)
+        rows, worded = _gaps_before_kernels(case, left), _gap_in_words
         lack = tr(
             "The capture has no host operators to blame: record with the CPU activity, and keep "
             "trace_view.json or the database."
         )
         evidence = prose(evidence, lack)
     else:
-        rows, info = host_activity(case, left), case.data.info
+        rows, info, worded = host_activity(case, left), case.data.info, _activity_in_words
         if (rows.duration_ns[rows["name"].isna()] > _SUSPECTED_COLLECTION_NS).any():
             hint = tr("A pause that long outside operators may be garbage collection.")
-        rows["name"] = rows["name"].fillna(tr("Python between operators"))
+        rows["name"] = rows["name"].fillna(_PYTHON)
         if case.ops.line.isna().all() and not info["options"].get("lines"):
             evidence = prose(evidence, tr("No lines were recorded."), remedy("lines", info))
     cost = left.during(rows) * min(saving_ns / max(left.total_ns, 1), 1)
     fix = _host_fix(case, left, first, purposes)
     edit = _free_launches(case)
-    finding = blame(case, rows, cost, title, evidence, fix, saving_ns=saving_ns, edit=edit)
+    finding = blame(
+        case, rows, cost, title, evidence, fix, worded=worded, saving_ns=saving_ns, edit=edit
+    )
     if len(left.start):
         gap = int(np.argmax(left.end - left.start))
         start, end = int(left.start[gap]), int(left.end[gap])
         evidence = prose(finding.evidence, _longest_gap(case, start, end), hint)
         finding = replace(finding, evidence=evidence, start_ns=start, end_ns=end)
     return finding
+
+
+def _gap_in_words(label: str) -> str:
+    return tr("before {kernel}").format(kernel=label.removeprefix(_BEFORE))
+
+
+def _activity_in_words(label: str) -> str:
+    return tr("Python between operators") if label == _PYTHON else label
 
 
 def _free_launches(case: Case) -> Edit | None:
@@ -223,7 +234,7 @@ def _gaps_before_kernels(case: Case, left: TimeSet) -> pd.DataFrame:
     following[following == len(kernels)] = -1
     names = forest.take(kernels.type.fillna(kernels["name"]), following)
     gaps = pd.DataFrame({"start_ns": left.start, "duration_ns": left.end - left.start, "op": -1})
-    labels = categoricals.rewrite(names, lambda name: tr("before {kernel}").format(kernel=name))
+    labels = categoricals.rewrite(names, lambda name: _BEFORE + name)
     return gaps.assign(name=as_text(labels))
 
 
