@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from asc_notebook.cli.chinese_help import lay_out_in_chinese
 from asc_notebook.cli.commands.cluster import cluster
 from asc_notebook.cli.commands.compare import compare
 from asc_notebook.cli.commands.info import info
@@ -11,6 +12,7 @@ from asc_notebook.cli.commands.profile import advise, export, summary, top
 from asc_notebook.cli.commands.replay import critical_path, what_if
 from asc_notebook.cli.commands.run import bench, run
 from asc_notebook.cli.failures import ReportingGroup, report
+from asc_notebook.common.language import LANGUAGE
 from asc_notebook.common.messages import tr
 
 
@@ -35,6 +37,10 @@ from asc_notebook.common.messages import tr
 @click.version_option(package_name="asc_notebook")
 def command() -> None:
     """Click runs this before any subcommand."""
+
+
+if LANGUAGE == "zh":
+    lay_out_in_chinese(command)
 
 
 def main() -> None:

@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from asc_notebook.common.errors import CaptureError, RecordingError
+from asc_notebook.common.help_text import translated
 from asc_notebook.common.messages import tr
 
 CANNOT_PROCEED = 2
@@ -73,7 +74,7 @@ def report(error: Exception) -> int:
 def _explanation(error: Exception) -> str | None:
     """Return the message for a failure that is not our fault, else None."""
     if isinstance(error, click.ClickException):
-        return error.format_message()
+        return translated(error.format_message())
     if isinstance(error, CaptureError | RecordingError):
         return str(error)
     if isinstance(error, MemoryError):

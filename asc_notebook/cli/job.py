@@ -68,7 +68,7 @@ def run_job(command: Callable[[RunSettings], int], flags: dict[str, Any]) -> int
     try:
         return command(RunSettings(flags, config.output))
     except OptionError as error:
-        raise click.UsageError(f"{error}.") from None
+        raise click.UsageError(tr("{cause}.").format(cause=error)) from None
     except (click.ClickException, CaptureError, RecordingError, BrokenPipeError):
         raise
     except Exception as error:

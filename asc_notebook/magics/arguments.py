@@ -1,18 +1,18 @@
 """A magic's line: its options, and in the line form the code that follows them."""
 
 import argparse
-import inspect
 import keyword
 import os
 import re
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 from IPython.core.error import UsageError
 
 from asc_notebook.api.recording.options import magic_flag
+from asc_notebook.common.help_text import translated
 from asc_notebook.common.messages import tr
+from asc_notebook.magics.manual import Manual, OptionsLayout
 
 # An expression may hold sets, dictionaries and f-strings, nested up to five deep.
 _INSIDE = r"(?:[^{}]|\{" * 5 + r"[^{}]" + r"*\})" * 5
@@ -31,9 +31,12 @@ _Magic = TypeVar("_Magic", bound=Callable[..., Any])
 class Parser(argparse.ArgumentParser):
     def __init__(self, magic: str, has_cell_form: bool = True) -> None:
         self._typed = f"%%{magic}" if has_cell_form else f"%{magic}"
-        layout = partial(argparse.HelpFormatter, width=96)
         super().__init__(
-            magic, argparse.SUPPRESS, formatter_class=layout, add_help=False, allow_abbrev=False
+            magic,
+            argparse.SUPPRESS,
+            formatter_class=OptionsLayout,
+            add_help=False,
+            allow_abbrev=False,
         )
 
     def add_recording_option(self, name: str, **changes: Any) -> None:
@@ -44,15 +47,18 @@ class Parser(argparse.ArgumentParser):
     def add_quiet(self) -> None:
         self.add_argument("-q", "--quiet", action="store_true", help=tr("Display nothing."))
 
-    def documenting(self, magic: _Magic) -> _Magic:
-        """Decorate a magic: the help of these options replaces `{options}` in its docstring."""
-        manual = inspect.cleandoc(magic.__doc__ or "")
-        magic.__doc__ = manual.replace("{options}", self.format_help().strip())
-        return magic
+    def documenting(self, manual: Manual) -> Callable[[_Magic], _Magic]:
+        """Decorate a magic: its docstring becomes this manual, with the help of these options."""
+
+        def documented(magic: _Magic) -> _Magic:
+            magic.__doc__ = manual.text(self.format_help())
+            return magic
+
+        return documented
 
     def error(self, message: str) -> NoReturn:
         refusal = tr("{cause}. The code was not run; {magic}? lists the options.")
-        raise UsageError(refusal.format(cause=message, magic=self._typed))
+        raise UsageError(refusal.format(cause=translated(message), magic=self._typed))
 
     def split(self, line: str, variables: Mapping[str, Any]) -> list[str]:
         """Return the words up to a comment, filled in and without their quotes."""

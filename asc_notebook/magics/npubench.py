@@ -19,6 +19,7 @@ from asc_notebook.common.messages import tr
 from asc_notebook.common.progress import CellLine
 from asc_notebook.magics.arguments import BRACES, Parser
 from asc_notebook.magics.invocation import Invocation
+from asc_notebook.magics.manual import Manual
 from asc_notebook.magics.sweeps import Choice, amounts, likely_typos, parse_sweeps, restored
 
 _QUOTED_SWEEP = re.compile(r"""(--sweep=)?\w+=[^$]*["']""")
@@ -69,40 +70,41 @@ class _BenchParser(Parser):
 
 _PARSER = _BenchParser()
 
+_MANUAL = Manual(
+    summary=tr("Time PyTorch code without a profiler, once or over a sweep of settings."),
+    usage="""
+        %%npubench [NAME] [OPTIONS]
+        CODE
+    """,
+    about=[
+        tr(
+            "For each setting the code runs many times: a first call, which is timed apart, the\n"
+            "warm-up, the timed calls, and a profiled pass. Each timed call waits for the device. "
+            "The result goes to the variable NAME and to ``_npubench``; its ``table`` has a row "
+            "per setting.\nA setting that runs out of memory is a row too. After any other error, "
+            "the result has the settings that were finished."
+        )
+    ],
+    examples="""
+        %%npubench sizes --sweep batch=32,64,128 --items batch
+        model(data[:batch])
+
+        %%npubench --sweep net=model,compiled dtype=torch.float16,torch.bfloat16
+        with torch.autocast("npu", dtype):
+            net(x)
+
+        sizes.export("sizes.html")
+    """,
+)
+
 
 @magics_class
 class BenchMagics(Magics):
     @no_var_expand
     @cell_magic
     @uninterrupted
-    @_PARSER.documenting
+    @_PARSER.documenting(_MANUAL)
     def npubench(self, line: str, cell: str) -> None:
-        """Time PyTorch code without a profiler, once or over a sweep of settings.
-
-        Usage::
-
-            %%npubench [NAME] [OPTIONS]
-            CODE
-
-        For each setting the code runs many times: a first call, which is timed apart, the
-        warm-up, the timed calls, and a profiled pass. Each timed call waits for the device. The
-        result goes to the variable NAME and to ``_npubench``; its ``table`` has a row per setting.
-        A setting that runs out of memory is a row too. After any other error, the result has the
-        settings that were finished.
-
-        {options}
-
-        Examples::
-
-            %%npubench sizes --sweep batch=32,64,128 --items batch
-            model(data[:batch])
-
-            %%npubench --sweep net=model,compiled dtype=torch.float16,torch.bfloat16
-            with torch.autocast("npu", dtype):
-                net(x)
-
-            sizes.export("sizes.html")
-        """
         __tracebackhide__ = True
         use = Invocation(self.shell, _PARSER, line, cell)
         code, names = use.compiled(tr("there is no code to time")), use.shell.user_ns
@@ -142,7 +144,7 @@ class BenchMagics(Magics):
             with restored(names, choices):
                 sweep.run(settings, (lambda _: None) if use.quiet else progress.write)
         except OptionError as error:
-            raise UsageError(f"{error}.") from None
+            raise UsageError(tr("{cause}.").format(cause=error)) from None
         finally:
             progress.write("")
             use.deliver(sweep.result())

@@ -10,9 +10,11 @@ from IPython.display import display
 from asc_notebook.api.machine.devices import LivePlots, MachineReport
 from asc_notebook.api.machine.self_test import self_test
 from asc_notebook.common.errors import RecordingError
+from asc_notebook.common.help_text import translated
 from asc_notebook.common.messages import tr
 from asc_notebook.magics.arguments import Parser
 from asc_notebook.magics.cell import LocalNames
+from asc_notebook.magics.manual import Manual
 
 _WATCH_S = 600.0
 
@@ -35,10 +37,31 @@ class _InfoParser(Parser):
         mode.add_argument("--self-test", nargs="?", const="npu", metavar="DEVICE", help=test)
 
     def error(self, message: str) -> NoReturn:
-        raise UsageError(tr("{cause}. %npuinfo? lists the options.").format(cause=message))
+        refusal = tr("{cause}. %npuinfo? lists the options.")
+        raise UsageError(refusal.format(cause=translated(message)))
 
 
 _PARSER = _InfoParser()
+
+_MANUAL = Manual(
+    summary=tr(
+        "Show the NPUs, their processes and topology, the versions, and any fault in the set-up."
+    ),
+    usage="""
+        %npuinfo [--live [SECONDS] | --self-test [DEVICE]]
+    """,
+    about=[
+        tr(
+            "Only the self-test opens a device. ``asc_notebook.devices()`` gives the table of "
+            "chips as a DataFrame."
+        )
+    ],
+    examples="""
+        %npuinfo
+        %npuinfo --live 60
+        %npuinfo --self-test npu:1
+    """,
+)
 
 
 @magics_class
@@ -48,25 +71,8 @@ class InfoMagics(Magics):
     @no_var_expand
     @needs_local_scope
     @line_magic
-    @_PARSER.documenting
+    @_PARSER.documenting(_MANUAL)
     def npuinfo(self, line: str, local_ns: LocalNames = None) -> None:
-        """Show the NPUs, their processes and topology, the versions, and any fault in the set-up.
-
-        Usage::
-
-            %npuinfo [--live [SECONDS] | --self-test [DEVICE]]
-
-        Only the self-test opens a device. ``asc_notebook.devices()`` gives the table of chips as a
-        DataFrame.
-
-        {options}
-
-        Examples::
-
-            %npuinfo
-            %npuinfo --live 60
-            %npuinfo --self-test npu:1
-        """
         assert self.shell is not None
         options = _PARSER.parse_cell_line(line, self.shell.user_ns | dict(local_ns or {}))
         if options.name:

@@ -17,6 +17,7 @@ from asc_notebook.common.messages import prose, tr
 from asc_notebook.magics.arguments import Parser
 from asc_notebook.magics.cell import Cell, LocalNames
 from asc_notebook.magics.invocation import Invocation, code_magic
+from asc_notebook.magics.manual import Manual
 
 _COMPARISON = "_npucompare"
 _VS_HELP = tr(
@@ -29,44 +30,46 @@ for _name in MAGIC_OPTIONS:
 _PARSER.add_argument("--vs", metavar="NAME", help=_VS_HELP)
 _PARSER.add_quiet()
 
+_MANUAL = Manual(
+    summary=tr("Profile PyTorch code, and show where its time went."),
+    usage="""
+        %%npuprof [NAME] [OPTIONS]
+        CODE
+
+        %npuprof [OPTIONS] CODE
+    """,
+    about=[
+        tr(
+            "The code runs once, as it would without the magic. The Profile goes to the variable "
+            "NAME\nand to ``_npuprof``; if the code raises, it covers what ran until then."
+        ),
+        tr(
+            "Steps come from ``--repeat``, else from ``asc_notebook.step()`` calls, else from "
+            "optimizer steps. Otherwise, if there is no backward pass, each call of the outermost "
+            "model is a step, as each token of ``generate`` is. Failing that, the code is one "
+            "step."
+        ),
+    ],
+    notes=[tr("Option values may use ``$name`` and ``{expression}``. The code is never expanded.")],
+    examples="""
+        %%npuprof prof --skip 2 --steps 5
+        for batch, labels in loader:
+            loss_fn(model(batch), labels).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+        prof.top(by="op")
+
+        %npuprof --warmup 1 --repeat 10 model(batch);
+    """,
+)
+
 
 @magics_class
 class ProfileMagics(Magics):
     @code_magic
-    @_PARSER.documenting
+    @_PARSER.documenting(_MANUAL)
     def npuprof(self, line: str, cell: str | None = None, local_ns: LocalNames = None) -> Any:
-        """Profile PyTorch code, and show where its time went.
-
-        Usage::
-
-            %%npuprof [NAME] [OPTIONS]
-            CODE
-
-            %npuprof [OPTIONS] CODE
-
-        The code runs once, as it would without the magic. The Profile goes to the variable NAME
-        and to ``_npuprof``; if the code raises, it covers what ran until then.
-
-        Steps come from ``--repeat``, else from ``asc_notebook.step()`` calls, else from optimizer
-        steps. Otherwise, if there is no backward pass, each call of the outermost model is a step,
-        as each token of ``generate`` is. Failing that, the code is one step.
-
-        {options}
-
-        Option values may use ``$name`` and ``{expression}``. The code is never expanded.
-
-        Examples::
-
-            %%npuprof prof --skip 2 --steps 5
-            for batch, labels in loader:
-                loss_fn(model(batch), labels).backward()
-                optimizer.step()
-                optimizer.zero_grad()
-
-            prof.top(by="op")
-
-            %npuprof --warmup 1 --repeat 10 model(batch);
-        """
         __tracebackhide__ = True
         use = Invocation(self.shell, _PARSER, line, cell, local_ns)
         code = use.compiled(tr("there is no code to profile"))
@@ -83,7 +86,8 @@ def _baseline(use: Invocation) -> Baseline | None:
     try:
         return Baseline(name, use.variables.get(name, name))
     except (CaptureError, RecordingError, TypeError) as error:
-        _PARSER.error(f"--vs {name}: {str(error).rstrip('.')}")
+        cause = str(error).rstrip(".。")
+        _PARSER.error(tr("--vs {name}: {cause}").format(name=name, cause=cause))
 
 
 @uninterrupted

@@ -21,6 +21,7 @@ from asc_notebook.common.messages import prose, tr
 from asc_notebook.magics.arguments import Parser
 from asc_notebook.magics.cell import LocalNames
 from asc_notebook.magics.invocation import Invocation
+from asc_notebook.magics.manual import Manual
 
 _PARSER = Parser("npurun", has_cell_form=False)
 _PARSER.add_argument("--nproc", type=int, default=1, metavar="N", help=tr("Start N ranks."))
@@ -32,6 +33,37 @@ for _name in COMMAND_OPTIONS:
     _PARSER.add_argument(*_flags, **_keywords)
 _PARSER.add_quiet()
 
+_MANUAL = Manual(
+    summary=tr("Profile a script in new processes, as one rank or as several."),
+    usage="""
+        %npurun [OPTIONS] SCRIPT [ARGS]
+
+        %npurun [OPTIONS] -m MODULE [ARGS]
+    """,
+    about=[
+        tr(
+            "torch's launcher starts the ranks, as ``torchrun`` would. They have torch_npu's task "
+            "queue on, which a notebook has not, so this is the way to true host timings."
+        ),
+        tr(
+            "The result goes to ``_npurun``: a Profile, or a Cluster if there are several ranks, "
+            "for which ``--save`` names a folder. An interrupt or a failed rank ends all "
+            "processes, and the result covers what ran."
+        ),
+    ],
+    notes=[
+        tr(
+            "Options go before the script. Every word may use ``$name`` and ``{expression}``;\n"
+            "'single quotes' keep it as it is. No shell is involved."
+        )
+    ],
+    examples="""
+        %npurun --skip 2 --steps 5 train.py --epochs 1
+
+        %npurun --nproc 8 --skip 2 --save job.npuprof -m project.train --name "first try"
+    """,
+)
+
 
 @magic.magics_class
 class RunMagics(magic.Magics):
@@ -39,34 +71,8 @@ class RunMagics(magic.Magics):
     @magic.needs_local_scope
     @magic.line_magic
     @uninterrupted
-    @_PARSER.documenting
+    @_PARSER.documenting(_MANUAL)
     def npurun(self, line: str, local_ns: LocalNames = None) -> Any:
-        """Profile a script in new processes, as one rank or as several.
-
-        Usage::
-
-            %npurun [OPTIONS] SCRIPT [ARGS]
-
-            %npurun [OPTIONS] -m MODULE [ARGS]
-
-        torch's launcher starts the ranks, as ``torchrun`` would. They have torch_npu's task queue
-        on, which a notebook has not, so this is the way to true host timings.
-
-        The result goes to ``_npurun``: a Profile, or a Cluster if there are several ranks, for
-        which ``--save`` names a folder. An interrupt or a failed rank ends all processes, and the
-        result covers what ran.
-
-        {options}
-
-        Options go before the script. Every word may use ``$name`` and ``{expression}``;
-        'single quotes' keep it as it is. No shell is involved.
-
-        Examples::
-
-            %npurun --skip 2 --steps 5 train.py --epochs 1
-
-            %npurun --nproc 8 --skip 2 --save job.npuprof -m project.train --name "first try"
-        """
         __tracebackhide__ = True
         use = Invocation(self.shell, _PARSER, line, None, local_ns)
         if not (words := _PARSER.split(use.code, use.variables)):
