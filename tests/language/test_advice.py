@@ -15,12 +15,13 @@ RESULTS = """
 import json, sys
 import asc_notebook as an
 from asc_notebook.analysis.profile.outside_operators import python_at
+from asc_notebook.analysis.profile.top import GROUPINGS
 
 data, evidence = [], []
 for profile in map(an.load, sys.argv[1:]):
     advice, graph = profile.advice(), profile.graph()
     tables = [advice.drop(columns=["title", "evidence", "fix"]), profile.gaps(), profile.summary()]
-    tables += [profile.top(by) for by in ("type", "op", "category", "layer", "phase")]
+    tables += [profile.top(by) for by in GROUPINGS]
     data += [table.to_csv() for table in tables]
     data += [str(graph.nodes(data=True)), str(graph.edges(data=True))]
     data.append(python_at(profile._data, "train.py:7"))
