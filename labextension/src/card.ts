@@ -1,6 +1,6 @@
 /** Draws one output. Nothing here or below needs JupyterLab: only `lab/` does. */
 import { adviceList, firstAdvice, type Ways } from './panels/advice';
-import { type Context, type Destination, linkStatus, type PanelView } from './core/context';
+import { type Context, type Destination, linkStatus, type PanelView, remedy } from './core/context';
 import { button, element, fill, prose } from './core/dom';
 import { hasFocus } from './keyboard/focus';
 import { flameView } from './panels/flame';
@@ -15,10 +15,9 @@ import { plotView } from './panels/plot';
 import { RankCards } from './panels/ranks';
 import { savedSides, type Side } from './core/saved-calls';
 import { tableNodes } from './core/table';
+import { sentences, spaced, type Words, wordsIn } from './core/words';
 import { timeView } from './timeline/panel';
 import type { Viewport } from './timeline/viewport';
-
-const TOO_NEW = 'A newer asc_notebook made this output. Upgrade the package to see it.';
 
 interface Tab {
   kind: string;
@@ -34,6 +33,7 @@ export class Card {
   private readonly links = new Map<string | null, Link>();
   private readonly viewports = new Map<string, Viewport>();
   private readonly tabs: Tab[] = [];
+  private readonly words: Words;
   private rankCards?: RankCards;
   private sides?: Promise<Side[]>;
   private stopAt?: (tab: HTMLElement) => void;
@@ -42,8 +42,10 @@ export class Card {
     private readonly payload: Payload,
     private readonly host: Host | null = null
   ) {
+    const words = (this.words = wordsIn(payload.language));
+    this.node.lang = words.tag;
     if (payload.version > NEWEST_VERSION) {
-      this.node.append(element('div', 'asc-notice asc-notice-warning', TOO_NEW));
+      this.node.append(element('div', 'asc-notice asc-notice-warning', this.tooNew));
       return;
     }
     guardKeys(this.node);
@@ -53,8 +55,8 @@ export class Card {
     }
     const ofJob = panels.find(panel => panel.job);
     if (ofJob?.job) {
-      const draw = (card: Payload): Card => new Card(card, host);
-      this.rankCards = new RankCards(ofJob.job, payload.cards, this.linkOf(ofJob), draw);
+      const draw = (card: Payload): Card => new Card({ ...card, language: payload.language }, host);
+      this.rankCards = new RankCards(ofJob.job, payload.cards, this.linkOf(ofJob), words, draw);
     }
     this.node.append(...(overview ? overviewNodes(overview) : []));
     this.addAdvice(overview?.findings ?? []);
@@ -73,6 +75,10 @@ export class Card {
     this.ending.abort();
     this.rankCards?.dispose();
     this.links.forEach(link => link.close());
+  }
+
+  private get tooNew(): string {
+    return this.words.tr('A newer asc_notebook made this output. Upgrade the package to see it.');
   }
 
   private addTab(kind: string, title: string, make: Tab['make']): Tab {
@@ -94,9 +100,10 @@ export class Card {
     if (!first) {
       return;
     }
+    const { words } = this;
     const { gain_note = '', gain_assumptions = '' } = this.payload.overview ?? {};
     if (!this.payload.tabbed) {
-      this.node.append(adviceList(findings, `${gain_note} ${gain_assumptions}`.trim()));
+      this.node.append(adviceList(words, findings, sentences(gain_note, gain_assumptions)));
       return;
     }
     const jump = async ({ start_ns, end_ns }: Finding): Promise<void> => {
@@ -107,12 +114,13 @@ export class Card {
       jump: this.find('time') && jump,
       openRank: rankCards && (rank => rankCards.open(rank))
     };
-    const tab = this.addTab('advice', `Advice (${findings.length})`, () => ({
-      node: adviceList(findings, gain_assumptions, ways)
+    const title = words.tr('Advice ({count})', { count: findings.length });
+    const tab = this.addTab('advice', title, () => ({
+      node: adviceList(words, findings, gain_assumptions, ways)
     }));
     const isVerdict = rankCards && this.payload.overview?.verdict.startsWith(first.title);
     const shown = isVerdict ? { ...first, title: '' } : first;
-    this.node.append(firstAdvice(shown, ways, () => this.show(tab), gain_note));
+    this.node.append(firstAdvice(words, shown, ways, () => this.show(tab), gain_note));
   }
 
   private tabList(): HTMLElement {
@@ -153,7 +161,10 @@ export class Card {
         fill(tab.body, view.node);
         return view;
       } catch (error) {
-        const text = `${tab.label.textContent} could not be drawn: ${String(error)}`;
+        const text = this.words.tr('{title} could not be drawn: {error}', {
+          title: tab.label.textContent,
+          error: String(error)
+        });
         fill(tab.body, element('div', 'asc-notice asc-notice-error', text));
         return undefined;
       }
@@ -185,9 +196,11 @@ export class Card {
       return this.viewOf(panel);
     }
     const link = this.linkOf(panel);
-    const status = linkStatus(link, '');
+    const { words } = this;
+    const snapshot = words.tr('Saved snapshot: {remedy}.', { remedy: remedy({ link, words }) });
+    const status = linkStatus({ link, words }, snapshot);
     const body = this.tabs[this.payload.panels.indexOf(panel)]?.body;
-    body?.append(element('div', 'asc-empty', 'Reading the ranks… ', status));
+    body?.append(element('div', 'asc-empty', spaced(words.tr('Reading the ranks…')), status));
     return this.viewOf((await link.ask<{ panel: Panel }>('timeline'))?.panel ?? panel);
   }
 
@@ -196,6 +209,7 @@ export class Card {
       signal: this.ending.signal,
       host: this.host,
       link: this.linkOf(panel),
+      words: this.words,
       viewports: this.viewports,
       savedCalls: () => this.savedCalls(),
       has: destination => Boolean(this.find(destination)),
@@ -216,11 +230,11 @@ export class Card {
       case 'plot':
         return plotView(panel, context);
       case 'table':
-        return { node: element('div', '', ...tableNodes(panel, panel.title)) };
+        return { node: element('div', '', ...tableNodes(this.words, panel, panel.title)) };
       case 'note':
         return { node: element('div', 'asc-empty', ...prose(panel.note)) };
       default:
-        return { node: element('div', 'asc-empty', TOO_NEW) };
+        return { node: element('div', 'asc-empty', this.tooNew) };
     }
   }
 }

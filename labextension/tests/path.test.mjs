@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
 import { Table } from '../src/core/columns';
+import { wordsIn } from '../src/core/words';
 import {
   headline,
   inferredText,
@@ -13,6 +14,7 @@ import {
 import { Store } from '../src/timeline/store';
 
 const at = (left, right) => ({ left, right });
+const ENGLISH = wordsIn('en');
 const KINDS = [
   { name: 'Host', time: 250_000 },
   { name: 'Kernel', time: 750_000 }
@@ -49,12 +51,12 @@ test('a walk goes through the pieces of all lanes by time, and stops at the ends
 
 test('the summary names the step, its length and the share of each kind', () => {
   const path = { step: 0, kinds: KINDS };
-  assert.equal(headline(path), 'Critical path of step 0: 1.00 ms');
-  assert.equal(headline({ step: null, kinds: KINDS }), 'Critical path: 1.00 ms');
-  assert.equal(headline({ step: 3, kinds: [] }), 'Critical path of step 3');
+  assert.equal(headline(ENGLISH, path), 'Critical path of step 0: 1.00 ms');
+  assert.equal(headline(ENGLISH, { step: null, kinds: KINDS }), 'Critical path: 1.00 ms');
+  assert.equal(headline(ENGLISH, { step: 3, kinds: [] }), 'Critical path of step 3');
   assert.equal(kindText(path, KINDS[0]), 'Host 250 µs (25%)');
-  assert.equal(inferredText(0), '');
-  assert.equal(inferredText(1), '1 link was inferred from times.');
+  assert.equal(inferredText(ENGLISH, 0), '');
+  assert.equal(inferredText(ENGLISH, 1), '1 link was inferred from times.');
 });
 
 test("the saved pieces are not shown beside another step's", async () => {

@@ -10,6 +10,9 @@ import {
   passesFilter,
   stepped
 } from '../src/core/search';
+import { wordsIn } from '../src/core/words';
+
+const ENGLISH = wordsIn('en');
 
 // They are listed by row, as a saved output lists them, and not by time.
 const SPANS = [
@@ -63,16 +66,19 @@ test('a search counts the spans that were merged away, and says when it cannot',
     ['Relu', 40]
   ];
   const merged = mergedMatches(names, 'matmul');
-  assert.equal(foundText(12, null, merged), '1,000 found, 988 of them merged away');
-  assert.equal(foundText(12, 2, merged), '3 of 12; 988 more merged away');
-  assert.equal(foundText(0, null, merged), '988 found, all of them merged away');
-  assert.equal(foundText(2, null, mergedMatches(names, 'add')), '2 found');
+  assert.equal(foundText(ENGLISH, 12, null, merged), '1,000 found, 988 of them merged away');
+  assert.equal(foundText(ENGLISH, 12, 2, merged), '3 of 12; 988 more merged away');
+  assert.equal(foundText(ENGLISH, 0, null, merged), '988 found, all of them merged away');
+  assert.equal(foundText(ENGLISH, 2, null, mergedMatches(names, 'add')), '2 found');
   const some = [...names, ['', 7]];
   assert.equal(
-    foundText(1, null, mergedMatches(some, 'relu')),
+    foundText(ENGLISH, 1, null, mergedMatches(some, 'relu')),
     'at least 41 found, 40 of them merged away'
   );
-  assert.equal(foundText(2, null, mergedMatches(some, 'add')), '2 found; more may be merged away');
+  assert.equal(
+    foundText(ENGLISH, 2, null, mergedMatches(some, 'add')),
+    '2 found; more may be merged away'
+  );
 });
 
 test('matches come in order of time, and the spans keep their own order', () => {

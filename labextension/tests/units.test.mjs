@@ -66,17 +66,6 @@ test('a value on a curve is written in the unit of that curve', () => {
   assert.equal(units.formatValue(0, 'GB/s'), '0 GB/s');
 });
 
-test('a count agrees with its noun', () => {
-  check(
-    count => units.counted(count, 'copy', 'copies'),
-    [
-      [0, '0 copies'],
-      [1, '1 copy'],
-      [12_000, '12,000 copies']
-    ]
-  );
-});
-
 test('ticks are 1, 2 or 5 times a power of ten apart', () => {
   assert.deepEqual([1, 1.1, 20, 21, 500, 501].map(units.roundStep), [1, 2, 20, 50, 500, 1000]);
 });

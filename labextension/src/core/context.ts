@@ -3,6 +3,7 @@ import { element } from './dom';
 import type { Focus, Host, Link } from './link';
 import type { Side } from './saved-calls';
 import type { Viewport } from '../timeline/viewport';
+import type { Words } from './words';
 
 export interface PanelView {
   node: HTMLElement;
@@ -20,6 +21,7 @@ export interface Context {
   signal: AbortSignal;
   host: Host | null;
   link: Link;
+  words: Words;
   /** Panels on the same time axis zoom together. */
   viewports: Map<string, Viewport>;
   /** The saved drill-down's tables. A view on its own and an output of 0.1.0 have none. */
@@ -31,27 +33,27 @@ export interface Context {
 }
 
 /** What stands in for the Jupyter kernel where a card can never ask one. */
-const SELECT = 'show a part with prof.select(…) in a notebook';
-export const EXPLORE = 'use prof.explore() in a notebook';
-export const EXTENSION = 'run the cell in JupyterLab with the asc-notebook extension';
+type Instead = 'select' | 'explore' | 'path' | 'extension';
+type Asker = Pick<Context, 'link' | 'words'>;
 
-/** How to get what only a Jupyter kernel can give. A purpose follows it. */
-export function remedy(link: Link, instead = SELECT): string {
-  return link.hasHost ? 'run the cell again' : link.isOfProfile ? instead : EXTENSION;
+/** How to get what only a Jupyter kernel can give. It fills a message's `{remedy}`. */
+export function remedy({ link, words: { tr } }: Asker, instead: Instead = 'select'): string {
+  const ways = {
+    select: tr('show a part with prof.select(…) in a notebook'),
+    explore: tr('use prof.explore() in a notebook'),
+    path: tr('use prof.timeline(critical_path=STEP) in a notebook'),
+    extension: tr('run the cell in JupyterLab with the asc-notebook extension')
+  };
+  return link.hasHost ? tr('run the cell again') : ways[link.isOfProfile ? instead : 'extension'];
 }
 
-/** Says when the Jupyter kernel is slow, absent or failing; `without` is what its absence costs. */
-export function linkStatus(link: Link, without: string, instead?: string): HTMLElement {
+/** Says when the Jupyter kernel is slow or failing, and says `snapshot` when it is absent. */
+export function linkStatus({ link, words: { tr } }: Asker, snapshot: string): HTMLElement {
   const node = element('span', 'asc-status');
-  const texts = {
-    unknown: '',
-    live: '',
-    waiting: 'Waiting for the Jupyter kernel…',
-    snapshot: `Saved snapshot: ${remedy(link, instead)} ${without}.`
-  };
+  const texts = { unknown: '', live: '', waiting: tr('Waiting for the Jupyter kernel…'), snapshot };
   const update = (): void => {
     node.textContent = link.error
-      ? `The Jupyter kernel could not answer. ${link.error}`
+      ? tr('The Jupyter kernel could not answer. {error}', { error: link.error })
       : texts[link.status];
     node.dataset.status = link.status;
   };

@@ -8,6 +8,8 @@ export const NEWEST_VERSION = 1;
 
 export interface Payload {
   version: number;
+  /** The language of its texts, and so of the card. Outputs of 0.1.0 name none, and are English. */
+  language?: 'zh' | 'en';
   overview: Overview | null;
   /** Whether the panels are tabs, or stand below one another. */
   tabbed: boolean;

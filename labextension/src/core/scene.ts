@@ -3,6 +3,7 @@ import type * as Bokeh from './bokeh';
 import { type Child, clamp, element, fill } from './dom';
 import { onThemeChange, type Point, pointIn, whenVisible } from './page';
 import { Picture } from './picture';
+import type { Words } from './words';
 
 const RETRY_MS = 500;
 
@@ -22,16 +23,18 @@ export class Scene {
   private readonly holder = element('div', 'asc-canvas');
   private readonly tooltip = element('div', 'asc-tooltip');
   private canvas: Canvas | null = null;
+  private readonly signal: AbortSignal;
   private frame = 0;
   private timer = 0;
   private changes = 0;
 
   constructor(
-    private readonly signal: AbortSignal,
+    { signal, words }: { signal: AbortSignal; words: Words },
     private readonly compose: (picture: Picture) => void,
     explain: (at: Point) => Child[] | null,
     private readonly cornerPx = 0
   ) {
+    this.signal = signal;
     this.node = element('div', 'asc-scene', this.holder, this.surface, this.tooltip);
     const resizes = new ResizeObserver(() => this.redraw());
     resizes.observe(this.node);
@@ -39,7 +42,9 @@ export class Scene {
     onThemeChange(signal, () => this.redraw());
     whenVisible(this.node, signal, () => {
       this.build().catch((error: unknown) => {
-        this.holder.textContent = `It could not be drawn: ${String(error)}`;
+        this.holder.textContent = words.tr('It could not be drawn: {error}', {
+          error: String(error)
+        });
       });
     });
     this.surface.addEventListener('pointermove', event => {

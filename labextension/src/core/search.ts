@@ -1,6 +1,6 @@
 /** What the search boxes match, and the order in which they visit their matches. */
 
-import { formatCount } from './units';
+import type { Words } from './words';
 
 /** The matches that have no bar of their own. There may be more than `count` if it is not exact. */
 export interface Merged {
@@ -59,16 +59,37 @@ export function mergedMatches(names: [string, number][], text: string): Merged {
 }
 
 /** `count` matches can be visited, and `index` is the one that is being visited. */
-export function foundText(count: number, index: number | null, merged: Merged): string {
-  const [some, all] = [formatCount(merged.count), formatCount(count + merged.count)];
-  const place = index === null ? '' : `${formatCount(index + 1)} of ${formatCount(count)}`;
-  if (!merged.count) {
-    return (place || `${all} found`) + (merged.isExact ? '' : '; more may be merged away');
+export function foundText(
+  { tr }: Words,
+  count: number,
+  index: number | null,
+  merged: Merged
+): string {
+  const { count: some, isExact } = merged;
+  const values = { count, some, all: count + some, place: (index ?? 0) + 1 };
+  if (index !== null && some) {
+    return isExact
+      ? tr('{place:,} of {count:,}; {some:,} more merged away', values)
+      : tr('{place:,} of {count:,}; at least {some:,} more merged away', values);
   }
-  const least = merged.isExact ? '' : 'at least ';
-  return place
-    ? `${place}; ${least}${some} more merged away`
-    : `${least}${all} found, ${count ? some : 'all'} of them merged away`;
+  if (index !== null) {
+    return isExact
+      ? tr('{place:,} of {count:,}', values)
+      : tr('{place:,} of {count:,}; more may be merged away', values);
+  }
+  if (!some) {
+    return isExact
+      ? tr('{all:,} found', values)
+      : tr('{all:,} found; more may be merged away', values);
+  }
+  if (!count) {
+    return isExact
+      ? tr('{all:,} found, all of them merged away', values)
+      : tr('at least {all:,} found, all of them merged away', values);
+  }
+  return isExact
+    ? tr('{all:,} found, {some:,} of them merged away', values)
+    : tr('at least {all:,} found, {some:,} of them merged away', values);
 }
 
 /** The first match that starts in or after the view, or else the first of all. */

@@ -3,7 +3,7 @@ import { savedTable } from './columns';
 import { button, type Child, element, fill, note, titled } from './dom';
 import { sortedRows } from './ordering';
 import type { TablePanel } from './payload';
-import { counted, formatCount } from './units';
+import type { Words } from './words';
 
 const LONGEST_UNBROKEN = 14;
 // An output of release 0.1.0 has such a row, but not the rows that it stands for.
@@ -13,10 +13,10 @@ export function cellClass(text: string, isFigure = false): string {
   return isFigure ? 'asc-figure' : text.length <= LONGEST_UNBROKEN ? 'asc-brief' : '';
 }
 
-export function tableNodes(table: TablePanel, title = ''): Child[] {
+export function tableNodes(words: Words, table: TablePanel, title = ''): Child[] {
   return [
     title && element('div', 'asc-title', title),
-    ...(table.rows.length ? new TableView(table).nodes : []),
+    ...(table.rows.length ? new TableView(words, table).nodes : []),
     table.note && note(table.note)
   ];
 }
@@ -36,14 +36,17 @@ class TableView {
   private isOpen = false;
   private order: { column: number; sign: number } | null = null;
 
-  constructor(private readonly table: TablePanel) {
+  constructor(
+    private readonly words: Words,
+    private readonly table: TablePanel
+  ) {
     const { fold, rows, columns } = table;
     const last = rows.at(-1) ?? [];
     const bare = fold ? null : BARE_REST.exec(last[0] ?? '');
     const hasRow = fold?.has_row ?? Boolean(bare);
     this.folded = fold?.count ?? Number(bare?.[1]?.replaceAll(',', '') ?? 0);
     this.first = hasRow ? rows.slice(0, -1) : rows;
-    this.rest = hasRow ? last : [`(${formatCount(this.folded)} more)`];
+    this.rest = hasRow ? last : [words.tr('({count:,} more)', { count: this.folded })];
     this.headings = columns.map((name, at) =>
       this.cell('th', name, at, name && rows.length > 1 ? this.sorter(name, at) : name)
     );
@@ -73,7 +76,10 @@ class TableView {
       this.isOpen = true;
       return this.update();
     };
-    return titled(button('asc-sort', name, sort), `Sort by ${name}`);
+    return titled(
+      button('asc-sort', name, sort),
+      this.words.tr('Sort by {column}', { column: name })
+    );
   }
 
   private toggled(): Promise<void> {
@@ -118,14 +124,18 @@ class TableView {
     });
     // The sums are of the folded rows, so they stay until one of those shows.
     const isSummed = rows.length === this.first.length;
-    fill(this.toggle, isSummed ? this.rest[0] : 'Show fewer');
+    fill(this.toggle, isSummed ? this.rest[0] : this.words.tr('Show fewer'));
     this.toggle.ariaExpanded = String(this.isOpen);
     this.sums.forEach((node, at) => fill(node, isSummed && this.rest[at + 1]));
     const all = this.first.length + this.folded;
     this.status.hidden = !this.isOpen || rows.length === all;
     this.status.textContent = this.status.hidden
       ? ''
-      : `This output holds ${formatCount(rows.length)} of the ${counted(all, 'row', 'rows')}. ` +
-        'The others are left out, also when you sort.';
+      : this.words.trCount(
+          'This output holds {held:,} of the {count:,} row. The others are left out, also when you sort.',
+          'This output holds {held:,} of the {count:,} rows. The others are left out, also when you sort.',
+          all,
+          { held: rows.length }
+        );
   }
 }

@@ -19,10 +19,6 @@ export function formatCount(count: number): string {
   return count.toLocaleString('en-US');
 }
 
-export function counted(count: number, one: string, many: string): string {
-  return `${formatCount(count)} ${count === 1 ? one : many}`;
-}
-
 export function formatNs(ns: number): string {
   const [size, unit] = timeUnit(ns);
   return `${size === 1 ? Math.round(ns) : threeDigits(ns / size)} ${unit}`;

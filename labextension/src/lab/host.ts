@@ -5,6 +5,7 @@ import type { Kernel } from '@jupyterlab/services';
 import { Widget } from '@lumino/widgets';
 
 import type { Channel, Host } from '../core/link';
+import type { Words } from '../core/words';
 
 const TARGET = 'asc_notebook';
 const WIDGET_TYPE = 'application/vnd.jupyter.widget-view+json';
@@ -26,7 +27,10 @@ export function setPanelSource(source: () => Widget[]): void {
 }
 
 export class LabHost implements Host {
-  constructor(private readonly node: HTMLElement) {}
+  constructor(
+    private readonly node: HTMLElement,
+    private readonly words: Words
+  ) {}
 
   connect(
     link: string,
@@ -75,7 +79,7 @@ export class LabHost implements Host {
     const owner = this.owner();
     const registry = owner?.content?.rendermime ?? owner?.console?.rendermime;
     if (!registry?.mimeTypes.includes(WIDGET_TYPE)) {
-      throw new Error('jupyterlab_widgets is not installed.');
+      throw new Error(this.words.tr('jupyterlab_widgets is not installed.'));
     }
     const renderer = registry.createRenderer(WIDGET_TYPE);
     const view = { model_id: modelId, version_major: 2, version_minor: 0 };

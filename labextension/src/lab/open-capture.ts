@@ -12,7 +12,10 @@ import type { Contents } from '@jupyterlab/services';
 import { type LabIcon, Toolbar } from '@jupyterlab/ui-components';
 import { Widget } from '@lumino/widgets';
 
+import type { Words } from '../core/words';
+
 const FILE_TYPE = 'npuprof';
+const FACTORY = 'Profile';
 const SUFFIX = '.view.ipynb';
 
 // `msprof op` names its folders and files so. With several launches, a table's name has a time.
@@ -59,7 +62,11 @@ async function isKernel(contents: Contents.IManager, path: string, name: string)
   );
 }
 
-export async function openCapture(app: JupyterFrontEnd, path: string): Promise<void> {
+export async function openCapture(
+  app: JupyterFrontEnd,
+  { tr }: Words,
+  path: string
+): Promise<void> {
   if (underWay.has(path)) {
     return;
   }
@@ -72,6 +79,7 @@ export async function openCapture(app: JupyterFrontEnd, path: string): Promise<v
   const [result, load] = SNAPSHOT_FILE.test(name) ? ['snapshot', 'load_snapshot'] : ofProfile;
   // A JSON string is a Python string too. The dot keeps a name such as `~x` literal.
   const call = `an.${load}(${JSON.stringify(`./${name}`)})`;
+  // eslint-disable-next-line no-restricted-syntax -- It is Python.
   const source = `import asc_notebook as an\n\n${result} = ${call}\n${result}`;
   let panel: NotebookPanel;
   try {
@@ -79,8 +87,10 @@ export async function openCapture(app: JupyterFrontEnd, path: string): Promise<v
     const opening = { path: path + SUFFIX, factory: 'Notebook' };
     panel = (await app.commands.execute('docmanager:open', opening)) as NotebookPanel;
   } catch (error) {
-    const advice = `Give its path to asc_notebook.${load}() in a notebook elsewhere.`;
-    const text = `No notebook could be opened beside ${name}. ${advice} ${String(error)}`;
+    const text = tr(
+      'No notebook could be opened beside {name}. Give its path to asc_notebook.{load}() in a notebook elsewhere. {error}',
+      { name, load, error: String(error) }
+    );
     Notification.error(text, { autoClose: false });
     return;
   } finally {
@@ -141,15 +151,19 @@ class UnreadModelFactory extends Base64ModelFactory {
 
 /** JupyterLab opens a file only as a document, so this one hands over to the notebook. */
 class HandOverFactory extends ABCWidgetFactory<DocumentWidget> {
-  constructor(private readonly app: JupyterFrontEnd) {
+  constructor(
+    private readonly app: JupyterFrontEnd,
+    private readonly words: Words
+  ) {
     const types = [FILE_TYPE];
-    super({ name: 'Profile', modelName: FILE_TYPE, fileTypes: types, defaultFor: types });
+    const label = words.trIn('file type', 'Profile');
+    super({ name: FACTORY, label, modelName: FILE_TYPE, fileTypes: types, defaultFor: types });
   }
 
   protected createNewWidget(context: DocumentRegistry.Context): DocumentWidget {
     // The default toolbar would go on arranging itself after it is gone.
     const widget = new DocumentWidget({ context, content: new Widget(), toolbar: new Toolbar() });
-    void openCapture(this.app, context.path);
+    void openCapture(this.app, this.words, context.path);
     // A document that got ready would be copied to a checkpoint, and could be saved over the file.
     queueMicrotask(() => widget.dispose());
     return widget;
@@ -157,15 +171,15 @@ class HandOverFactory extends ABCWidgetFactory<DocumentWidget> {
 }
 
 /** Makes a double click open a `.npuprof` file. */
-export function registerFileType(app: JupyterFrontEnd, icon: LabIcon): void {
+export function registerFileType(app: JupyterFrontEnd, words: Words, icon: LabIcon): void {
   const { docRegistry } = app;
   docRegistry.addFileType({
     name: FILE_TYPE,
-    displayName: 'Profile',
+    displayName: words.trIn('file type', 'Profile'),
     extensions: ['.npuprof'],
     fileFormat: 'base64',
     icon
   });
   docRegistry.addModelFactory(new UnreadModelFactory());
-  docRegistry.addWidgetFactory(new HandOverFactory(app));
+  docRegistry.addWidgetFactory(new HandOverFactory(app, words));
 }

@@ -1,10 +1,13 @@
 import type { JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
 import { ICommandPalette } from '@jupyterlab/apputils';
+import { PageConfig } from '@jupyterlab/coreutils';
 import { IFileBrowserFactory } from '@jupyterlab/filebrowser';
 import { INotebookTracker, NotebookActions, type NotebookPanel } from '@jupyterlab/notebook';
 import type { Contents } from '@jupyterlab/services';
+import { ITranslator } from '@jupyterlab/translation';
 import { LabIcon } from '@jupyterlab/ui-components';
 
+import { chosenLanguage, type Words, wordsIn } from '../core/words';
 import { guardDrillDowns } from '../keyboard/keys';
 import { setPanelSource } from './host';
 import { mayBeCapture, openCapture, registerFileType } from './open-capture';
@@ -12,6 +15,8 @@ import { type Cell, profileCell } from './profile-cell';
 
 const PROFILE_CELL = 'asc-notebook:profile-cell';
 const OPEN_CAPTURE = 'asc-notebook:open-capture';
+// eslint-disable-next-line no-restricted-syntax -- It is JupyterLab's own, which translates it.
+const CATEGORY = 'Notebook Cell Operations';
 
 const icon = new LabIcon({
   name: 'asc-notebook:timeline',
@@ -24,7 +29,8 @@ function activate(
   app: JupyterFrontEnd,
   notebooks: INotebookTracker,
   browsers: IFileBrowserFactory | null,
-  palette: ICommandPalette | null
+  palette: ICommandPalette | null,
+  translator: ITranslator | null
 ): void {
   setPanelSource(() => [
     ...(notebooks.currentWidget ? [notebooks.currentWidget] : []),
@@ -35,17 +41,26 @@ function activate(
   guardDrillDowns();
   // An older JupyterLab loads us too, and can draw cards, but lacks what the commands need.
   if ('runCells' in NotebookActions) {
-    registerFileType(app, icon);
-    addCommands(app, notebooks, browsers, palette);
+    // Our server extension sets these two options.
+    const [asked, locale] = [
+      PageConfig.getOption('ascNotebookLanguage'),
+      PageConfig.getOption('ascNotebookLocale')
+    ];
+    const words = wordsIn(chosenLanguage(asked, translator?.languageCode ?? '', locale));
+    registerFileType(app, words, icon);
+    addCommands(app, words, notebooks, browsers);
+    const category = translator?.load('jupyterlab').__(CATEGORY) ?? CATEGORY;
+    palette?.addItem({ command: PROFILE_CELL, category });
   }
 }
 
 function addCommands(
   app: JupyterFrontEnd,
+  words: Words,
   notebooks: INotebookTracker,
-  browsers: IFileBrowserFactory | null,
-  palette: ICommandPalette | null
+  browsers: IFileBrowserFactory | null
 ): void {
+  const { tr } = words;
   /** A cell's menu is about the cell that was clicked, which need not be the active one. */
   const cellFor = ({ clicked }: { clicked?: unknown }): [NotebookPanel, Cell] | null => {
     const isCell = ({ classList }: HTMLElement): boolean => classList.contains('jp-Cell');
@@ -59,28 +74,27 @@ function addCommands(
     return panel && cell?.model.type === 'code' ? [panel, cell] : null;
   };
   app.commands.addCommand(PROFILE_CELL, {
-    label: 'Profile this cell',
-    caption: 'Profile this cell',
+    label: tr('Profile this cell'),
+    caption: tr('Profile this cell'),
     icon,
     isEnabled: args => cellFor(args) !== null,
     execute: args => {
       const target = cellFor(args);
-      return target && profileCell(...target);
+      return target && profileCell(words, ...target);
     }
   });
   notebooks.activeCellChanged.connect(() => app.commands.notifyCommandChanged(PROFILE_CELL));
-  palette?.addItem({ command: PROFILE_CELL, category: 'Notebook Cell Operations' });
 
   const chosen = (): Contents.IModel | undefined =>
     [...(browsers?.tracker.currentWidget?.selectedItems() ?? [])].find(mayBeCapture);
   app.commands.addCommand(OPEN_CAPTURE, {
-    label: 'Open in a notebook',
-    caption: 'Load this capture with asc_notebook in a notebook beside it',
+    label: tr('Open in a notebook'),
+    caption: tr('Load this capture with asc_notebook in a notebook beside it'),
     icon,
     isVisible: () => chosen() !== undefined,
     execute: () => {
       const capture = chosen();
-      return capture && openCapture(app, capture.path);
+      return capture && openCapture(app, words, capture.path);
     }
   });
 }
@@ -90,7 +104,7 @@ const plugin: JupyterFrontEndPlugin<void> = {
   description: 'Profiles cells, opens captures, and links outputs to their Jupyter kernel.',
   autoStart: true,
   requires: [INotebookTracker],
-  optional: [IFileBrowserFactory, ICommandPalette],
+  optional: [IFileBrowserFactory, ICommandPalette, ITranslator],
   activate
 };
 

@@ -1,6 +1,8 @@
 import { Notification } from '@jupyterlab/apputils';
 import { NotebookActions, type NotebookPanel } from '@jupyterlab/notebook';
 
+import type { Words } from '../core/words';
+
 export type Cell = NotebookPanel['content']['widgets'][number];
 
 const MAGIC = '%%npuprof';
@@ -13,15 +15,15 @@ const underWay = new WeakSet<Cell>();
  * Puts the magic on top of a cell and runs it. The change stays in the notebook, so that it runs
  * the same way next time and its lines have the numbers that the profile gives them.
  */
-export async function profileCell(panel: NotebookPanel, cell: Cell): Promise<void> {
+export async function profileCell(words: Words, panel: NotebookPanel, cell: Cell): Promise<void> {
   // A second click must not run a training step again.
-  if (underWay.has(cell) || !canBeProfiled(cell)) {
+  if (underWay.has(cell) || !canBeProfiled(words, cell)) {
     return;
   }
   underWay.add(cell);
   try {
     // While a busy kernel keeps us waiting, the user may edit or delete the cell.
-    if ((await loadExtension(panel)) && !cell.isDisposed && canBeProfiled(cell)) {
+    if ((await loadExtension(words, panel)) && !cell.isDisposed && canBeProfiled(words, cell)) {
       addMagics(panel, cell);
       await run(panel, cell);
     }
@@ -30,20 +32,23 @@ export async function profileCell(panel: NotebookPanel, cell: Cell): Promise<voi
   }
 }
 
-function canBeProfiled(cell: Cell): boolean {
+function canBeProfiled({ tr }: Words, cell: Cell): boolean {
   const source = cell.model.sharedModel.getSource().trimStart();
   const otherMagic = /^%%(?!npuprof\b)\S*/.exec(source)?.[0];
   if (source && !otherMagic) {
     return true;
   }
-  const why = otherMagic
-    ? `it starts with ${otherMagic}. If that magic runs Python, write ${MAGIC} on the line below it`
-    : 'it is empty';
-  Notification.warning(`This cell cannot be profiled: ${why}.`, { autoClose: 8000 });
+  const text = otherMagic
+    ? tr(
+        'This cell cannot be profiled: it starts with {magic}. If that magic runs Python, write %%npuprof on the line below it.',
+        { magic: otherMagic }
+      )
+    : tr('This cell cannot be profiled: it is empty.');
+  Notification.warning(text, { autoClose: 8000 });
   return false;
 }
 
-async function loadExtension({ sessionContext }: NotebookPanel): Promise<boolean> {
+async function loadExtension({ tr }: Words, { sessionContext }: NotebookPanel): Promise<boolean> {
   await sessionContext.ready;
   const kernel = sessionContext.session?.kernel;
   const reply = await kernel?.requestExecute({
@@ -52,9 +57,11 @@ async function loadExtension({ sessionContext }: NotebookPanel): Promise<boolean
     stop_on_error: false
   }).done;
   if (reply?.content.status !== 'ok') {
-    const cause =
-      reply?.content.status === 'error' ? reply.content.evalue : 'no Jupyter kernel is running';
-    Notification.error(`asc_notebook could not be loaded: ${cause}`, { autoClose: false });
+    const text =
+      reply?.content.status === 'error'
+        ? tr('asc_notebook could not be loaded: {error}', { error: reply.content.evalue })
+        : tr('asc_notebook could not be loaded: no Jupyter kernel is running');
+    Notification.error(text, { autoClose: false });
   }
   return reply?.content.status === 'ok';
 }

@@ -4,6 +4,7 @@ import { Widget } from '@lumino/widgets';
 import { Card } from '../card';
 import { unpackText } from '../core/packing';
 import { MIME_TYPE, type Payload } from '../core/payload';
+import { wordsIn } from '../core/words';
 import { LabHost } from './host';
 
 /** A large output has room for its full payload only once, and keeps that in its HTML. */
@@ -20,7 +21,7 @@ class CardRenderer extends Widget implements IRenderMime.IRenderer {
     const payload = await fullestPayload(model);
     if (!this.isDisposed) {
       this.card?.dispose();
-      this.card = new Card(payload, new LabHost(this.node));
+      this.card = new Card(payload, new LabHost(this.node, wordsIn(payload.language)));
       this.node.replaceChildren(this.card.node);
     }
   }

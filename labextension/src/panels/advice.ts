@@ -1,5 +1,6 @@
 import { button, element, note, prose } from '../core/dom';
 import type { Finding } from '../core/payload';
+import type { Words } from '../core/words';
 import { rankButton } from './ranks';
 
 /** Where a finding can lead. */
@@ -10,7 +11,12 @@ export interface Ways {
 
 const RANKS_OFFERED = 3;
 
-function headline(finding: Finding, { jump, openRank }: Ways, gainNote = ''): HTMLElement {
+function headline(
+  words: Words,
+  finding: Finding,
+  { jump, openRank }: Ways,
+  gainNote = ''
+): HTMLElement {
   const ranks = finding.ranks?.slice(0, RANKS_OFFERED) ?? [];
   const hasTimes = finding.start_ns !== null && finding.end_ns !== null;
   return element(
@@ -19,20 +25,27 @@ function headline(finding: Finding, { jump, openRank }: Ways, gainNote = ''): HT
     finding.title && element('b', '', finding.title),
     finding.saving && element('span', 'asc-saving', finding.saving),
     gainNote && note(gainNote),
-    jump && hasTimes && button('asc-action', 'Show in timeline', () => jump(finding)),
-    ...ranks.map(rank => openRank && rankButton(rank, openRank))
+    jump && hasTimes && button('asc-action', words.tr('Show in timeline'), () => jump(finding)),
+    ...ranks.map(rank => openRank && rankButton(words, rank, openRank))
   );
 }
 
 /** A job has no split of the step to show, which leaves room for the evidence. */
 export function firstAdvice(
+  words: Words,
   finding: Finding,
   ways: Ways,
   showAll: () => unknown,
   gainNote = ''
 ): HTMLElement {
-  const [head, isOfJob] = [headline(finding, ways, gainNote), Boolean(ways.openRank)];
-  head.append(button('asc-action', isOfJob ? 'All advice' : 'Evidence and more advice', showAll));
+  const [head, isOfJob] = [headline(words, finding, ways, gainNote), Boolean(ways.openRank)];
+  head.append(
+    button(
+      'asc-action',
+      isOfJob ? words.tr('All advice') : words.tr('Evidence and more advice'),
+      showAll
+    )
+  );
   return element(
     'div',
     'asc-advice asc-advice-first',
@@ -42,12 +55,17 @@ export function firstAdvice(
   );
 }
 
-export function adviceList(findings: Finding[], remarks: string, ways: Ways = {}): HTMLElement {
+export function adviceList(
+  words: Words,
+  findings: Finding[],
+  remarks: string,
+  ways: Ways = {}
+): HTMLElement {
   const entry = (finding: Finding): HTMLElement =>
     element(
       'div',
       'asc-advice',
-      headline(finding, ways),
+      headline(words, finding, ways),
       element('div', 'asc-faint', ...prose(finding.evidence)),
       element('div', '', ...prose(finding.fix))
     );

@@ -5,7 +5,8 @@ import type { Focus } from '../core/link';
 import type { Grouping } from '../core/payload';
 import { callAt, countOf, type Part, type Side } from '../core/saved-calls';
 import { cellClass } from '../core/table';
-import { counted, formatCount, formatMoment, formatNs, formatShare } from '../core/units';
+import { formatCount, formatMoment, formatNs, formatShare } from '../core/units';
+import { sentences, spaced, type Words } from '../core/words';
 
 /** A column's title, its key in a row, and its format if it holds figures. */
 type Column = [string, string, ((value: number) => string)?];
@@ -17,44 +18,57 @@ interface Row {
 }
 
 const ROWS_AT_ONCE = 200;
-const TOTALS: Column[] = [
-  ['Calls', 'count', formatCount],
-  ['Total', 'total', formatNs],
-  ['Mean', 'mean', formatNs],
-  ['Longest', 'longest', formatNs],
-  ['Share', 'share', formatShare]
-];
-/** A grouping's heading, and its name in the plural. */
-const GROUPINGS: Record<Grouping | 'type', [string, string]> = {
-  type: ['Type', 'types'],
-  category: ['Category', 'categories'],
-  layer: ['Layer', 'layers'],
-  phase: ['Phase', 'phases']
-};
-const LEVELS: Column[][] = [
-  [['Type', 'name'], ...TOTALS],
-  [['Input shapes', 'name'], ...TOTALS],
-  [
-    ['Call', 'name'],
-    ['Ran on', 'unit'],
-    ['Called from', 'caller'],
-    ['Step', 'step', String],
-    ['Start', 'start', ns => formatMoment(ns, 1)],
-    ['Time', 'time', formatNs]
-  ]
-];
 
-export function focusLabel(focus: Focus, side?: Side): string {
+/** A grouping's heading, and the name for all of its groups. */
+function groupingNames({ tr }: Words, by: Grouping | null): [string, string] {
+  const names: Record<Grouping | 'type', [string, string]> = {
+    type: [tr('Type'), tr('All types')],
+    category: [tr('Category'), tr('All categories')],
+    layer: [tr('Layer'), tr('All layers')],
+    phase: [tr('Phase'), tr('All phases')]
+  };
+  return names[by ?? 'type'];
+}
+
+function totalColumns({ tr }: Words, heading: string): Column[] {
+  return [
+    [heading, 'name'],
+    [tr('Calls'), 'count', formatCount],
+    [tr('Total'), 'total', formatNs],
+    [tr('Mean'), 'mean', formatNs],
+    [tr('Longest'), 'longest', formatNs],
+    [tr('Share'), 'share', formatShare]
+  ];
+}
+
+function callColumns({ tr }: Words): Column[] {
+  return [
+    [tr('Call'), 'name'],
+    [tr('Ran on'), 'unit'],
+    [tr('Called from'), 'caller'],
+    [tr('Step'), 'step', String],
+    [tr('Start'), 'start', ns => formatMoment(ns, 1)],
+    [tr('Time'), 'time', formatNs]
+  ];
+}
+
+export function focusLabel({ tr }: Words, focus: Focus, side?: Side): string {
   switch (focus.on) {
     case 'stretch': {
       const { start, end, name } = focus;
-      return name || `${formatNs(end - start)} from ${formatMoment(start, 1)}`;
+      return (
+        name ||
+        tr('{length} from {start}', {
+          length: formatNs(end - start),
+          start: formatMoment(start, 1)
+        })
+      );
     }
     case 'line':
       return `${focus.file}:${focus.line}`;
     case 'node': {
       const row = side?.find('nodes', { id: focus.node }) ?? -1;
-      return side && row >= 0 ? side.table('nodes').text('name', row) : 'that node';
+      return side && row >= 0 ? side.table('nodes').text('name', row) : tr('that node');
     }
     case 'frame':
     case 'name':
@@ -73,6 +87,7 @@ export class CallBrowser {
   private readonly body = element('div', 'asc-scroll');
   private readonly summary = element('div', 'asc-note asc-calls-summary');
   private side: Side;
+  private readonly words: Words;
   private scope: Focus | null = null;
   /** What the first table is grouped by, if not by type, and the group that is open. */
   private by: Grouping | null = null;
@@ -88,8 +103,9 @@ export class CallBrowser {
     private readonly context: Context
   ) {
     [this.side] = sides;
-    this.filter.placeholder = this.filter.ariaLabel = 'Filter';
-    this.filter.title = 'Words of a name, type, shape, core or module';
+    this.words = context.words;
+    this.filter.placeholder = this.filter.ariaLabel = this.words.tr('Filter');
+    this.filter.title = this.words.tr('Words of a name, type, shape, core or module');
     this.filter.addEventListener('input', () => this.draw());
     this.summary.role = 'status';
     const bar = element('div', 'asc-bar', this.switcher, this.grouper, this.trail, this.filter);
@@ -158,8 +174,11 @@ export class CallBrowser {
       [this.by, this.group] = [offered[at] ?? null, null];
       this.goTo([]);
     };
-    const names = offered.map(each => GROUPINGS[each ?? 'type'][0]);
-    const buttons = titled(choice(names, offered.indexOf(this.by), choose), 'Group by');
+    const names = offered.map(each => groupingNames(this.words, each)[0]);
+    const buttons = titled(
+      choice(names, offered.indexOf(this.by), choose),
+      this.words.tr('Group by')
+    );
     fill(this.grouper, offered.length > 1 && buttons);
     this.grouper.hidden = offered.length === 1;
     this.goTo(path);
@@ -224,10 +243,10 @@ export class CallBrowser {
       this.scope = null;
       this.draw();
     };
-    const label = scope && `✕ ${focusLabel(scope, this.side)}`;
+    const label = scope && `✕ ${focusLabel(this.words, scope, this.side)}`;
     return [
-      label && titled(button('asc-chip', label, widen), 'Show the whole profile'),
-      ...[`All ${GROUPINGS[this.by ?? 'type'][1]}`, ...opened].flatMap((name, level) => [
+      label && titled(button('asc-chip', label, widen), this.words.tr('Show the whole profile')),
+      ...[groupingNames(this.words, this.by)[1], ...opened].flatMap((name, level) => [
         level > 0 && '›',
         titled(
           button('asc-action', name, () => this.open(opened.slice(0, level))),
@@ -238,11 +257,11 @@ export class CallBrowser {
   }
 
   private drawPart(part: Part): void {
-    const { side, path } = this;
+    const { side, path, words } = this;
     const shown = side.narrowed(part, this.filter.value, path);
     const rows = path.length < 2 ? this.totalRows(shown) : this.callRows(shown);
-    const groups: Column[] | null = this.listed && [[GROUPINGS[this.listed][0], 'name'], ...TOTALS];
-    const columns = (groups ?? LEVELS[path.length] ?? []).filter(
+    const heading = path.length ? words.tr('Input shapes') : groupingNames(words, this.listed)[0];
+    const columns = (path.length < 2 ? totalColumns(words, heading) : callColumns(words)).filter(
       ([, key, format], at) => !at || (format ?? rows.some(row => row.cells[key]))
     );
     this.sort(rows);
@@ -258,52 +277,78 @@ export class CallBrowser {
     fill(
       this.body,
       rows.length > 0 && element('table', 'asc-table', element('thead', '', head), body),
-      more > 0 && button('asc-action', `Show more (${formatCount(more)} left)`, showMore)
+      more > 0 && button('asc-action', words.tr('Show more ({more:,} left)', { more }), showMore)
     );
     const [figures, ...remarks] = this.remarks(part, shown, rows);
-    fill(this.summary, element('b', '', figures), ` ${remarks.filter(Boolean).join(' ')}`);
+    fill(this.summary, element('b', '', spaced(figures)), sentences(...remarks));
   }
 
   /** The figures of what is shown, and then all that is partial about them. */
-  private remarks(part: Part, shown: Part, rows: Row[]): (string | false)[] {
+  private remarks(part: Part, shown: Part, rows: Row[]): [string, ...(string | false)[]] {
     const { side, path, scope, context } = this;
+    const { tr, trCount, trIn, counted } = this.words;
     const count = countOf(shown.sums);
     const pauses = countOf(shown.sums.filter(({ kind }) => side.isPause(kind)));
     const totals = side.totals(shown, 'type').filter(({ total }) => !Number.isNaN(total));
     const time = totals.length > 0 && formatNs(totals.reduce((ns, { total }) => ns + total, 0));
-    const noun = side.about.on_host ? 'operator call' : 'kernel';
+    const calls = side.about.on_host
+      ? counted(count - pauses, 'operator call', 'operator calls')
+      : counted(count - pauses, 'kernel', 'kernels');
+    const parts = [count > pauses && calls, pauses > 0 && counted(pauses, 'pause', 'pauses'), time];
+    const figures = parts.filter(Boolean).join(spaced(trIn('between figures', ',')));
     const isOnlyPython = scope?.on === 'line' && side.about.on_host && !part.sums.length;
     const isMerged = !count && path.length > 0 && side.hasRest(part, path);
     const doubtful = side.unsearchable(side.narrowed(part, '', path), this.filter.value);
-    const verb = path.length < 2 ? 'open it' : context.has('time') && 'see it on the timeline';
+    const hint =
+      path.length < 2
+        ? tr('Click a row to open it.')
+        : context.has('time') && tr('Click a row to see it on the timeline.');
     return [
       count
-        ? `${[count > pauses && counted(count - pauses, noun, `${noun}s`), pauses > 0 && counted(pauses, 'pause', 'pauses'), time].filter(Boolean).join(', ')}.`
+        ? tr('{text}.', { text: figures })
         : isMerged
-          ? 'These calls were summed up with others to save room, so their totals are unknown.'
+          ? tr('These calls were summed up with others to save room, so their totals are unknown.')
           : isOnlyPython
-            ? "This line calls no PyTorch operator, so its time is Python's own or a wait."
-            : 'No call matches.',
+            ? tr("This line calls no PyTorch operator, so its time is Python's own or a wait.")
+            : tr('No call matches.'),
       scope?.on === 'frame' &&
         side.about.on_host &&
-        "The frame's time is the sum of its own self time and that of all it calls.",
-      rows.some(row => row.cells.isRest) && 'The last row sums up those that had no room.',
+        tr("The frame's time is the sum of its own self time and that of all it calls."),
+      rows.some(row => row.cells.isRest) && tr('The last row sums up those that had no room.'),
       path.length === 2 &&
         shown.calls.length < count &&
-        `Only ${formatCount(shown.calls.length)} of them could be saved one by one.`,
+        tr('Only {count:,} of them could be saved one by one.', { count: shown.calls.length }),
       doubtful > 0 &&
-        `The filter may miss ${counted(doubtful, 'call', 'calls')} saved without the full name, shape or module.`,
-      rows.some(row => row.open) && verb && `Click a row to ${verb}.`
+        trCount(
+          'The filter may miss {count:,} call saved without the full name, shape or module.',
+          'The filter may miss {count:,} calls saved without the full name, shape or module.',
+          doubtful
+        ),
+      rows.some(row => row.open) && hint
     ];
   }
 
   private whyUnknown(): string {
     const { scope, side, by } = this;
-    const what = scope ? focusLabel(scope, side) : 'the profile';
+    const { tr } = this.words;
+    const what = scope ? focusLabel(this.words, scope, side) : tr('the profile');
+    const values = { what, remedy: remedy(this.context) };
     if (by && (!scope || side.partOf(scope))) {
-      return `There was no room to save ${what} by ${by}: ${remedy(this.context.link)} to group it.`;
+      return {
+        category: tr('There was no room to save {what} by category: {remedy} to group it.', values),
+        layer: tr('There was no room to save {what} by layer: {remedy} to group it.', values),
+        phase: tr('There was no room to save {what} by phase: {remedy} to group it.', values)
+      }[by];
     }
-    return `The ${side.about.on_host ? 'operators' : 'kernels'} of ${what} were not saved apart from the others: ${remedy(this.context.link)} to see them.`;
+    return side.about.on_host
+      ? tr(
+          'The operators of {what} were not saved apart from the others: {remedy} to see them.',
+          values
+        )
+      : tr(
+          'The kernels of {what} were not saved apart from the others: {remedy} to see them.',
+          values
+        );
   }
 
   private totalRows(shown: Part): Row[] {
@@ -355,6 +400,7 @@ export class CallBrowser {
 
   private heading([title, column, format]: Column): HTMLElement {
     const sign = this.order?.column === column ? this.order.sign : 0;
+    // eslint-disable-next-line no-restricted-syntax -- It only finds the button again.
     const name = `sort by ${column}`;
     const sort = (): void => {
       this.order = { column, sign: sign ? -sign : format && column !== 'start' ? -1 : 1 };
@@ -371,7 +417,11 @@ export class CallBrowser {
     const nodes = columns.map(([, key, format], at) => {
       if (format) {
         const value = Number(cells[key]);
-        return element('td', 'asc-figure', Number.isNaN(value) ? 'n/a' : format(value));
+        return element(
+          'td',
+          'asc-figure',
+          Number.isNaN(value) ? this.words.tr('n/a') : format(value)
+        );
       }
       const text = String(cells[key]);
       const color = !at && typeof cells.color === 'string' && cells.color && swatch(cells.color);

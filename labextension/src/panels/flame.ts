@@ -10,13 +10,15 @@ import type { FlamePanel } from '../core/payload';
 import type { Picture } from '../core/picture';
 import { Scene } from '../core/scene';
 import { contains } from '../core/search';
-import { counted, formatNs, formatShare } from '../core/units';
+import { formatNs, formatShare } from '../core/units';
+import { sentences } from '../core/words';
 
 const ROW_PX = 20;
 
 export async function flameView(panel: FlamePanel, context: Context): Promise<PanelView> {
   const tables = await Promise.all(panel.choices.map(({ frames }) => savedTable(frames)));
-  const scene = new Scene(context.signal, compose, explain, 2);
+  const { tr, counted } = context.words;
+  const scene = new Scene(context, compose, explain, 2);
   const search = element('input', 'asc-search');
   const summary = element('span', 'asc-summary');
   let side = 0;
@@ -25,7 +27,7 @@ export async function flameView(panel: FlamePanel, context: Context): Promise<Pa
   let [focus, current] = [0, 0];
   const cursor = new Cursor(scene.surface, {
     role: 'tree',
-    label: 'Frames of the flame graph',
+    label: tr('Frames of the flame graph'),
     move(move) {
       const slots = seen().map(row => ({
         row,
@@ -133,7 +135,7 @@ export async function flameView(panel: FlamePanel, context: Context): Promise<Pa
       summary,
       element('b', '', name),
       ` ${figures(row)}`,
-      canDrill && button('asc-action', 'All its calls', drill)
+      canDrill && button('asc-action', tr('All its calls'), drill)
     );
     scene.redraw();
   }
@@ -147,8 +149,8 @@ export async function flameView(panel: FlamePanel, context: Context): Promise<Pa
 
   Object.assign(search, {
     type: 'search',
-    placeholder: 'Highlight',
-    ariaLabel: 'Highlight frames'
+    placeholder: tr('Highlight'),
+    ariaLabel: tr('Highlight frames')
   });
   search.addEventListener('input', () => scene.redraw());
   scene.surface.addEventListener('click', event =>
@@ -164,7 +166,10 @@ export async function flameView(panel: FlamePanel, context: Context): Promise<Pa
   );
   const bar = element('div', 'asc-bar', sides, summary, search);
   const hint = note(
-    `${panel.note} Click a frame to zoom in, or one above it to go back. Arrows and Enter do the same.`
+    sentences(
+      panel.note,
+      tr('Click a frame to zoom in, or one above it to go back. Arrows and Enter do the same.')
+    )
   );
   return { node: element('div', '', bar, scene.node, hint) };
 }

@@ -3,9 +3,9 @@ import { savedTables, Table } from '../core/columns';
 import {
   type Context,
   drillDown,
-  EXTENSION,
   linkStatus,
   type PanelView,
+  remedy,
   setFocus
 } from '../core/context';
 import { Cursor, type Move, moved } from '../keyboard/cursor';
@@ -27,7 +27,8 @@ import { onDrag, onWheel, type Point, pointIn } from '../core/page';
 import type { GraphPanel, GraphScene } from '../core/payload';
 import { ACCENT, GREY, type Picture } from '../core/picture';
 import { Scene } from '../core/scene';
-import { counted, formatBytes, formatNs } from '../core/units';
+import { formatBytes, formatNs } from '../core/units';
+import { sentences, spaced } from '../core/words';
 
 const TALLEST_PX = 560;
 const SMALLEST_AT_FIRST = 0.75;
@@ -62,34 +63,39 @@ class Graph implements PanelView {
     private readonly context: Context,
     tables: Record<string, Table>
   ) {
+    const { tr } = context.words;
     this.layout = panel;
     this.measure = panel.color === 'memory' ? 'bytes' : 'time_ns';
-    this.scene = new Scene(context.signal, this.compose.bind(this), this.explain.bind(this), 4);
+    this.scene = new Scene(context, this.compose.bind(this), this.explain.bind(this), 4);
     this.cursor = new Cursor(this.scene.surface, {
       role: 'tree',
-      label: 'Nodes of the graph',
+      label: tr('Nodes of the graph'),
       isSideways: !panel.is_flow,
       move: move => this.move(move),
       choose: () => this.click(this.currentRow())
     });
     const names = [
-      `${panel.time === 'device' ? 'Device' : 'Host'} time`,
-      ...(panel.has_memory ? ['Memory'] : [])
+      panel.time === 'device' ? tr('Device time') : tr('Host time'),
+      ...(panel.has_memory ? [tr('Memory')] : [])
     ];
     const measures = choice(names, Number(this.measure === 'bytes'), at => {
       this.measure = at ? 'bytes' : 'time_ns';
       this.update();
     });
     const tools = [
-      tool('−', 'Zoom out', () => this.zoom(1 / 1.3)),
-      tool('+', 'Zoom in', () => this.zoom(1.3)),
-      tool('Fit', 'Show the whole graph', () => {
+      tool('−', tr('Zoom out'), () => this.zoom(1 / 1.3)),
+      tool('+', tr('Zoom in'), () => this.zoom(1.3)),
+      tool(tr('Fit'), tr('Show the whole graph'), () => {
         this.fit(true);
         this.scene.redraw();
       })
     ];
-    const hint =
-      'Click a node to select and open it, or use the arrows and Enter. Drag to pan; Ctrl and the wheel zoom.';
+    const hint = tr(
+      'Click a node to select and open it, or use the arrows and Enter. Drag to pan; Ctrl and the wheel zoom.'
+    );
+    const snapshot = tr('Saved snapshot: {remedy} to open and close nodes.', {
+      remedy: remedy(context, 'extension')
+    });
     this.node = element(
       'div',
       'asc-graph',
@@ -98,7 +104,7 @@ class Graph implements PanelView {
       this.scene.node,
       this.summary,
       this.obstacle,
-      note(`${panel.note} ${hint} `, linkStatus(context.link, 'to open and close nodes', EXTENSION))
+      note(spaced(sentences(panel.note, hint)), linkStatus(context, snapshot))
     );
     this.obstacle.setAttribute('role', 'status');
     this.listen();
@@ -137,7 +143,7 @@ class Graph implements PanelView {
     const chip = ({ key, name }: GraphScene['opened'][number]): HTMLElement =>
       titled(
         button('asc-chip', `${name} ✕`, () => this.toggle(key)),
-        `Close ${name}`
+        this.context.words.trIn('node', 'Close {name}', { name })
       );
     fill(this.chips, ...(layout.is_flow ? layout.opened.map(chip) : []));
     this.update();
@@ -224,9 +230,14 @@ class Graph implements PanelView {
 
   private figures(row: number): string {
     const { nodes } = this;
+    const { tr, counted } = this.context.words;
+    const time = formatNs(nodes.number('time_ns', row));
     return [
-      `${formatNs(nodes.number('time_ns', row))} on the ${this.panel.time}`,
-      this.panel.has_memory && `${formatBytes(nodes.number('bytes', row))} allocated`,
+      this.panel.time === 'device'
+        ? tr('{time} on the device', { time })
+        : tr('{time} on the host', { time }),
+      this.panel.has_memory &&
+        tr('{size} allocated', { size: formatBytes(nodes.number('bytes', row)) }),
       counted(nodes.number('count', row), 'call', 'calls'),
       nodes.text('shapes', row).replace(/;+( \||$)/g, '$1')
     ]
@@ -311,7 +322,9 @@ class Graph implements PanelView {
     }
     this.current = this.selected;
     const focus: Focus = { on: 'node', node: this.selected };
-    const drill = button('asc-action', 'Show its operators', () => drillDown(this.context, focus));
+    const drill = button('asc-action', this.context.words.tr('Show its operators'), () =>
+      drillDown(this.context, focus)
+    );
     const name = element('b', '', this.nodes.text('name', row));
     fill(this.summary, name, ` ${this.figures(row)}`, this.context.has('operators') && drill);
     if (this.nodes.number('children', row)) {
@@ -353,8 +366,10 @@ class Graph implements PanelView {
         : Math.min(wanted.x, this.scene.width - 3.6 * this.halfSize().x);
       this.moveTo((this.origin?.x ?? 0) + x - now.x, (this.origin?.y ?? 0) + wanted.y - now.y);
     } else if (!link.error) {
-      const verb = this.isOpen(key) ? 'close' : 'open';
-      this.obstacle.textContent = `This node cannot ${verb} without the Jupyter kernel that made this output.`;
+      const { tr } = this.context.words;
+      this.obstacle.textContent = this.isOpen(key)
+        ? tr('This node cannot close without the Jupyter kernel that made this output.')
+        : tr('This node cannot open without the Jupyter kernel that made this output.');
     }
   }
 

@@ -3,23 +3,25 @@ import { type Context, drillDown, type PanelView } from '../core/context';
 import { element, note, styled, titled } from '../core/dom';
 import { rove } from '../keyboard/keys';
 import type { HeatCell, LinesPanel } from '../core/payload';
+import { spaced } from '../core/words';
 import { rankNode, section } from '../timeline/inspector';
 
 function finerNode(
   { text, rankings }: NonNullable<LinesPanel['finer']>,
   context: Context
 ): HTMLElement {
+  const { tr } = context.words;
   const sections = rankings.map(({ title, call, by, rows, more }) => {
     const entries = rows.map(row => {
       const { name } = row;
       return by && context.has('operators')
         ? titled(
             rankNode(row, () => drillDown(context, { on: 'group', by, name })),
-            `${name}: show its types`
+            tr('{name}: show its types', { name })
           )
         : titled(rankNode(row), name);
     });
-    const rest = more > 0 && `and ${more} more: `;
+    const rest = more > 0 && spaced(tr('and {more} more:', { more }));
     return section(
       title,
       ...entries,
@@ -85,7 +87,11 @@ export function linesView(panel: LinesPanel, context: Context): PanelView {
     return [head, ...body];
   }
 
-  const rest = element('span', 'asc-code asc-faint', 'Other lines, and operators without one');
+  const rest = element(
+    'span',
+    'asc-code asc-faint',
+    context.words.tr('Other lines, and operators without one')
+  );
   const list = element(
     'div',
     'asc-lines asc-scroll',

@@ -1,7 +1,7 @@
 /** The Jupyter kernel's drill-down widget, or the saved drill-down where none answers. */
-import { type Context, EXPLORE, linkStatus, type PanelView } from '../core/context';
+import { type Context, linkStatus, type PanelView, remedy } from '../core/context';
 import { element, fill, note } from '../core/dom';
-import type { Focus, Link } from '../core/link';
+import type { Focus } from '../core/link';
 import type { OperatorsPanel } from '../core/payload';
 import { tableNodes } from '../core/table';
 import { CallBrowser, focusLabel } from './calls';
@@ -12,25 +12,36 @@ interface Saved {
 }
 
 /** Version 0.1.0 saved only a table, which must not pass for that of the part that was clicked. */
-function plainTable(panel: OperatorsPanel, link: Link): Saved {
+function plainTable(panel: OperatorsPanel, { link, words }: Context): Saved {
   const notice = element('div', 'asc-notice asc-notice-warning');
   const follow = (focus: Focus): void => {
-    const label = focusLabel(focus);
+    const label = focusLabel(words, focus);
     notice.hidden = !label;
-    fill(notice, `This table is of the whole profile, not of ${label}. The output holds no more.`);
+    fill(
+      notice,
+      words.tr('This table is of the whole profile, not of {what}. The output holds no more.', {
+        what: label
+      })
+    );
   };
   follow(link.focus);
-  return { node: element('div', '', notice, ...tableNodes({ ...panel, kind: 'table' })), follow };
+  return {
+    node: element('div', '', notice, ...tableNodes(words, { ...panel, kind: 'table' })),
+    follow
+  };
 }
 
 export async function operatorsView(panel: OperatorsPanel, context: Context): Promise<PanelView> {
   const { link, host, signal } = context;
+  const { tr } = context.words;
   const [first, ...others] = await context.savedCalls();
-  const view = first ? new CallBrowser([first, ...others], context) : plainTable(panel, link);
+  const view = first ? new CallBrowser([first, ...others], context) : plainTable(panel, context);
+  const how = { remedy: remedy(context, 'explore') };
   const status = linkStatus(
-    link,
-    first ? 'for counters and histograms' : 'to drill down to shapes and calls',
-    EXPLORE
+    context,
+    first
+      ? tr('Saved snapshot: {remedy} for counters and histograms.', how)
+      : tr('Saved snapshot: {remedy} to drill down to shapes and calls.', how)
   );
   const saved = element('div', 'asc-saved', view.node, note('', status));
   const target = element('div', 'asc-widget');
@@ -54,7 +65,9 @@ export async function operatorsView(panel: OperatorsPanel, context: Context): Pr
         return found;
       },
       (error: unknown) => {
-        status.textContent = `The drill-down needs ipywidgets in this front end. ${String(error)}`;
+        status.textContent = tr('The drill-down needs ipywidgets in this front end. {error}', {
+          error: String(error)
+        });
         return () => undefined;
       }
     );

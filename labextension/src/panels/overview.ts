@@ -13,7 +13,7 @@ export function overviewNodes(overview: Overview): HTMLElement[] {
       .map(({ severity, text }) =>
         element('div', `asc-notice asc-notice-${severity}`, ...prose(text))
       );
-  const [lead, ...rest] = verdict.split(/(?<=\. )(?=[A-Z])/);
+  const [lead, ...rest] = verdict.split(/(?<=\. )(?=[A-Z])|(?<=。)/);
   const nodes = [
     // A warning stands above the verdict, since it may undo it.
     ...notices(false),

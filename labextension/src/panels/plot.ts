@@ -5,21 +5,26 @@ import type { Context, PanelView } from '../core/context';
 import { element, note } from '../core/dom';
 import { onThemeChange, whenVisible } from '../core/page';
 import type { PlotPanel } from '../core/payload';
+import { sentences } from '../core/words';
 import { chooseRanks } from './rank-columns';
 
 export function plotView(panel: PlotPanel, context: Context): PanelView {
   const target = element('div', 'asc-plot');
-  const remark = note(panel.note, panel.ranks && ' So does a click on its column.');
+  const { tr } = context.words;
+  const remark = note(sentences(panel.note, panel.ranks && tr('So does a click on its column.')));
   whenVisible(target, context.signal, () => {
     draw(panel, target, context).catch((error: unknown) => {
-      remark.textContent = `${panel.title} could not be drawn: ${String(error)}`;
+      remark.textContent = tr('{title} could not be drawn: {error}', {
+        title: panel.title,
+        error: String(error)
+      });
     });
   });
   return { node: element('div', '', element('div', 'asc-title', panel.title), target, remark) };
 }
 
 async function draw(panel: PlotPanel, target: HTMLElement, context: Context): Promise<void> {
-  const { signal } = context;
+  const { signal, words } = context;
   const [{ embed }, tables] = await Promise.all([
     import('../core/bokeh'),
     savedTables(panel.sources)
@@ -27,7 +32,7 @@ async function draw(panel: PlotPanel, target: HTMLElement, context: Context): Pr
   const views = await embed(JSON.parse(panel.figure) as JsonItem, target);
   const bokehDocument = views.roots[0]?.model.document;
   if (!bokehDocument) {
-    throw new Error('the figure is empty');
+    throw new Error(words.tr('the figure is empty'));
   }
   const takeDown = (): void => {
     views.clear();
@@ -47,7 +52,9 @@ async function draw(panel: PlotPanel, target: HTMLElement, context: Context): Pr
     }
   }
   if (panel.ranks) {
-    chooseRanks(target, views.roots[0] as PlotView, panel.ranks, rank => context.openRank(rank));
+    chooseRanks(words, target, views.roots[0] as PlotView, panel.ranks, rank =>
+      context.openRank(rank)
+    );
   }
   target.dataset.drawn = 'true';
 }

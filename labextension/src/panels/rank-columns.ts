@@ -2,12 +2,14 @@
 import type { PlotView } from '../core/bokeh';
 import { clamp } from '../core/dom';
 import { type Point, pointIn } from '../core/page';
+import type { Words } from '../core/words';
 import { Cursor } from '../keyboard/cursor';
 
 const CLICK_SLACK_PX = 4;
 
 /** The column of `ranks[n]` is centred on n. */
 export function chooseRanks(
+  { tr }: Words,
   holder: HTMLElement,
   view: PlotView,
   ranks: number[],
@@ -18,7 +20,7 @@ export function chooseRanks(
   const choose = (): unknown => open(ranks[current] ?? 0);
   const cursor: Cursor = new Cursor(holder, {
     role: 'listbox',
-    label: 'Ranks. Enter opens one.',
+    label: tr('Ranks. Enter opens one.'),
     move: move => {
       const last = ranks.length - 1;
       const moves = { previous: current - 1, next: current + 1, first: 0, last };
@@ -33,7 +35,8 @@ export function chooseRanks(
       clamp(x_scale.compute(x), bbox.left, bbox.right)
     );
     const box = { left, width: right - left, top: bbox.top, height: bbox.height };
-    cursor.mark({ key: current, name: `Rank ${ranks[current]}`, box, states: {} });
+    const name = tr('Rank {rank}', { rank: ranks[current] });
+    cursor.mark({ key: current, name, box, states: {} });
   };
   holder.classList.add('asc-rank-columns');
   holder.setAttribute('aria-orientation', 'horizontal');

@@ -1,8 +1,9 @@
 /** Opens the card of one of a job's ranks: from the report, or else from the Jupyter kernel. */
-import { EXTENSION } from '../core/context';
+import { remedy } from '../core/context';
 import { button, element, fill, prose, tool } from '../core/dom';
 import type { Link } from '../core/link';
 import type { Job, Payload } from '../core/payload';
+import type { Words } from '../core/words';
 import { focusedNear } from '../keyboard/focus';
 import { onKeys, rove } from '../keyboard/keys';
 
@@ -24,17 +25,20 @@ export class RankCards {
     private readonly job: Job,
     private readonly saved: Payload['cards'],
     private readonly link: Link,
+    private readonly words: Words,
     private readonly draw: (payload: Payload) => Drawn
   ) {
     for (const rank of job.notable) {
-      const node = tool(String(rank), `Open rank ${rank}`, () => this.open(rank));
+      const node = tool(String(rank), words.tr('Open rank {rank}', { rank }), () =>
+        this.open(rank)
+      );
       this.buttons.set(rank, node);
     }
     rove([...this.buttons.values()], ['arrowleft', 'arrowright']);
     const chooser = element(
       'div',
       'asc-bar asc-rank-chooser',
-      element('span', 'asc-faint', "A rank's own card:"),
+      element('span', 'asc-faint', words.tr("A rank's own card:")),
       ...this.buttons.values(),
       job.notable.length < job.ranks.length && this.field()
     );
@@ -44,13 +48,18 @@ export class RankCards {
 
   async open(rank: number): Promise<void> {
     const { link, place } = this;
+    const { tr } = this.words;
     const focused = focusedNear(place);
     this.opener = place.contains(focused) ? this.opener : focused;
     const turn = this.clear(rank);
-    const close = tool('✕', `Close rank ${rank}`, () => this.close());
-    const title = element('b', 'asc-summary', `Rank ${rank}`);
-    const body = element('div', '', element('div', 'asc-empty', `Reading rank ${rank}…`));
-    place.ariaLabel = `Rank ${rank}`;
+    const close = tool('✕', tr('Close rank {rank}', { rank }), () => this.close());
+    const title = element('b', 'asc-summary', tr('Rank {rank}', { rank }));
+    const body = element(
+      'div',
+      '',
+      element('div', 'asc-empty', tr('Reading rank {rank}…', { rank }))
+    );
+    place.ariaLabel = tr('Rank {rank}', { rank });
     fill(place, element('div', 'asc-bar', title, close), body);
     place.focus({ preventScroll: true });
     place.scrollIntoView({ block: 'nearest' });
@@ -62,7 +71,7 @@ export class RankCards {
       return;
     }
     this.card = payload ? this.draw(payload) : null;
-    const why = isLoaded ? this.whyNot(rank) : `Rank ${rank} was not loaded.`;
+    const why = isLoaded ? this.whyNot(rank) : tr('Rank {rank} was not loaded.', { rank });
     fill(body, this.card?.node ?? element('div', 'asc-empty', ...prose(why)));
     place.scrollIntoView({ block: this.card ? 'start' : 'nearest', behavior: 'smooth' });
   }
@@ -72,17 +81,23 @@ export class RankCards {
   }
 
   private whyNot(rank: number): string {
-    const { link, saved } = this;
-    const run = `\`cluster[${rank}]\``;
+    const { link, saved, words } = this;
+    const { tr, trIn } = words;
     if (link.status === 'live') {
-      return `Rank ${rank} could not be opened. ${link.error}`;
+      return tr('Rank {rank} could not be opened. {error}', { rank, error: link.error });
     }
     if (saved) {
-      const held = Object.keys(saved).join(', ') || 'none';
-      return `This report has no card of rank ${rank}; it has: ${held}. Run ${run} in a notebook.`;
+      const held = Object.keys(saved).join(', ') || trIn('cards', 'none');
+      return tr(
+        'This report has no card of rank {rank}; it has: {held}. Run `cluster[{rank}]` in a notebook.',
+        { rank, held }
+      );
     }
-    const remedy = link.hasHost ? 'run this cell again' : EXTENSION;
-    return `No Jupyter kernel answers this output. Run ${run} in a cell, or ${remedy}.`;
+    const how = link.hasHost ? tr('run this cell again') : remedy({ link, words }, 'extension');
+    return tr(
+      'No Jupyter kernel answers this output. Run `cluster[{rank}]` in a cell, or {remedy}.',
+      { rank, remedy: how }
+    );
   }
 
   private field(): HTMLElement {
@@ -90,8 +105,8 @@ export class RankCards {
     const about = {
       type: 'number',
       min: 0,
-      placeholder: 'Another rank',
-      ariaLabel: 'Another rank'
+      placeholder: this.words.tr('Another rank'),
+      ariaLabel: this.words.tr('Another rank')
     };
     Object.assign(input, about);
     onKeys(input, { enter: () => input.value !== '' && this.open(Number(input.value)) });
@@ -114,6 +129,10 @@ export class RankCards {
   }
 }
 
-export function rankButton(rank: number, open: (rank: number) => unknown): HTMLElement {
-  return button('asc-action', `Open rank ${rank}`, () => open(rank));
+export function rankButton(
+  words: Words,
+  rank: number,
+  open: (rank: number) => unknown
+): HTMLElement {
+  return button('asc-action', words.tr('Open rank {rank}', { rank }), () => open(rank));
 }

@@ -1,7 +1,6 @@
 /** Marks spans, by name or as the drill-down selects them, and steps through them in time. */
-import { remedy } from '../core/context';
+import { type Context, remedy } from '../core/context';
 import { element, tool } from '../core/dom';
-import type { Link } from '../core/link';
 import {
   firstFrom,
   foundText,
@@ -40,14 +39,19 @@ export class Finder {
   private timer = 0;
 
   constructor(
-    private readonly link: Link,
+    private readonly context: Context,
     private readonly viewport: Viewport,
     private readonly store: Store,
     private readonly marks: Marks,
     private readonly selection: Selection,
     private readonly redraw: () => void
   ) {
-    Object.assign(this.input, { type: 'search', placeholder: 'Search', ariaLabel: 'Search spans' });
+    const { tr } = context.words;
+    Object.assign(this.input, {
+      type: 'search',
+      placeholder: tr('Search'),
+      ariaLabel: tr('Search spans')
+    });
     this.input.addEventListener('input', () => {
       window.clearTimeout(this.timer);
       this.timer = window.setTimeout(() => void this.search(), TYPING_PAUSE_MS);
@@ -61,8 +65,8 @@ export class Finder {
       }
     });
     const steppers = [
-      tool('‹', 'Previous match', () => this.step(-1)),
-      tool('›', 'Next match', () => this.step(1))
+      tool('‹', tr('Previous match'), () => this.step(-1)),
+      tool('›', tr('Next match'), () => this.step(1))
     ];
     this.node = element('span', 'asc-finder', this.input, ...steppers, this.counter);
   }
@@ -74,7 +78,7 @@ export class Finder {
 
   /** Marks what the drill-down has selected, and may go to its call. */
   async follow(reveals: boolean): Promise<void> {
-    const match = await this.link.ask<Match>('selection');
+    const match = await this.context.link.ask<Match>('selection');
     if (!match) {
       if (reveals) {
         await this.selection.revealSaved();
@@ -83,7 +87,7 @@ export class Finder {
     }
     this.input.value = this.searchedText = match.label ?? '';
     [this.saved, this.marks.sought] = [null, ''];
-    this.counted(match.count, reveals ? (match.index ?? null) : null);
+    this.showCount(match.count, reveals ? (match.index ?? null) : null);
     this.store.refresh();
     if (reveals && match.span !== undefined) {
       await this.selection.span(match.span, 'revealed');
@@ -98,10 +102,10 @@ export class Finder {
       return this.searched;
     }
     this.searchedText = text;
-    return (this.searched = this.link.ask<Match>('search', { text }).then(match => {
+    return (this.searched = this.context.link.ask<Match>('search', { text }).then(match => {
       this.marks.sought = text;
       this.saved = match ? null : matchesInTime(this.store.snapshot.singles(), text);
-      this.counted(text ? (match?.count ?? this.saved?.length ?? 0) : 0, null);
+      this.showCount(text ? (match?.count ?? this.saved?.length ?? 0) : 0, null);
       this.store.refresh();
       this.redraw();
     }));
@@ -117,24 +121,27 @@ export class Finder {
     const index = this.index === null ? null : (this.index = stepped(this.index, by, count));
     if (saved) {
       const at = index ?? firstFrom(saved, after);
-      this.counted(count, at);
+      this.showCount(count, at);
       await this.selection.span(saved[at] ?? 0, 'followed');
       return;
     }
-    const match = await this.link.ask<Match>('match', { index, after });
+    const match = await this.context.link.ask<Match>('match', { index, after });
     if (match?.span !== undefined) {
-      this.counted(match.count, match.index ?? null);
+      this.showCount(match.count, match.index ?? null);
       await this.selection.span(match.span, 'followed');
     }
   }
 
-  private counted(count: number, index: number | null): void {
+  private showCount(count: number, index: number | null): void {
     [this.count, this.index] = [count, index];
+    const { words } = this.context;
     const merged = this.saved ? this.merged() : NONE_MERGED;
-    this.counter.textContent = this.input.value ? foundText(count, index, merged) : '';
+    this.counter.textContent = this.input.value ? foundText(words, count, index, merged) : '';
     this.counter.title =
       merged.count || !merged.isExact
-        ? `Short spans were saved as merged bars: ${remedy(this.link)} to visit them.`
+        ? words.tr('Short spans were saved as merged bars: {remedy} to visit them.', {
+            remedy: remedy(this.context)
+          })
         : '';
   }
 

@@ -1,7 +1,8 @@
 /** The pane below the timeline: one span's details, or the top operators of a stretch. */
 import { button, type Child, element, meter, swatch, titled } from '../core/dom';
 import type { Rank } from '../core/payload';
-import { counted, formatNs } from '../core/units';
+import { formatNs } from '../core/units';
+import type { Words } from '../core/words';
 import type { Part } from './joins';
 import type { Spot } from './store';
 
@@ -55,6 +56,7 @@ export function section(title: string, ...content: Child[]): HTMLElement | false
 }
 
 export function spanNodes(
+  { tr, trCount }: Words,
   { details, launcher, launched, launch_count, lacking }: SpanReport,
   goToSpan: (spot: Spot) => void,
   goToLine: ((file: string, line: number) => void) | null
@@ -80,20 +82,20 @@ export function spanNodes(
   return [
     element('div', 'asc-section asc-pairs', ...facts),
     section(
-      'Counters',
+      tr('Counters'),
       meters.length > 0 && element('div', 'asc-meters', ...meters),
       details.reading && element('div', 'asc-reading', details.reading),
       details.other_counters && element('div', 'asc-faint', details.other_counters)
     ),
     section(
-      `Launched ${counted(launch_count, 'device task', 'device tasks')}`,
+      trCount('Launched {count:,} device task', 'Launched {count:,} device tasks', launch_count),
       ...launched
         .slice(0, LAUNCHES_LISTED)
         .map(spot => link(spot, `${formatNs(spot.right - spot.left)}  ${spot.name}`)),
-      more > 0 && element('div', 'asc-faint', `and ${more} more`)
+      more > 0 && element('div', 'asc-faint', tr('and {more} more', { more }))
     ),
     section(
-      'Called from',
+      tr('Called from'),
       details.scope && element('div', '', details.scope),
       launcher && link(launcher, callers.join(' › ') || launcher.name),
       !launcher && callers.join(' › '),
@@ -105,7 +107,7 @@ export function spanNodes(
           place.text && element('b', '', place.text)
         ),
       frames.length > 0 &&
-        element('details', '', element('summary', 'asc-faint', 'Python stack'), ...frames),
+        element('details', '', element('summary', 'asc-faint', tr('Python stack')), ...frames),
       details.hint && element('div', 'asc-faint', details.hint)
     ),
     lacking && element('div', 'asc-section asc-faint asc-lacking', lacking)
@@ -114,18 +116,22 @@ export function spanNodes(
 
 /** Who waited for whom in a collective, with a way to each of its other parts. */
 export function joinNodes(
+  { tr }: Words,
   spot: Spot,
   parts: Part[],
   rankOf: (row: number) => number | undefined,
   goToSpan: (spot: Spot) => void
 ): Child[] {
   const other = ({ span, row, left, right, isLate }: Part): HTMLElement => {
-    const text = `Rank ${rankOf(row)}: ${formatNs(right - left)}${isLate ? ', came late' : ''}`;
+    const values = { rank: rankOf(row), time: formatNs(right - left) };
+    const text = isLate
+      ? tr('Rank {rank}: {time}, came late', values)
+      : tr('Rank {rank}: {time}', values);
     return button('asc-action asc-jump', text, () => goToSpan({ ...spot, span, row, left, right }));
   };
   return [
-    section('Who waited', parts.find(({ span }) => span === spot.span)?.text),
-    section('Its other parts', ...parts.filter(({ span }) => span !== spot.span).map(other))
+    section(tr('Who waited'), parts.find(({ span }) => span === spot.span)?.text),
+    section(tr('Its other parts'), ...parts.filter(({ span }) => span !== spot.span).map(other))
   ];
 }
 
@@ -146,6 +152,7 @@ export function rankNode(
 
 /** Without `choose`, as for the ranks of a job, the rows lead nowhere. */
 export function stretchNodes(
+  { tr }: Words,
   report: StretchReport,
   isStep: boolean,
   choose: ((type: string, onHost: boolean) => void) | null
@@ -155,16 +162,16 @@ export function stretchNodes(
       choose
         ? titled(
             rankNode(row, () => choose(row.name, on_host)),
-            `${row.name}: go to its longest call`
+            tr('{name}: go to its longest call', { name: row.name })
           )
         : titled(rankNode(row), row.name)
     );
     const rest = rows.length
-      ? more > 0 && `and ${more} more`
-      : (lacking ?? 'None ran in this stretch.');
+      ? more > 0 && tr('and {more} more', { more })
+      : (lacking ?? tr('None ran in this stretch.'));
     const whose = isStep
-      ? "These are the step's own kernels, wherever they ran."
-      : 'These ran in this stretch, whenever they were launched.';
+      ? tr("These are the step's own kernels, wherever they ran.")
+      : tr('These ran in this stretch, whenever they were launched.');
     const remarks = [rest, choose && !on_host && rows.length > 0 && whose];
     return section(
       title,

@@ -1,6 +1,7 @@
 /** Which rows and tracks are open, where each lies, and their names at the side. */
 import { button, element, fill, styled, titled } from '../core/dom';
 import type { Group, Lane, Track } from '../core/payload';
+import type { Words } from '../core/words';
 import { trackLabel } from './track';
 
 export const ROW_PX = 16;
@@ -24,6 +25,7 @@ export class Lanes {
   private readonly own: Group[];
 
   constructor(
+    private readonly words: Words,
     groups: Group[],
     private readonly changed: () => void
   ) {
@@ -150,6 +152,13 @@ export class Lanes {
     });
     label.ariaExpanded = String(!hidden);
     label.append(hidden ? element('i', '', `+${hidden}`) : '');
-    return titled(label, `${lane.name}: ${hidden ? 'show all' : 'fold'} ${lane.rows} levels`);
+    const { tr } = this.words;
+    const values = { name: lane.name, rows: lane.rows };
+    return titled(
+      label,
+      hidden
+        ? tr('{name}: show all {rows} levels', values)
+        : tr('{name}: fold {rows} levels', values)
+    );
   }
 }

@@ -4,7 +4,8 @@ import type { Point } from '../core/page';
 import type { PathFacts } from '../core/payload';
 import { ACCENT, GREY, type Picture } from '../core/picture';
 import { contains } from '../core/search';
-import { counted, formatNs, formatShare, formatValue } from '../core/units';
+import { formatNs, formatShare, formatValue } from '../core/units';
+import { lettersIn, type Words } from '../core/words';
 import type { Axis } from './axis';
 import { paintTrack, valueAt } from './curves';
 import { paintJoin, type Placing } from './joins';
@@ -16,7 +17,7 @@ import type { Stretch, Viewport } from './viewport';
 
 const HIT_SLACK_PX = 3;
 const FAR_PX = 20_000;
-// About what a character of a label takes.
+// About what a Latin letter of a label takes.
 const LETTER_PX = 7;
 
 export interface Marks {
@@ -43,7 +44,8 @@ export class Painter {
     private readonly lanes: Lanes,
     private readonly store: Store,
     private readonly marks: Marks,
-    private readonly axis: Axis
+    private readonly axis: Axis,
+    private readonly words: Words
   ) {}
 
   /** `onTracks` paints what lies over the tracks, but under the marks. */
@@ -109,6 +111,7 @@ export class Painter {
   }
 
   explain(at: Point): Child[] | null {
+    const { tr, trCount } = this.words;
     const hit = this.hit(at);
     if (hit) {
       const { span, name, left, right } = hit.layer.spot(hit.bar);
@@ -122,10 +125,17 @@ export class Painter {
         ];
       }
       const busy = formatShare(1 - hit.layer.bars.number('idle', hit.bar) / (right - left || 1));
-      const title = `${counted(count, 'span', 'spans')}, merged${name ? `; mostly ${name}` : ''}`;
+      const title = name
+        ? trCount(
+            '{count:,} span, merged; mostly {name}',
+            '{count:,} spans, merged; mostly {name}',
+            count,
+            { name }
+          )
+        : trCount('{count:,} span, merged', '{count:,} spans, merged', count);
       return [
         element('b', '', title),
-        `${formatNs(right - left)}, ${busy} busy. Click to zoom in.`
+        tr('{time}, {busy} busy. Click to zoom in.', { time: formatNs(right - left), busy })
       ];
     }
     const y = at.y + this.lanes.node.scrollTop;
@@ -133,7 +143,7 @@ export class Painter {
     const ns = this.viewport.at(at.x / this.width);
     const values = band?.track.curves.map(({ id, name, color }) => {
       const value = valueAt(this.store, id, ns);
-      const text = isNaN(value) ? 'not sampled' : formatValue(value, band.track.unit);
+      const text = isNaN(value) ? tr('not sampled') : formatValue(value, band.track.unit);
       return element('div', '', swatch(color), `${name} ${text}`);
     });
     return values
@@ -212,7 +222,7 @@ export class Painter {
         alpha,
         isMarked && count > 1 && width > 4
       );
-      const isBrief = isNumbered && width - 7 < name.length * LETTER_PX;
+      const isBrief = isNumbered && width - 7 < lettersIn(name) * LETTER_PX;
       const text = isBrief ? (/\d+/.exec(name)?.[0] ?? '') : name;
       if (count === 1 && width > (isBrief ? text.length * LETTER_PX + 4 : 30)) {
         const room = isBrief ? Infinity : width - 7;

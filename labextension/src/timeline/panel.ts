@@ -1,16 +1,17 @@
 /** Lanes and curves on a time axis: the Timeline, Memory and Utilization tabs. */
 import { savedTables, Table } from '../core/columns';
-import { type Context, linkStatus, type PanelView } from '../core/context';
+import { type Context, linkStatus, type PanelView, remedy } from '../core/context';
 import { type Child, clamp, element, note, tool } from '../core/dom';
 import type { Point } from '../core/page';
 import type { TimePanel } from '../core/payload';
 import type { Picture } from '../core/picture';
 import { Scene } from '../core/scene';
+import { sentences, spaced } from '../core/words';
 import { axisOf } from './axis';
 import { Finder } from './finder';
 import { Gestures } from './gestures';
 import { Lanes } from './lanes';
-import { Stack, STACK_HELP } from './memory/stack';
+import { Stack } from './memory/stack';
 import { type Marks, Painter } from './painter';
 import { PathHighlight } from './path/highlight';
 import { Ruler, type Step } from './ruler';
@@ -25,8 +26,6 @@ const TALLEST_PX = 560;
 const OVERSCAN = 0.1;
 // An answer mostly comes within this time, and painting the old bars first would hold it up.
 const ANSWER_WAIT_MS = 50;
-const HELP = 'Wheel or W/S zooms, drag or A/D pans, Shift and drag selects.';
-const ZOOM_HELP = 'Wheel or W/S zooms, drag or A/D pans.';
 
 export async function timeView(panel: TimePanel, context: Context): Promise<PanelView> {
   return new TimeView(panel, context, await savedTables(panel.tables));
@@ -63,22 +62,25 @@ class TimeView implements PanelView {
     private readonly context: Context,
     tables: Record<string, Table>
   ) {
-    const { link, viewports, signal } = context;
+    const { link, viewports, words } = context;
+    const { tr } = words;
     const redraw = (): void => this.scene.redraw();
-    const [axis, key] = [axisOf(panel), `${panel.link ?? ''} ${panel.zero_ns}`];
+    const [axis, key] = [axisOf(words, panel), `${panel.link ?? ''} ${panel.zero_ns}`];
     const viewport = (this.viewport = viewports.get(key) ?? new Viewport(panel.work, panel.bounds));
     viewports.set(key, viewport);
-    this.lanes = new Lanes(panel.groups, this.fitHeight.bind(this));
+    this.lanes = new Lanes(words, panel.groups, this.fitHeight.bind(this));
     this.store = new Store(tables, panel.path, link, panel.stack ? 'memory' : 'window', () => {
       this.path?.update();
       redraw();
     });
-    this.painter = new Painter(viewport, this.lanes, this.store, this.marks, axis);
+    this.painter = new Painter(viewport, this.lanes, this.store, this.marks, axis, words);
     this.ruler = new Ruler(viewport, this.store, axis, this.chooseStep.bind(this));
-    this.scene = new Scene(signal, this.compose.bind(this), this.explain.bind(this));
+    this.scene = new Scene(context, this.compose.bind(this), this.explain.bind(this));
     this.selection = new Selection(context, viewport, this.lanes, this.store, this.marks, redraw);
     const { lanes, store, marks, selection } = this;
-    this.finder = panel.spans ? new Finder(link, viewport, store, marks, selection, redraw) : null;
+    this.finder = panel.spans
+      ? new Finder(context, viewport, store, marks, selection, redraw)
+      : null;
     this.path = panel.path
       ? new PathHighlight(panel.path, context, viewport, lanes, store, marks, selection, redraw)
       : null;
@@ -97,9 +99,13 @@ class TimeView implements PanelView {
       : null;
     this.selection.onRanked = this.showSelection.bind(this);
     this.body = element('div', 'asc-time-body', this.lanes.node, this.scene.node);
-    const strip = overviewStrip(tables.activity ?? new Table(), panel.work, viewport);
+    const strip = overviewStrip(words, tables.activity ?? new Table(), panel.work, viewport);
     const hasPeriods = panel.stack?.is_alone ? Boolean(tables.steps?.length) : !tables.instructions;
-    const status = linkStatus(link, 'for more detail on zooming');
+    const status = linkStatus(
+      context,
+      tr('Saved snapshot: {remedy} for more detail on zooming.', { remedy: remedy(context) })
+    );
+    const remark = /[^.。]$/.test(panel.note) ? tr('{text}.', { text: panel.note }) : panel.note;
     this.node = element(
       'div',
       'asc-time',
@@ -112,7 +118,7 @@ class TimeView implements PanelView {
         element(
           'span',
           'asc-faint',
-          panel.stack?.counts_events ? 'Event' : hasPeriods && axis.periods
+          panel.stack?.counts_events ? tr('Event') : hasPeriods && axis.periods
         ),
         this.ruler.node
       ),
@@ -124,7 +130,7 @@ class TimeView implements PanelView {
         'asc-bar asc-time-foot',
         this.finder?.node,
         this.path?.toggle,
-        note(`${panel.note.replace(/(?<=[^.。])$/, '.')} ${this.help} `, status)
+        note(spaced(sentences(remark, this.help)), status)
       ),
       this.path?.node,
       this.selection.node
@@ -145,7 +151,13 @@ class TimeView implements PanelView {
 
   private get help(): string {
     const { stack } = this.panel;
-    return stack ? `${STACK_HELP} ${stack.is_alone ? ZOOM_HELP : HELP}` : HELP;
+    const { tr } = this.context.words;
+    return sentences(
+      stack && tr('Click or Enter lists what is alive, comma and period step, P goes to the peak.'),
+      stack?.is_alone
+        ? tr('Wheel or W/S zooms, drag or A/D pans.')
+        : tr('Wheel or W/S zooms, drag or A/D pans, Shift and drag selects.')
+    );
   }
 
   shown(): void {
@@ -173,16 +185,17 @@ class TimeView implements PanelView {
   }
 
   private tools(): HTMLElement {
-    const selecting = tool('Select', 'Select a range by dragging', () => {
+    const { tr } = this.context.words;
+    const selecting = tool(tr('Select'), tr('Select a range by dragging'), () => {
       this.gestures.isSelecting = !this.gestures.isSelecting;
       selecting.ariaPressed = String(this.gestures.isSelecting);
     });
     return element(
       'span',
       'asc-tools',
-      tool('−', 'Zoom out (S)', () => this.viewport.zoom(2)),
-      tool('+', 'Zoom in (W)', () => this.viewport.zoom(0.5)),
-      tool('Fit', 'Show all the work (0)', () => this.viewport.reset()),
+      tool('−', tr('Zoom out (S)'), () => this.viewport.zoom(2)),
+      tool('+', tr('Zoom in (W)'), () => this.viewport.zoom(0.5)),
+      tool(tr('Fit'), tr('Show all the work (0)'), () => this.viewport.reset()),
       !this.panel.stack?.is_alone && selecting
     );
   }
@@ -238,7 +251,11 @@ class TimeView implements PanelView {
       this.viewport.frame([left, right]);
     } else {
       this.path?.turnTo(step);
-      void this.selection.stretch([left, right], `Step ${step}`, true);
+      void this.selection.stretch(
+        [left, right],
+        this.context.words.tr('Step {step}', { step }),
+        true
+      );
     }
   }
 
@@ -275,7 +292,10 @@ class TimeView implements PanelView {
     const { surface } = this.scene;
     surface.tabIndex = 0;
     surface.setAttribute('role', 'application');
-    surface.ariaLabel = `${this.panel.title}. ${this.help}`;
+    surface.ariaLabel = sentences(
+      this.context.words.tr('{text}.', { text: this.panel.title }),
+      this.help
+    );
     for (const type of ['pointerenter', 'focusin', 'pointerdown']) {
       this.node.addEventListener(type, () => {
         this.isTouched = true;

@@ -20,7 +20,7 @@ export interface Step {
 }
 
 function nameOf({ step, kind, left, right }: Step, axis: Axis): string {
-  return [`${axis.period} ${step}`, kind, formatNs(right - left)].filter(Boolean).join(' · ');
+  return [axis.period(step), axis.kind(kind), formatNs(right - left)].filter(Boolean).join(' · ');
 }
 
 function tickStep(viewport: Viewport, width: number): number {
@@ -107,13 +107,13 @@ export class Ruler {
     const [all, shown] = [allSteps(this.store, viewport), stepsInView(this.store, viewport, width)];
     const steps = shown.map(({ step: id, kind, left, right }) => {
       const [text, room] = [nameOf({ step: id, kind, left, right }, axis), x(right) - x(left)];
-      const short = kind && room > 75 ? `${id} · ${kind}` : room > 24 && String(id);
+      const short = kind && room > 75 ? `${id} · ${axis.kind(kind)}` : room > 24 && String(id);
       const node = element('span', 'asc-step', room > (kind ? 170 : 110) ? text : short);
-      return over(titled(node, `${text}. ${axis.onClick}`), left, right);
+      return over(titled(node, axis.onClick(text)), left, right);
     });
     const [first, last] = [all[0], all.at(-1)];
     if (first && last && !shown.length) {
-      const text = `${axis.periods} ${first.step} to ${last.step}`;
+      const text = axis.run(first.step, last.step);
       steps.push(over(element('span', 'asc-step asc-steps', text), first.left, last.right));
     }
     fill(

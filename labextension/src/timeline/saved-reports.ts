@@ -2,6 +2,7 @@
 import type { Table } from '../core/columns';
 import { callAt, type Side } from '../core/saved-calls';
 import { formatCount, formatMoment, formatNs } from '../core/units';
+import { sentences, type Words } from '../core/words';
 import type { Details, SpanReport, StretchReport } from './inspector';
 import type { Lanes } from './lanes';
 import type { Layer, Spot } from './store';
@@ -10,8 +11,9 @@ import type { Layer, Spot } from './store';
 const TOP_ROWS = 8;
 const LAUNCHES_SHOWN = 60;
 
-/** `remedy` says how to get what is missing, and a purpose follows it. */
+/** `remedy` says how to get what is missing. */
 export function savedStretch(
+  { tr }: Words,
   sides: Side[],
   start: number,
   end: number,
@@ -21,8 +23,14 @@ export function savedStretch(
     const { ranking: title, on_host } = side.about;
     const part = side.partOf({ on: 'stretch', start, end, name: '' });
     if (!part) {
-      const steps = side.table('steps').length ? ' and the totals of the slowest steps' : '';
-      const lacking = `There was room for only the longest calls${steps}: ${remedy} to rank this stretch.`;
+      const lacking = side.table('steps').length
+        ? tr(
+            'There was room for only the longest calls and the totals of the slowest steps: {remedy} to rank this stretch.',
+            { remedy }
+          )
+        : tr('There was room for only the longest calls: {remedy} to rank this stretch.', {
+            remedy
+          });
       return { title, on_host, rows: [], more: 0, lacking };
     }
     const totals = side.totals(part, 'type').filter(({ isRest }) => !isRest);
@@ -30,7 +38,7 @@ export function savedStretch(
       name,
       color,
       calls: formatCount(count),
-      time: Number.isNaN(total) ? 'n/a' : formatNs(total),
+      time: Number.isNaN(total) ? tr('n/a') : formatNs(total),
       share: Number.isNaN(share) ? null : share
     }));
     return { title, on_host, rows, more: (part.types ?? totals.length) - rows.length };
@@ -58,12 +66,14 @@ export function savedSpot(span: number, snapshot: Layer, sides: Side[]): Spot | 
 }
 
 export function savedSpan(
+  words: Words,
   spot: Spot,
   snapshot: Layer,
   lanes: Lanes,
   sides: Side[],
   remedy: string
 ): SpanReport {
+  const { tr } = words;
   const { bars } = snapshot;
   const where = (column: string, wanted: number[]): number[] => {
     const values = new Set(wanted.filter(value => value >= 0));
@@ -86,18 +96,23 @@ export function savedSpan(
   const launched = linked(inside, 'op', 'launched_by').sort((one, other) => one.left - other.left);
   const [launcher = null] = linked(own, 'launched_by', 'op');
   if (call?.[0].isPause(call[0].calls.number('kind', call[1]))) {
-    const details = pauseDetails(spot, ...call);
+    const details = pauseDetails(words, spot, ...call);
     return { spot, details, is_call: false, launcher: null, launched: [], launch_count: 0 };
   }
   const lacking = [
     call
-      ? `Counters and the stack were not saved: ${remedy} to see them.`
-      : `Only its name and times were saved. If it is an operator or a kernel, ${remedy} for the rest.`,
-    snapshot.hasMergedBars && 'Launches from or to merged bars are missing here.'
+      ? tr('Counters and the stack were not saved: {remedy} to see them.', { remedy })
+      : tr(
+          'Only its name and times were saved. If it is an operator or a kernel, {remedy} for the rest.',
+          { remedy }
+        ),
+    snapshot.hasMergedBars && tr('Launches from or to merged bars are missing here.')
   ];
   return {
     spot,
-    details: call ? callDetails(spot, launcher, ...call) : { title: spot.name, facts: times(spot) },
+    details: call
+      ? callDetails(words, spot, launcher, ...call)
+      : { title: spot.name, facts: times(words, spot) },
     is_call: Boolean(call),
     is_scope: lane?.is_scope,
     launcher,
@@ -105,22 +120,28 @@ export function savedSpan(
     launch_count: launched.length,
     lacking:
       lanes.rankOf(spot.row) === undefined
-        ? lacking.filter(Boolean).join(' ')
-        : "The rank's own card says more about it."
+        ? sentences(...lacking)
+        : tr("The rank's own card says more about it.")
   };
 }
 
-export function savedInstruction(spot: Spot, instructions: Table, lanes: Lanes): SpanReport {
+export function savedInstruction(
+  words: Words,
+  spot: Spot,
+  instructions: Table,
+  lanes: Lanes
+): SpanReport {
+  const { tr } = words;
   const row = instructions.rows().find(at => instructions.number('span', at) === spot.span) ?? -1;
   const text = (column: string): string => (row < 0 ? '' : instructions.text(column, row));
   const facts: [string, string][] = [
-    ['Lane', lanes.nameOf(spot.row)],
-    ['Address', text('address')],
-    ['Operands', text('operands')]
+    [tr('Lane'), lanes.nameOf(spot.row)],
+    [tr('Address'), text('address')],
+    [tr('Operands'), text('operands')]
   ];
   const details = {
     title: spot.name,
-    facts: [...times(spot), ...facts.filter(([, value]) => value)],
+    facts: [...times(words, spot), ...facts.filter(([, value]) => value)],
     place: text('file')
       ? { file: text('file'), line: instructions.number('line', row), text: text('code') }
       : null
@@ -128,24 +149,31 @@ export function savedInstruction(spot: Spot, instructions: Table, lanes: Lanes):
   return { spot, details, is_call: false, launcher: null, launched: [], launch_count: 0 };
 }
 
-function times({ left, right }: Spot): [string, string][] {
+function times({ tr }: Words, { left, right }: Spot): [string, string][] {
   return [
-    ['Duration', formatNs(right - left)],
-    ['Start', formatMoment(left, 1)]
+    [tr('Duration'), formatNs(right - left)],
+    [tr('Start'), formatMoment(left, 1)]
   ];
 }
 
-function pauseDetails(spot: Spot, side: Side, row: number): Details {
+function pauseDetails(words: Words, spot: Spot, side: Side, row: number): Details {
   const [, file, line] = /^(.*):(\d+)$/.exec(side.calls.text('caller', row)) ?? [];
   return {
     title: side.word('type', row),
-    facts: times(spot),
+    facts: times(words, spot),
     place: file === undefined ? null : { file, line: Number(line), text: '' },
-    hint: 'No operator ran meanwhile.'
+    hint: words.tr('No operator ran meanwhile.')
   };
 }
 
-function callDetails(spot: Spot, launcher: Spot | null, side: Side, row: number): Details {
+function callDetails(
+  words: Words,
+  spot: Spot,
+  launcher: Spot | null,
+  side: Side,
+  row: number
+): Details {
+  const { tr } = words;
   const { calls, about } = side;
   const [step, time] = [calls.number('step', row), calls.number('time', row)];
   const tensors = (...columns: string[]): string => {
@@ -159,15 +187,15 @@ function callDetails(spot: Spot, launcher: Spot | null, side: Side, row: number)
       .join(', ');
   };
   const facts: [string, string | false][] = [
-    ['Self time', about.on_host && time >= 0 && formatNs(time)],
-    ['Type', !about.on_host && side.word('type', row)],
-    ['Core', calls.text('unit', row)],
-    ['Step', !Number.isNaN(step) && String(step)],
+    [tr('Self time'), about.on_host && time >= 0 && formatNs(time)],
+    [tr('Type'), !about.on_host && side.word('type', row)],
+    [tr('Core'), calls.text('unit', row)],
+    [tr('Step'), !Number.isNaN(step) && String(step)],
     [
-      calls.number('has_own_shapes', row) === 0 ? "Its operator's inputs" : 'Inputs',
+      calls.number('has_own_shapes', row) === 0 ? tr("Its operator's inputs") : tr('Inputs'),
       tensors('shape', 'input_types', 'input_formats')
     ],
-    ['Outputs', tensors('output_shapes', 'output_types', 'output_formats')]
+    [tr('Outputs'), tensors('output_shapes', 'output_types', 'output_formats')]
   ];
   const [lines, line] = [side.table('lines'), calls.number('line', row)];
   const caller = calls.text('caller', row);
@@ -175,7 +203,10 @@ function callDetails(spot: Spot, launcher: Spot | null, side: Side, row: number)
   const inner = launcher && !caller.startsWith(launcher.name) ? launcher.name : '';
   return {
     title: spot.name,
-    facts: [...times(spot), ...facts.filter((fact): fact is [string, string] => Boolean(fact[1]))],
+    facts: [
+      ...times(words, spot),
+      ...facts.filter((fact): fact is [string, string] => Boolean(fact[1]))
+    ],
     scope: side.word('module', row),
     callers: [caller, inner].filter(Boolean),
     place:

@@ -1,5 +1,5 @@
 /** What is selected on the timeline, and what follows from it in the pane and the drill-down. */
-import { type Context, drillDown, EXPLORE, remedy, setFocus } from '../core/context';
+import { type Context, drillDown, remedy, setFocus } from '../core/context';
 import { button, type Child, element, fill, swatch, tool } from '../core/dom';
 import type { Focus } from '../core/link';
 import { callAt, type Side } from '../core/saved-calls';
@@ -79,7 +79,7 @@ export class Selection {
     const id = typeof span === 'number' ? span : span.span;
     const turn = this.mark({ selected: known });
     const { context } = this;
-    const { link } = context;
+    const { link, words } = context;
     const report =
       (await link.ask<SpanReport>('span', { span: id })) ?? (await this.saved(known ?? id));
     if (!report || turn !== this.turn) {
@@ -94,7 +94,7 @@ export class Selection {
       this.viewport.reveal([spot.left, spot.right], launcher?.left);
     }
     if (report.is_scope) {
-      await this.stretch([spot.left, spot.right], `During ${spot.name}`);
+      await this.stretch([spot.left, spot.right], words.tr('During {name}', { name: spot.name }));
       return true;
     }
     if (launcher) {
@@ -107,15 +107,20 @@ export class Selection {
     const follow = (other: Spot): void => void this.span(other, 'followed');
     const rankOf = (row: number): number | undefined => this.lanes.rankOf(row);
     const rank = rankOf(spot.row);
-    const [facts, ...others] = spanNodes(report, follow, context.has('lines') ? goToLine : null);
+    const [facts, ...others] = spanNodes(
+      words,
+      report,
+      follow,
+      context.has('lines') ? goToLine : null
+    );
     this.show(
       [
         swatch(spot.color),
         element('b', '', report.details.title),
-        rank !== undefined && rankButton(rank, () => context.openRank(rank))
+        rank !== undefined && rankButton(words, rank, () => context.openRank(rank))
       ],
       report.is_call && focus,
-      [facts, ...joinNodes(spot, this.store.joinedWith(id) ?? [], rankOf, follow), ...others]
+      [facts, ...joinNodes(words, spot, this.store.joinedWith(id) ?? [], rankOf, follow), ...others]
     );
     if (report.is_call && how !== 'revealed') {
       void setFocus(context, focus);
@@ -153,10 +158,12 @@ export class Selection {
   async stretch(stretch: Stretch, name = '', isStep = false): Promise<void> {
     const turn = this.mark({ stretch });
     const [start, end] = stretch;
-    const { link } = this.context;
+    const { link, words } = this.context;
+    const { tr } = words;
+    const how = remedy(this.context);
     const report =
       (await link.ask<StretchReport>('stretch', { start, end })) ??
-      savedStretch(await this.context.savedCalls(), start, end, remedy(link));
+      savedStretch(words, await this.context.savedCalls(), start, end, how);
     if (turn !== this.turn) {
       return;
     }
@@ -164,18 +171,25 @@ export class Selection {
     const choose = (type: string, on_host: boolean): void => {
       void setFocus(this.context, { ...focus, type, on_host }).then(this.onRanked);
     };
-    const facts = [`from ${formatMoment(start, (end - start) / 100)}`, ...report.facts];
+    const facts = [
+      tr('from {start}', { start: formatMoment(start, (end - start) / 100) }),
+      ...report.facts
+    ];
     const title = element('b', '', [name, formatNs(end - start)].filter(Boolean).join(' · '));
     const absent = element(
       'div',
       'asc-faint',
-      `This output does not hold its top ${this.store.instructions ? 'instructions' : 'operators'}: ${remedy(link)} to rank them.`
+      this.store.instructions
+        ? tr('This output does not hold its top instructions: {remedy} to rank them.', {
+            remedy: how
+          })
+        : tr('This output does not hold its top operators: {remedy} to rank them.', { remedy: how })
     );
     this.show(
       [title, element('span', 'asc-faint', facts.join(' · '))],
       report.rankings.length > 0 && focus,
       report.rankings.length
-        ? stretchNodes(report, isStep, link.isOfProfile ? choose : null)
+        ? stretchNodes(words, report, isStep, link.isOfProfile ? choose : null)
         : [absent]
     );
     void setFocus(this.context, focus);
@@ -189,9 +203,9 @@ export class Selection {
       return null;
     }
     if (store.instructions) {
-      return savedInstruction(spot, store.instructions, lanes);
+      return savedInstruction(context.words, spot, store.instructions, lanes);
     }
-    return savedSpan(spot, store.snapshot, lanes, sides, remedy(context.link, EXPLORE));
+    return savedSpan(context.words, spot, store.snapshot, lanes, sides, remedy(context, 'explore'));
   }
 
   private mark(marks: Partial<Marks>): number {
@@ -201,12 +215,13 @@ export class Selection {
   }
 
   private show(title: Child[], focus: Focus | false, body: Child[]): void {
+    const { tr } = this.context.words;
     const drill =
       focus &&
       this.context.has('operators') &&
-      button('asc-action', 'Drill down', () => drillDown(this.context, focus));
-    const zoom = button('asc-action', 'Zoom to it', () => this.zoomTo());
-    const close = tool('✕', 'Clear the selection', () => this.clear());
+      button('asc-action', tr('Drill down'), () => drillDown(this.context, focus));
+    const zoom = button('asc-action', tr('Zoom to it'), () => this.zoomTo());
+    const close = tool('✕', tr('Clear the selection'), () => this.clear());
     const head = element(
       'div',
       'asc-bar',

@@ -2,12 +2,14 @@
 import type { Table } from '../core/columns';
 import { clamp, element, styled, titled } from '../core/dom';
 import { onDrag } from '../core/page';
+import type { Words } from '../core/words';
 import type { Stretch, Viewport } from './viewport';
 
 const SVG = 'http://www.w3.org/2000/svg';
 
 /** `activity` has a column of percentages for each colour. */
 export function overviewStrip(
+  { tr }: Words,
   activity: Table,
   [first, last]: Stretch,
   viewport: Viewport
@@ -24,7 +26,7 @@ export function overviewStrip(
   const brush = element('div', 'asc-brush');
   const strip = titled(
     element('div', 'asc-strip', drawing, brush),
-    'Drag to choose what is in view'
+    tr('Drag to choose what is in view')
   );
   const share = (ns: number): number => clamp((ns - first) / (last - first), 0, 1);
   const moment = (x: number): number => first + (x / strip.clientWidth) * (last - first);

@@ -1,7 +1,8 @@
 /** The list of what is alive at one moment. Its rows add up to the curve. */
 import { button, type Child, element, fill, swatch, titled } from '../../core/dom';
 import type { StackGrouping } from '../../core/payload';
-import { counted, formatBytes, formatCount, formatShare } from '../../core/units';
+import { formatBytes, formatShare } from '../../core/units';
+import type { Words } from '../../core/words';
 import { rove } from '../../keyboard/keys';
 import type { Axis } from '../axis';
 import { type Slice, sum } from './slice';
@@ -24,8 +25,9 @@ export interface Listing {
   groupings: StackGrouping[];
   grouping: number;
   axis: Axis;
-  /** How to get the blocks that there was no room for. */
-  remedy: string;
+  words: Words;
+  /** Says that so many blocks had no room, and how to get them. */
+  leftOut: (count: number) => string;
   chosen: () => Block | null;
   choose: (block: Block) => void;
 }
@@ -35,7 +37,8 @@ export function isSameBlock(one: Block | null, other: Block): boolean {
 }
 
 export function aliveTable(listing: Listing): HTMLElement {
-  const { slice, point, groupings, grouping, axis } = listing;
+  const { slice, point, groupings, grouping, axis, words } = listing;
+  const { tr, counted } = words;
   const { blocks } = slice;
   const { total, listed, unlisted, rests, excess } = slice.census(point);
   const text = (column: string) => (row: number) => {
@@ -45,7 +48,7 @@ export function aliveTable(listing: Listing): HTMLElement {
   const place = (row: number): HTMLElement => {
     const [where, code] = [blocks.text('place', row), blocks.text('code', row)];
     const holder = blocks.text('holder', row);
-    const name = shortName(where) || (holder && `(held by ${holder})`);
+    const name = shortName(where) || (holder && tr('(held by {holder})', { holder }));
     const cell = element(
       'td',
       'asc-cut asc-origin',
@@ -56,12 +59,12 @@ export function aliveTable(listing: Listing): HTMLElement {
   };
   const hasKinds = groupings.some(({ by }) => by === 'kind');
   const known: [string, boolean, (row: number) => HTMLElement][] = [
-    ['Lifetime', true, row => element('td', '', lifeText(slice.lifeOf(row), axis))],
-    ['Shape', blocks.has('tensor'), text('tensor')],
-    ['Allocated at', blocks.has('place') || blocks.has('holder'), place],
-    ['Operator', blocks.has('op'), text('op')],
-    ['Module', blocks.has('module'), text('module')],
-    ['Kind', hasKinds, text('kind')]
+    [tr('Lifetime'), true, row => element('td', '', lifeText(words, slice.lifeOf(row), axis))],
+    [tr('Shape'), blocks.has('tensor'), text('tensor')],
+    [tr('Allocated at'), blocks.has('place') || blocks.has('holder'), place],
+    [tr('Operator'), blocks.has('op'), text('op')],
+    [tr('Module'), blocks.has('module'), text('module')],
+    [tr('Kind'), hasKinds, text('kind')]
   ];
   const columns = known.filter(([, isKnown]) => isKnown);
   const figure = (content: Child): HTMLElement => element('td', 'asc-figure', content);
@@ -73,9 +76,9 @@ export function aliveTable(listing: Listing): HTMLElement {
     );
 
   const sumRow = (label: Child, size: number, color?: string): HTMLElement => {
-    const words = element('td', 'asc-faint', label);
-    words.colSpan = columns.length;
-    const row = element('tr', 'asc-sum', figure(sized(size, color)), share(size), words);
+    const cell = element('td', 'asc-faint', label);
+    cell.colSpan = columns.length;
+    const row = element('tr', 'asc-sum', figure(sized(size, color)), share(size), cell);
     row.dataset.bytes = String(size);
     return row;
   };
@@ -88,7 +91,7 @@ export function aliveTable(listing: Listing): HTMLElement {
     const color = groupings[grouping]?.layers[block.layers[grouping] ?? 0]?.color;
     // The click bubbles up to the row, so the button is only there for the keyboard.
     const opener = button('asc-block', sized(block.size, color), () => undefined);
-    opener.ariaLabel = `${formatBytes(block.size)}. Show its life on the curve`;
+    opener.ariaLabel = tr('{size}. Show its life on the curve', { size: formatBytes(block.size) });
     const cells = columns.map(([, , cell]) => cell(at));
     const row = element('tr', 'asc-alive', figure(opener), share(block.size), ...cells);
     row.dataset.bytes = String(block.size);
@@ -105,25 +108,26 @@ export function aliveTable(listing: Listing): HTMLElement {
   const openers = (): HTMLElement[] => [...body.querySelectorAll<HTMLElement>('.asc-block')];
   const draw = (count: number): void => {
     const folded = listed.slice(count);
-    const more = button('asc-more', `(${formatCount(folded.length)} more)`, () => {
+    const more = button('asc-more', tr('({count:,} more)', { count: folded.length }), () => {
       draw(count + MORE_ROWS);
       openers()[count]?.focus();
     });
     more.ariaExpanded = 'false';
-    const others = `${counted(unlisted.count, 'block', 'blocks')} left out${listing.remedy}`;
+    const others = listing.leftOut(unlisted.count);
     fill(
       body,
       ...listed.slice(0, count).map(blockRow),
       folded.length > 0 && sumRow(more, sum(folded.map(at => blocks.number('size', at)))),
       unlisted.count > 0 && sumRow(others, unlisted.size),
       ...rests.map(({ name, size, color }) => sumRow(name, size, color)),
-      excess > 0 && sumRow('(the blocks exceed what the allocator reports by this much)', -excess)
+      excess > 0 &&
+        sumRow(tr('(the blocks exceed what the allocator reports by this much)'), -excess)
     );
     rove(openers(), ['arrowup', 'arrowdown']);
   };
   draw(listed.length === FIRST_ROWS + 1 ? listed.length : FIRST_ROWS);
   const headings = [
-    ...['Size', 'Share'].map(name => element('th', 'asc-figure', name)),
+    ...[tr('Size'), tr('Share')].map(name => element('th', 'asc-figure', name)),
     ...columns.map(([name]) => element('th', '', listed.length > 0 && name))
   ];
   const head = element('thead', '', element('tr', '', ...headings));

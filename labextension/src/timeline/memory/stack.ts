@@ -4,7 +4,7 @@ import { type Child, choice, clamp, element, fill, swatch, titled, tool } from '
 import type { Point } from '../../core/page';
 import type { MemoryStack } from '../../core/payload';
 import { ACCENT, type Picture } from '../../core/picture';
-import { counted, formatBytes } from '../../core/units';
+import { formatBytes } from '../../core/units';
 import type { Axis } from '../axis';
 import type { Layer, Store } from '../store';
 import type { Viewport } from '../viewport';
@@ -13,8 +13,6 @@ import * as painting from './painting';
 import { ALLOCATED, Slice } from './slice';
 import { shortName } from './words';
 
-export const STACK_HELP =
-  'Click or Enter lists what is alive, comma and period step, P goes to the peak.';
 // A spike may be narrower than a pixel.
 const REACH_PX = 4;
 
@@ -44,6 +42,7 @@ export class Stack {
     private readonly scales: painting.Scales,
     private readonly redraw: () => void
   ) {
+    const { tr } = context.words;
     const names = about.groupings.map(({ name }) => name);
     const regroup = (at: number): void => {
       this.grouping = at;
@@ -53,9 +52,9 @@ export class Stack {
     fill(this.bar, groupings, names.length > 0 && this.legend);
     this.title.role = 'status';
     const tools = [
-      tool('‹', 'Previous point (comma)', () => this.step(-1)),
-      tool('›', 'Next point (period)', () => this.step(1)),
-      tool('×', 'Close (Escape)', () => this.clear())
+      tool('‹', tr('Previous point (comma)'), () => this.step(-1)),
+      tool('›', tr('Next point (period)'), () => this.step(1)),
+      tool('×', tr('Close (Escape)'), () => this.clear())
     ];
     this.head = element('div', 'asc-bar', this.title, element('span', 'asc-tools', ...tools));
     this.update();
@@ -210,6 +209,8 @@ export class Stack {
 
   private update(isFromKernel = false): void {
     const { moment, about, grouping, axis } = this;
+    const { link, words } = this.context;
+    const { tr, trCount } = words;
     const { slice, point } = moment ?? this.peak;
     const keys = slice.bands(grouping);
     const everyKey = this.saved.bands(grouping).map(({ name, color }) => {
@@ -220,7 +221,8 @@ export class Stack {
       return titled(key, name);
     });
     const remark = about.groupings[grouping]?.note;
-    const lead = !moment && element('span', 'asc-faint', `${about.marks[0]?.name}:`);
+    const lead =
+      !moment && element('span', 'asc-faint', tr('{label}:', { label: about.marks[0]?.name }));
     fill(this.legend, lead, ...everyKey, remark && element('span', 'asc-faint', remark));
     this.redraw();
     if (!moment) {
@@ -231,19 +233,42 @@ export class Stack {
     const { total, listed, unlisted } = slice.census(point);
     const mark = about.marks.find(({ x }) => x === ns);
     const when = axis.moment(ns, this.viewport.length / 10_000);
-    const blocks = counted(listed.length + unlisted.count, 'block', 'blocks');
+    const size = formatBytes(total);
     fill(
       this.title,
-      element('b', '', `Alive at ${when}`),
+      element('b', '', tr('Alive at {when}', { when })),
       mark && ` (${mark.name})`,
-      `: ${formatBytes(total)}${about.groupings.length ? `, with ${blocks}` : ''}`
+      about.groupings.length
+        ? trCount(
+            ': {size}, with {count:,} block',
+            ': {size}, with {count:,} blocks',
+            listed.length + unlisted.count,
+            { size }
+          )
+        : tr(': {size}', { size })
     );
     this.pane.dataset.bytes = String(total);
-    const { link } = this.context;
-    const how = link.status === 'snapshot' ? `: ${remedy(link)} to list them` : '';
+    const leftOut = (count: number): string =>
+      isFromKernel
+        ? trCount(
+            '{count:,} block left out, the smallest',
+            '{count:,} blocks left out, the smallest',
+            count
+          )
+        : link.status === 'snapshot'
+          ? trCount(
+              '{count:,} block left out of this output: {remedy} to list them',
+              '{count:,} blocks left out of this output: {remedy} to list them',
+              count,
+              { remedy: remedy(this.context) }
+            )
+          : trCount(
+              '{count:,} block left out of this output',
+              '{count:,} blocks left out of this output',
+              count
+            );
     const table = aliveTable({
-      ...{ slice, point, grouping, axis, groupings: about.groupings },
-      remedy: isFromKernel ? ', the smallest' : ` of this output${how}`,
+      ...{ slice, point, grouping, axis, words, leftOut, groupings: about.groupings },
       chosen: () => this.block,
       choose: block => {
         this.block = block;

@@ -1,4 +1,5 @@
 /** How the memory curve names layers and lives. */
+import type { Words } from '../../core/words';
 import type { Axis } from '../axis';
 
 /** A line of code is known by its file, not by the folders before it. */
@@ -6,11 +7,13 @@ export function shortName(name: string): string {
   return name.replace(/^.*[\\/](?=[^\\/]+:\d+$)/, '');
 }
 
-export function lifeText([start, end]: [number, number], axis: Axis): string {
+export function lifeText({ tr }: Words, [start, end]: [number, number], axis: Axis): string {
   if (start === -Infinity) {
-    return end === Infinity ? 'throughout' : `from the start to ${axis.moment(end, end / 100)}`;
+    return end === Infinity
+      ? tr('throughout')
+      : tr('from the start to {end}', { end: axis.moment(end, end / 100) });
   }
   return end === Infinity
-    ? `from ${axis.moment(start, start / 100)} to the end`
+    ? tr('from {start} to the end', { start: axis.moment(start, start / 100) })
     : axis.length(end - start);
 }

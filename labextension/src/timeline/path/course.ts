@@ -1,6 +1,7 @@
 /** Which step's path to show, which piece comes next, and the words for a path. */
 import type { PathFacts } from '../../core/payload';
-import { counted, formatNs, formatShare } from '../../core/units';
+import { formatNs, formatShare } from '../../core/units';
+import { sentences, type Words } from '../../core/words';
 import type { Stretch } from '../viewport';
 
 interface Placed {
@@ -40,15 +41,24 @@ export function lengthOf({ kinds }: PathFacts): number {
   return kinds.reduce((sum, { time }) => sum + time, 0);
 }
 
-export function headline(path: PathFacts): string {
-  const name = path.step === null ? 'Critical path' : `Critical path of step ${path.step}`;
-  return path.kinds.length ? `${name}: ${formatNs(lengthOf(path))}` : name;
+export function headline({ tr }: Words, path: PathFacts): string {
+  const { step } = path;
+  const name = step === null ? tr('Critical path') : tr('Critical path of step {step}', { step });
+  return path.kinds.length
+    ? sentences(tr('{label}:', { label: name }), formatNs(lengthOf(path)))
+    : name;
 }
 
 export function kindText(path: PathFacts, { name, time }: PathFacts['kinds'][number]): string {
   return `${name} ${formatNs(time)} (${formatShare(time / (lengthOf(path) || 1))})`;
 }
 
-export function inferredText(links: number): string {
-  return links ? `${counted(links, 'link was', 'links were')} inferred from times.` : '';
+export function inferredText({ trCount }: Words, links: number): string {
+  return links
+    ? trCount(
+        '{count:,} link was inferred from times.',
+        '{count:,} links were inferred from times.',
+        links
+      )
+    : '';
 }

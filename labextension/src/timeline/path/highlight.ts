@@ -2,7 +2,8 @@
 import { type Context, remedy } from '../../core/context';
 import { type Child, element, fill, prose, swatch, titled, tool } from '../../core/dom';
 import type { Group, PathFacts } from '../../core/payload';
-import { counted, formatNs } from '../../core/units';
+import { formatNs } from '../../core/units';
+import { sentences, type Words } from '../../core/words';
 import type { Lanes } from '../lanes';
 import type { Hit, Marks } from '../painter';
 import { allSteps } from '../ruler';
@@ -13,13 +14,9 @@ import { headline, inferredText, isInView, kindText, neighbour, stepInView } fro
 
 // A path that fills less of the view than this is too small to read.
 const LEAST_SHARE = 0.25;
-const OTHER_STEPS = 'use prof.timeline(critical_path=STEP) in a notebook';
 
 export class PathHighlight {
-  readonly toggle = titled(
-    tool('Critical path', 'Critical path', () => this.switch()),
-    "Highlight the chain that sets a step's length (C)"
-  );
+  readonly toggle: HTMLElement;
   readonly node = element('div', 'asc-path');
   private readonly summary = element('span', 'asc-path-summary');
   private readonly piece = element('span', 'asc-path-piece');
@@ -38,12 +35,17 @@ export class PathHighlight {
     private readonly selection: Selection,
     private readonly redraw: () => void
   ) {
+    const { tr } = context.words;
     this.step = saved.step;
+    this.toggle = titled(
+      tool(tr('Critical path'), tr('Critical path'), () => this.switch()),
+      tr("Highlight the chain that sets a step's length (C)")
+    );
     const steppers = element(
       'span',
       'asc-tools',
-      tool('‹', 'Previous piece (,)', () => this.walk(-1)),
-      tool('›', 'Next piece (.)', () => this.walk(1))
+      tool('‹', tr('Previous piece (,)'), () => this.walk(-1)),
+      tool('›', tr('Next piece (.)'), () => this.walk(1))
     );
     this.summary.role = this.piece.role = 'status';
     fill(this.node, this.summary, element('div', 'asc-bar', steppers, this.piece), this.remarks);
@@ -92,17 +94,27 @@ export class PathHighlight {
   explain({ layer, bar }: Hit): Child[] {
     const { name, row, left, right } = layer.spot(bar);
     const number = (column: string): number => layer.bars.number(column, bar);
-    const isSingle = number('count') === 1;
-    const merged = `${counted(number('count'), 'piece', 'pieces')}, merged`;
+    const { words } = this.context;
+    const { tr, trCount } = words;
+    const count = number('count');
+    const isSingle = count === 1;
+    const merged = name
+      ? trCount(
+          '{count:,} piece, merged; mostly {name}',
+          '{count:,} pieces, merged; mostly {name}',
+          count,
+          { name }
+        )
+      : trCount('{count:,} piece, merged', '{count:,} pieces, merged', count);
     const facts = [
       `${this.marks.path?.kinds[-1 - row]?.name} · ${formatNs(right - left - number('idle'))}`,
       layer.bars.text('place', bar),
       isSingle && number('inferred')
-        ? 'Its link to the next piece was inferred from times.'
-        : inferredText(number('inferred'))
+        ? tr('Its link to the next piece was inferred from times.')
+        : inferredText(words, number('inferred'))
     ];
     return [
-      element('b', '', isSingle ? name : merged + (name && `; mostly ${name}`)),
+      element('b', '', isSingle ? name : merged),
       ...facts.map(fact => fact && element('div', '', fact))
     ];
   }
@@ -166,34 +178,41 @@ export class PathHighlight {
   }
 
   private show(path: PathFacts | null): void {
+    const { words } = this.context;
     [this.marks.path, this.chosen] = [path, null];
-    this.lanes.lead(path && groupOf(path));
+    this.lanes.lead(path && groupOf(words, path));
     if (path) {
       const kinds = path.kinds.map(kind =>
         element('span', '', swatch(kind.color), kindText(path, kind))
       );
-      fill(this.summary, element('b', '', headline(path)), ...kinds);
-      fill(this.piece, element('span', 'asc-faint', 'Click a piece, or walk along the path.'));
+      fill(this.summary, element('b', '', headline(words, path)), ...kinds);
+      fill(
+        this.piece,
+        element('span', 'asc-faint', words.tr('Click a piece, or walk along the path.'))
+      );
       this.remark();
     }
   }
 
   private remark(): void {
-    const { link } = this.context;
+    const { link, words } = this.context;
     const { inferred, notes } = this.known;
     const isStuck = link.status === 'snapshot' && this.store.snapshot.steps.length > 1;
     const remarks = [
-      inferredText(inferred),
+      inferredText(words, inferred),
       ...notes,
-      isStuck && `Only one step's path was saved: ${remedy(link, OTHER_STEPS)} for another.`
+      isStuck &&
+        words.tr("Only one step's path was saved: {remedy} for another.", {
+          remedy: remedy(this.context, 'path')
+        })
     ];
-    fill(this.remarks, ...prose(remarks.filter(Boolean).join(' ')));
+    fill(this.remarks, ...prose(sentences(...remarks)));
   }
 }
 
-function groupOf({ step, kinds }: PathFacts): Group {
+function groupOf({ tr }: Words, { step, kinds }: PathFacts): Group {
   return {
-    name: step === null ? 'Critical path' : `Critical path, step ${step}`,
+    name: step === null ? tr('Critical path') : tr('Critical path, step {step}', { step }),
     open: true,
     lanes: kinds.map(({ name }, at) => ({ name, row: -1 - at, rows: 1, shown: 1 })),
     tracks: []

@@ -54,6 +54,8 @@
   --asc-faint: var(--jp-ui-font-color2, var(--vscode-descriptionForeground, #616a75));
   --asc-paper: var(--jp-layout-color0, var(--vscode-editor-background, #fff));
   --asc-link: var(--jp-content-link-color, var(--vscode-textLink-foreground, #1769c7));
+  /* Without these, Windows shows Chinese in SimSun, which is hard to read at this size. */
+  --asc-chinese: 'PingFang SC', 'Microsoft YaHei', 'Noto Sans CJK SC', 'Source Han Sans SC';
   --asc-mono: var(--jp-code-font-family, monospace);
   --asc-rule: #808a9638;
   --asc-wash: #808a961f;
@@ -68,6 +70,12 @@
   background: var(--asc-paper);
   font: 12px / 1.45 var(--jp-ui-font-family, system-ui, sans-serif);
   contain: inline-size;
+}
+
+/* A canvas takes its font from the card. */
+.asc-card:lang(zh) {
+  --asc-mono: var(--jp-code-font-family, monospace), var(--asc-chinese);
+  font-family: var(--jp-ui-font-family, system-ui), var(--asc-chinese), sans-serif;
 }
 
 .asc-card [hidden] {
