@@ -17,7 +17,9 @@ _PATHS = {
     "cube": {"read": "gm_to_l1", "write": "l0c_to_gm"},
     "vector": {"read": "gm_to_ub", "write": "ub_to_gm"},
 }
-_WITH_HITS, _MISSES = tr("GM with L2 hits"), tr("GM, L2 misses only")
+_WITH_HITS, _MISSES = "GM with L2 hits", "GM, L2 misses only"
+# What a reader sees for those values of the `memory` column.
+MEMORY_NAMES = {_WITH_HITS: tr("GM with L2 hits"), _MISSES: tr("GM, L2 misses only")}
 # A cube that does this many times its 16-bit rate works on 8-bit numbers.
 _EIGHT_BIT = 1.1
 # Peaks are measured and rounded, so a point may lie this far above its roof.
@@ -90,9 +92,9 @@ def _miss_rates(launch: Launch) -> pd.DataFrame:
 
 
 def _cores_used(launch: Launch, unit: str) -> float:
-    counted = launch.cores[launch.column(f"{unit}_flops").notna()]
+    cores = launch.cores[launch.column(f"{unit}_flops").notna()]
     # A 310P has one row for all its cores, each of which holds both units.
-    if counted[["cube_flops", "vector_flops"]].notna().all(axis=None) and len(launch.cores) == 1:
+    if cores[["cube_flops", "vector_flops"]].notna().all(axis=None) and len(launch.cores) == 1:
         rated = chip_cores(launch.data.info["chip"], "cube") or math.nan
         blocks = launch.figure("blocks")
         return 1 if blocks == 1 else math.nan if math.isnan(blocks) else min(rated, blocks)

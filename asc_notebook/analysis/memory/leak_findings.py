@@ -17,6 +17,7 @@ from asc_notebook.analysis.memory.leaks import (
     keeps_rising,
     unexplained_growth,
 )
+from asc_notebook.analysis.memory.row_names import shown_name
 from asc_notebook.common.messages import prose, tr, tr_count
 from asc_notebook.common.units import counted, format_bytes, listed
 from asc_notebook.tables.memory import use
@@ -178,10 +179,12 @@ class _Findings:
         # Whatever is merely computed from a carried value lets go once that one does.
         for other in filter(self._is_carried, others):
             if _sort(self._keeping(other)) != _sort(self._keeping(holder)):
-                also = tr("`{holder}` keeps such a graph too.").format(holder=other.name)
+                also = tr("`{holder}` keeps such a graph too.").format(
+                    holder=shown_name(other.name)
+                )
                 unlike.append(prose(also, self._fix(other)))
             elif other.form != Form.GRADIENTS:
-                alike.append(f"`{other.name}`")
+                alike.append(f"`{shown_name(other.name)}`")
         likewise = tr("Do the same for {holders}.").format(holders=listed(alike)) if alike else ""
         return site, prose(fix, likewise, *unlike[:_MOST_NAMED])
 
@@ -209,7 +212,8 @@ class _Findings:
             return []
         first, *others = holders
         site, fix = self._advice(first, others)
-        name = f"{first.name} ({place_text(*site[:2])})" if site.file else first.name
+        name = shown_name(first.name)
+        name = f"{name} ({place_text(*site[:2])})" if site.file else name
         message = tr(
             "{holder} keeps the autograd graph of every repeat, {nodes} each. They hold no "
             "growing tensor memory here, but they do take host memory."
@@ -236,7 +240,8 @@ def _is_log(keeping: Keeping) -> bool:
 
 
 def _names(growths: list[Growth]) -> list[str]:
-    return list(dict.fromkeys(growth.holder.name for growth in growths if growth.holder))
+    names = dict.fromkeys(growth.holder.name for growth in growths if growth.holder)
+    return list(map(shown_name, names))
 
 
 def _note_logs(logs: list[Growth], problems: Problems) -> None:

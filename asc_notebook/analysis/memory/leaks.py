@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from asc_notebook.algorithms.forest import Integers
-from asc_notebook.common.messages import tr
+from asc_notebook.analysis.memory.row_names import NO_TENSOR
 from asc_notebook.tables.memory.use import GRAPH, Block, Form, Hold, Holder, MemoryRun
 
-_UNKNOWN = Holder(tr("memory of no known tensor"), Form.NOBODY, "", is_label=True)
+_UNKNOWN = Holder(NO_TENSOR, Form.NOBODY, "", is_label=True)
 # Less growth than this may be padding, which an allocator counts and the tensors do not.
 _LEAST_UNEXPLAINED_BYTES = 2**16
 

@@ -4,16 +4,20 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms.forest import Integers
+from asc_notebook.analysis.memory.row_names import (
+    BEYOND_TENSORS,
+    ITS_OLDER,
+    OLDER,
+    OUTSIDE,
+    UNKNOWN,
+    UNLISTED,
+)
 from asc_notebook.common.errors import refusal
 from asc_notebook.common.messages import tr
 from asc_notebook.tables.memory.use import MemoryUse
 from asc_notebook.tables.schema import TEXT
 
 GROUPINGS = ("line", "kind", "module", "op")
-OLDER, _UNKNOWN = tr("(there at the start)"), tr("(unknown)")
-_OUTSIDE = tr("({kind}, outside any module)")
-_UNLISTED = tr("(blocks that the capture does not list)")
-_BEYOND_TENSORS = tr("(workspace, padding and tensors of C++ code)")
 
 
 def at_peak(memory: MemoryUse, by: str) -> pd.DataFrame:
@@ -50,9 +54,9 @@ def unexplained(memory: MemoryUse, rest: Integers) -> dict[str, Integers]:
     """Name the parts of `rest`, which is what the allocator holds beyond the counted blocks."""
     rest = rest.clip(min=0).astype("int64")
     if _lists_older_blocks(memory):
-        return {_BEYOND_TENSORS if memory.knows_holders else _UNLISTED: rest}
+        return {BEYOND_TENSORS if memory.knows_holders else UNLISTED: rest}
     older = rest.clip(max=memory.baseline_bytes or 0)
-    return {OLDER: older, _UNLISTED: rest - older}
+    return {OLDER: older, UNLISTED: rest - older}
 
 
 def allocated_then(memory: MemoryUse) -> int:
@@ -104,15 +108,15 @@ def group_names(memory: MemoryUse, blocks: pd.DataFrame, by: str) -> pd.Series:
         return blocks.kind
     is_older = blocks.start_ns.isna()
     if by != "line":
-        unknown = _UNKNOWN
+        unknown = UNKNOWN
         if by == "module" and memory.knows_holders:
             # The probe sees every module, so an operator that has none ran outside them all.
-            outside = {kind: _OUTSIDE.format(kind=kind) for kind in blocks.kind.dropna().unique()}
-            unknown = blocks.kind.map(outside).astype(TEXT).where(blocks.op.notna(), _UNKNOWN)
+            outside = {kind: OUTSIDE.format(kind=kind) for kind in blocks.kind.dropna().unique()}
+            unknown = blocks.kind.map(outside).astype(TEXT).where(blocks.op.notna(), UNKNOWN)
         return blocks[by].fillna(unknown).mask(is_older & blocks[by].isna(), OLDER)
     lines = blocks.file + ":" + blocks.line.astype("string").astype(TEXT)
-    older = (blocks.holder + f" {OLDER}").fillna(OLDER)
-    return lines.fillna(blocks.op).fillna(_UNKNOWN).mask(is_older & lines.isna(), older)
+    older = (blocks.holder + ITS_OLDER).fillna(OLDER)
+    return lines.fillna(blocks.op).fillna(UNKNOWN).mask(is_older & lines.isna(), older)
 
 
 def _grouped(memory: MemoryUse, blocks: pd.DataFrame, by: str) -> pd.DataFrame:

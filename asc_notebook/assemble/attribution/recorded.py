@@ -95,7 +95,7 @@ def _stacks_from_spans(spans: pd.DataFrame, operators: Operators) -> pd.Series:
             link, frame = links[link]
             frames.append(texts[frame])
             length += len(texts[frame])
-        return "\n".join(frames + [tr("(outer frames left out)")] * int(link >= 0)) or None
+        return "\n".join(frames + ["(outer frames left out)"] * int(link >= 0)) or None
 
     codes, used = pd.factorize(follow(chain, innermost))
     return pd.Series(categoricals.from_codes(codes, map(text, used)))

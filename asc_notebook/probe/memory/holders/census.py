@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
+from asc_notebook.analysis.memory.row_names import NO_VARIABLE, UNTRACED
 from asc_notebook.common.gc_pause import collector_paused
-from asc_notebook.common.messages import tr
 from asc_notebook.probe.memory.holders.autograd import gradient_of
 from asc_notebook.probe.memory.holders.references import References, Sort, all_tensors
 from asc_notebook.probe.memory.holders.roots import Root, Scope
@@ -20,8 +20,8 @@ from asc_notebook.tables.memory import use
 from asc_notebook.tables.memory.use import AllocationSite, Block, Form, Hold, Holder
 
 _COLLECT = "import gc; gc.collect();"
-_NOBODY = Holder(tr("no variable (garbage, or C++ code)"), Form.NOBODY, _COLLECT, is_label=True)
-_UNTRACED = Holder(tr("small tensors, not traced"), Form.NOBODY, "", is_label=True)
+_NOBODY = Holder(NO_VARIABLE, Form.NOBODY, _COLLECT, is_label=True)
+_UNTRACED = Holder(UNTRACED, Form.NOBODY, "", is_label=True)
 # Tensors without a holder that come to less than this are not worth a slower search.
 _NOTABLE_BYTES = 2**16
 # This limit bounds the work where hundreds of variables lead to one model.

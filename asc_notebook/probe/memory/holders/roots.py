@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from asc_notebook.common.messages import tr
+from asc_notebook.analysis.memory.row_names import LAST_TRACEBACK
 from asc_notebook.probe.memory.holders.references import module_namespaces
 from asc_notebook.record.lines.sources import OwnFiles
 from asc_notebook.tables.memory.use import AllocationSite, Form, Holder
@@ -28,7 +28,7 @@ _FORGET_ERROR = (
     "import gc, sys; sys.last_value = sys.last_exc = sys.last_traceback = None; "
     "get_ipython().InteractiveTB.tb = get_ipython().last_execution_result = None; gc.collect();"
 )
-_LAST_TRACEBACK = Holder(tr("the last traceback"), Form.ERROR, _FORGET_ERROR, is_label=True)
+_LAST_TRACEBACK = Holder(LAST_TRACEBACK, Form.ERROR, _FORGET_ERROR, is_label=True)
 
 
 class Root(NamedTuple):

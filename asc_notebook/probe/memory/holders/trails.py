@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from asc_notebook.common.messages import tr
+from asc_notebook.analysis.memory.row_names import ITS_CACHE, ITS_GRADIENTS
 from asc_notebook.probe.memory.holders.autograd import gradient_of
 from asc_notebook.record.lines.frames import variables_of
 from asc_notebook.record.lines.sources import Sources
@@ -85,7 +85,7 @@ def onward(trail: Trail, parent: Any) -> Onward:
     if kind is _CACHED_FUNCTION:
         capacity = parent.cache_info().maxsize
         release = f"{trail.code}.cache_clear()"
-        name = tr("{function} (cache)").format(function=trail.name)
+        name = trail.name + ITS_CACHE
         return {}, Trail(holder=Holder(name, Form.CONTAINER, release, capacity, is_label=True))
     if issubclass(kind, (BaseException, TracebackType, FrameType)):
         # An error and its frames refer to one another, so only a collection frees them.
@@ -108,7 +108,7 @@ def _from_tensor(trail: Trail, tensor: Any) -> Onward:
     release = f"{trail.code}.grad = None" if trail.code else holder.release
     if holder.form in (Form.MODEL, Form.OPTIMIZER):
         release = f"{holder.name}.zero_grad()"
-    name = tr("{holder} (gradients)").format(holder=holder.name)
+    name = holder.name + ITS_GRADIENTS
     of_gradient = Trail(holder=Holder(name, Form.GRADIENTS, release, is_label=True))
     return {id(gradient): of_gradient}, closed
 
