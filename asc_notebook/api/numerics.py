@@ -106,10 +106,13 @@ class NumberCheck:
 
     def __repr__(self) -> str:
         if first := self.first:
-            return f"<NumberCheck: {first.kind} from {first.op}>"
+            return tr("<NumberCheck: {kind} from {op}>").format(kind=first.kind, op=first.op)
         if came := next(iter(self._checked.findings.arrivals), None):
-            return f"<NumberCheck: {came.kind} came in with {came.values.name or 'the value'}>"
-        return "<NumberCheck: none made>"
+            text = tr("<NumberCheck: {kind} came in with the value>")
+            if came.values.name:
+                text = tr("<NumberCheck: {kind} came in with {name}>")
+            return text.format(kind=came.kind, name=came.values.name)
+        return tr("<NumberCheck: none made>")
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
         from asc_notebook.views.numerics.bad_numbers import check_bundle
@@ -262,10 +265,12 @@ class LayerComparison:
         return Exportable(self, self.table).write(path, redact, overwrite)
 
     def __repr__(self) -> str:
-        first = self.first
-        outcome = "all within" if first is None else f"{first.module} is the first past"
+        text, module = tr("<LayerComparison of {layers}: all within {tolerance:g}>"), None
+        if (first := self.first) is not None:
+            text = tr("<LayerComparison of {layers}: {module} is the first past {tolerance:g}>")
+            module = first.module
         layers = counted(len(self.table), "layer", "layers")
-        return f"<LayerComparison of {layers}: {outcome} {self.tolerance:g}>"
+        return text.format(layers=layers, module=module, tolerance=self.tolerance)
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
         from asc_notebook.views.numerics.layer_errors import layers_bundle

@@ -62,10 +62,14 @@ def check_usable(role: str, side: Digest) -> None:
         raise CaptureError(prose(message, advice))
 
 
+def of_side(name: str, message: str) -> str:
+    return tr("{side}: {message}").format(side=name, message=message)
+
+
 def own_problems(name: str, side: Digest) -> list[Problem]:
     """The errors and warnings that a side was loaded with."""
     return [
-        Problem(doubt.severity, None, f"{name}: {doubt.message}")
+        Problem(doubt.severity, None, of_side(name, doubt.message))
         for doubt in side.problems
         if doubt.severity != "info" and doubt.message not in side.info.doubts.values()
     ]

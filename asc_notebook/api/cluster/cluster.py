@@ -303,8 +303,10 @@ class Cluster:
         return iter(self._data.ranks)
 
     def __repr__(self) -> str:
-        missing = f"; missing: {rank_ranges(self._data.missing)}" if self._data.missing else ""
-        return f"<Cluster of {rank_ranges(self.ranks)}{missing}>"
+        text, missing = tr("<Cluster of {ranks}>"), self._data.missing
+        if missing:
+            text = tr("<Cluster of {ranks}; missing: {missing}>")
+        return text.format(ranks=rank_ranges(self.ranks), missing=rank_ranges(missing))
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
         from asc_notebook.views.cluster.card import JobCard

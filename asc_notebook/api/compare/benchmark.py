@@ -131,7 +131,9 @@ class Benchmark:
 
     def __repr__(self) -> str:
         settings = counted(len(self.table), "setting", "settings")
-        return f"<Benchmark of {device_label(self.info)}: {settings}>"
+        return tr("<Benchmark of {device}: {settings}>").format(
+            device=device_label(self.info), settings=settings
+        )
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
         from asc_notebook.views.compare.plots import resource_views

@@ -189,15 +189,21 @@ class Comparison:
         return comparison_document(self._data)
 
     def __repr__(self) -> str:
-        if isinstance(self._data, MemoryComparisonData):
-            return f"<Comparison: {self.verdict}, {signed(self.change)} at the peak>"
-        if isinstance(self._data, KernelComparisonData):
-            return f"<Comparison: {self.verdict}, {signed(self.change)} per {self._data.unit}>"
-        if self._data.doubts("time"):
-            return f"<Comparison: {self.verdict}, times in doubt>"
-        work = "different work, " * bool(self._data.work_differences)
-        step = f"{self._data.kind} step" if self._data.judged else "step"
-        return f"<Comparison: {self.verdict}, {work}{signed(self.change)} per {step}>"
+        data = self._data
+        if isinstance(data, MemoryComparisonData):
+            text = tr("<Comparison: {verdict}, {change} at the peak>")
+        elif isinstance(data, KernelComparisonData) and data.unit == "call":
+            text = tr("<Comparison: {verdict}, {change} per call>")
+        elif isinstance(data, KernelComparisonData):
+            text = tr("<Comparison: {verdict}, {change} per launch>")
+        elif data.doubts("time"):
+            text = tr("<Comparison: {verdict}, times in doubt>")
+        elif data.work_differences:
+            text = tr("<Comparison: {verdict}, different work, {change} per {step}>")
+        else:
+            text = tr("<Comparison: {verdict}, {change} per {step}>")
+        step = f"{data.kind} step" if data.judged else "step"
+        return text.format(verdict=self.verdict, change=signed(self.change), step=step)
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
         data = self._data

@@ -12,6 +12,7 @@ from asc_notebook.analysis.kernel.summary import kernel_summary
 from asc_notebook.api.advice import Advice
 from asc_notebook.api.arguments import FilePath, checked
 from asc_notebook.api.kernel.output import export_kernel
+from asc_notebook.common.messages import tr
 from asc_notebook.common.units import counted, format_ns
 from asc_notebook.tables.kernel import KernelData
 
@@ -114,7 +115,9 @@ class KernelProfile:
     def __repr__(self) -> str:
         name, time = self._data.info["kernel"] or "?", format_ns(self._launch.duration_ns)
         launches = counted(len(self.launches), "launch", "launches")
-        return f"<KernelProfile of {name}: {time}, {launches}>"
+        return tr("<KernelProfile of {name}: {time}, {launches}>").format(
+            name=name, time=time, launches=launches
+        )
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
         from asc_notebook.live.channel import linked_instructions

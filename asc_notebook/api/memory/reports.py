@@ -168,7 +168,9 @@ class MemoryReport:
 
     def __repr__(self) -> str:
         peak = format_bytes(float("nan") if self.peak_bytes is None else self.peak_bytes)
-        return f"<MemoryReport of {device_label(self.info)}: peak {peak}>"
+        return tr("<MemoryReport of {device}: peak {peak}>").format(
+            device=device_label(self.info), peak=peak
+        )
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
         from asc_notebook.live.channel import linked_memory
@@ -234,8 +236,9 @@ class MemoryState:
 
     def __repr__(self) -> str:
         holders = counted(len(self.holders), "holder", "holders")
-        held = f"{format_bytes(self.tensor_bytes)} in {holders}"
-        return f"<MemoryState of {device_label(self.info)}: {held}>"
+        return tr("<MemoryState of {device}: {size} in {holders}>").format(
+            device=device_label(self.info), size=format_bytes(self.tensor_bytes), holders=holders
+        )
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
         from asc_notebook.views.memory.holders import state_bundle

@@ -306,4 +306,6 @@ class Profile(ProfileTables, ProfileViews, ProfileReplay):
     def __repr__(self) -> str:
         steps, ops = counted(len(self.steps), "step", "steps"), counted(len(self.ops), "op", "ops")
         kernels = counted(len(self.kernels), "kernel", "kernels")
-        return f"<Profile of {device_label(self.info)}: {steps}, {ops}, {kernels}>"
+        return tr("<Profile of {device}: {steps}, {ops}, {kernels}>").format(
+            device=device_label(self.info), steps=steps, ops=ops, kernels=kernels
+        )

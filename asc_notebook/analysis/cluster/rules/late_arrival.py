@@ -16,7 +16,7 @@ from asc_notebook.analysis.cluster.rules.lateness import (
 )
 from asc_notebook.analysis.cluster.waits import activity_words
 from asc_notebook.analysis.rules.evidence import short
-from asc_notebook.common.messages import prose, tr, tr_count
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import format_ns
 from asc_notebook.tables.cluster import LateCause, rank_ranges
 from asc_notebook.tables.findings import Finding
@@ -47,11 +47,10 @@ def _late(job: Job, cause: str, rows: pd.DataFrame, saving_ns: float) -> Finding
     )
     late, worst = [int(rank) for rank in by_rank.index], delays.iloc[0]
     is_one_line = len(by_line) and 2 * by_line.iloc[0] > delays.lost_ns.sum()
-    title = tr_count(
-        "At times, rank {rank} comes late because of {activity}",
-        "Ranks take turns to come late because of {activity}",
-        len(late),
-    ).format(
+    title = tr("At times, rank {rank} comes late because of {activity}")
+    if len(late) > 1:
+        title = tr("Ranks take turns to come late because of {activity}")
+    title = title.format(
         rank=late[0], activity=activity_words(cause, by_line.index[0] if is_one_line else None)
     )
     evidence = tr(

@@ -202,7 +202,10 @@ class _Question:
         raise self._fault(message, peaks=self._peaks(), values=self._three())
 
     def _peaks(self) -> str:
-        return listed([f"{format_bytes(p.peak_bytes)} at {p.value:,}" for p in self._points])
+        peak = tr("{peak} at {value:,}")
+        return listed(
+            [peak.format(peak=format_bytes(p.peak_bytes), value=p.value) for p in self._points]
+        )
 
     def _three(self, largest: float | None = None) -> str:
         """Three values to measure next: larger ones, but none that is known to fail."""

@@ -24,7 +24,7 @@ from asc_notebook.analysis.compare.kernel.launch_rows import (
     path_changes,
 )
 from asc_notebook.analysis.compare.kernel.result import KernelComparisonData, KernelSide
-from asc_notebook.analysis.compare.side_checks import SIDE_NAMES
+from asc_notebook.analysis.compare.side_checks import SIDE_NAMES, of_side
 from asc_notebook.analysis.compare.significance import MIN_EFFECT, judge
 from asc_notebook.analysis.kernel.launch import Launch
 from asc_notebook.analysis.kernel.summary import kernel_summary
@@ -101,7 +101,7 @@ def _check_side(name: str, shown: Launch, problems: Problems) -> None:
     for severity, file, message in with_none(data.problems).itertuples(index=False):
         # A comparison takes no `launch=`, and has its own words on launches that differ.
         if severity != "info" and "launch=N" not in message:
-            problems.extend([Problem(severity, file, f"{name}: {message}")])
+            problems.extend([Problem(severity, file, of_side(name, message))])
         elif severity != "info" and data.info["simulated"]:
             message = tr(
                 "{side} has several launches, and only launch {number} is compared. For another, "
