@@ -21,6 +21,15 @@ from asc_notebook.tables.replay import CRITICAL_PATH
 from asc_notebook.tables.schema import STEP_RANGE, TEXT, Category, as_text
 from asc_notebook.tables.source_text import file_and_line
 
+# Programs select pieces by these names, so a table has them in English.
+_UNEXPLAINED, _OUTSIDE = "Unexplained wait", "Time outside operators"
+_SHOWN = {_UNEXPLAINED: tr("Unexplained wait"), _OUTSIDE: tr("Time outside operators")}
+
+
+def shown_piece(name: str) -> str:
+    """The name of a piece in the reader's language."""
+    return _SHOWN.get(name, name)
+
 
 class Pieces:
     """Tables of pieces have `moment, spent, start, end, inferred`; the moment is the one after."""
@@ -120,8 +129,8 @@ class Pieces:
         for column in ["name", "type"][: 1 + by_type]:
             of_kernels = forest.take(data.kernels[column], kernel, index)
             names = of_kernels.where(of_kernels.notna(), names)
-        names = names.mask(spent == Spent.UNEXPLAINED, tr("Unexplained wait"))
-        return names.fillna(tr("Time outside operators"))
+        names = names.mask(spent == Spent.UNEXPLAINED, _UNEXPLAINED)
+        return names.fillna(_OUTSIDE)
 
     def table(self, pieces: pd.DataFrame) -> pd.DataFrame:
         """Pieces that were cut, as a critical path."""

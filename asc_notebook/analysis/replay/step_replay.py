@@ -15,7 +15,7 @@ from asc_notebook.analysis.replay.changes import Editor
 from asc_notebook.analysis.replay.floors import Floors
 from asc_notebook.analysis.replay.graph import KIND_OF_PIECE, Extents, Spent, StepEdges, StepGraph
 from asc_notebook.analysis.replay.model import StepModel, build_model
-from asc_notebook.analysis.replay.pieces import Pieces
+from asc_notebook.analysis.replay.pieces import Pieces, shown_piece
 from asc_notebook.analysis.replay.producers import Pace, Producers
 from asc_notebook.analysis.replay.selected import whole_of
 from asc_notebook.analysis.replay.tasks import Mask
@@ -183,7 +183,7 @@ class StepReplay:
         totals = pd.Series(time * step_ns / time.sum()).groupby(named).sum()
         kinds |= totals.groupby(level=0).sum().to_dict()
         kind, name = totals.idxmax()
-        return Replayed(step_ns, kinds, (kind, name, float(totals.max())))
+        return Replayed(step_ns, kinds, (kind, shown_piece(name), float(totals.max())))
 
     def _scenario(self, edits: Sequence[Edit], is_free: bool) -> tuple[Reals, Reals, Reals]:
         """The work, the latencies of the waits and the floors, and the times that those keep to."""

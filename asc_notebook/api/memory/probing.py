@@ -8,6 +8,7 @@ from typing import Any
 
 from asc_notebook.analysis.memory.cell_memory import cell_memory
 from asc_notebook.analysis.memory.holders import holders_table
+from asc_notebook.analysis.memory.row_names import CODE_VALUE
 from asc_notebook.api.memory.reports import MemoryReport, MemoryState
 from asc_notebook.common.gc_pause import collector_paused
 from asc_notebook.common.interrupts import breakable, pass_on
@@ -109,7 +110,7 @@ class MemoryProbe:
         typed = self._scope.shell.history_manager.input_hist_raw
         count = len(typed) - 1
         output = Holder(f"Out[{count}]", Form.OUTPUT, f"%xdel _{count}")
-        unnamed = Holder(tr("the value of the code"), Form.OUTPUT, "", is_label=True)
+        unnamed = Holder(CODE_VALUE, Form.OUTPUT, "", is_label=True)
         holder = output if is_output else unnamed
         # This comes first, since finishing collects garbage.
         failure = live_failure(error)
