@@ -10,6 +10,7 @@ from asc_notebook.common.units import counted, format_ns, format_share
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.overview import heading
+from asc_notebook.views.core.typography import cut, width_of
 
 _WIDTH, _MARGIN, _TOP, _ROW, _LETTER = 1200, 10, 48, 18, 6.7
 _NARROWEST_PX = 0.1
@@ -54,6 +55,5 @@ def _write(parent: Element, left: float, baseline: float, text: str) -> Element:
 
 
 def _fitted(name: str, room_px: float) -> str:
-    # Chinese characters are twice as wide.
-    room = int(room_px / _LETTER / (1 if name.isascii() else 2))
-    return name if len(name) <= room else name[: room - 1] + "…" if room > 3 else ""
+    room = int(room_px / _LETTER)
+    return cut(name, room) if room > 3 or width_of(name) <= room else ""

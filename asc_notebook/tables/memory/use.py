@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from asc_notebook.algorithms.forest import Integers
-from asc_notebook.common.messages import tr
 from asc_notebook.tables.memory.failure import Failure
 from asc_notebook.tables.memory.usage import CellUsage, Usage
 from asc_notebook.tables.schema import INTEGER, OPTIONAL, TEXT, Column, Table
@@ -17,7 +16,7 @@ ACTIVATIONS, OTHER = "activations", "other"
 # The values of `Hold.through`: what hides between a holder and the tensor that it keeps alive.
 GRAPH, TRACEBACK = "autograd graph", "traceback"
 # What a table calls the holder of a block that Python does not know of.
-CPP_CODE = tr("C++ code")
+CPP_CODE = "C++ code"
 
 
 class Form:

@@ -13,6 +13,7 @@ from asc_notebook.tables.cluster import LEAST_LINK_BYTES, ClusterData, as_runs, 
 from asc_notebook.tables.findings import MINOR_SHARE
 from asc_notebook.views.core.overview import Notice
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
+from asc_notebook.views.core.typography import COLON, COMMA
 from asc_notebook.views.core.wording import cells_of, text
 from asc_notebook.views.profile.advice_text import OWN_ADVICE, in_order
 
@@ -58,7 +59,9 @@ def notices(data: ClusterData) -> list[Notice]:
         where += [files[0]] if len(files) == 1 and files[0] not in message else []
         # The message about a rank that was not loaded names that rank itself.
         is_complete = not where or (ranks and set(ranks) <= set(data.missing))
-        shown.append(Notice(severity, message if is_complete else f"{', '.join(where)}: {message}"))
+        shown.append(
+            Notice(severity, message if is_complete else f"{', '.join(where)}{COLON}{message}")
+        )
     return shown
 
 
@@ -136,7 +139,7 @@ def links_table(data: ClusterData) -> TextTable:
         tr("Carried"): map(format_bytes, worst.transit_bytes),
         tr("Bandwidth"): cells_of(worst.gb_per_s, "{:.1f} GB/s"),
     }
-    medians = ", ".join(f"{name} {rate:.1f} GB/s" for name, rate in typical.items())
+    medians = COMMA.join(f"{name} {rate:.1f} GB/s" for name, rate in typical.items())
     count = counted(len(links), "link", "links")
     note = tr("Median of {links}: {medians}.").format(links=count, medians=medians)
     if data.links.empty:

@@ -17,6 +17,7 @@ from asc_notebook.tables.source_text import code_at, file_and_line
 from asc_notebook.views.cluster import text
 from asc_notebook.views.cluster.job import RankIndexes
 from asc_notebook.views.core import columns, palette
+from asc_notebook.views.core.typography import COMMA
 from asc_notebook.views.core.view import Figure, Panel, View
 from asc_notebook.views.png.timeline_picture import timeline_picture
 from asc_notebook.views.profile import details
@@ -63,7 +64,7 @@ def _note(indexes: RankIndexes) -> str:
             for rank, reason in timeline.reasons.items()
             if reason
         ]
-        notes.append(tr("Shown: {ranks}.").format(ranks=", ".join(named)) if named else "")
+        notes.append(tr("Shown: {ranks}.").format(ranks=COMMA.join(named)) if named else "")
         note = tr("Left out: {ranks}; choose with `timeline(ranks=[…])`.")
         notes.append(note.format(ranks=rank_ranges(left_out)))
     if job.data.missing:

@@ -17,6 +17,8 @@ from asc_notebook.tables.digest import Digest
 from asc_notebook.tables.profile_data import device_label
 from asc_notebook.views.compare import jobs
 from asc_notebook.views.compare.signs import signed, signed_us
+from asc_notebook.views.core.row_words import shown_name
+from asc_notebook.views.core.typography import COMMA
 
 # A row with a larger share than this is plainly more than the whole change.
 _WHOLE = 1.1
@@ -50,7 +52,7 @@ def heading(data: ComparisonData) -> str:
     def side(digests: list[Digest]) -> str:
         label = device_label(msgspec.structs.asdict(digests[0].info))
         steps = counted(sum(len(digest.step_us) for digest in digests), "step", "steps")
-        return ", ".join(filter(None, [label, jobs.rank_count(digests[0]), steps]))
+        return COMMA.join(filter(None, [label, jobs.rank_count(digests[0]), steps]))
 
     sides = tr("Baseline: {baseline} · Current: {current}")
     before, after = [one.baseline for one in data.kinds], [one.current for one in data.kinds]
@@ -123,7 +125,9 @@ def _of_other_kind(data: ComparisonData) -> str:
         before=format_us(step.baseline),
         after=format_us(step.current),
         change=signed(judgement.change),
-        verdict=tr("different work") if data.work_differences else judgement.verdict,
+        verdict=tr("different work")
+        if data.work_differences
+        else VERDICTS[judgement.verdict].lower(),
     )
 
 
@@ -176,7 +180,7 @@ def _leader(data: ComparisonData) -> str:
         message = tr("The largest part is {name}, {change}, which others partly offset.")
     else:
         message = tr("The largest part is {name}, {change}.")
-    leader = message.format(name=clipped(row.name, 80), change=signed_us(row.change_us))
+    leader = message.format(name=clipped(shown_name(row.name), 80), change=signed_us(row.change_us))
     return prose(leader, jobs.python_line(data) if row.name == OUTSIDE else None)
 
 

@@ -7,13 +7,14 @@ import pandas as pd
 from asc_notebook.analysis.compare.changes import NEW, VANISHED
 from asc_notebook.analysis.compare.kernel.result import KernelComparisonData
 from asc_notebook.analysis.kernel.verdict import cores_name
-from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.messages import prose, tr, tr_in
 from asc_notebook.common.units import UNKNOWN, format_bytes, format_share, format_us
 from asc_notebook.tables.kernel import PATHS, PIPES
 from asc_notebook.views.compare import tables as of_steps
 from asc_notebook.views.compare.signs import signed, signed_us
 from asc_notebook.views.core.overview import row_name
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
+from asc_notebook.views.core.typography import COMMA
 
 
 def _count(number: float) -> str:
@@ -26,7 +27,7 @@ _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "total_us": (tr("All calls together"), format_us),
     "duration_us": (tr("A launch"), format_us),
     "longest_core_us": (tr("Longest core"), format_us),
-    "cores": (tr("Cores"), _count),
+    "cores": (tr_in("count", "Cores"), _count),
     "clock_mhz": (tr("Clock in MHz"), _count),
     "l2_hit_rate": (tr("L2 hit rate"), format_share),
     "cycles": (tr("Cycles"), _count),
@@ -96,7 +97,7 @@ def labelled(data: KernelComparisonData, by: str) -> pd.DataFrame:
         names = [PIPES.get(name, name) for name in names]
         if table.effect_us.isna().any():
             names = [
-                name if pd.isna(kind) else f"{name}, {cores_name(kind)}"
+                name if pd.isna(kind) else f"{name}{COMMA}{cores_name(kind)}"
                 for name, kind in zip(names, table.cores, strict=True)
             ]
     return table.assign(name=names)

@@ -16,6 +16,7 @@ from asc_notebook.tables.profile_data import device_label
 from asc_notebook.views.compare.comparison import VERDICTS, with_interval
 from asc_notebook.views.compare.signs import signed, signed_us
 from asc_notebook.views.core.overview import row_name
+from asc_notebook.views.core.typography import COMMA
 
 # A cause is named if it has this share of the change, and a line if it has most of it.
 _NOTABLE, _MOST = 0.2, 0.5
@@ -67,10 +68,10 @@ def heading(data: KernelComparisonData) -> str:
 
 def _side(data: KernelComparisonData, side: KernelSide) -> str:
     if data.unit == "call":
-        return f"{device_label(side.info)}, {counted(side.runs, 'call', 'calls')}"
+        return f"{device_label(side.info)}{COMMA}{counted(side.runs, 'call', 'calls')}"
     place = tr("simulator") if side.info["simulated"] else None
     parts = side.info["chip"], place, counted(side.runs, "launch", "launches")
-    return ", ".join(filter(None, parts))
+    return COMMA.join(filter(None, parts))
 
 
 def subject(data: KernelComparisonData) -> str:

@@ -13,6 +13,7 @@ from asc_notebook.tables.source_text import short_place
 from asc_notebook.views.compare.signs import signed
 from asc_notebook.views.compare.tables import SIDES, largest, side_by_side, with_status
 from asc_notebook.views.core.overview import row_name
+from asc_notebook.views.core.row_words import memory_name, shown_name
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
 
 _VERDICTS = {
@@ -68,12 +69,14 @@ def sentence(data: MemoryComparisonData) -> str:
     message = tr("The largest part is {name}, {change}.")
     if line.share > _WHOLE:
         message = tr("The largest part is {name}, {change}, which others partly offset.")
-    name = clipped(short_place(line["name"]), 80)
+    name = clipped(shown_name(short_place(line["name"])), 80)
     by_kind = tr("By kind, it is {name}, {change}.")
     return prose(
         opening,
         message.format(name=name, change=signed_bytes(line.change_bytes)),
-        by_kind.format(name=kind["name"], change=signed_bytes(kind.change_bytes)),
+        by_kind.format(
+            name=memory_name("kind", kind["name"]), change=signed_bytes(kind.change_bytes)
+        ),
     )
 
 
@@ -106,7 +109,10 @@ def _ranking(data: MemoryComparisonData, by: str, most: int) -> TextTable:
 
 
 def _ranking_text(data: MemoryComparisonData, by: str, shown: pd.DataFrame) -> TextTable:
-    names = (row_name(by, row) if by == "line" else row["name"] for row in shown.to_dict("records"))
+    names = (
+        row_name(by, row) if by == "line" else memory_name(by, row["name"])
+        for row in shown.to_dict("records")
+    )
     columns = {
         _TITLES[by]: list(map(with_status, names, shown.status)),
         tr("Baseline"): shown.baseline_bytes.map(format_bytes).mask(shown.status == NEW, "–"),

@@ -19,6 +19,7 @@ from asc_notebook.views.compare.signs import signed
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.bar_figure import BETTER, WORSE, bar_figure
 from asc_notebook.views.core.figures import inked
+from asc_notebook.views.core.row_words import memory_name, shown_name
 from asc_notebook.views.core.view import View
 from asc_notebook.views.core.wording import format_rate
 
@@ -60,7 +61,8 @@ def _kernel_waterfall(data: KernelComparisonData, by: str) -> View:
 def _memory_waterfall(data: MemoryComparisonData, by: str | None) -> View:
     table = data.changes(by)
     table = table[table.change_bytes != 0]
-    table = tables.largest(table.assign(name=table["name"].map(short_place)), tables.ROWS, "bytes")
+    names = [memory_name(by or "line", short_place(name)) for name in table["name"]]
+    table = tables.largest(table.assign(name=names), tables.ROWS, "bytes")
     build = partial(_waterfall, table, *data.peaks_bytes, "bytes")
     title = tr("From the baseline's peak to the current one")
     return View(title, "", build, heading=report.heading(data))
@@ -72,7 +74,7 @@ def _waterfall(table: pd.DataFrame, baseline: float, current: float, unit: str =
     changes = table[f"change_{unit}"].tolist()
     levels = [level * scale for level in accumulate(changes, initial=baseline)]
     return bar_figure(
-        names=[tr("Baseline"), *table["name"], tr("Current")],
+        names=[tr("Baseline"), *map(shown_name, table["name"]), tr("Current")],
         left=[0, *map(min, levels, levels[1:]), 0],
         right=[levels[0], *map(max, levels, levels[1:]), current * scale],
         colors=[palette.MERGED, *(WORSE if c > 0 else BETTER for c in changes), palette.COMPUTE],

@@ -14,6 +14,7 @@ from asc_notebook.views.compare.comparison import differs_within_kind
 from asc_notebook.views.compare.layers import with_like_layers_joined
 from asc_notebook.views.compare.signs import signed, signed_us
 from asc_notebook.views.core.overview import GROUP_TITLES, row_name
+from asc_notebook.views.core.row_words import shown_name
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable, more_label
 
 ROWS, _PLACE_ROWS, _COUNTER_ROWS = 8, 4, 8
@@ -137,7 +138,7 @@ def _changes_table(data: ComparisonData, by: str, most: int) -> TextTable:
         note = tr(
             "{remainder} is earlier work that the step waits for, less its own kernels that "
             "overlap or run on after it."
-        ).format(remainder=REMAINDER)
+        ).format(remainder=shown_name(REMAINDER))
     # The last row of the table as it first shows may be the sum of the folded rows.
     first = _changes_text(data, by, largest(table, most), note)
     if len(first.rows) == len(table):
@@ -199,7 +200,7 @@ def counters_table(table: pd.DataFrame) -> TextTable:
     rows = []
     for _, row in table.loc[[*first, *table.index.drop(first)[:MOST_FOLDED]]].iterrows():
         written = format_share if row.counter.endswith("_ratio") else _bandwidth
-        rows.append([row.counter, row.kernels, *side_by_side(row, written)])
+        rows.append([row.counter, shown_name(row.kernels), *side_by_side(row, written)])
     note = tr("The comparison's counters table has the others.") if len(table) > len(first) else ""
     columns = [tr("Hardware counter"), tr("Kernels"), *SIDES]
     return TextTable(columns, rows, note).folded(len(first), len(table))

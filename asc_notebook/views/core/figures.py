@@ -30,6 +30,7 @@ _LABELS = """
 const pxPerUnit = Math.max(plot.inner_width, 1) / (plot.x_range.end - plot.x_range.start)
 const {left, right, top, bottom, name, figure} = bars.data
 const shown = {x: [], y: [], text: []}
+const width = (text) => text.replace(/[\\u2e80-\\ud7a3\\uff00-\\uff60]/g, "..").length
 for (let i = 0; i < left.length && shown.x.length < 300; i++) {
   const from = Math.max(left[i], plot.x_range.start), to = Math.min(right[i], plot.x_range.end)
   const room = Math.floor(((to - from) * pxPerUnit - 6) / 6.2)
@@ -37,7 +38,9 @@ for (let i = 0; i < left.length && shown.x.length < 300; i++) {
   if (most < 4) continue
   shown.x.push(from)
   shown.y.push((top[i] + bottom[i]) / 2)
-  shown.text.push((name[i].length > most ? name[i].slice(0, most - 1) + "…" : name[i]) + after)
+  let start = name[i].slice(0, most - 1)
+  while (width(start) >= most) start = start.slice(0, -1)
+  shown.text.push((width(name[i]) > most ? start + "…" : name[i]) + after)
 }
 labels.data = shown
 """

@@ -15,7 +15,9 @@ from asc_notebook.tables.profile_data import ProfileData, device_label
 from asc_notebook.tables.source_text import short_place
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.facts import facts
+from asc_notebook.views.core.row_words import shown_name
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
+from asc_notebook.views.core.typography import bracketed
 
 TOP_ROWS = 6
 _LONGEST_CODE = 80
@@ -69,7 +71,7 @@ class ShownFinding(msgspec.Struct):
     def headline(self) -> str:
         """The title and the saving, or whichever of them there is."""
         if self.title and self.saving:
-            return f"{self.title} ({self.saving})"
+            return bracketed(self.title, self.saving)
         return self.title or self.saving
 
 
@@ -154,7 +156,7 @@ def row_name(by: str, row: dict[str, Any]) -> str:
         return f"{name}  {clipped(code, _LONGEST_CODE)}"
     # A child of a Sequential model has only a number for a path.
     is_numbered = by in ("module", "layer") and name[:1].isdecimal()
-    return tr("layer {name}").format(name=name) if is_numbered else name
+    return tr("layer {name}").format(name=name) if is_numbered else shown_name(name)
 
 
 def top_table(data: ProfileData, by: str, table: pd.DataFrame, most: int) -> TextTable:

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from asc_notebook.common.messages import clipped, clipped_within, prose, tr
+from asc_notebook.common.messages import prose, tr
 from asc_notebook.views.core.overview import Notice, Overview, ShownFinding
 from asc_notebook.views.core.text_table import TextTable
+from asc_notebook.views.core.typography import COLON, cut, cut_within, width_of
 
 _LONGEST_NAME = 72
 # A row such as `train.py:7  loss.backward()`, and any short remark in brackets after it.
-_PLACE_AND_CODE = re.compile(r"(.{1,50}:\d+  .*?)((?: \(\w{1,12}\))?)")
+_PLACE_AND_CODE = re.compile(r"(.{1,50}:\d+  .*?)((?: \(\w{1,12}\)|（\w{1,12}）)?)")
 
 
 def overview_text(overview: Overview) -> str:
@@ -32,7 +33,7 @@ def finding_text(finding: ShownFinding) -> str:
 
 
 def notice_lines(notices: list[Notice]) -> list[str]:
-    return [f"{notice.label}: {without_controls(notice.text)}" for notice in notices]
+    return [f"{notice.label}{COLON}{without_controls(notice.text)}" for notice in notices]
 
 
 def table_text(table: TextTable) -> str:
@@ -62,8 +63,8 @@ def without_controls(text: str) -> str:
 def _shortened(name: str) -> str:
     """Code loses its end and a name its middle. A remark in brackets stays whole."""
     if line := _PLACE_AND_CODE.fullmatch(name):
-        return clipped(line[1], _LONGEST_NAME - len(line[2])) + line[2]
-    return name if name.startswith("(") else clipped_within(name, _LONGEST_NAME)
+        return cut(line[1], _LONGEST_NAME - width_of(line[2])) + line[2]
+    return name if name.startswith(("(", "（")) else cut_within(name, _LONGEST_NAME)
 
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -79,7 +80,7 @@ def markdown(
     """The first of the sentences is the verdict, and is set in bold."""
     first, *others = map(_escaped, sentences)
     blocks = [f"**{first}**", *others, _escaped(heading)]
-    blocks += [f"> **{notice.label}:** {_escaped(notice.text)}" for notice in notices]
+    blocks += [f"> **{notice.label}{COLON.strip()}** {_escaped(notice.text)}" for notice in notices]
     for table in tables:
         head, *body = ([_escaped(cell) for cell in row] for row in (table.columns, *table.rows))
         if body:

@@ -16,7 +16,9 @@ from asc_notebook.tables.remedies import remedy
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.overview import Notice, Overview, counted_calls, heading
 from asc_notebook.views.core.plain_text import table_text
+from asc_notebook.views.core.row_words import shown_name
 from asc_notebook.views.core.text_table import TextTable
+from asc_notebook.views.core.typography import COMMA
 from asc_notebook.views.drilldown.buttons import DOUBLE_CLICK_S
 from asc_notebook.views.drilldown.state import CALLS, GROUPS, TYPES, DrillState
 from asc_notebook.views.html.embedding import built
@@ -53,7 +55,7 @@ def still_copy(state: DrillState, table: TextTable, model_id: str) -> dict[str, 
     )
     side = tr("Host operators") if state.on_host else tr("Kernels")
     words = state.text.strip() and tr("filter: {text}").format(text=state.text)
-    path = (side, state.scope and state.scope.label, words, *state.path)
+    path = (side, state.scope and state.scope.label, words, *map(shown_name, state.path))
     table.title = clipped(" › ".join(filter(None, path)), 300)
     if not table.rows:
         table.note = state.why_empty
@@ -88,7 +90,7 @@ def side_pane(state: DrillState) -> str:
     if state.call is not None:
         describe = details.op_details if state.on_host else details.kernel_details
         return str(_macros().call(describe(data, state.call), _histogram(state, rows)))
-    title = f"{counted_calls(len(rows), state.on_host)}, {format_ns(rows.time_ns.sum())}"
+    title = f"{counted_calls(len(rows), state.on_host)}{COMMA}{format_ns(rows.time_ns.sum())}"
     if len(pauses):
         text = tr("{calls}; {time} outside operators")
         title = text.format(calls=title, time=format_ns(pauses.time_ns.sum()))

@@ -12,6 +12,7 @@ from asc_notebook.analysis.profile.calls import is_pause
 from asc_notebook.common.messages import clipped, tr
 from asc_notebook.common.units import counted, format_share
 from asc_notebook.views.core.overview import counted_calls
+from asc_notebook.views.core.row_words import shown_name
 from asc_notebook.views.core.text_table import TextTable
 from asc_notebook.views.drilldown import markup
 from asc_notebook.views.drilldown.buttons import OnceButton
@@ -166,7 +167,7 @@ class DrillDown(widgets.VBox):
                 self._grouping.options = options
             self._grouping.value = state.grouping
         self._show(self._grouping, len(offered) > 1)
-        path = [_GROUPINGS[state.grouping][1], *(f"› {name}" for name in state.path)]
+        path = [_GROUPINGS[state.grouping][1], *(f"› {shown_name(name)}" for name in state.path)]
         path += [""] * (len(self._crumbs) - len(path))
         for depth, (crumb, name) in enumerate(zip(self._crumbs, path, strict=True)):
             self._label(crumb, name)
@@ -198,7 +199,7 @@ class DrillDown(widgets.VBox):
 
     def _name(self, row: pd.Series) -> str:
         if self.state.level != CALLS:
-            return clipped(row["name"], 300)
+            return clipped(shown_name(row["name"]), 300)
         numbered = tr("Pause {number:,.0f}") if row.name < 0 else tr("Call {number:,.0f}")
         return numbered.format(number=row["name"])
 

@@ -7,7 +7,7 @@ import pandas as pd
 from bokeh.models import HoverTool, Range1d, UIElement
 
 from asc_notebook.analysis.kernel.launch import Launch
-from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.messages import prose, tr, tr_in
 from asc_notebook.common.units import format_ns
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.figures import inked, name_ticks, new_figure
@@ -44,7 +44,7 @@ def _figure(launches: pd.DataFrame, number: int) -> UIElement:
         y_unit="ns",
         x_range=Range1d(-0.6, len(launches) - 0.4),
         y_range=Range1d(0, top * 1.2),
-        x_axis_label=tr("Launch"),
+        x_axis_label=tr_in("kernel", "Launch"),
         tools="xpan,xbox_zoom,reset",
     )
     plot.xgrid.visible = False
@@ -76,7 +76,7 @@ def _figure(launches: pd.DataFrame, number: int) -> UIElement:
     style = {"text_align": align, "text_baseline": "middle", "text_font_size": "11px"}
     inked(plot.text(places[labelled], heights + top * 0.07, texts, **style).glyph, "text_color")
     tooltips = [
-        (tr("Launch"), "@launch{0}"),
+        (tr_in("kernel", "Launch"), "@launch{0}"),
         (tr("Time"), "@text"),
         (tr("Blocks"), "@blocks"),
         (tr("Clock"), "@clock"),

@@ -8,7 +8,7 @@ import pandas as pd
 from bokeh.models import HoverTool, UIElement
 
 from asc_notebook.analysis.kernel.launch import Launch
-from asc_notebook.analysis.kernel.roofline import roofline
+from asc_notebook.analysis.kernel.roofline import MEMORY_NAMES, roofline
 from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.common.units import format_share
 from asc_notebook.tables.kernel import PIPES
@@ -16,6 +16,7 @@ from asc_notebook.views.core import palette
 from asc_notebook.views.core.figures import as_text, style_legend
 from asc_notebook.views.core.plain_text import table_text
 from asc_notebook.views.core.text_table import TextTable
+from asc_notebook.views.core.typography import COLON
 from asc_notebook.views.core.view import View
 from asc_notebook.views.core.wording import format_rate
 from asc_notebook.views.profile.roofline import roof_line, roofline_figure
@@ -37,7 +38,8 @@ def roofline_view(launch: Launch) -> View | None:
     # With one peak unknown, the other is only the most that the roof can be.
     roof = np.minimum(points.peak_tflop_per_s, points.flops_per_byte * points.peak_gb_per_s / 1000)
     units = [PIPES.get(unit, tr("Cube and vector")) for unit in points.unit]
-    names = [clipped(f"{unit}: {of}", 50) for unit, of in zip(units, points.memory, strict=True)]
+    memories = [MEMORY_NAMES.get(memory, memory) for memory in points.memory]
+    names = [clipped(f"{unit}{COLON}{of}", 50) for unit, of in zip(units, memories, strict=True)]
     points = points.assign(label=names, share=points.tflop_per_s / roof)
     points = points.sort_values("share", ascending=False, kind="stable")
     shown = points[: len(_COLORS)]

@@ -12,6 +12,7 @@ from asc_notebook.tables.kernel import PATHS, PIPES
 from asc_notebook.tables.source_text import short_place
 from asc_notebook.views.core.plain_text import without_controls
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
+from asc_notebook.views.core.typography import COMMA
 from asc_notebook.views.core.wording import cells_of, format_rate, text
 
 _LONGEST_NAME, _INSTRUCTION_ROWS, _PIPES_NAMED = 90, 10, 3
@@ -51,7 +52,7 @@ def facts(launch: Launch) -> list[str]:
     for kind in kinds:
         fact = _BUSIEST[kind] if len(kinds) > 1 and kind in _BUSIEST else tr("Busiest: {pipes}")
         if pipes := _busiest_pipes(launch, kind):
-            shown.append(fact.format(pipes=", ".join(pipes)))
+            shown.append(fact.format(pipes=COMMA.join(pipes)))
     return shown
 
 

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 import jinja2
 
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import tr, tr_in
 from asc_notebook.common.units import format_bytes
 from asc_notebook.hardware.survey import Survey
 from asc_notebook.views.core.overview import SEVERITY_LABELS
 from asc_notebook.views.core.plain_text import aligned
+from asc_notebook.views.core.typography import COLON
 from asc_notebook.views.core.wording import cells_of
 
 _VERSION_LABELS = {"cann": "CANN", "npu_smi": "npu-smi"}
@@ -52,7 +53,7 @@ def survey_bundle(survey: Survey) -> dict[str, str]:
 
 
 def survey_text(survey: Survey) -> str:
-    faults = [f"{SEVERITY_LABELS[fault.severity]}: {fault}" for fault in survey.faults]
+    faults = [f"{SEVERITY_LABELS[fault.severity]}{COLON}{fault}" for fault in survey.faults]
     parts = [
         "\n".join([survey.verdict, _versions(survey), *faults]),
         aligned(_chips(survey)),
@@ -84,7 +85,9 @@ def _chips(survey: Survey) -> list[Sequence[str]]:
         tr("Power"): cells_of(chips.power_w, "{:.0f} W"),
         tr("Temp."): cells_of(chips.temperature_c, "{:.0f} °C"),
         "AI Core": cells_of(chips.utilization, "{:.0%}"),
-        tr("Memory"): map(memory_text, chips.memory_used_bytes, chips.memory_total_bytes),
+        tr_in("device", "Memory"): map(
+            memory_text, chips.memory_used_bytes, chips.memory_total_bytes
+        ),
         tr("Idle"): cells_of(chips.idle.map({True: tr("yes"), False: tr("no")})),
     }
     return [list(columns), *zip(*columns.values(), strict=True)] if len(chips) else []
@@ -99,7 +102,7 @@ def _details(survey: Survey) -> list[tuple[str, list[Sequence[str]]]]:
         for p in chip.processes or ()
     ]
     if processes:
-        headings = ("NPU", tr("Chip"), "PID", tr("Process"), tr("Memory"))
+        headings = ("NPU", tr("Chip"), "PID", tr("Process"), tr_in("device", "Memory"))
         title = tr("Processes ({count})").format(count=len(processes))
         details.append((title, [headings, *processes]))
     if topology := survey.topology:

@@ -11,6 +11,7 @@ from asc_notebook.tables.memory.failure import Failure
 from asc_notebook.tables.memory.use import AllocatorState, place_text
 from asc_notebook.tables.profile_data import device_label
 from asc_notebook.tables.source_text import short_place
+from asc_notebook.views.core.row_words import shown_name
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
 from asc_notebook.views.core.view import report_bundle
 from asc_notebook.views.core.wording import notices_of, tensor_text, text
@@ -32,7 +33,7 @@ def state_bundle(
         largest = holders.iloc[0]
         size, part = format_bytes(total), format_bytes(largest.size_bytes)
         verdict = tr("Live tensors take {size}. The largest holder is {holder}, with {part}.")
-        verdict = verdict.format(size=size, holder=largest.holder, part=part)
+        verdict = verdict.format(size=size, holder=shown_name(largest.holder), part=part)
     heading = f"{device_label(info)} · {counted(holders.storages.sum(), 'storage', 'storages')}"
     parts = [_allocator_table(allocator, total)] if allocator.allocated is not None else []
     parts += [holders_text(holders)] if len(holders) else []
@@ -90,5 +91,5 @@ def holders_text(holders: pd.DataFrame, title: str = "", most: int = _MOST_ROWS)
 
 def _holder_label(row: Any) -> str:
     if 2 * row.graph_bytes < row.size_bytes:
-        return row.holder
-    return tr("{holder} (through its autograd graph)").format(holder=row.holder)
+        return shown_name(row.holder)
+    return tr("{holder} (through its autograd graph)").format(holder=shown_name(row.holder))

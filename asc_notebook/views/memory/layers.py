@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from asc_notebook.analysis.memory.lifetimes import OLDER, allocated_then
+from asc_notebook.analysis.memory.lifetimes import allocated_then
+from asc_notebook.analysis.memory.row_names import OLDER
 from asc_notebook.analysis.memory.stack import KINDS, Layers
 from asc_notebook.common.messages import clipped_within, tr
 from asc_notebook.common.units import format_bytes
 from asc_notebook.tables.memory.use import MemoryUse
 from asc_notebook.views.core import palette
+from asc_notebook.views.core.row_words import memory_name, shown_name
 
 LONGEST_NAME = 300
 GROUPING_NAMES = {
@@ -51,18 +53,20 @@ def block_layers(by: str, layers: Layers) -> list[Layer]:
     if layers.is_folded:
         colors[-1] = _FOLDED
     return [
-        Layer(clipped_within(name, LONGEST_NAME), _OLDER if name == OLDER else color)
+        Layer(
+            clipped_within(memory_name(by, name), LONGEST_NAME), _OLDER if name == OLDER else color
+        )
         for name, color in zip(layers.names, colors, strict=True)
     ]
 
 
 def rest_layers(names: Iterable[str]) -> list[Layer]:
-    return [Layer(name, _OLDER if name == OLDER else _UNEXPLAINED) for name in names]
+    return [Layer(shown_name(name), _OLDER if name == OLDER else _UNEXPLAINED) for name in names]
 
 
 def is_below(rest: Layer) -> bool:
     """What was there at the start lies under the blocks, and any other remainder on top."""
-    return rest.name == OLDER
+    return rest.name == shown_name(OLDER)
 
 
 def measure_of(memory: MemoryUse) -> str:

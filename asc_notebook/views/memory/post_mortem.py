@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.messages import prose, tr, tr_in
 from asc_notebook.common.units import format_bytes
 from asc_notebook.hardware.memory_shortage import blame
 from asc_notebook.tables.memory.failure import Failure
@@ -71,7 +71,7 @@ def _figures(failure: Failure) -> TextTable:
         tr("Largest free block"): failure.largest_free_bytes,
         tr("In use"): failure.allocated_bytes,
         tr("Allowed"): failure.allowed_bytes,
-        tr("Total"): failure.total_bytes,
+        tr_in("memory", "Total"): failure.total_bytes,
     }
     cells = {name: "" if size is None else format_bytes(size) for name, size in sizes.items()}
     if failure.layout and failure.freed_since_bytes:

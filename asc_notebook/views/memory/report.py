@@ -6,12 +6,14 @@ from typing import Any
 import pandas as pd
 
 from asc_notebook.analysis.memory import lifetimes
-from asc_notebook.common.messages import prose, tr, tr_count
+from asc_notebook.common.messages import prose, tr, tr_count, tr_in
 from asc_notebook.common.units import counted, format_bytes, format_share, format_us, listed
 from asc_notebook.tables.memory.use import GRAPH, TRACEBACK, Exhaustion, MemoryUse, place_text
 from asc_notebook.tables.profile_data import device_label
 from asc_notebook.views.core.overview import ShownFinding
+from asc_notebook.views.core.row_words import memory_name, shown_name
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
+from asc_notebook.views.core.typography import COMMA
 from asc_notebook.views.core.view import View, report_bundle
 from asc_notebook.views.core.wording import line_text, notices_of, tensor_text, text
 from asc_notebook.views.memory.advice import first_advice
@@ -26,6 +28,7 @@ _LEAK = {
     GRAPH: tr("Leak: {holder} grows by {size} per repeat, through the autograd graph."),
     TRACEBACK: tr("Leak: {holder} grows by {size} per repeat, through the traceback."),
 }
+_THROUGH = {GRAPH: tr_in("memory", "autograd graph"), TRACEBACK: TRACEBACK}
 
 
 def memory_bundle(memory: MemoryUse, indexes: MemoryIndexes | None = None) -> dict[str, Any]:
@@ -88,14 +91,16 @@ def _exhaustion_verdict(exhaustion: Exhaustion, alive: pd.DataFrame) -> str:
     if alive.empty:
         return verdict
     part = tr("The largest part, {size}, is from {name}.")
-    return prose(verdict, part.format(size=format_bytes(alive.size_bytes[0]), name=alive.name[0]))
+    return prose(
+        verdict, part.format(size=format_bytes(alive.size_bytes[0]), name=shown_name(alive.name[0]))
+    )
 
 
 def _leak_verdict(leaks: pd.DataFrame) -> str:
     rates = leaks.groupby("holder").bytes_per_repeat.sum().sort_values(ascending=False)
-    holder, rate, others = rates.index[0], rates.iloc[0], list(rates.index[1:])
+    holder, rate, others = rates.index[0], rates.iloc[0], [*map(shown_name, rates.index[1:])]
     worst = leaks[leaks.holder == holder].iloc[0]
-    growth = _LEAK[text(worst.through)].format(holder=holder, size=format_bytes(rate))
+    growth = _LEAK[text(worst.through)].format(holder=shown_name(holder), size=format_bytes(rate))
     place = place_text(worst.file, worst.line)
     origin = tr("It is allocated at {place}.")
     if worst.bytes_per_repeat != rate:
@@ -109,7 +114,7 @@ def _fixes(memory: MemoryUse) -> list[ShownFinding]:
     for leak in memory.leaks.drop_duplicates("holder")[:_MOST_ROWS].itertuples():
         place = line_text(memory.sources, leak.kept_file, leak.kept_line)
         kept = tr("keeps {size} per repeat").format(size=format_bytes(rates[leak.holder]))
-        fixes.append(ShownFinding(place or leak.holder, kept, "", leak.fix))
+        fixes.append(ShownFinding(place or shown_name(leak.holder), kept, "", leak.fix))
     return fixes
 
 
@@ -120,8 +125,8 @@ def _leaks(memory: MemoryUse) -> TextTable:
         tr("Allocated at"): (place or tr("(unknown)") for place in places),
         tr("Per repeat"): map(format_bytes, shown.bytes_per_repeat),
         tr("Largest"): map(tensor_text, shown["shape"], shown["dtype"]),
-        tr("Holder"): shown.holder,
-        tr("Through"): shown.through,
+        tr("Holder"): map(shown_name, shown.holder),
+        tr("Through"): shown.through.map(_THROUGH),
     }
     note = _more_in("leaks", len(memory.leaks[_MOST_LEAKS:]))
     table = TextTable.of(columns, note, tr("Leaks")).without_blank_columns()
@@ -147,16 +152,21 @@ def alive_tables(memory: MemoryUse) -> list[TextTable]:
     if by_line.empty:
         return []
     shown = by_line[: _MOST_ROWS + MOST_FOLDED]
-    places = (line_text(memory.sources, r.file, r.line) or r.name for r in shown.itertuples())
+    places = (
+        line_text(memory.sources, r.file, r.line) or shown_name(r.name) for r in shown.itertuples()
+    )
     columns = {
         tr("Allocated at"): places,
         tr("Size"): map(format_bytes, shown.size_bytes),
         tr("Share"): map(format_share, shown.share),
-        tr("Blocks"): shown["blocks"],
+        tr_in("memory", "Blocks"): shown["blocks"],
         tr("Largest"): map(tensor_text, shown["shape"], shown["dtype"]),
-        tr("Its kind"): shown.kind,
+        tr("Its kind"): (memory_name("kind", text(kind)) for kind in shown.kind),
     }
-    kinds = ", ".join(f"{row.name} {format_bytes(row.size_bytes)}" for row in by_kind.itertuples())
+    kinds = COMMA.join(
+        f"{memory_name('kind', row.name)} {format_bytes(row.size_bytes)}"
+        for row in by_kind.itertuples()
+    )
     title = tr("Alive when memory ran out") if memory.exhaustion else tr("Alive at the peak")
     table = TextTable.of(columns, tr("By kind: {kinds}.").format(kinds=kinds), title)
     rest = by_line[_MOST_ROWS:]
@@ -170,8 +180,8 @@ def _lifetimes(memory: MemoryUse) -> TextTable:
     table = table.sort_values(["left_bytes", "size_bytes"], ascending=False)
     shown = table[: _MOST_ROWS + MOST_FOLDED]
     columns = {
-        tr("Allocated at"): shown["name"],
-        tr("Blocks"): (f"{count:,}" for count in shown["blocks"]),
+        tr("Allocated at"): map(shown_name, shown["name"]),
+        tr_in("memory", "Blocks"): (f"{count:,}" for count in shown["blocks"]),
         tr("Allocated"): map(format_bytes, shown.size_bytes),
         tr("Left"): map(format_bytes, shown.left_bytes),
         tr("Median life"): map(format_us, shown.median_life_us),

@@ -7,7 +7,7 @@ import pandas as pd
 from asc_notebook.analysis.memory.segment_layout import final_state, layout_of
 from asc_notebook.analysis.memory.snapshot_study import SnapshotStudy
 from asc_notebook.analysis.memory.snapshots import live_by_stack
-from asc_notebook.common.messages import prose, tr, tr_count
+from asc_notebook.common.messages import prose, tr, tr_count, tr_in
 from asc_notebook.common.units import counted, format_bytes, format_share
 from asc_notebook.tables.memory.use import place_text
 from asc_notebook.tables.source_text import without_folder
@@ -143,7 +143,7 @@ def _stacks(blocks: pd.DataFrame) -> TextTable:
     columns = {
         tr("Line"): (without_folder(place) or tr("(no stack recorded)") for place in places),
         tr("Size"): map(format_bytes, shown.size_bytes),
-        tr("Blocks"): (f"{count:,}" for count in shown["blocks"]),
+        tr_in("memory", "Blocks"): (f"{count:,}" for count in shown["blocks"]),
         tr("Innermost frames"): (" ← ".join(map(without_folder, frames)) for frames in innermost),
     }
     note = tr("All {count:,} stacks are in `by_stack()`.") if len(table) > _MOST_ROWS else ""

@@ -14,6 +14,7 @@ from asc_notebook.analysis.memory.stack import MemoryStack
 from asc_notebook.common.messages import clipped, clipped_within
 from asc_notebook.tables.memory.use import place_text
 from asc_notebook.tables.source_text import code_at
+from asc_notebook.views.core.row_words import memory_name, shown_name
 from asc_notebook.views.core.wording import tensor_text
 from asc_notebook.views.memory.layers import LONGEST_NAME
 
@@ -81,7 +82,9 @@ def _block_table(stack: MemoryStack, rows: Integers, zero_ns: int) -> dict[str, 
         "place": [place_text(*site) for site in sites],
         "code": [code.get(site, "") for site in sites],
         "tensor": list(map(tensor_text, blocks["shape"], blocks["dtype"].fillna(""))),
-        **{name: blocks[name].fillna("").tolist() for name in ("kind", "module", "op", "holder")},
+        "kind": [memory_name("kind", kind) for kind in blocks.kind.fillna("")],
+        **{name: blocks[name].fillna("").tolist() for name in ("module", "op")},
+        "holder": list(map(shown_name, blocks.holder.fillna(""))),
     }
     return {
         "size": blocks.size_bytes,

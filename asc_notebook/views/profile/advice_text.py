@@ -1,29 +1,29 @@
 """Advice in words, the same in every medium."""
 
 import re
-import textwrap
 from collections import defaultdict
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from asc_notebook.analysis.rules import RULES
-from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.messages import prose, tr, tr_in
 from asc_notebook.common.units import counted, format_bytes, format_share, format_us
 from asc_notebook.tables.findings import AWAITED, MINOR_SHARE, UNKNOWN_PACE
 from asc_notebook.tables.structure import DECODE, MIXED, PREFILL, TRAIN
 from asc_notebook.views.core.overview import ShownFinding
 from asc_notebook.views.core.plain_text import without_controls
 from asc_notebook.views.core.text_table import TextTable
+from asc_notebook.views.core.typography import COMMA, bracketed, wrapped
 from asc_notebook.views.profile.advice_gains import gain_label, gain_notes, with_display_columns
 
 OWN_ADVICE = tr("Each rank has advice of its own, in cluster[rank].advice().")
 _WIDTH = 100
 _STEPS = {
-    TRAIN: tr("training step"),
-    PREFILL: tr("prefill step"),
-    DECODE: tr("decode step"),
-    MIXED: tr("mixed step"),
+    TRAIN: tr_in("per", "training step"),
+    PREFILL: tr_in("per", "prefill step"),
+    DECODE: tr_in("per", "decode step"),
+    MIXED: tr_in("per", "mixed step"),
 }
 
 
@@ -38,12 +38,12 @@ class _Whole(NamedTuple):
 # The keys are the values of the advice's `attrs["per"]`, which is `step` unless it is set.
 _WHOLES = {
     "step": _Whole(
-        tr("step"),
+        tr_in("per", "step"),
         tr("No rule that could be checked finds a saving of {share:.0%} of the step or more."),
         tr("{findings} under {share:.0%} of the step: {rules}."),
     ),
     "launch": _Whole(
-        tr("launch"),
+        tr_in("per", "launch"),
         tr("No rule that could be checked finds a saving of {share:.0%} of the kernel or more."),
         tr("{findings} under {share:.0%} of the kernel: {rules}."),
     ),
@@ -97,7 +97,7 @@ def _steps(advice: pd.DataFrame, rows: pd.DataFrame) -> list[str]:
     """The kind of step that each row is about, or nothing if the steps are all of one kind."""
     if not advice.attrs.get("has_several_kinds") or "kind" not in rows:
         return [""] * len(rows)
-    return [_STEPS.get(kind, tr("other step")) for kind in rows.kind]
+    return [_STEPS.get(kind, tr_in("per", "other step")) for kind in rows.kind]
 
 
 def verdict(advice: pd.DataFrame) -> str:
@@ -121,11 +121,13 @@ def folded_note(advice: pd.DataFrame, way_to_all: str) -> str:
     for row, step in zip(minor.itertuples(), _steps(advice, minor), strict=True):
         operators: list[str] = getattr(row, "operators", [])
         operator = operators[0].partition(" [")[0][:40] if len(operators) else ""
-        details = ", ".join(filter(None, (operator, step)))
-        named.append(f"{row.rule} ({details})" if details else row.rule)
+        details = COMMA.join(filter(None, (operator, step)))
+        named.append(bracketed(row.rule, details) if details else row.rule)
     count = counted(len(minor), "finding", "findings")
     note = _whole(advice).folded
-    return prose(note.format(findings=count, share=MINOR_SHARE, rules=", ".join(named)), way_to_all)
+    return prose(
+        note.format(findings=count, share=MINOR_SHARE, rules=COMMA.join(named)), way_to_all
+    )
 
 
 def unchecked_table(advice: pd.DataFrame) -> TextTable:
@@ -148,8 +150,8 @@ def advice_text(advice: pd.DataFrame, way_to_all: str | None) -> str:
         lines = (finding.saving, finding.evidence, tr("Fix: {fix}").format(fix=finding.fix))
         title = without_controls(f"{number}. {finding.title}")
         # The fixes for memory are whole statements, which a line break would spoil.
-        wrapped = (_wrapped(line, "   ", keeps_code="saving_bytes" in advice) for line in lines)
-        blocks.append("\n".join([title, *wrapped]))
+        body = (_wrapped(line, "   ", keeps_code="saving_bytes" in advice) for line in lines)
+        blocks.append("\n".join([title, *body]))
     notes = [folded_note(advice, way_to_all) if way_to_all else "", *unchecked_notes(advice)]
     notes.insert(0, prose(*map(str, gain_notes(advice).values())) if shown else "")
     blocks.append("\n".join(_wrapped(note) for note in notes if note))
@@ -161,11 +163,4 @@ def _wrapped(text: str, indent: str = "", keeps_code: bool = False) -> str:
     text = without_controls(text)
     if keeps_code:
         text = re.sub("`.*?`", lambda code: code[0].replace(" ", "\0"), text)
-    return textwrap.fill(
-        text,
-        _WIDTH,
-        initial_indent=indent,
-        subsequent_indent=indent or "  ",
-        break_long_words=False,
-        break_on_hyphens=False,
-    ).replace("\0", " ")
+    return wrapped(text, _WIDTH, indent, indent or "  ").replace("\0", " ")

@@ -8,12 +8,13 @@ from bokeh.models import HoverTool, UIElement
 from bokeh.plotting import figure
 
 from asc_notebook.analysis.roofline.peaks import Peaks
-from asc_notebook.common.messages import clipped, prose, tr
+from asc_notebook.common.messages import clipped, prose, tr, tr_in
 from asc_notebook.common.units import UNKNOWN, counted, format_share, format_us
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.figures import new_figure, style_legend
 from asc_notebook.views.core.overview import Notice
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
+from asc_notebook.views.core.typography import COMMA
 from asc_notebook.views.core.view import View, report_bundle
 from asc_notebook.views.core.wording import format_rate
 
@@ -26,6 +27,11 @@ _KINDS = {
     "convolution": (tr("Convolution"), palette.PURPLE),
     "attention": (tr("Attention"), palette.COMMUNICATION),
     "elementwise": (tr("Elementwise"), palette.GREEN),
+}
+_BOUNDS = {
+    "compute": tr_in("bound", "compute"),
+    "memory": tr_in("bound", "memory"),
+    "launch": tr_in("bound", "launch"),
 }
 _TOOLTIPS = [
     (tr("Name"), "@name"),
@@ -110,7 +116,7 @@ def _figure(points: pd.DataFrame, peaks: Peaks) -> UIElement:
                 f"{format_rate(tflops)} TFLOP/s, {format_rate(gb)} GB/s"
                 for tflops, gb in zip(rows.tflop_per_s, rows.gb_per_s, strict=True)
             ],
-            "bound": rows.bound.fillna(UNKNOWN).tolist(),
+            "bound": rows.bound.map(_BOUNDS).fillna(UNKNOWN).tolist(),
         }
         label, color = _KINDS[kind]
         style = {"color": color, "fill_alpha": 0.6, "legend_label": label}
@@ -135,10 +141,10 @@ def _average_rate(table: pd.DataFrame) -> str:
 def _time_by_bound(table: pd.DataFrame) -> str:
     by_bound = table.total_us.groupby(table.bound).sum().sort_values(ascending=False)
     parts = [
-        tr("{share} {bound}-bound").format(share=format_share(share), bound=bound)
+        tr("{share} {bound}-bound").format(share=format_share(share), bound=_BOUNDS[bound])
         for bound, share in (by_bound / table.total_us.sum()).items()
     ]
-    return tr("By time: {parts}.").format(parts=", ".join(parts)) if parts else ""
+    return tr("By time: {parts}.").format(parts=COMMA.join(parts)) if parts else ""
 
 
 def _text_table(table: pd.DataFrame) -> TextTable:
@@ -146,7 +152,7 @@ def _text_table(table: pd.DataFrame) -> TextTable:
     columns = {
         tr("Kernel"): rows["name"],
         tr("Input shapes"): _shapes(rows, 28),
-        tr("Bound"): rows.bound.fillna(UNKNOWN),
+        tr("Bound"): rows.bound.map(_BOUNDS).fillna(UNKNOWN),
         tr("Busiest pipe"): rows.busiest_pipe.fillna(UNKNOWN),
         tr("Calls"): rows["count"].map("{:,}".format),
         tr("Mean"): rows.mean_us.map(format_us),

@@ -18,6 +18,7 @@ from asc_notebook.views.core.overview import (
     row_name,
 )
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable, bounded_table
+from asc_notebook.views.core.typography import COMMA
 from asc_notebook.views.core.view import bounded, bundle, panel_of, parts_text, payload
 from asc_notebook.views.html.still import still_html
 from asc_notebook.views.replay import pieces
@@ -56,7 +57,7 @@ def _verdict(path: pd.DataFrame, kinds_ns: dict[str, float]) -> str:
     ]
     message = tr("The critical path of step {step} takes {time}: {parts}.")
     time = format_ns(path.duration_ns.sum())
-    return message.format(step=path.attrs.get("step"), time=time, parts=", ".join(parts))
+    return message.format(step=path.attrs.get("step"), time=time, parts=COMMA.join(parts))
 
 
 def inferred_share(path: pd.DataFrame) -> float:

@@ -3,12 +3,13 @@
 import math
 
 from asc_notebook.analysis.profile.kind_words import ADJECTIVES
-from asc_notebook.common.messages import clipped_within, prose, tr
+from asc_notebook.common.messages import clipped_within, prose, tr, tr_in
 from asc_notebook.common.units import format_ns, format_share
 from asc_notebook.tables.prediction import NO_CHANGE, ChangedWork, Prediction, relative
 from asc_notebook.tables.replay import Replayed
 from asc_notebook.views.compare.signs import signed
 from asc_notebook.views.core.overview import Overview
+from asc_notebook.views.core.row_words import shown_name
 from asc_notebook.views.core.text_table import TextTable
 from asc_notebook.views.core.wording import notices_of
 from asc_notebook.views.replay import pieces
@@ -40,7 +41,7 @@ def verdict(prediction: Prediction) -> str:
         )
     step = tr("{kind} step").format(kind=ADJECTIVES[prediction.kind]) if prediction.kind else None
     outcome = outcome.format(
-        step=step or tr("step"),
+        step=step or tr_in("subject", "step"),
         before=format_ns(prediction.unchanged_ns),
         after=format_ns(prediction.step_ns),
         gap=format_ns(abs(prediction.step_ns - prediction.unchanged_ns)),
@@ -67,7 +68,7 @@ def _bound(after: Replayed) -> str | None:
     largest = tr('Its largest part is "{name}", with {time}.')
     return prose(
         message.format(kind=pieces.KINDS[kind][1], share=format_share(shares[kind])),
-        name and largest.format(name=clipped_within(name, 80), time=format_ns(time_ns)),
+        name and largest.format(name=clipped_within(shown_name(name), 80), time=format_ns(time_ns)),
     )
 
 

@@ -10,6 +10,7 @@ from asc_notebook.tables.memory.absence import why_no_memory
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.views.core.overview import heading
+from asc_notebook.views.core.typography import COMMA
 from asc_notebook.views.core.view import Figure, Panel, View
 from asc_notebook.views.memory.curve import curve_view
 from asc_notebook.views.png.timeline_picture import timeline_picture
@@ -67,7 +68,7 @@ def memory_view(indexes: Indexes) -> View:
         peaks = [tr("{size} reserved").format(size=size)]
     elif len(stack.reserved.time):
         peaks.append(tr("{size} reserved").format(size=format_bytes(stack.reserved.peak)))
-    note = tr("At the peak, {peaks}.").format(peaks=", ".join(peaks))
+    note = tr("At the peak, {peaks}.").format(peaks=COMMA.join(peaks))
     if data.on_cpu:
         note = prose(note, tr("On the CPU only what is allocated while recording counts."))
     view = curve_view(indexes, title, prose(note, stack.memory.doubt))
