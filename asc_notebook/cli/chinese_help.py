@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 import click
 
-from asc_notebook.common.help_text import chinese_lines, translated
+from asc_notebook.common.help_text import translated
+from asc_notebook.common.typography import wrapped
 
 # Click leaves a paragraph that starts so unwrapped.
 _AS_IT_IS = "\b\n"
@@ -18,7 +19,7 @@ class _ChineseFormatter(click.HelpFormatter):
         self.write(translated(f"{heading}:") + "\n")
 
     def write_text(self, text: str) -> None:
-        super().write_text(_wrapped(text, self.width - self.current_indent))
+        super().write_text(_paragraphs(text, self.width - self.current_indent))
 
     def write_dl(
         self, rows: Iterable[tuple[str, str]], col_max: int = 30, col_spacing: int = 2
@@ -26,7 +27,7 @@ class _ChineseFormatter(click.HelpFormatter):
         texts = dict(rows)
         taken = self.current_indent + min(max(map(len, texts)), col_max) + col_spacing
         width = self.width - taken
-        rows = [(term, _wrapped(translated(text), width)) for term, text in texts.items()]
+        rows = [(term, _paragraphs(translated(text), width)) for term, text in texts.items()]
         super().write_dl(rows, col_max, col_spacing)
 
 
@@ -34,9 +35,9 @@ class _ChineseContext(click.Context):
     formatter_class = _ChineseFormatter
 
 
-def _wrapped(text: str, width: int) -> str:
+def _paragraphs(text: str, width: int) -> str:
     return "\n\n".join(
-        part if part.startswith(_AS_IT_IS) else _AS_IT_IS + "\n".join(chinese_lines(part, width))
+        part if part.startswith(_AS_IT_IS) else _AS_IT_IS + "\n".join(wrapped(part, width))
         for part in text.split("\n\n")
     )
 

@@ -1,11 +1,10 @@
-"""What the commands and the magics need to give their help and their refusals in Chinese.
+"""What Click and argparse say in the commands' and the magics' help and refusals.
 
 Click and argparse have no Chinese, and their gettext is the whole process's. So their finished
 texts are translated here, and the user's own parsers are left as they are.
 """
 
 import re
-import unicodedata
 
 from asc_notebook.common.language import LANGUAGE
 from asc_notebook.common.messages import prose, tr
@@ -48,10 +47,6 @@ _TEXTS = {
     "not allowed with argument (?P<name>.+)": tr("not allowed with argument {name}"),
     "ignored explicit argument (?P<value>.+)": tr("ignored explicit argument {value}"),
 }
-_OPENING, _CLOSING = "（“‘《", "，。、：；！？）”’》,.;:)"
-_WIDE = r"\u3000-\u9fff\uff00-\uffef"
-# A line may end between any two Chinese characters, but not inside a word, code or brackets.
-_PIECE = rf" *[{_OPENING}]*(?:`+[^`]+`+|\[[^]]*\]|'[^']*'|[^ {_WIDE}{_OPENING}]+|[^ ])[{_CLOSING}]*"
 
 
 def translated(text: str) -> str:
@@ -64,19 +59,3 @@ def translated(text: str) -> str:
             cause, hint = (translated(parts.pop(name, "")) for name in ("cause", "hint"))
             return prose(message.format(cause=cause, **parts), hint)
     return text
-
-
-def columns(text: str) -> int:
-    """How wide a terminal shows it."""
-    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text)
-
-
-def chinese_lines(paragraph: str, width: int) -> list[str]:
-    """Wrap by columns. `textwrap` counts characters, and breaks only at spaces."""
-    lines: list[str] = []
-    for piece in re.findall(_PIECE, paragraph):
-        if lines and columns(lines[-1] + piece) <= width:
-            lines[-1] += piece
-        else:
-            lines.append(piece.lstrip())
-    return lines

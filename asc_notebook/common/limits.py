@@ -26,11 +26,11 @@ _FAULTS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """Bounds for `load`, `load_cluster` and `load_snapshot`, each well above any real capture.
+    """Bounds for `load` and the other loaders, each well above any real capture.
 
     Args:
         decompressed_bytes: The most that one archive or compressed file may unpack to.
-        nesting: How deep JSON lists and objects may nest.
+        nesting: How deep JSON lists and objects, or an archive's folders, may nest.
         field_bytes: The longest trace event, table cell or stored text.
         expanded_bytes: The most that a file may grow to, where that is over 1,000 times its size.
         call_depth: How deep spans, operators and modules may nest.

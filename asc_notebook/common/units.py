@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from asc_notebook.common.messages import tr, tr_count
+from asc_notebook.common.typography import LIST_COMMA
 
 UNKNOWN = tr("n/a")
 
@@ -62,5 +63,5 @@ def counted(count: int, one: str, many: str) -> str:
 
 def listed(values: Sequence[object], most: int = 8) -> str:
     """Join the first values with commas, and count the rest."""
-    first, more = ", ".join(map(str, values[:most])), len(values) - most
+    first, more = LIST_COMMA.join(map(str, values[:most])), len(values) - most
     return tr("{first} and {more:,} more").format(first=first, more=more) if more > 0 else first

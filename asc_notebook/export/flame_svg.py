@@ -6,11 +6,11 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 from asc_notebook.analysis.graph.flame import CALL, flame
 from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.typography import cut, width_of
 from asc_notebook.common.units import counted, format_ns, format_share
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.overview import heading
-from asc_notebook.views.core.typography import cut, width_of
 
 _WIDTH, _MARGIN, _TOP, _ROW, _LETTER = 1200, 10, 48, 18, 6.7
 _NARROWEST_PX = 0.1

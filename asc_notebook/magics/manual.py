@@ -6,12 +6,13 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from asc_notebook.common.help_text import chinese_lines, translated
+from asc_notebook.common.help_text import translated
 from asc_notebook.common.language import LANGUAGE
 from asc_notebook.common.messages import tr
+from asc_notebook.common.typography import wrapped
 
 _TEXT_WIDTH, _OPTIONS_WIDTH = (80, 80) if LANGUAGE == "zh" else (92, 96)
-_lines = chinese_lines if LANGUAGE == "zh" else textwrap.wrap
+_lines = wrapped if LANGUAGE == "zh" else textwrap.wrap
 
 
 class OptionsLayout(argparse.HelpFormatter):

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from asc_notebook import cli
-from asc_notebook.common.help_text import chinese_lines, columns
+from asc_notebook.common.typography import width_of, wrapped
 from asc_notebook.magics import BenchMagics, InfoMagics, ProbeMagics, ProfileMagics, RunMagics
 from tests.support.command import runner
 from tests.support.requirements import ROOT
@@ -86,7 +86,7 @@ def test_help_has_no_english_sentence_and_fits_80_columns(chinese, line):
     text = re.sub(r"`+[^`]+`+", "", "\n".join(lines))
     assert "选项：" in lines
     assert re.findall(r"(?:\b[A-Za-z][a-z]* ){2}[a-z]+\b|[a-z]\.$|\[(?:def|req)", text, re.M) == []
-    assert [line for line in lines if columns(line) > 80 and CHINESE.search(line)] == []
+    assert [line for line in lines if width_of(line) > 80 and CHINESE.search(line)] == []
     assert [line for line in lines if re.match(r" *[，。、：；）]", line)] == []
 
 
@@ -136,4 +136,4 @@ def test_the_users_own_parsers_and_the_environment_are_untouched(chinese):
     ],
 )
 def test_lines_break_between_characters_but_not_at_punctuation_or_in_code(text, lines):
-    assert chinese_lines(text, 10) == lines
+    assert wrapped(text, 10) == lines

@@ -3,6 +3,7 @@
 import ast
 import string
 
+from tests.language.catalog import used_messages
 from tests.support.sources import modules
 
 # Which arguments of each function are texts to translate.
@@ -38,6 +39,13 @@ def test_every_message_is_a_constant_that_gettext_can_extract():
         for place, call in found
         if not all(isinstance(text, ast.Constant) for text in texts_of(call))
     ] == []
+
+
+def test_babel_finds_every_message():
+    """It does not look inside an f-string."""
+    found = {text if isinstance(text, str) else text[0] for _, _, text, _ in used_messages()}
+    firsts = ((place, texts_of(call)[call.func.id == "tr_in"].value) for place, call in messages())
+    assert [(place, text) for place, text in firsts if text not in found] == []
 
 
 def test_placeholders_have_plain_names():

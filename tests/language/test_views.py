@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
+from asc_notebook.common.typography import cut, cut_within, width_of, wrapped
 from asc_notebook.export.flame_svg import _LETTER, _fitted
 from asc_notebook.views.core.plain_text import table_text
 from asc_notebook.views.core.text_table import TextTable
-from asc_notebook.views.core.typography import cut, cut_within, width_of, wrapped
 from tests.support.requirements import ROOT
 
 MIXED = "模块 encoder 的前向（aten::mm），耗时 1.20 ms。" * 8
@@ -38,7 +38,7 @@ def test_a_cut_fills_its_room_and_no_more(shorten, room):
 
 @pytest.mark.parametrize("room", range(20, 60, 3))
 def test_chinese_wraps_by_columns_and_keeps_words_and_marks_together(room):
-    lines = wrapped(MIXED, room, "", "  ").splitlines()
+    lines = wrapped(MIXED, room, "", "  ")
 
     assert max(map(width_of, lines)) <= room
     assert "".join(lines).replace(" ", "") == MIXED.replace(" ", "")

@@ -84,7 +84,7 @@ class WhatIf:
 
     def __repr__(self) -> str:
         if not self._prediction.after:
-            return f"<WhatIf: {tr('no prediction; see .problems')}>"
+            return "<WhatIf: {}>".format(tr("no prediction; see .problems"))
         figures = tr("at best {time} per step, {change}")
         if self._prediction.is_awaited:
             figures = tr("{time} per step, {change}, if the other ranks stay as they are")

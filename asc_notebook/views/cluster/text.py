@@ -8,12 +8,12 @@ from asc_notebook.analysis.cluster.summary import rank_summary
 from asc_notebook.analysis.cluster.waits import activity_words
 from asc_notebook.analysis.profile.time_use import Use
 from asc_notebook.common.messages import prose, tr, tr_count
+from asc_notebook.common.typography import COLON, COMMA
 from asc_notebook.common.units import counted, format_bytes, format_ns, format_us
 from asc_notebook.tables.cluster import LEAST_LINK_BYTES, ClusterData, as_runs, rank_ranges
 from asc_notebook.tables.findings import MINOR_SHARE
 from asc_notebook.views.core.overview import Notice
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
-from asc_notebook.views.core.typography import COLON, COMMA
 from asc_notebook.views.core.wording import cells_of, text
 from asc_notebook.views.profile.advice_text import OWN_ADVICE, in_order
 

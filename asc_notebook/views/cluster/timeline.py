@@ -10,6 +10,7 @@ from asc_notebook.analysis.cluster.rank_spans import HOST_LEVELS
 from asc_notebook.analysis.cluster.waits import activity_words
 from asc_notebook.analysis.timeline.lanes import COLLECTIVES, DEVICE, OPERATORS
 from asc_notebook.common.messages import clipped, prose, tr
+from asc_notebook.common.typography import COMMA
 from asc_notebook.common.units import format_bytes, format_moment, format_ns
 from asc_notebook.tables.cluster import rank_ranges
 from asc_notebook.tables.schema import Category
@@ -17,7 +18,6 @@ from asc_notebook.tables.source_text import code_at, file_and_line
 from asc_notebook.views.cluster import text
 from asc_notebook.views.cluster.job import RankIndexes
 from asc_notebook.views.core import columns, palette
-from asc_notebook.views.core.typography import COMMA
 from asc_notebook.views.core.view import Figure, Panel, View
 from asc_notebook.views.png.timeline_picture import timeline_picture
 from asc_notebook.views.profile import details

@@ -12,13 +12,13 @@ from asc_notebook.analysis.compare.jobs import LAYOUT, RANK_COUNT
 from asc_notebook.analysis.compare.kernel.moved import moved_kernel
 from asc_notebook.analysis.compare.significance import CONFIDENCE, Estimate, Judgement
 from asc_notebook.common.messages import clipped, prose, tr
+from asc_notebook.common.typography import COMMA
 from asc_notebook.common.units import counted, format_us
 from asc_notebook.tables.digest import Digest
 from asc_notebook.tables.profile_data import device_label
 from asc_notebook.views.compare import jobs
 from asc_notebook.views.compare.signs import signed, signed_us
 from asc_notebook.views.core.row_words import shown_name
-from asc_notebook.views.core.typography import COMMA
 
 # A row with a larger share than this is plainly more than the whole change.
 _WHOLE = 1.1

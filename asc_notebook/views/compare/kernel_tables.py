@@ -8,13 +8,13 @@ from asc_notebook.analysis.compare.changes import NEW, VANISHED
 from asc_notebook.analysis.compare.kernel.result import KernelComparisonData
 from asc_notebook.analysis.kernel.verdict import cores_name
 from asc_notebook.common.messages import prose, tr, tr_in
+from asc_notebook.common.typography import COMMA
 from asc_notebook.common.units import UNKNOWN, format_bytes, format_share, format_us
 from asc_notebook.tables.kernel import PATHS, PIPES
 from asc_notebook.views.compare import tables as of_steps
 from asc_notebook.views.compare.signs import signed, signed_us
 from asc_notebook.views.core.overview import row_name
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
-from asc_notebook.views.core.typography import COMMA
 
 
 def _count(number: float) -> str:

@@ -10,13 +10,13 @@ from asc_notebook.analysis.compare.kernel.result import KernelComparisonData, Ke
 from asc_notebook.analysis.compare.side_checks import ROLES
 from asc_notebook.analysis.kernel.verdict import cores_name, pipe_name
 from asc_notebook.common.messages import clipped, clipped_within, prose, tr
+from asc_notebook.common.typography import COMMA
 from asc_notebook.common.units import counted, format_bytes, format_share, format_us
 from asc_notebook.tables.kernel import PATHS, PIPES
 from asc_notebook.tables.profile_data import device_label
 from asc_notebook.views.compare.comparison import VERDICTS, with_interval
 from asc_notebook.views.compare.signs import signed, signed_us
 from asc_notebook.views.core.overview import row_name
-from asc_notebook.views.core.typography import COMMA
 
 # A cause is named if it has this share of the change, and a line if it has most of it.
 _NOTABLE, _MOST = 0.2, 0.5

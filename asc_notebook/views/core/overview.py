@@ -9,6 +9,7 @@ from asc_notebook.analysis.profile.top import top
 from asc_notebook.analysis.profile.verdict import sentence, time_split
 from asc_notebook.analysis.rules import Diagnosis
 from asc_notebook.common.messages import clipped, tr
+from asc_notebook.common.typography import COLON, bracketed
 from asc_notebook.common.units import counted, format_share, format_us
 from asc_notebook.tables.kernel import KernelData
 from asc_notebook.tables.profile_data import ProfileData, device_label
@@ -17,7 +18,6 @@ from asc_notebook.views.core import palette
 from asc_notebook.views.core.facts import facts
 from asc_notebook.views.core.row_words import shown_name
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
-from asc_notebook.views.core.typography import bracketed
 
 TOP_ROWS = 6
 _LONGEST_CODE = 80
@@ -103,7 +103,7 @@ def overview(data: ProfileData, diagnosis: Diagnosis | None = None) -> Overview:
     diagnosis = diagnosis or Diagnosis(data)
     split = [
         SplitPart(
-            f"{part.use.label} {format_us(part.mean_us)} ({format_share(part.share)})",
+            bracketed(f"{part.use.label} {format_us(part.mean_us)}", format_share(part.share)),
             part.share,
             palette.SPLIT[part.use],
         )
@@ -144,7 +144,7 @@ def notices(data: ProfileData | KernelData) -> list[Notice]:
     A name is a placeholder's value, so it is found whatever the message's language.
     """
     return [
-        Notice(severity, message if pd.isna(file) or file in message else f"{file}: {message}")
+        Notice(severity, message if pd.isna(file) or file in message else file + COLON + message)
         for severity, file, message in data.problems.itertuples(index=False)
     ]
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from tabulate import tabulate
 
 from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.typography import COLON, cut, cut_within, width_of
 from asc_notebook.views.core.overview import Notice, Overview, ShownFinding
 from asc_notebook.views.core.text_table import TextTable
-from asc_notebook.views.core.typography import COLON, cut, cut_within, width_of
 
 _LONGEST_NAME = 72
 # A row such as `train.py:7  loss.backward()`, and any short remark in brackets after it.

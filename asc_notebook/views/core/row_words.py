@@ -1,6 +1,7 @@
 """The words for names that are data, and so stay English in tables and files in every language."""
 
 from asc_notebook.analysis.memory import row_names
+from asc_notebook.analysis.replay.pieces import shown_piece
 from asc_notebook.common.messages import tr
 from asc_notebook.tables.remedies import UNATTRIBUTED_WORDS
 
@@ -26,6 +27,7 @@ _ROWS = UNATTRIBUTED_WORDS | {
     "(unattributed)": tr("(unattributed)"),
     "(unknown parallelism)": tr("(unknown parallelism)"),
     "(unnamed)": tr("(unnamed)"),
+    "Python between operators": tr("Python between operators"),
 }
 # How `python_at` begins the name of a pause between operators.
 _PAUSE = "Python at "
@@ -36,7 +38,7 @@ def shown_name(name: str) -> str:
     if name.startswith(_PAUSE):
         place, gap, code = name.removeprefix(_PAUSE).partition("  ")
         return tr("Python at {place}").format(place=place) + gap + code
-    return _ROWS.get(name) or row_names.shown_name(name)
+    return _ROWS.get(name) or row_names.shown_name(shown_piece(name))
 
 
 def memory_name(by: str, name: str) -> str:

@@ -10,6 +10,7 @@ from PIL.Image import Image
 
 from asc_notebook.common.language import LANGUAGE
 from asc_notebook.common.messages import clipped, prose, tr_count
+from asc_notebook.common.typography import COLON
 from asc_notebook.views.core import columns
 from asc_notebook.views.core.overview import Notice, Overview, ShownFinding
 from asc_notebook.views.core.plain_text import finding_text, overview_text, table_text
@@ -70,7 +71,7 @@ class View:
         return self._build() if self._build else Div(text=self.note, render_as_text=True)
 
     def __repr__(self) -> str:
-        return f"{self.title}: {self.note}" if self.note else self.title
+        return self.title + COLON + self.note if self.note else self.title
 
     def _panel(self, detail: float) -> Panel:
         content: Panel = {"kind": "note"}

@@ -11,6 +11,7 @@ from markupsafe import Markup
 from asc_notebook.analysis.profile.calls import NO_SHAPE, first_against_later, is_pause
 from asc_notebook.analysis.profile.outside_operators import neighbours
 from asc_notebook.common.messages import clipped, prose, tr
+from asc_notebook.common.typography import COMMA
 from asc_notebook.common.units import counted, format_moment, format_ns, format_share
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.views.core import palette
@@ -18,7 +19,6 @@ from asc_notebook.views.core.overview import Notice, Overview, counted_calls, he
 from asc_notebook.views.core.plain_text import table_text
 from asc_notebook.views.core.row_words import shown_name
 from asc_notebook.views.core.text_table import TextTable
-from asc_notebook.views.core.typography import COMMA
 from asc_notebook.views.drilldown.buttons import DOUBLE_CLICK_S
 from asc_notebook.views.drilldown.state import CALLS, GROUPS, TYPES, DrillState
 from asc_notebook.views.html.embedding import built

@@ -10,13 +10,13 @@ from bokeh.models import HoverTool, UIElement
 from asc_notebook.analysis.kernel.launch import Launch
 from asc_notebook.analysis.kernel.roofline import MEMORY_NAMES, roofline
 from asc_notebook.common.messages import clipped, prose, tr
+from asc_notebook.common.typography import COLON
 from asc_notebook.common.units import format_share
 from asc_notebook.tables.kernel import PIPES
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.figures import as_text, style_legend
 from asc_notebook.views.core.plain_text import table_text
 from asc_notebook.views.core.text_table import TextTable
-from asc_notebook.views.core.typography import COLON
 from asc_notebook.views.core.view import View
 from asc_notebook.views.core.wording import format_rate
 from asc_notebook.views.profile.roofline import roof_line, roofline_figure

@@ -6,13 +6,13 @@ from asc_notebook.algorithms import categoricals
 from asc_notebook.analysis.kernel.launch import Launch
 from asc_notebook.analysis.kernel.lines import total_cycles
 from asc_notebook.common.messages import clipped_within, prose, tr
+from asc_notebook.common.typography import COMMA
 from asc_notebook.common.units import UNKNOWN, counted, format_bytes, format_ns, format_share
 from asc_notebook.tables.instructions import MARKS, is_wait
 from asc_notebook.tables.kernel import PATHS, PIPES
 from asc_notebook.tables.source_text import short_place
 from asc_notebook.views.core.plain_text import without_controls
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
-from asc_notebook.views.core.typography import COMMA
 from asc_notebook.views.core.wording import cells_of, format_rate, text
 
 _LONGEST_NAME, _INSTRUCTION_ROWS, _PIPES_NAMED = 90, 10, 3

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import jinja2
 
 from asc_notebook.common.messages import tr, tr_in
+from asc_notebook.common.typography import COLON
 from asc_notebook.common.units import format_bytes
 from asc_notebook.hardware.survey import Survey
 from asc_notebook.views.core.overview import SEVERITY_LABELS
 from asc_notebook.views.core.plain_text import aligned
-from asc_notebook.views.core.typography import COLON
 from asc_notebook.views.core.wording import cells_of
 
 _VERSION_LABELS = {"cann": "CANN", "npu_smi": "npu-smi"}

@@ -34,7 +34,7 @@ def state_bundle(
         size, part = format_bytes(total), format_bytes(largest.size_bytes)
         verdict = tr("Live tensors take {size}. The largest holder is {holder}, with {part}.")
         verdict = verdict.format(size=size, holder=shown_name(largest.holder), part=part)
-    heading = f"{device_label(info)} · {counted(holders.storages.sum(), 'storage', 'storages')}"
+    heading = device_label(info) + " · " + counted(holders.storages.sum(), "storage", "storages")
     parts = [_allocator_table(allocator, total)] if allocator.allocated is not None else []
     parts += [holders_text(holders)] if len(holders) else []
     cause, findings, why = post_mortem(failure)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from asc_notebook.common.messages import prose, tr, tr_in
 from asc_notebook.common.units import format_bytes
 from asc_notebook.hardware.memory_shortage import blame
-from asc_notebook.tables.memory.failure import Failure
+from asc_notebook.tables.memory.failure import CAPACITY, FRAGMENTATION, OTHER_PROCESSES, Failure
 from asc_notebook.tables.memory.use import place_text
 from asc_notebook.tables.profile_data import device_label
 from asc_notebook.tables.source_text import short_place
@@ -14,6 +14,12 @@ from asc_notebook.views.core.overview import ShownFinding
 from asc_notebook.views.core.text_table import TextTable
 from asc_notebook.views.core.view import View, report_bundle
 from asc_notebook.views.memory.segments import segments_view
+
+_CAUSES = {
+    CAPACITY: tr_in("cause", "capacity"),
+    FRAGMENTATION: tr_in("cause", "fragmentation"),
+    OTHER_PROCESSES: tr_in("cause", "other processes"),
+}
 
 
 class PostMortem(NamedTuple):
@@ -29,7 +35,7 @@ def post_mortem(failure: Failure | None) -> PostMortem:
     if failure is None or (found := blame(failure)) is None:
         return PostMortem("", [], [])
     doubt = tr("The history has a gap, so these figures may be wrong.")
-    title = tr("Out of memory: {cause}").format(cause=found.cause)
+    title = tr("Out of memory: {cause}").format(cause=_CAUSES[found.cause])
     evidence = prose(found.evidence, doubt if failure.is_doubtful else "")
     finding = ShownFinding(title, tr("inferred") if found.is_inferred else "", evidence, found.fix)
     parts: list[TextTable | View] = [_figures(failure)]

@@ -7,13 +7,13 @@ import pandas as pd
 
 from asc_notebook.analysis.memory import lifetimes
 from asc_notebook.common.messages import prose, tr, tr_count, tr_in
+from asc_notebook.common.typography import COMMA
 from asc_notebook.common.units import counted, format_bytes, format_share, format_us, listed
 from asc_notebook.tables.memory.use import GRAPH, TRACEBACK, Exhaustion, MemoryUse, place_text
 from asc_notebook.tables.profile_data import device_label
 from asc_notebook.views.core.overview import ShownFinding
 from asc_notebook.views.core.row_words import memory_name, shown_name
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
-from asc_notebook.views.core.typography import COMMA
 from asc_notebook.views.core.view import View, report_bundle
 from asc_notebook.views.core.wording import line_text, notices_of, tensor_text, text
 from asc_notebook.views.memory.advice import first_advice
@@ -39,7 +39,7 @@ def memory_bundle(memory: MemoryUse, indexes: MemoryIndexes | None = None) -> di
         return report_bundle(heading, _verdict(memory), notices)
     repeats = len(memory.repeat_ends_ns)
     if repeats > 1:
-        heading += f" · {counted(repeats, 'repeat', 'repeats')}"
+        heading += " · " + counted(repeats, "repeat", "repeats")
     elif not memory.knows_holders:
         heading += " · " + tr("{name} allocator").format(name=memory.curve.component.iloc[0])
     parts: list[TextTable | View] = [_leaks(memory)] if len(memory.leaks) else []

@@ -8,13 +8,14 @@ import pandas as pd
 
 from asc_notebook.analysis.rules import RULES
 from asc_notebook.common.messages import prose, tr, tr_in
+from asc_notebook.common.typography import COMMA, bracketed, wrapped
 from asc_notebook.common.units import counted, format_bytes, format_share, format_us
 from asc_notebook.tables.findings import AWAITED, MINOR_SHARE, UNKNOWN_PACE
 from asc_notebook.tables.structure import DECODE, MIXED, PREFILL, TRAIN
 from asc_notebook.views.core.overview import ShownFinding
 from asc_notebook.views.core.plain_text import without_controls
+from asc_notebook.views.core.row_words import shown_name
 from asc_notebook.views.core.text_table import TextTable
-from asc_notebook.views.core.typography import COMMA, bracketed, wrapped
 from asc_notebook.views.profile.advice_gains import gain_label, gain_notes, with_display_columns
 
 OWN_ADVICE = tr("Each rank has advice of its own, in cluster[rank].advice().")
@@ -120,7 +121,7 @@ def folded_note(advice: pd.DataFrame, way_to_all: str) -> str:
     named = []
     for row, step in zip(minor.itertuples(), _steps(advice, minor), strict=True):
         operators: list[str] = getattr(row, "operators", [])
-        operator = operators[0].partition(" [")[0][:40] if len(operators) else ""
+        operator = shown_name(operators[0]).partition(" [")[0][:40] if len(operators) else ""
         details = COMMA.join(filter(None, (operator, step)))
         named.append(bracketed(row.rule, details) if details else row.rule)
     count = counted(len(minor), "finding", "findings")
@@ -163,4 +164,4 @@ def _wrapped(text: str, indent: str = "", keeps_code: bool = False) -> str:
     text = without_controls(text)
     if keeps_code:
         text = re.sub("`.*?`", lambda code: code[0].replace(" ", "\0"), text)
-    return wrapped(text, _WIDTH, indent, indent or "  ").replace("\0", " ")
+    return "\n".join(wrapped(text, _WIDTH, indent, indent or "  ")).replace("\0", " ")

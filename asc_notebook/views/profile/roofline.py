@@ -9,12 +9,12 @@ from bokeh.plotting import figure
 
 from asc_notebook.analysis.roofline.peaks import Peaks
 from asc_notebook.common.messages import clipped, prose, tr, tr_in
+from asc_notebook.common.typography import COMMA
 from asc_notebook.common.units import UNKNOWN, counted, format_share, format_us
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.figures import new_figure, style_legend
 from asc_notebook.views.core.overview import Notice
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
-from asc_notebook.views.core.typography import COMMA
 from asc_notebook.views.core.view import View, report_bundle
 from asc_notebook.views.core.wording import format_rate
 

@@ -6,6 +6,7 @@ import pandas as pd
 
 from asc_notebook.analysis.replay.path_totals import path_totals
 from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.typography import COMMA
 from asc_notebook.common.units import format_ns, format_share, format_us
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.views.core.overview import (
@@ -18,7 +19,6 @@ from asc_notebook.views.core.overview import (
     row_name,
 )
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable, bounded_table
-from asc_notebook.views.core.typography import COMMA
 from asc_notebook.views.core.view import bounded, bundle, panel_of, parts_text, payload
 from asc_notebook.views.html.still import still_html
 from asc_notebook.views.replay import pieces

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from asc_notebook.common.messages import tr
+from asc_notebook.common.typography import bracketed
 from asc_notebook.common.units import format_ns, format_share
 from asc_notebook.views.core import palette
 from asc_notebook.views.core.overview import SplitPart
@@ -26,6 +27,6 @@ def shares(kinds_ns: Mapping[str, float]) -> dict[str, float]:
 def split(kinds_ns: Mapping[str, float]) -> list[SplitPart]:
     parts = []
     for kind, share in shares(kinds_ns).items():
-        figures = f"{format_ns(kinds_ns[kind])} ({format_share(share)})"
+        figures = bracketed(format_ns(kinds_ns[kind]), format_share(share))
         parts.append(SplitPart(f"{KINDS[kind][0]} {figures}", share, palette.PATH[kind]))
     return parts

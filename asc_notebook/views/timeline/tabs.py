@@ -5,12 +5,12 @@ from functools import cache, partial
 from asc_notebook.algorithms.intervals import timed
 from asc_notebook.analysis.timeline.curves import Track
 from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.typography import COMMA
 from asc_notebook.common.units import counted, format_bytes
 from asc_notebook.tables.memory.absence import why_no_memory
 from asc_notebook.tables.profile_data import ProfileData
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.views.core.overview import heading
-from asc_notebook.views.core.typography import COMMA
 from asc_notebook.views.core.view import Figure, Panel, View
 from asc_notebook.views.memory.curve import curve_view
 from asc_notebook.views.png.timeline_picture import timeline_picture

@@ -10,12 +10,12 @@ from asc_notebook.common.language import LANGUAGE
 
 COMMA, COLON = ("，", "：") if LANGUAGE == "zh" else (", ", ": ")
 _BRACKETED = "{}（{}）" if LANGUAGE == "zh" else "{} ({})"
-_OPENING, _CLOSING = "（“‘《", "，。、；：！？）”’》"
-_WIDE = "\u2e80-\ud7a3\uff00-\uff60"
-# A line may break between these pieces: a wide character or a word, with the marks around it.
-_PIECE = re.compile(
-    rf" *(?:[{_OPENING}]*(?:[{_WIDE}]|[^ {_WIDE}{_OPENING}]+)[{_CLOSING}]*|[{_OPENING}]+)"
-)
+# Chinese has another comma for lists.
+LIST_COMMA = "、" if LANGUAGE == "zh" else ", "
+_OPENING, _CLOSING = "（“‘《", "，。、：；！？）”’》,.;:)"
+_WIDE = r"\u3000-\u9fff\uff00-\uffef"
+# A line may end between any two Chinese characters, but not inside a word, code or brackets.
+_PIECE = rf" *[{_OPENING}]*(?:`+[^`]+`+|\[[^]]*\]|'[^']*'|[^ {_WIDE}{_OPENING}]+|[^ ])[{_CLOSING}]*"
 
 
 def bracketed(text: str, remark: str) -> str:
@@ -48,16 +48,16 @@ def cut_within(name: str, room: int) -> str:
     return f"{_start(name, room - width_of(tail) - 1)}…{tail}"
 
 
-def wrapped(text: str, room: int, first_indent: str, indent: str) -> str:
+def wrapped(text: str, room: int, first_indent: str = "", indent: str = "") -> list[str]:
     """Break lines at spaces and around wide characters, but never within a word."""
     if width_of(text) == len(text):
         return textwrap.TextWrapper(
             room, first_indent, indent, break_long_words=False, break_on_hyphens=False
-        ).fill(text)
+        ).wrap(text)
     lines = [first_indent]
-    for piece in _PIECE.findall(text):
+    for piece in re.findall(_PIECE, text):
         if lines[-1].strip() and width_of(lines[-1] + piece) > room:
             lines.append(indent + piece.lstrip(" "))
         else:
             lines[-1] += piece
-    return "\n".join(lines)
+    return lines
