@@ -84,6 +84,8 @@ class Finding:
 AWAITED = "awaited"
 # There too: what makes the step's input holds the gain back, or the capture cannot tell if it does.
 PACED, UNKNOWN_PACE = "paced", "unknown pace"
+# And there: work of the finding's own kind, which its fix leaves as it is, hides the saving.
+OTHER_HOST, OTHER_COMMUNICATION = "other host", "other communication"
 
 
 class ReplayFacts(TypedDict, total=False):

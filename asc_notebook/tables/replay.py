@@ -96,3 +96,5 @@ class Replayed(NamedTuple):
     kinds_ns: dict[str, float]
     # The kind, name and time of what has the most time on that path.
     largest: tuple[str, str, float]
+    # The part of its communication in which a job's path runs through ranks that are not replayed.
+    held_ns: float = 0.0

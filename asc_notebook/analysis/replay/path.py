@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from asc_notebook.algorithms.intervals import TimeSet
 from asc_notebook.analysis.profile.step_kinds import steps_by_kind
 from asc_notebook.analysis.replay.graph import Spent
 from asc_notebook.analysis.replay.step_replay import StepReplay, replay_of
@@ -10,6 +11,9 @@ from asc_notebook.common.errors import refusal
 from asc_notebook.common.messages import tr
 from asc_notebook.common.units import format_ns, listed
 from asc_notebook.tables.profile_data import ProfileData
+
+# Device work beside this share of the path sets the path notably apart from the summary.
+_NOTABLE = 0.1
 
 
 def critical_path(data: ProfileData, step: int | None = None) -> pd.DataFrame:
@@ -55,6 +59,16 @@ def critical_path(data: ProfileData, step: int | None = None) -> pd.DataFrame:
                 "the last task that ended in it, and the gap may be the host's."
             )
         )
+    is_kernel = tasks.kernel >= 0
+    busy = TimeSet(tasks.start[is_kernel], tasks.end[is_kernel])
+    beside_ns = (busy & TimeSet.of(path[path.kind == "host"])).total_ns
+    if beside_ns > _NOTABLE * path.duration_ns.sum():
+        message = tr(
+            "The device is busy during {time} of this host work, but the step does not wait for "
+            "it then. The summary splits the device's time, and so counts that as compute or "
+            "communication."
+        )
+        notes.append(message.format(time=format_ns(beside_ns)))
     if unexplained_ns := (pieces.end - pieces.start)[pieces.spent == Spent.UNEXPLAINED].sum():
         message = tr("No recorded dependency explains {time} of waiting, which counts as launch.")
         notes.append(message.format(time=format_ns(unexplained_ns)))

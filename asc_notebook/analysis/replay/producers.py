@@ -48,7 +48,7 @@ class Pace(NamedTuple):
             return replayed
         kinds = replayed.kinds_ns | {"host": replayed.kinds_ns.get("host", 0) + waiting_ns}
         largest = max(replayed.largest, ("host", self.name, waiting_ns), key=lambda part: part[2])
-        return Replayed(self.step_ns, kinds, largest)
+        return Replayed(self.step_ns, kinds, largest, replayed.held_ns)
 
 
 class _Worker(NamedTuple):

@@ -65,8 +65,12 @@ class StepReplay:
     @cached_property
     def path_ns(self) -> dict[str, float]:
         """The time of each kind of piece on the unchanged replay's critical path."""
+        return self.path_after([])
+
+    def path_after(self, edits: Sequence[Edit]) -> dict[str, float]:
+        """The time of each kind of piece on the critical path after these edits."""
         # Naming the pieces, as `run` does, would take far longer than finding them.
-        pace = self.pace([])
+        pace = self.pace(edits)
         pieces, step_ns = self._chain(pace.edits, False)
         kinds = dict.fromkeys(KIND_OF_PIECE.values(), 0.0)
         time = pieces.end.to_numpy() - pieces.start.to_numpy()

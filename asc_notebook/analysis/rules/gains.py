@@ -16,6 +16,8 @@ from asc_notebook.common.units import format_share
 from asc_notebook.tables.findings import (
     AWAITED,
     MINOR_SHARE,
+    OTHER_COMMUNICATION,
+    OTHER_HOST,
     PACED,
     UNKNOWN_PACE,
     Finding,
@@ -27,6 +29,8 @@ from asc_notebook.tables.replay import Edit
 REPLAY_FAILED = tr("A fault in asc_notebook stopped the replay.")
 # A step that gains less than this share from infinitely fast kernels is not bound by them.
 _HARDLY = 0.05
+# A fault is never the reason why mending it gains nothing, though more of its kind may be.
+_REST_OF = {"host": OTHER_HOST, "communication": OTHER_COMMUNICATION}
 
 
 def with_gains(
@@ -90,24 +94,38 @@ def _replayed(case: Case, found: list[Finding], facts: ReplayFacts) -> dict[int,
             covers[one.title] = _cover(case, replay, edit, one.saving_ns / case.step_count)
         gains_ns[id(one)] = gain_ns
     notable = {one.title for one, _ in edited if case.share(one.saving_ns) >= MINOR_SHARE}
-    facts["remarks"] = _remarks({covers.get(title) for title in notable})
+    facts["remarks"] = _remarks(case, {covers.get(title) for title in notable})
     facts["waits_for"], facts["assumptions"] = covers, [*replay.assumptions, *doubts]
     facts["error"] = replay.unchanged_ns / replay.recorded_ns - 1
     return gains_ns
 
 
 def _cover(case: Case, replay: StepReplay, edit: Edit, saving_ns: float) -> str:
-    """The kind of work on the critical path that would hide this saving.
+    """The kind of work that hides this saving.
 
-    That is the edit's own kind only if no other takes long enough.
+    It takes the place of the mended work on the critical path, or else was there all along. That
+    is the edit's own kind only if no other takes long enough.
     """
-    path_ns = dict(replay.path_ns)
-    path_ns["host"] += path_ns.pop("launch")
     own = "kernel" if len(edit.kernels) else "host"
-    if len(edit.kernels) and case.data.kernels.is_communication[edit.kernels.index].any():
+    is_exchange = case.data.kernels.is_communication.reindex(edit.kernels.index).any()
+    if is_exchange or (case.data.on_cpu and len(edit.events)):
         own = "communication"
+    path_ns = _with_launches(replay.path_ns)
     others = {kind: time for kind, time in path_ns.items() if kind != own and time >= saving_ns}
-    return max(others or path_ns, key=path_ns.__getitem__)
+    # Only work that may be on the path is worth another replay.
+    if 2 * path_ns[own] > saving_ns:
+        after_ns = _with_launches(replay.path_after([edit]))
+        grown = {kind: after_ns[kind] - path_ns[kind] for kind in path_ns if kind != own}
+        others = {kind: time for kind, time in grown.items() if 2 * time > saving_ns} or others
+    kind = max(others or path_ns, key=(others or path_ns).__getitem__)
+    return _REST_OF.get(kind, kind) if kind == own else kind
+
+
+def _with_launches(path_ns: Mapping[str, float]) -> dict[str, float]:
+    """Launches count as the host's."""
+    merged = dict(path_ns)
+    merged["host"] += merged.pop("launch")
+    return merged
 
 
 def host_sets_pace(case: Case) -> str | None:
@@ -128,11 +146,13 @@ def host_sets_pace(case: Case) -> str | None:
     return None
 
 
-def _remarks(covers: set[str | None]) -> list[str]:
+def _remarks(case: Case, covers: set[str | None]) -> list[str]:
     """Say why gains are less than the verdict leads one to expect, given what hides savings."""
     remarks = []
     if AWAITED in covers:
+        if not (case.data.collectives.transfer_ns > 0).any():
+            remarks.append(tr("The capture cannot tell whether this rank waits in collectives."))
         remarks.append(tr("Where other ranks may wait for this one, ask Cluster.what_if."))
-    if "communication" in covers:
+    if covers & {"communication", OTHER_COMMUNICATION}:
         remarks.append(tr("A fix on every rank may gain more than one on this rank alone."))
     return remarks

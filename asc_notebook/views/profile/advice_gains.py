@@ -6,7 +6,13 @@ import pandas as pd
 
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import format_share, format_us
-from asc_notebook.tables.findings import MINOR_SHARE, PACED, ReplayFacts
+from asc_notebook.tables.findings import (
+    MINOR_SHARE,
+    OTHER_COMMUNICATION,
+    OTHER_HOST,
+    PACED,
+    ReplayFacts,
+)
 
 # A gain is next to nothing if it is under both this share of the step and this of its own saving.
 _TRIFLE_OF_STEP, _TRIFLE_OF_SAVING = 0.001, 0.1
@@ -16,6 +22,8 @@ _NO_GAIN = {
     "communication": tr("the step gains nothing while it waits for a collective"),
     "host": tr("the step gains nothing while it waits for the host"),
     "kernel": tr("the step gains nothing while it waits for other kernels"),
+    OTHER_COMMUNICATION: tr("the step gains nothing while it waits for other communication"),
+    OTHER_HOST: tr("the step gains nothing while it waits for other host work"),
     PACED: tr("the step gains nothing while it waits for its input"),
 }
 

@@ -14,6 +14,10 @@ from asc_notebook.views.core.text_table import TextTable
 from asc_notebook.views.core.wording import notices_of
 from asc_notebook.views.replay import pieces
 
+# What such ranks do is unknown, so their time on a job's path is not shown as communication.
+_HELD = "held"
+_KINDS = pieces.KINDS | {_HELD: (tr("Ranks not replayed"), tr("ranks that are not replayed"))}
+
 
 def what_if_report(prediction: Prediction) -> tuple[Overview, list[TextTable]]:
     heading = tr("What if, on {measured}").format(measured=prediction.heading)
@@ -28,19 +32,8 @@ def what_if_report(prediction: Prediction) -> tuple[Overview, list[TextTable]]:
 def verdict(prediction: Prediction) -> str:
     if not prediction.after:
         return prose(tr("There is no prediction."), prediction.obstacle)
-    if abs(prediction.change) < NO_CHANGE:
-        outcome = tr("At best, the {step} gains nothing: it stays at {before}.")
-    elif prediction.change < 0:
-        outcome = tr("At best, the {step} falls by {gap}, from {before} to {after} ({change}).")
-    else:
-        outcome = tr("The {step} rises by {gap}, from {before} to {after} ({change}).")
-    if prediction.is_awaited:
-        outcome = tr(
-            "Other ranks may be waiting for this one. Only if they stay as they are does the "
-            "{step} go from {before} to {after} ({change})."
-        )
     step = tr("{kind} step").format(kind=ADJECTIVES[prediction.kind]) if prediction.kind else None
-    outcome = outcome.format(
+    outcome = _outcome(prediction).format(
         step=step or tr_in("subject", "step"),
         before=format_ns(prediction.unchanged_ns),
         after=format_ns(prediction.step_ns),
@@ -51,23 +44,58 @@ def verdict(prediction: Prediction) -> str:
     return prose(
         outcome,
         prediction.cause,
+        _every_rank(prediction),
         error.format(error=signed(prediction.error)),
         _bound(prediction.after),
-        _every_rank(prediction),
         *prediction.remarks,
     )
 
 
+def _outcome(prediction: Prediction) -> str:
+    """Where other ranks may wait for this one, the figure is no best case."""
+    if abs(prediction.change) < NO_CHANGE:
+        plain = tr("At best, the {step} gains nothing: it stays at {before}.")
+        awaited = tr(
+            "If the other ranks stay as they are, the {step} gains nothing: it stays at {before}."
+        )
+    elif prediction.change < 0:
+        plain = tr("At best, the {step} falls by {gap}, from {before} to {after} ({change}).")
+        awaited = tr(
+            "If the other ranks stay as they are, the {step} falls by {gap}, from {before} to "
+            "{after} ({change})."
+        )
+    else:
+        plain = tr("The {step} rises by {gap}, from {before} to {after} ({change}).")
+        awaited = tr(
+            "If the other ranks stay as they are, the {step} rises by {gap}, from {before} to "
+            "{after} ({change})."
+        )
+    return awaited if prediction.is_awaited else plain
+
+
+def _kinds_ns(run: Replayed) -> dict[str, float]:
+    communication_ns = run.kinds_ns.get("communication", 0) - run.held_ns
+    return run.kinds_ns | {"communication": communication_ns, _HELD: run.held_ns}
+
+
 def _bound(after: Replayed) -> str | None:
-    if not (shares := pieces.shares(after.kinds_ns)):
+    if not (shares := pieces.shares(_kinds_ns(after))):
         return None
+    if [*shares] == [_HELD]:
+        message = tr(
+            "Ranks that are not replayed hold the step at {time}, and what they spend it on is "
+            "unknown."
+        )
+        return message.format(time=format_ns(after.step_ns))
     kind, (_, name, time_ns) = next(iter(shares)), after.largest
     message = tr("The step is then bound by {kind}, with {share} of its critical path.")
     if len(shares) == 1:
         message = tr("The critical path is then all {kind}.")
+    if kind == _HELD:
+        name = ""
     largest = tr('Its largest part is "{name}", with {time}.')
     return prose(
-        message.format(kind=pieces.KINDS[kind][1], share=format_share(shares[kind])),
+        message.format(kind=_KINDS[kind][1], share=format_share(shares[kind])),
         name and largest.format(name=clipped_within(shown_name(name), 80), time=format_ns(time_ns)),
     )
 
@@ -75,13 +103,21 @@ def _bound(after: Replayed) -> str | None:
 def _every_rank(prediction: Prediction) -> str | None:
     if math.isnan(step_ns := prediction.every_rank_ns):
         return None
-    message = tr(
-        "Collectives hold the gain back, since they end no earlier for a change on this rank "
-        "alone. If every rank got the same change, the step would take {time} at best ({change}). "
-        "load_cluster(...).what_if(...) replays the ranks together."
+    figure = tr("If every rank got the same change, the step would take {time} at best ({change}).")
+    reason = tr(
+        "Collectives hold the gain back, since they end no earlier for a change on this rank alone."
     )
+    if prediction.is_awaited:
+        reason = tr(
+            "Other ranks may be waiting for this one, so a change on it alone may gain more than "
+            "the first figure says."
+        )
     change = signed(relative(step_ns, prediction.unchanged_ns))
-    return message.format(time=format_ns(step_ns), change=change)
+    return prose(
+        figure.format(time=format_ns(step_ns), change=change),
+        reason,
+        tr("load_cluster(...).what_if(...) replays the ranks together."),
+    )
 
 
 def _changed_table(prediction: Prediction) -> TextTable:
@@ -122,8 +158,8 @@ def _steps_table(prediction: Prediction, before: Replayed, after: Replayed) -> T
         "A prediction is a best case: all other work keeps its recorded time, and the change costs "
         "nothing elsewhere."
     )
-    times = {kind: [run.kinds_ns.get(kind, 0) for run in (before, after)] for kind in pieces.KINDS}
+    times = {kind: [_kinds_ns(run).get(kind, 0) for run in (before, after)] for kind in _KINDS}
     if len(present := [kind for kind in times if any(times[kind])]) > 1:
-        columns |= {pieces.KINDS[kind][0]: ["", *map(format_ns, times[kind])] for kind in present}
+        columns |= {_KINDS[kind][0]: ["", *map(format_ns, times[kind])] for kind in present}
         note = prose(tr("The last columns split the critical path."), note)
     return TextTable.of(columns, note)

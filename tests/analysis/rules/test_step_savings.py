@@ -12,6 +12,7 @@ import asc_notebook as an
 from asc_notebook.analysis.profile.verdict import verdict
 from asc_notebook.analysis.rules import gains
 from asc_notebook.api.advice import Advice
+from asc_notebook.tables.findings import AWAITED
 from asc_notebook.views.profile.advice import advised_overview
 from asc_notebook.views.profile.advice_text import advice_text, findings
 from tests.analysis.rules.decoding import token_by_token, with_kinds
@@ -108,6 +109,23 @@ def test_a_kernel_before_a_collective_gains_nothing(tmp_path):
     # Ranks that arrive together still take 10 ms to move the data.
     assert only(advice, "exposed-communication").saving_us == 70_000
     assert gain_ms(advice, "exposed-communication") == about(60)
+
+
+@pytest.mark.parametrize("transit", [10_000, None])
+def test_a_slow_host_is_not_the_reason_why_a_quicker_one_gains_nothing(tmp_path, transit):
+    """The host never waits, so it is the whole path. Yet the all-reduce still ends at 90 ms."""
+    step = Step(tmp_path)
+    for number, at in enumerate((0, 100)):
+        if at:
+            step.op("ProfilerStep#2", at * 1000, 100_000)
+        step.run("Sort", at, at + 0.01, at + 10)
+        step.run("Sort", at + 50, at + 50.01, at + 60)
+        step.collective(f"hcom_allReduce__1_{number}_1", (at + 60) * 1000, 30_000, transit=transit)
+    advice = step.advice()
+    facts, found = advice.attrs["replays"][""], only(advice, "host-bound")
+    assert facts["waits_for"][found.title] == ("communication" if transit else AWAITED)
+    # Without the transfer time, a second remark says why the gain is unknown.
+    assert len(facts["remarks"]) == (1 if transit else 2)
 
 
 def test_a_later_collective_comes_sooner_too_when_an_earlier_one_is_mended(tmp_path):

@@ -185,6 +185,9 @@ def test_a_missing_rank_that_was_waited_for_is_as_late_as_before(tmp_path):
         job.what_if(2)._repr_mimebundle_()
     )
     assert "warning" in severities(job.what_if(2))
+    # The path is the missing rank's whole step, of which only 150 is known to be transfer.
+    shown = job.what_if(2)._repr_mimebundle_()["text/plain"]
+    assert "hold the step at 1.00 ms" in shown and "communication" not in shown
     # Four times as slow, a rank works for 4 × 450, and the transfers take 150.
     assert job.what_if(0.25, ranks=0).step_us == near(1950)
     assert only(job.advice(), "exposed-communication").step_saving_us == near(400)

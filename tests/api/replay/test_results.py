@@ -3,6 +3,7 @@
 import json
 import math
 import pickle
+import re
 from dataclasses import replace
 
 import pandas as pd
@@ -12,6 +13,7 @@ import asc_notebook as an
 from asc_notebook.api.replay.what_if import WhatIf
 from asc_notebook.tables.prediction import ChangedWork, Prediction
 from asc_notebook.tables.replay import Replayed
+from asc_notebook.views.replay.what_if import verdict
 from tests.support.command import runner
 from tests.support.synthetic.job import SCRIPT
 from tests.support.synthetic.lockstep import lockstep
@@ -109,6 +111,27 @@ def test_a_rank_is_told_what_collectives_hold_back(tmp_path):
     result = an.load(on_ascend(tmp_path, machine)).what_if(2)
     assert (result.change, result.bound) == (pytest.approx(0, abs=1e-4), "communication")
     assert "If every rank got the same change, the step would take 525 µs" in text_of(result)
+
+
+@pytest.mark.parametrize(("after_us", "times"), [(800, [800]), (750, [50, 800, 750])])
+def test_an_awaited_rank_gets_each_figure_once_and_then_that_of_all_ranks(after_us, times):
+    before, after = (Replayed(us * 1000, {}, ("host", "", 0)) for us in (800, after_us))
+    prediction = Prediction("", [], None, 800_000, before, after, None, 600_000, is_awaited=True)
+    first, second = verdict(prediction).split(". ")[:2]
+    assert re.findall(r"([\d.]+) µs", first) == [f"{us:#.3g}".rstrip(".") for us in times]
+    assert "600 µs" in second
+
+
+def test_a_path_gives_the_device_work_that_the_step_does_not_wait_for(tmp_path, prof):
+    """The kernel runs from 20 to 420, while the host works on until 520."""
+    machine = Machine()
+    with machine.step():
+        machine.launch("aten::mm", 20, "MatMul", 400)
+        machine.work("aten::zeros", 500)
+    path = an.load(on_ascend(tmp_path, machine)).critical_path()
+    assert set(path.kind) == {"host"}
+    assert "400 µs" in path.attrs["notes"][-1]
+    assert len(prof.critical_path().attrs["notes"]) == 1
 
 
 def test_a_selection_says_which_kind_of_step_it_is_about(tmp_path):

@@ -41,7 +41,7 @@ _OWN_NAMES = {
 }
 _SHARED_NAMES = {
     TRANSFER: tr("the collectives' transfer"),
-    HELD: tr("the wait for ranks that are not replayed"),
+    HELD: tr("the time of ranks that are not replayed"),
 }
 
 
@@ -193,8 +193,9 @@ class JobReplay:
         absent = sorted({*data.missing, *data.ranks} - set(self.job.ranks))
         if self.held_ns > 0:
             message = tr(
-                "Collectives wait up to {time} per step for a rank that is not replayed. They end "
-                "no earlier than they did, so no change to the others shortens the step."
+                "As recorded, collectives wait up to {time} per step for a rank that is not "
+                "replayed. They end no earlier than they did, so no change to the others shortens "
+                "the step."
             )
             notes.warning(message.format(time=format_ns(self.held_ns)))
         if count := int(calls.is_unmatched.sum()):
@@ -236,12 +237,13 @@ class JobReplay:
 def as_replayed(steady: Steady) -> Replayed:
     path_ns = steady.path_ns
     kinds_ns = {kind: float(path_ns[part].sum()) for part, kind in _KINDS.items()}
-    kinds_ns["communication"] += float(path_ns[HELD].sum())
+    held_ns = float(path_ns[HELD].sum())
+    kinds_ns["communication"] += held_ns
     pieces = [("communication", name, path_ns[part].sum()) for part, name in _SHARED_NAMES.items()]
     for part in OWN if len(path_ns) else ():
         name = _OWN_NAMES[part].format(rank=path_ns[part].idxmax())
         pieces.append((_KINDS[part], name, path_ns[part].max()))
-    return Replayed(steady.step_ns, kinds_ns, max(pieces, key=lambda piece: piece[2]))
+    return Replayed(steady.step_ns, kinds_ns, max(pieces, key=lambda piece: piece[2]), held_ns)
 
 
 def pace_setters(steady: Steady) -> pd.Series:
