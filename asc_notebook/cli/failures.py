@@ -14,7 +14,7 @@ import click
 
 from asc_notebook.common.errors import CaptureError, RecordingError
 from asc_notebook.common.help_text import translated
-from asc_notebook.common.messages import tr
+from asc_notebook.common.messages import prose, tr
 
 CANNOT_PROCEED = 2
 OUR_FAULT = 3
@@ -73,6 +73,8 @@ def report(error: Exception) -> int:
 
 def _explanation(error: Exception) -> str | None:
     """Return the message for a failure that is not our fault, else None."""
+    if isinstance(error, click.MissingParameter) and error.ctx:
+        return prose(translated(error.format_message()), _right_form(error.ctx))
     if isinstance(error, click.ClickException):
         return translated(error.format_message())
     if isinstance(error, CaptureError | RecordingError):
@@ -86,6 +88,14 @@ def _explanation(error: Exception) -> str | None:
         message = tr("{file} cannot be used, so the result is incomplete: {cause}.")
         return message.format(file=subject, cause=error.strerror or error)
     return None
+
+
+def _right_form(context: click.Context) -> str:
+    """Return the first example of the command's help, or else its usage."""
+    if examples := (context.command.epilog or "").strip("\b\n"):
+        return tr("For example: {command}").format(command=examples.splitlines()[0])
+    words = [context.command_path, *context.command.collect_usage_pieces(context)]
+    return tr("The form is: {command}").format(command=" ".join(words))
 
 
 def _drop_unwritable_output() -> None:

@@ -103,6 +103,16 @@ def is_typed(name: str) -> bool:
     return source is click.core.ParameterSource.COMMANDLINE
 
 
+def unused_flags(apart_from: Collection[str]) -> list[str]:
+    """Return every spelling of the running command's options that were not typed."""
+    return [
+        flag
+        for option in click.get_current_context().command.params
+        if option.name and option.name not in apart_from and not is_typed(option.name)
+        for flag in (*option.opts, *option.secondary_opts)
+    ]
+
+
 def refuse(names: Collection[str], message: str) -> None:
     """Refuse the first of these options that was typed. The message takes its `flag`."""
     words = {word.partition("=")[0] for word in sys.argv}

@@ -17,13 +17,14 @@ from asc_notebook.api.kernel.recording import KernelRecording
 from asc_notebook.api.profile import Profile
 from asc_notebook.api.profile_output import exported_document, overview_text, write_report
 from asc_notebook.api.recording import programs, rank_files
+from asc_notebook.api.recording.late_options import warn_of_late_options
 from asc_notebook.api.recording.launching import LaunchedScript
 from asc_notebook.api.recording.options import COMMAND_OPTIONS, recording_options
 from asc_notebook.api.recording.scripts import Script, record_script
 from asc_notebook.cli.failures import usage_errors
 from asc_notebook.cli.job import CODE_FAILED, RunSettings
 from asc_notebook.cli.job_options import PLOT_OPTIONS
-from asc_notebook.cli.options import refuse
+from asc_notebook.cli.options import refuse, unused_flags
 from asc_notebook.cli.output import print_json, print_kernel, writing
 from asc_notebook.common.errors import OptionError, RecordingError
 from asc_notebook.common.interrupts import patient, uninterrupted
@@ -52,6 +53,8 @@ def _run_script(job: RunSettings) -> int:
     refuse(_FOR_MODELS, tr("{flag} has no effect with a script"))
     script = Script(name, tuple(arguments), job.flags["is_module"])
     script.check()
+    # The options of a model would be refused before the script, so they can only be its own.
+    warn_of_late_options(script, unused_flags(apart_from=_FOR_MODELS))
     if job.flags["nproc"]:
         return _launch(job, script)
     options = _options(job, skip=job.warmup(0), warmup=0)

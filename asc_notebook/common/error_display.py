@@ -7,6 +7,7 @@ from asc_notebook.common.messages import tr
 from asc_notebook.common.own_code import is_own
 
 _RED, _PLAIN = "\x1b[31m", "\x1b[0m"
+_EXPORTED = ("CaptureError", "RecordingError")
 
 
 def shown_lines(error: BaseException) -> list[str]:
@@ -21,12 +22,21 @@ def shown_lines(error: BaseException) -> list[str]:
         return lines
     # A KeyError would put its message in quotes.
     message = error.args[0] if isinstance(error, KeyError) else error
-    lines = [f"{_RED}{type(error).__name__}{_PLAIN}: {message}", *getattr(error, "__notes__", ())]
+    lines = [f"{_RED}{_public_name(error)}{_PLAIN}: {message}", *getattr(error, "__notes__", ())]
     for file, line in _users_lines(error)[-1:]:
         label = shell and shell.compile.format_code_name(file)
         place = " ".join(label) if label else file
         lines.append(tr("({place}, line {line})").format(place=place, line=line))
     return lines
+
+
+def _public_name(error: BaseException) -> str:
+    """The nearest class that a user can catch. Our other classes only steer our own code."""
+    return next(
+        kind.__name__
+        for kind in type(error).__mro__
+        if kind.__name__ in _EXPORTED or not kind.__module__.startswith("asc_notebook.")
+    )
 
 
 def _earlier(error: BaseException) -> Iterator[BaseException]:

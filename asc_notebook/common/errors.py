@@ -38,6 +38,8 @@ class CaptureError(Exception):
     _render_traceback_ = shown_lines
     # The path holds a job, of which no rank was picked. A subclass would change the name shown.
     _is_of_job = False
+    # The file is a result that we wrote, not a capture.
+    _is_of_export = False
 
     def __str__(self) -> str:
         return printable(super().__str__())
@@ -95,6 +97,16 @@ def several_ranks(path: Path, ranks: str) -> CaptureError:
 
 def is_of_several_ranks(error: CaptureError) -> bool:
     return error._is_of_job
+
+
+def own_export(message: str) -> CaptureError:
+    error = CaptureError(message)
+    error._is_of_export = True
+    return error
+
+
+def is_of_own_export(error: CaptureError) -> bool:
+    return error._is_of_export
 
 
 def continued(error: CaptureError, *sentences: str | None) -> CaptureError:

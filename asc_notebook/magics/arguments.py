@@ -97,6 +97,12 @@ class Parser(argparse.ArgumentParser):
         options.name = None
         return options, line[position:].strip()
 
+    def unused_flags(self, options: str) -> list[str]:
+        """Return every spelling of the options that this part of a line does not give."""
+        actions = self._option_string_actions
+        given = [actions.get(word.partition("=")[0]) for word in _WORD.findall(options)]
+        return [flag for flag, action in actions.items() if action not in given]
+
     def _expanded(self, word: str, variables: Mapping[str, Any]) -> str:
         """Fill in `$name` and `{expression}` after splitting, so that a value stays one word."""
 

@@ -18,13 +18,14 @@ from asc_notebook.common.interrupts import breakable
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.magics.arguments import Parser
 from asc_notebook.magics.cell import Cell, LocalNames
+from asc_notebook.magics.slips import misplaced, plain_syntax_errors
 
 _HIDES_LINES = re.compile(r"\s*(%%(time|timeit|prun))\b")
 
 
 def code_magic(method: Callable[..., Any]) -> Callable[..., Any]:
     """Make a method a line and cell magic whose code runs as typed, in the caller's scope."""
-    method = magic.output_can_be_silenced(magic.line_cell_magic(method))
+    method = magic.output_can_be_silenced(magic.line_cell_magic(plain_syntax_errors(method)))
     return magic.no_var_expand(magic.needs_local_scope(method))
 
 
@@ -78,6 +79,10 @@ class Invocation:
         __tracebackhide__ = True
         if not self.has_code:
             self.parser.error(no_code)
+        if self._magic_line is None:
+            flags = self.parser.unused_flags("")
+            if slip := misplaced(self.code, flags, self.variables, self.shell.transform_cell):
+                self.parser.error(slip)
         if inner := _HIDES_LINES.match(self.code):
             message = tr(
                 "{inner} hides the lines of the code, so all work goes to its own line. Put it "

@@ -20,6 +20,7 @@ from asc_notebook.common.progress import CellLine
 from asc_notebook.magics.arguments import BRACES, Parser
 from asc_notebook.magics.invocation import Invocation
 from asc_notebook.magics.manual import Manual
+from asc_notebook.magics.slips import plain_syntax_errors
 from asc_notebook.magics.sweeps import Choice, amounts, likely_typos, parse_sweeps, restored
 
 _QUOTED_SWEEP = re.compile(r"""(--sweep=)?\w+=[^$]*["']""")
@@ -102,6 +103,7 @@ _MANUAL = Manual(
 class BenchMagics(Magics):
     @no_var_expand
     @cell_magic
+    @plain_syntax_errors
     @uninterrupted
     @_PARSER.documenting(_MANUAL)
     def npubench(self, line: str, cell: str) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from IPython.core import magic
 from IPython.core.error import UsageError
 
+from asc_notebook.api.recording.late_options import warn_of_late_options
 from asc_notebook.api.recording.launching import LaunchedScript
 from asc_notebook.api.recording.options import (
     COMMAND_OPTIONS,
@@ -82,6 +83,7 @@ class RunMagics(magic.Magics):
             script = Script(os.path.expanduser(words[0]), tuple(words[1:]), flags["m"])  # noqa: PTH111
             options = recording_options(flags | {"skip": flags["warmup"], "warmup": 0})
             launched = LaunchedScript(script, flags["nproc"], options)
+        warn_of_late_options(script, _PARSER.unused_flags(line.rstrip().removesuffix(use.code)))
         kept = tr("What was recorded is in _npurun.")
         try:
             launched.run()

@@ -1,6 +1,7 @@
 """From the path that a user gives to the one run to read."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from asc_notebook.common.errors import (
@@ -18,13 +19,15 @@ from asc_notebook.read.format_types import TRACE, Content
 from asc_notebook.read.formats import FILE_FORMATS, LAYOUTS
 from asc_notebook.read.layouts import strays, torch_npu
 from asc_notebook.read.layouts.run import Run, children
-from asc_notebook.read.memory_snapshot import refuse_snapshot
+from asc_notebook.read.memory_snapshot import is_snapshot, refuse_snapshot
 from asc_notebook.read.reading import no_such_device
 from asc_notebook.tables.recording_notes import NOTES_FILE
 
-# These two keep a mistaken path, such as a home folder, from being searched for minutes.
+# These three keep a mistaken path, such as a home folder, from being searched for minutes.
 _DEEPEST = 6
 _MOST_FOLDERS = 20_000
+_MOST_PICKLES = 200
+_PICKLE = re.compile(r"\.(pkl|pickle)(\.\w+)?$", re.IGNORECASE)
 _CAPTURE_FOLDER = re.compile(r"_ascend_(pt|ms)$|^PROF_")
 # msprof-analyze's output holds tables of all ranks, which have the columns of one rank's.
 _NOT_SEARCHED = ("cluster_analysis_output", "lost+found")
@@ -61,12 +64,39 @@ def find_runs(path: Path) -> list[Run]:
         if _CAPTURE_FOLDER.search(folder.name) and folder not in holding and not folder.is_symlink()
     ]
     if not runs:
-        message = tr(
-            "{path} holds no capture: no *_ascend_pt folder, PROF_* folder, trace or table of the "
-            "profiler. Give the folder that the profiler wrote to, or one of its files."
-        )
-        raise CaptureError(message.format(path=path))
+        raise _no_capture(path, [folder for folder, _ in pending[:_MOST_FOLDERS]])
     return runs
+
+
+def _no_capture(path: Path, folders: list[Path]) -> CaptureError:
+    """Return the error for folders without a run. It lists the files that open by their names."""
+    saved, pickles, snapshots = [], [], []
+    for folder in folders:
+        with suppress(OSError):
+            entries = children(folder)
+            saved += [file for file in entries if file.suffix == ".npuprof" and file.is_file()]
+            pickles += [file for file in entries if _PICKLE.search(file.name)]
+    for file in pickles[:_MOST_PICKLES]:
+        with suppress(CaptureError, OSError):
+            snapshots += [file] if is_snapshot(file) else []
+    of_saved = tr("It has saved profiles, which open by their own paths: {files}.")
+    of_snapshots = tr(
+        "It has allocator snapshots: {files}. Give the path of one to load_snapshot "
+        "(asc-notebook summary)."
+    )
+    held = [
+        message.format(files=listed([file.relative_to(path) for file in files], 8))
+        for message, files in ((of_saved, saved), (of_snapshots, snapshots))
+        if files
+    ]
+    if held:
+        fault = tr("{path} holds no capture of the profiler.")
+        return CaptureError(prose(fault.format(path=path), *held))
+    message = tr(
+        "{path} holds no capture: no *_ascend_pt folder, PROF_* folder, trace or table of the "
+        "profiler. Give the folder that the profiler wrote to, or one of its files."
+    )
+    return CaptureError(message.format(path=path))
 
 
 def _look_into(folder: Path) -> tuple[list[Run], list[Path]]:

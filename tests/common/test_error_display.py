@@ -7,6 +7,7 @@ import pickle
 import pytest
 
 import asc_notebook as an
+from asc_notebook.common.errors import RawCaptureError, WrongDeviceError
 from tests.support.sources import modules
 from tests.support.synthetic.paper_job import paper_job
 from tests.support.synthetic.writers.ascend import torch_npu_text
@@ -50,7 +51,7 @@ def test_a_refusal_is_its_message_and_its_place(notebook, code):
     reply = notebook.run(f"pass\n{code}")
     message, place = reply.traceback.splitlines()
     assert (reply.status, reply.errors[0]["ename"]) == ("error", REFUSED[code])
-    assert message.startswith(f"{REFUSED[code]}: ")
+    assert message.startswith(f"{REFUSED[code].replace('Argument', 'Value')}: ")
     assert message.partition(": ")[2][0] not in "'\""
     assert place == f"(Cell In[{reply.count}], line 2)"
 
@@ -82,6 +83,19 @@ def test_a_refusal_keeps_its_type_and_crosses_processes():
     copy = pickle.loads(pickle.dumps(raised.value))
     assert type(copy) is ValueError
     assert "nesting must be" in copy._render_traceback_()[0]
+
+
+@pytest.mark.parametrize("kind", [RawCaptureError, WrongDeviceError])
+def test_an_error_is_shown_by_a_name_that_users_can_catch(kind):
+    assert "mCaptureError\x1b" in kind("Text.")._render_traceback_()[0]
+
+
+@pytest.mark.parametrize("name", ["summary.json", "table.csv"])
+def test_our_own_export_is_refused_with_the_public_class(tmp_path, name):
+    an.load(torch_npu_text(tmp_path / "run", paper_job())).export(tmp_path / name)
+    with pytest.raises(an.CaptureError, match="exported") as raised:
+        an.load(tmp_path / name)
+    assert type(raised.value) is an.CaptureError
 
 
 def is_worded_builtin(node):

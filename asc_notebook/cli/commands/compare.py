@@ -43,7 +43,7 @@ def _share(context: click.Context, option: click.Parameter, text: str) -> float:
     return round(float(found[1]) / (100 if found[2] else 1), 12)
 
 
-@click.command(help=_HELP)
+@click.command(help=_HELP, epilog="\b\nasc-notebook compare --baseline A --current B")
 @click.option("--baseline", required=True, metavar="PATH", help=tr("The run before the change."))
 @click.option("--current", required=True, metavar="PATH", help=tr("The run after the change."))
 @click.option(

@@ -65,6 +65,7 @@ def _ranks(context: click.Context, option: click.Parameter, text: str | None) ->
         "takes a name as `top` prints it or a glob, and may be repeated. The work must meet them "
         "all. Without any, all kernels but collectives are changed, or all host work."
     ),
+    epilog="\b\nasc-notebook what-if PATH --speedup 2 --category attention",
 )
 @click.option(
     "--speedup", type=float, required=True, help=tr("How many times as fast. inf removes the work.")

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from asc_notebook.common.errors import CaptureError, unreadable
+from asc_notebook.common.errors import CaptureError, is_of_own_export, own_export, unreadable
 from asc_notebook.common.messages import printable, tr
 from asc_notebook.common.units import listed
 from asc_notebook.read.archives import ARCHIVE_SUFFIXES
@@ -34,10 +34,6 @@ _PACKED = (*ARCHIVE_SUFFIXES, ".7z", ".rar", ".zst", ".lz4")
 _PASSED_OVER = (*_PACKED, ".npuprof", ".html", "-wal", "-shm")
 
 
-class _OwnExportError(CaptureError):
-    """The file is a result that we wrote, not a capture."""
-
-
 def identify(file: Path, formats: FileFormats) -> Content | None:
     """Return the first format that is certain of the file, or else the first that would try it.
 
@@ -49,19 +45,19 @@ def identify(file: Path, formats: FileFormats) -> Content | None:
             "{file} is an exported summary, which holds totals only. Open the capture or a "
             ".npuprof file for the whole profile."
         )
-        raise _OwnExportError(message.format(file=file))
+        raise own_export(message.format(file=file))
     if KERNEL_FORMAT.encode() in start[:100]:
         message = tr(
             "{file} is the exported summary of one kernel, which `compare` takes as a baseline. "
             "For the card, give `load_kernel` the folder that `msprof op` wrote."
         )
-        raise _OwnExportError(message.format(file=file))
+        raise own_export(message.format(file=file))
     if _EXPORTED_TABLE.match(start):
         message = tr(
             "{file} is an exported table, which is meant for spreadsheets and pandas.read_csv. "
             "Open the capture or a .npuprof file for the profile."
         )
-        raise _OwnExportError(message.format(file=file))
+        raise own_export(message.format(file=file))
     if not start.lstrip().startswith((b"[", b"{", MAGIC)) and (table := _table(start, formats)):
         return table
     possible = None
@@ -119,10 +115,9 @@ def survey(entries: Iterable[Path], formats: FileFormats) -> StrayFiles:
                     found[file] = content
                 elif fault := _why_unusable(file, content):
                     faults[file] = fault.format(file=file)
-            except _OwnExportError:
-                continue
             except CaptureError as error:
-                faults[file] = str(error)
+                if not is_of_own_export(error):
+                    faults[file] = str(error)
             except OSError as error:
                 faults[file] = str(unreadable(file, error))
     # A broken file tells nothing of itself, but its name or its neighbours may.

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from asc_notebook.common.errors import CaptureError, KernelCaptureError
+from asc_notebook.common.errors import CaptureError, KernelCaptureError, is_of_own_export
 from asc_notebook.common.limits import Limits
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.read.exported.summary import is_exported_json
@@ -24,7 +24,8 @@ def naming_load_kernel(path: Path) -> Iterator[None]:
     try:
         yield
     except CaptureError as error:
-        kernel_runs = _kernel_runs(path) if type(error) is CaptureError else []
+        is_unexplained = type(error) is CaptureError and not is_of_own_export(error)
+        kernel_runs = _kernel_runs(path) if is_unexplained else []
         if not kernel_runs:
             raise
         if _has_capture(path, kernel_runs):

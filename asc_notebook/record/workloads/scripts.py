@@ -4,7 +4,9 @@ import importlib.util
 import runpy
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import TracebackType
@@ -71,15 +73,34 @@ class Script:
 def _check_file(script: str) -> None:
     path = Path(script)
     if not path.is_file():
-        missing = tr("There is no script {script}.").format(script=script)
-        is_launcher = path.name.startswith(("python", "torchrun"))
-        hint = tr("Leave `{program}` out.").format(program=path.name) if is_launcher else None
-        raise OptionError(prose(missing, hint, tr("Other programs need --msprof")))
+        raise OptionError(_no_script(script))
     try:
         compile(path.read_bytes(), script, "exec", dont_inherit=True)
     except (SyntaxError, ValueError, OSError) as error:
         message = tr("{script} cannot be run as Python: {error}")
         raise OptionError(message.format(script=script, error=error)) from None
+
+
+def _no_script(script: str) -> str:
+    path = Path(script)
+    is_launcher = path.name.startswith(("python", "torchrun")) and path.suffix != ".py"
+    if not is_launcher and (near := _nearest_script(path)):
+        message = tr("There is no script {script}. The nearest name is {near}")
+        return message.format(script=script, near=near)
+    if path.suffix == ".py":
+        message = tr("There is no script {script}. The current folder is {folder}")
+        return message.format(script=script, folder=Path.cwd())
+    missing = tr("There is no script {script}.").format(script=script)
+    hint = tr("Leave `{program}` out.").format(program=path.name) if is_launcher else None
+    return prose(missing, hint, tr("Other programs need `asc-notebook run --msprof`"))
+
+
+def _nearest_script(path: Path) -> Path | None:
+    with suppress(OSError):
+        beside = {file.stem: file for file in path.parent.glob("*.py") if file.is_file()}
+        for stem in get_close_matches(path.stem, beside, 1):
+            return beside[stem]
+    return None
 
 
 def _check_module(name: str) -> None:
