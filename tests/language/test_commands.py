@@ -27,7 +27,7 @@ MANUALS = {
 REFUSALS = {
     "--": "缺少命令。",
     "zzz": "没有命令 zzz。",
-    "top": "缺少参数 PATH。",
+    "top": "缺少参数 PATH。命令格式：asc-notebook top [OPTIONS] PATH",
     "top a b c": "无法识别的参数：b c",
     "top a --zzzzzz": "没有选项 --zzzzzz。",
     "info --jso": "没有选项 --jso。是否想输入 --json？",
@@ -38,7 +38,7 @@ REFUSALS = {
     "top a --step x": "--step 的值无效：x 不是整数。",
     "top a -n 0": "-n 的值无效：0 不在 x>=1 的范围内。",
     "top a --device {x}": "--device 的值无效：应写设备编号，如 0 或 npu:0，而不是 {x}",
-    "what-if a": "缺少选项 --speedup。",
+    "what-if a": "缺少选项 --speedup。例如：asc-notebook what-if PATH --speedup 2 --category attention",
     "what-if a --speedup x": "--speedup 的值无效：x 不是数字。",
     "run --format x": "--format 的值无效：x 不是 html, json, csv 之一。",
     "run --kernel k": "--kernel 需要配合 --msprof-op 使用。",
