@@ -38,7 +38,8 @@ REFUSALS = {
     "top a --step x": "--step 的值无效：x 不是整数。",
     "top a -n 0": "-n 的值无效：0 不在 x>=1 的范围内。",
     "top a --device {x}": "--device 的值无效：应写设备编号，如 0 或 npu:0，而不是 {x}",
-    "what-if a": "缺少选项 --speedup。例如：asc-notebook what-if PATH --speedup 2 --category attention",
+    "what-if a": "缺少选项 --speedup。"
+    "例如：asc-notebook what-if PATH --speedup 2 --category attention",
     "what-if a --speedup x": "--speedup 的值无效：x 不是数字。",
     "run --format x": "--format 的值无效：x 不是 html, json, csv 之一。",
     "run --kernel k": "--kernel 需要配合 --msprof-op 使用。",
