@@ -55,7 +55,7 @@ def test_several_kernels_or_contradictory_times_never_pass(gate, tmp_path):
 def test_the_gate_takes_the_output_of_msprof_op(gate):
     status, out, _ = gate(CASES / "uneven", CASES / "overlapped", "--by", "core", "--markdown")
     assert status == 0
-    assert "72% faster" in out
+    assert "Inconclusive: a launch" in out
     assert "block 7 vector0" in out
     status, out, _ = gate(CASES / "overlapped", CASES / "uneven")
     assert status == 1

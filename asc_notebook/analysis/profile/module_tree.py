@@ -43,6 +43,11 @@ def row_names(data: ProfileData, depth: int | None, fold: bool) -> dict[str, str
     return {module: folded.get(row, row) for module, row in rows.items()}
 
 
+def shown_module(name: str) -> str:
+    """A child of a Sequential model has only a number for a path, so it is shown as `[3]`."""
+    return re.sub(r"^[0-9]+(?=\.|$)", r"[\g<0>]", name)
+
+
 def with_children(data: ProfileData, is_wanted: Callable[[str], object]) -> list[str]:
     """The modules that are wanted by their name or their folded name, and all below them."""
     folded = folded_names(data)

@@ -162,6 +162,8 @@ def top(
         table.attrs["note"] = _why_empty(data, by)
     elif by in STRUCTURE and (note := _why_no_structure(data, by)):
         table.attrs["note"] = note
+    elif by == "line" and data.kernels.empty:
+        table.attrs["note"] = _left_out_of_lines(data)
     return table if n is None else table.head(n)
 
 
@@ -213,6 +215,20 @@ def _ranked(totals: pd.DataFrame) -> pd.DataFrame:
     }
     table = pd.DataFrame(columns)
     return table.sort_values(["total_us", "name"], ascending=[False, True], ignore_index=True)
+
+
+def _left_out_of_lines(data: ProfileData) -> str:
+    left_out = tr("Time outside operators and named ranges, such as a sleep, is left out.")
+    where = tr("It is in the Lines tab of the card or the HTML report, and in gaps().")
+    return prose(left_out, where if (data.events.category == Category.LINE).any() else None)
+
+
+def range_totals(data: ProfileData) -> pd.Series:
+    """The self time of the named ranges by name, in nanoseconds. It is no operator's."""
+    ops, events = data.ops, data.events
+    is_range = ops.index.isin(events.op[events.category == Category.RANGE].dropna())
+    ranges = ops[is_range & ~is_step(ops["name"])]
+    return ranges.self_ns.groupby(ranges["name"], observed=True).sum()
 
 
 def _why_no_structure(data: ProfileData, by: str) -> str | None:

@@ -199,7 +199,7 @@ def _rate_phrase(rate: Rate, peaks: Peaks, on_cpu: bool) -> str:
     if on_cpu:
         message = tr("{figures}; FLOPs known for {share} of operator time")
     else:
-        message = tr("{figures}; FLOPs known for {share} of kernel time")
+        message = tr("{figures}; FLOPs known for {share} of compute time")
     return message.format(figures=figures, share=format_share(rate.known_share))
 
 

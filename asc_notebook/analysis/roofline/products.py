@@ -91,13 +91,16 @@ def _multiplies(name: str) -> bool:
     return bool(_PRODUCT_NAME.search(name.lower())) and not name.startswith(_COMPILED_ELEMENTWISE)
 
 
-def _of_kernels(data: ProfileData) -> pd.DataFrame:
-    """The products by the shapes of Ascend's kernels, indexed by position."""
-    kernels = data.kernels
+def _types(kernels: pd.DataFrame) -> pd.Series:
     types = kernels.type
     if types.isna().any():
         types = types.fillna(as_text(categoricals.rewrite(kernels["name"], type_in_name)))
-    types = types.astype("category")
+    return types.astype("category")
+
+
+def _of_kernels(data: ProfileData) -> pd.DataFrame:
+    """The products by the shapes of Ascend's kernels, indexed by position."""
+    kernels, types = data.kernels, _types(data.kernels)
     is_product = categoricals.where(types, _multiplies)
     at = np.flatnonzero(is_product & ~kernels.is_communication.to_numpy(bool))
     rows = kernels[[*KERNEL_ARGUMENTS, "op", "step"]].iloc[at].set_axis(at)
@@ -157,6 +160,11 @@ def _of_operators(data: ProfileData, rows: pd.DataFrame, duration_ns: pd.Series)
     else:
         owner = forest.follow(owner, forest.positions(rows.op, data.ops.index))
         is_product = categoricals.where(rows["name"], _multiplies)
+    if data.info["backend"] == "npu":
+        # As with the kernels' own shapes, a MemSet beside a matmul is no product.
+        multiplies = categoricals.where(_types(rows), _multiplies)
+        owner = np.where(~multiplies & np.isin(owner, owner[multiplies]), -1, owner)
+        is_product = multiplies
     unknown = np.flatnonzero(is_product & (owner < 0) & (duration_ns.to_numpy() > 0))
     known = _shared_out(costs, owner, rows.category, duration_ns)
     return known.reindex(np.concatenate([known.index.to_numpy("int64"), unknown]))

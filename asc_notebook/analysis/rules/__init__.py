@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from asc_notebook.analysis.profile.operation_names import is_step
 from asc_notebook.analysis.profile.step_kinds import steps_by_kind
 from asc_notebook.analysis.profile.time_use import Bound
 from asc_notebook.analysis.roofline.peaks import Peaks, peaks_of
@@ -32,6 +33,8 @@ from asc_notebook.tables.structure import UNKNOWN_KIND
 
 _NPU, _DEVICES, _ALL = {"npu"}, {"npu", "cuda"}, {"npu", "cuda", "cpu"}
 HOST_BOUND, SMALL_KERNELS = "host-bound", "small-kernels"
+# The key in `info["doubts"]`, which files keep, of why the one step is not whole.
+UNFINISHED = "unfinished"
 
 
 class Rule(NamedTuple):
@@ -114,7 +117,8 @@ class Diagnosis:
         return table
 
     def _own_advice(self) -> pd.DataFrame:
-        case, outcomes = self.case, {rule: self._outcome(rule) for rule in RULES}
+        case, reason = self.case, _why_no_advice(self.case.data)
+        outcomes = {rule: reason or self._outcome(rule) for rule in RULES}
         outcomes, facts = with_gains(case, outcomes)
         table = ranked(FINDINGS, outcomes, case.step_count, case.step_ns)
         kind = None if case.kind == UNKNOWN_KIND else case.kind
@@ -160,6 +164,17 @@ class Diagnosis:
                 self.case.edits += [finding.edit for finding in outcome if finding.edit]
             self._outcomes[rule], self._idle_left_ns[rule] = outcome, self.case.idle.left_ns
         return self._outcomes[rule]
+
+
+def _why_no_advice(data: ProfileData) -> str | None:
+    """Why the profile holds no step to improve, although its times may be right."""
+    if reason := data.doubt("time") or data.info.get("doubts", {}).get(UNFINISHED):
+        return reason
+    # A device's capture from elsewhere may hold only totals or a step table, which rules can use.
+    lists_all_work = data.on_cpu or "steps_from" in data.info["options"]
+    if lists_all_work and data.kernels.empty and is_step(data.ops["name"]).all():
+        return tr("The profile holds no kernels and no operators.")
+    return None
 
 
 def advise(data: ProfileData, peaks: Peaks) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from asc_notebook.algorithms import categoricals
+from asc_notebook.analysis.profile.module_tree import shown_module
 from asc_notebook.analysis.replay.tasks import is_timed
 from asc_notebook.analysis.rules.case import Case
 from asc_notebook.analysis.rules.edits import per_row, shorter
@@ -34,6 +35,7 @@ def short(name: str) -> str:
 
 def _innermost(module: str) -> str:
     """Shorten a module's name at its start, since the end is what tells it from the others."""
+    module = shown_module(module)
     return module if len(module) <= _LONGEST_NAME else "…" + module[1 - _LONGEST_NAME :]
 
 

@@ -1,6 +1,7 @@
 """`compare()` and its result."""
 
 import sys
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -126,7 +127,8 @@ class Comparison:
             kind: The kind of step, one of `kinds`. By default, the one that decides the verdict.
 
         Returns:
-            A row per group, by its share of the change.
+            A row per group, by its share of the change. If a side lacks the data for any, a
+            warning and `attrs["note"]` say so.
 
         Raises:
             ValueError: `by` or `kind` is none of these, or `n` is negative.
@@ -136,7 +138,11 @@ class Comparison:
         """
         if n is not None and n < 0:
             raise refusal(ValueError(tr("n must not be negative, not {n}").format(n=n)))
-        return self._data.of_kind(kind).changes(by)[:n]
+        table = self._data.of_kind(kind).changes(by)
+        if table.empty and (note := table.attrs.get("note")):
+            # The caller's frame lies above that of `checked`.
+            warnings.warn(note, stacklevel=3)
+        return table[:n]
 
     def waterfall(self, by: str | None = None, *, kind: str | None = None) -> View:
         """Draw the way from the baseline's step to the current one, a bar for each large change.

@@ -89,6 +89,9 @@ class Profile(ProfileTables, ProfileViews, ProfileReplay):
     ) -> pd.DataFrame:
         """Rank where the time went: kernel time, or operator self time on the CPU.
 
+        A line that only sleeps or runs plain Python has no row, unless it does so inside a named
+        range on the CPU. Its time is in `gaps()` and in the card's Lines tab.
+
         Args:
             by: `type`, `name`, `core`, `shape`, `op`, `module`, `line`, `category`, `layer` or
                 `phase`, which all add up to the same total, or `api` for calls into CANN or CUDA.

@@ -13,6 +13,7 @@ from typing import Any
 import pandas as pd
 
 from asc_notebook.analysis.profile.recording_overhead import inflated_peak, slowdown
+from asc_notebook.analysis.rules import UNFINISHED
 from asc_notebook.analysis.structure.finding import with_structure
 from asc_notebook.api.loading import opened
 from asc_notebook.api.profile import Profile
@@ -30,6 +31,7 @@ from asc_notebook.record.recorder import Recorder
 from asc_notebook.tables.problems import Problems
 from asc_notebook.tables.profile_data import ProfileData, new_info
 from asc_notebook.tables.schema import STEP_RANGE
+from asc_notebook.tables.structure import StepsFrom
 
 # A capture up to this size is read in about a second, which one interrupt may wait for.
 _QUICK_BYTES = 20 * 2**20
@@ -48,6 +50,7 @@ class CodeRecording:
         self.code_failed = False
         # Whether the code is a whole script, and not a block of one.
         self.is_script = False
+        self._has_ended_repeat = False
         # Called once the profiler has stopped, before the slow work on its files.
         self.on_stopped: Callable[[], None] = lambda: None
         check_targets(options)
@@ -79,6 +82,7 @@ class CodeRecording:
             for _ in range((self._options.repeat or 1) - 1):
                 code()
                 self._recorder.end_repeat()
+                self._has_ended_repeat = True
             value = code()
             if self._options.repeat:
                 self._recorder.end_repeat()
@@ -111,6 +115,12 @@ class CodeRecording:
                 raise
             print(tr("The profile is lost: {failure}").format(failure=failure), file=sys.stderr)
 
+    def _has_whole_step(self, data: ProfileData) -> bool:
+        """Whether code that ended early had ended a step. If not, all that ran is taken for one."""
+        if self._options.repeat:
+            return self._has_ended_repeat
+        return data.info.get("steps_from") != StepsFrom.CELL
+
     def _collect(self, error: BaseException | None) -> None:
         """Stop the profiler, read its files into `result`, and save that if it was asked for."""
         recorder = self._recorder
@@ -139,6 +149,9 @@ class CodeRecording:
                 reading = interrupts.patient if is_quick else interrupts.breakable
                 # Steps that were inferred rank by rank might not be the same on every rank.
                 data = reading(_read)(capture, recorder, late, not (member and self.is_script))
+                if error is not None and not self._has_whole_step(data):
+                    unfinished = tr("The code ended early, before any step was complete.")
+                    data.info.setdefault("doubts", {})[UNFINISHED] = unfinished
                 self.result = _with_distortions(data, recorder)
             else:
                 info = new_info(**recorder.notes.info)

@@ -76,7 +76,8 @@ def sentence(data: ComparisonData) -> str:
         return prose(_other_work(data, before, after), jobs.culprits(data), *others, coverage)
     change = signed(judgement.change)
     # Where the verdict rests on something else, the mean's interval would seem to contradict it.
-    if pd.notna(judgement.p_value) and judgement.basis == "mean":
+    is_of_mean = judgement.basis == "mean" and not is_same_by_identity(judgement, data.min_effect)
+    if pd.notna(judgement.p_value) and is_of_mean:
         change = with_interval(judgement)
     opening = tr("{verdict}: a step went from {before} to {after}, {change}.")
     if data.judged:
@@ -163,6 +164,17 @@ def differs_within_kind(data: ComparisonData) -> bool:
     return bool(subjects - {"kinds", RANK_COUNT, LAYOUT})
 
 
+def is_same_by_identity(judgement: Judgement, min_effect: float) -> bool:
+    """Whether `same` rests on the sides' identical times, as their interval is too wide for it."""
+    return judgement.verdict == "same" and not judgement.change and judgement.high > min_effect
+
+
+def why_same(judgement: Judgement, min_effect: float) -> str:
+    if is_same_by_identity(judgement, min_effect):
+        return tr("Both sides have identical times, as when a recording is compared with itself.")
+    return tr("A change counts from {percent:g}%.").format(percent=min_effect * 100)
+
+
 def with_interval(estimate: Estimate | Judgement) -> str:
     change, low, high = map(signed, (estimate.change, estimate.low, estimate.high))
     odds = "p < 0.001" if estimate.p_value < 0.001 else f"p = {estimate.p_value:.3f}"
@@ -188,7 +200,7 @@ def _caveat(data: ComparisonData) -> str:
     """The sentence on what the verdict rests on, or on why there is none."""
     judgement = data.judgement
     if judgement.verdict == "same":
-        return tr("A change counts from {percent:g}%.").format(percent=data.min_effect * 100)
+        return why_same(judgement, data.min_effect)
     if judgement.doubt == "machine" and data.undisturbed:
         return tr(
             "Even trivial operators moved by {change}, so the machine's speed may have changed; "

@@ -11,10 +11,15 @@ from asc_notebook.analysis.compare.side_checks import ROLES
 from asc_notebook.analysis.kernel.verdict import cores_name, pipe_name
 from asc_notebook.common.messages import clipped, clipped_within, prose, tr
 from asc_notebook.common.typography import COMMA
-from asc_notebook.common.units import counted, format_bytes, format_share, format_us
+from asc_notebook.common.units import counted, format_bytes, format_us
 from asc_notebook.tables.kernel import PATHS, PIPES
 from asc_notebook.tables.profile_data import device_label
-from asc_notebook.views.compare.comparison import VERDICTS, with_interval
+from asc_notebook.views.compare.comparison import (
+    VERDICTS,
+    is_same_by_identity,
+    why_same,
+    with_interval,
+)
 from asc_notebook.views.compare.signs import signed, signed_us
 from asc_notebook.views.core.overview import row_name
 
@@ -90,20 +95,18 @@ def sentence(data: KernelComparisonData) -> str:
     verdict, caveat = VERDICTS[judgement.verdict], _DOUBTS.get((data.unit, judgement.doubt or ""))
     is_large = abs(judgement.change) >= data.min_effect and judgement.change != 0
     if judgement.verdict == "same":
-        caveat = tr("A change counts from {percent:g}%.").format(percent=data.min_effect * 100)
+        caveat = why_same(judgement, data.min_effect)
     elif judgement.doubt == "noise" and data.sizes == "unpaired":
         caveat = tr("The launches differ too much among themselves to tell.")
     elif (data.unit, judgement.doubt) == ("launch", "one step"):
         caveat = _of_one_launch(data)
-        if is_large:
-            plain = tr("{share} slower") if judgement.change > 0 else tr("{share} faster")
-            verdict = plain.format(share=format_share(abs(judgement.change)))
+    is_bare = pd.isna(judgement.p_value) or is_same_by_identity(judgement, data.min_effect)
     opening = tr("{verdict}: {subject} went from {before} to {after}, {change}.").format(
         verdict=verdict,
         subject=subject(data),
         before=format_us(data.baseline.time_us),
         after=format_us(data.current.time_us),
-        change=signed(judgement.change) if pd.isna(judgement.p_value) else with_interval(judgement),
+        change=signed(judgement.change) if is_bare else with_interval(judgement),
     )
     if data.unit == "call":
         return prose(opening, caveat, _leading_shape(data) if is_large else None, coverage(data))

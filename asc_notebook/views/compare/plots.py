@@ -11,6 +11,7 @@ from bokeh.plotting import figure
 from asc_notebook.analysis.compare.benchmark import BenchmarkData, Trial
 from asc_notebook.analysis.compare.kernel.result import KernelComparisonData
 from asc_notebook.analysis.compare.memory import MemoryComparisonData
+from asc_notebook.analysis.profile.module_tree import shown_module
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import UNKNOWN, format_bytes, format_ns, format_share, format_us
 from asc_notebook.tables.source_text import short_place
@@ -38,6 +39,8 @@ def waterfall_view(data: report.Compared, by: str | None = None) -> View:
     if by == "rank":
         note = tr('Ranks run side by side, so their changes do not add up. See top(by="rank").')
         return View(_WATERFALL_TITLE, note)
+    if by == "module":
+        table = table.assign(name=table["name"].map(shown_module))
     step = data.figures().loc["step_us"]
     build = partial(_waterfall, tables.largest(table, tables.ROWS), step.baseline, step.current)
     note = tr("These are the {kind} steps.").format(kind=data.kind) if data.judged else ""

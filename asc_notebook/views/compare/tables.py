@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import pandas as pd
 
+from asc_notebook.analysis.compare.breakdown import OUTSIDE
 from asc_notebook.analysis.compare.changes import ALL_KERNELS, KEPT, NEW, REMAINDER, VANISHED
 from asc_notebook.analysis.compare.comparison import ComparisonData
 from asc_notebook.analysis.roofline.flops import format_tflops
@@ -126,6 +127,8 @@ def _changes_table(data: ComparisonData, by: str, most: int) -> TextTable:
     note = table.attrs.get("note", "")
     if by == "op" and _has_kernels(data):
         note = tr("A row has its kernels' time, and the time that the device waited for it.")
+    elif by in ("op", "line") and (table["name"] == OUTSIDE).any():
+        note = _of_outside_row(data, by)
     if by == "parallelism" and len(table):
         note = tr(
             "A row of communication has its exposed time. Waiting and transfer also count what "
@@ -147,6 +150,26 @@ def _changes_table(data: ComparisonData, by: str, most: int) -> TextTable:
     ranked = table.loc[sizes.index[: most + MOST_FOLDED]]
     whole = _changes_text(data, by, ranked, note)
     return whole.folded(most, len(table), first.rows[-1][1:], ranked.index)
+
+
+def _of_outside_row(data: ComparisonData, by: str) -> str:
+    """Say why this row is less than all the time outside operators."""
+    if by == "op":
+        return tr(
+            "A named range, such as an optimizer's step, has a row for its own time. That is "
+            "outside operators too, but not in {row}."
+        ).format(row=shown_name(OUTSIDE))
+    for side in (data.baseline.breakdown, data.current.breakdown):
+        of_ops, of_lines = (
+            sum(cost.host_us for cost in costs if cost.name == OUTSIDE)
+            for costs in (side.op, side.line)
+        )
+        if of_lines < of_ops:
+            return tr(
+                "A line also has its time outside operators, so {row} is here only what no line "
+                "was recorded for."
+            ).format(row=shown_name(OUTSIDE))
+    return ""
 
 
 def _has_kernels(data: ComparisonData) -> bool:

@@ -5,12 +5,13 @@ from typing import Any
 import msgspec
 import pandas as pd
 
-from asc_notebook.analysis.profile.top import top
+from asc_notebook.analysis.profile.module_tree import shown_module
+from asc_notebook.analysis.profile.top import range_totals, top
 from asc_notebook.analysis.profile.verdict import sentence, time_split
 from asc_notebook.analysis.rules import Diagnosis
-from asc_notebook.common.messages import clipped, tr
+from asc_notebook.common.messages import clipped, prose, tr
 from asc_notebook.common.typography import COLON, bracketed
-from asc_notebook.common.units import counted, format_share, format_us
+from asc_notebook.common.units import counted, format_ns, format_share, format_us
 from asc_notebook.tables.kernel import KernelData
 from asc_notebook.tables.profile_data import ProfileData, device_label
 from asc_notebook.tables.source_text import short_place
@@ -154,23 +155,34 @@ def row_name(by: str, row: dict[str, Any]) -> str:
     name, code = short_place(row["name"]) if by == "line" else row["name"], row.get("code")
     if isinstance(code, str):
         return f"{name}  {clipped(code, _LONGEST_CODE)}"
-    # A child of a Sequential model has only a number for a path.
-    is_numbered = by in ("module", "layer") and name[:1].isdecimal()
-    return tr("layer {name}").format(name=name) if is_numbered else shown_name(name)
+    if by == "layer" and name[:1].isdecimal():
+        return tr("layer {name}").format(name=name)
+    return shown_name(shown_module(name) if by == "module" else name)
 
 
 def top_table(data: ProfileData, by: str, table: pd.DataFrame, most: int) -> TextTable:
     """The first rows of `top(data, by)`, and one row that sums up the others."""
-    title = GROUP_TITLES.get(by, by)
+    title, note = GROUP_TITLES.get(by, by), table.attrs.get("note", "")
     has_own_totals = by == "api" or (len(data.type_totals) and by in ("type", "core"))
     if data.kernels.empty and not has_own_totals:
         group = GROUP_TITLES["op"] if by in ("type", "name") else title
         title = tr("{group} (host self time)").format(group=group)
+        note = prose(note, _of_ranges(data) if group == GROUP_TITLES["op"] else None)
     columns = [title, tr("Calls"), tr("Total"), tr("Mean"), tr("Share")]
-    shown = TextTable(columns, [], table.attrs.get("note", ""))
+    shown = TextTable(columns, [], note)
     for row in table[: most + MOST_FOLDED].to_dict("records"):
         figures = format_us(row["total_us"]), format_us(row["mean_us"]), format_share(row["share"])
         shown.rows.append([row_name(by, row), f"{row['count']:,}", *figures])
     rest = table[most:]
     total, share = format_us(rest.total_us.sum()), format_share(rest.share.sum())
     return shown.folded(most, len(table), [f"{rest['count'].sum():,}", total, "", share])
+
+
+def _of_ranges(data: ProfileData) -> str:
+    """Say why a table of operators adds up to more than the time in operators."""
+    totals = range_totals(data)
+    if not totals.sum():
+        return ""
+    return tr(
+        "The totals include {time} that named ranges, such as {name}, spend outside operators."
+    ).format(time=format_ns(totals.sum()), name=clipped(totals.idxmax(), _LONGEST_CODE))

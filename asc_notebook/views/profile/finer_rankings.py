@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from asc_notebook.analysis.profile.module_tree import chains_of
+from asc_notebook.analysis.profile.module_tree import chains_of, shown_module
 from asc_notebook.analysis.profile.top import named_share, top
 from asc_notebook.common.messages import clipped, tr
 from asc_notebook.common.units import format_us
@@ -37,7 +37,7 @@ def _ranking(title: str, call: str, table: pd.DataFrame) -> dict[str, Any]:
     shown = table[:_ROWS].fillna({"share": 0})
     rows = [
         {
-            "name": clipped(row["name"], 200),
+            "name": clipped(shown_module(row["name"]), 200),
             "color": palette.color_of(row["name"]),
             "calls": f"{row['count']:,}",
             "time": format_us(row["total_us"]),

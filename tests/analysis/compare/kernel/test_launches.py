@@ -64,7 +64,7 @@ def test_one_launch_reads_plainly_and_is_inconclusive(cases):
     result = an.compare(cases["uneven"], cases["overlapped"])
     assert result.verdict == "inconclusive"
     assert pd.isna([*result.interval, result.p_value]).all()
-    assert "72% faster: a launch of toy_scale went from 402 µs to 112 µs" in text(result)
+    assert "Inconclusive: a launch of toy_scale went from 402 µs to 112 µs" in text(result)
     assert "With one launch on a side" in text(result)
     assert set(effects(result)) == {"(overlap)", "(idle cores)"}
 
