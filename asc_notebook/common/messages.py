@@ -11,11 +11,16 @@ from pathlib import Path
 from asc_notebook.common.language import LANGUAGE
 
 
-def chinese_catalog() -> gettext.NullTranslations:
+def _chinese_catalog() -> gettext.NullTranslations:
     return gettext.translation("asc_notebook", Path(__file__).with_name("locale"), ["zh_CN"])
 
 
-_CATALOG = chinese_catalog() if LANGUAGE == "zh" else gettext.NullTranslations()
+def chinese_messages() -> dict[str | tuple[str, int], str]:
+    """Every translation by gettext's key, which has no public way to list them."""
+    return {key: text for key, text in vars(_chinese_catalog())["_catalog"].items() if key}
+
+
+_CATALOG = _chinese_catalog() if LANGUAGE == "zh" else gettext.NullTranslations()
 tr = _CATALOG.gettext
 # It chooses between two whole messages by a count: `tr_count(one, many, count).format(...)`.
 tr_count = _CATALOG.ngettext

@@ -5,22 +5,27 @@ labels of a picture that has no font for them. Whatever is no message stays as i
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 from asc_notebook.common.language import LANGUAGE
-from asc_notebook.common.messages import chinese_catalog, prose
+from asc_notebook.common.messages import chinese_messages, prose
 
 CHINESE = re.compile(r"[\u3000-\u303f\u3400-\u9fff\uff00-\uffef]")
 _PLACEHOLDER = re.compile(r"(?<!\{)\{(\w+)[^{}]*\}")
 _SENTENCE_END = re.compile(r"(?<=\.) |(?<=。)(?=.)")
-_COUNTED = re.compile(r"([\d,]+) (.+)")
+_COUNTED = re.compile(r"([\d,.]+) (.+)")
+# What stands for these placeholders is never a message, whatever it reads like.
+_OF_THE_USER = re.compile("path|file|folder|name|user|module|place")
 # Labels are put together with these, the loosest first.
 _JOINTS = {" · ": " · ", "：": ": ", ": ": ": ", "，": ", ", "、": ", ", " (": " (", " ": " "}
-_LONGEST_TEXT, _MOST_SENTENCES = 3000, 6
+# Each sentence is tried against the whole catalogue, so what no real file reaches stays as it is.
+_MOST_PROBLEMS, _MOST_SENTENCES = 100, 20
+_SENTENCES_OF_A_MESSAGE, _MOST_READINGS, _DEEPEST = 6, 4, 2
 # Shorter English, such as "{a} of {b}", turns up in names and in other programs' errors too.
-_FEWEST_TELLING_LETTERS = 12
+_FEWEST_LETTERS, _FEWEST_IN_A_SENTENCE = 12, 8
 
 
 class _Phrase(NamedTuple):
@@ -47,62 +52,72 @@ class _Phrase(NamedTuple):
         return dict(zip(self.names, values, strict=True))
 
 
-def _pairs() -> Iterator[tuple[str, str]]:
-    """English and Chinese. gettext has no public way to list them."""
-    for key, chinese in vars(chinese_catalog())["_catalog"].items():
-        if english := (key if isinstance(key, str) else key[0]).rpartition("\x04")[2]:
-            yield english, chinese
+def _pairs(into: str, *, only_counted: bool = False) -> Iterator[tuple[str, str]]:
+    """Each message, or each counted one, and what it is in that language."""
+    for key, chinese in chinese_messages().items():
+        context, _, english = (key if isinstance(key, str) else key[0]).rpartition("\x04")
+        if not only_counted or context == "plural" or not isinstance(key, str):
+            yield (english, chinese) if into == "zh" else (chinese, english)
+
+
+@cache
+def _nouns(into: str) -> dict[str, str]:
+    return dict(_pairs(into, only_counted=True))
 
 
 @cache
 def _phrases(into: str) -> list[_Phrase]:
     """The most telling come first."""
     phrases = []
-    for pair in _pairs():
-        source, other = pair if into == "zh" else pair[::-1]
+    for source, other in _pairs(into):
         parts = _PLACEHOLDER.split(source)
         literals = [part.replace("{{", "{").replace("}}", "}") for part in parts[::2]]
-        phrase = _Phrase(literals, parts[1::2], other)
-        letters = "".join(phrase.literals)
-        is_plain = not phrase.names or len(letters) >= _FEWEST_TELLING_LETTERS
+        phrase, letters = _Phrase(literals, parts[1::2], other), "".join(literals)
+        fewest = _FEWEST_IN_A_SENTENCE if source.endswith(".") else _FEWEST_LETTERS
+        is_telling = not phrase.names or len(letters) >= fewest
         has_all_values = set(_PLACEHOLDER.findall(other)) <= set(phrase.names)
-        if has_all_values and (is_plain if into == "zh" else CHINESE.search(letters)):
+        if has_all_values and (is_telling if into == "zh" else CHINESE.search(letters)):
             phrases.append(phrase)
     return sorted(phrases, key=lambda phrase: -sum(map(len, phrase.literals)))
 
 
-def _message(text: str, into: str, depth: int = 0) -> str | None:
-    """The text in that language, if it is one message, or a count with its noun."""
-    # A lone English word may be a name.
-    if depth > 2 or not (" " in text if into == "zh" else CHINESE.search(text)):
-        return None
+def _readings(text: str, into: str, tell: Callable[[str, str], str]) -> Iterator[str]:
+    """The text as each message that it may be. `tell` gives a placeholder's value, by its name."""
+    if (amount := _COUNTED.fullmatch(text)) and amount[2] in _nouns(into):
+        yield f"{amount[1]} {_nouns(into)[amount[2]]}"
     for phrase in _phrases(into):
         if (fills := phrase.fills(text)) is not None:
-            told = {name: _message(fill, into, depth + 1) or fill for name, fill in fills.items()}
+            told = {name: tell(name, fill) for name, fill in fills.items()}
             # The values have been formatted already.
-            return (
-                _PLACEHOLDER.sub(r"{\1}", phrase.other).format_map(told) if told else phrase.other
-            )
-    if counted := _COUNTED.fullmatch(text):
-        nouns = (phrase.other for phrase in _phrases(into) if phrase.literals == [counted[2]])
-        return next((f"{counted[1]} {noun}" for noun in nouns), None)
-    return None
+            yield _PLACEHOLDER.sub(r"{\1}", phrase.other).format_map(told) if told else phrase.other
+
+
+def _message(text: str, into: str, depth: int = 0) -> str | None:
+    """The text in that language, if it is one message, or a count with its noun."""
+
+    def tell(name: str, fill: str) -> str:
+        # A lone English word may be a name too.
+        is_words = " " in fill if into == "zh" else CHINESE.search(fill)
+        is_ours = is_words and depth < _DEEPEST and not _OF_THE_USER.search(name)
+        return (is_ours and _message(fill, into, depth + 1)) or fill
+
+    return next(_readings(text, into, tell), None)
 
 
 @lru_cache(1024)
 def retold(text: str, into: str = LANGUAGE) -> str:
     """Sentences in the reader's language, whichever language they were written in."""
-    if len(text) > _LONGEST_TEXT or (into == "en" and not CHINESE.search(text)):
-        return text
     sentences, told = _SENTENCE_END.split(text), []
+    if len(sentences) > _MOST_SENTENCES or (into == "en" and not CHINESE.search(text)):
+        return text
     while sentences:
         # One message may have several sentences.
-        for count in range(min(len(sentences), _MOST_SENTENCES), 0, -1):
+        for count in range(min(len(sentences), _SENTENCES_OF_A_MESSAGE), 0, -1):
             if message := _message(prose(*sentences[:count]), into):
                 break
         told.append(message or sentences[0])
         del sentences[:count]
-    return prose(*told)
+    return text if told == _SENTENCE_END.split(text) else prose(*told)
 
 
 def with_doubts_retold(saved: dict[str, Any]) -> dict[str, Any]:
@@ -113,12 +128,15 @@ def with_doubts_retold(saved: dict[str, Any]) -> dict[str, Any]:
 
     def part(key: str, value: Any) -> Any:
         match key, value:
-            case "doubts", dict():
+            case "doubts", dict() if len(value) <= _MOST_PROBLEMS:
                 return {subject: told(reason) for subject, reason in value.items()}
             case "problems", list():
-                return [part("problem", row) for row in value]
+                first = [part("problem", row) for row in value[:_MOST_PROBLEMS]]
+                return first + value[_MOST_PROBLEMS:]
             case "problem", {"message": message}:
                 return value | {"message": told(message)}
+            case "problem", str():
+                return retold(value)
             case "problem", [severity, file, message]:
                 return [severity, file, told(message)]
             case "info" | "digest", dict():
@@ -129,13 +147,15 @@ def with_doubts_retold(saved: dict[str, Any]) -> dict[str, Any]:
 
 
 @lru_cache(4096)
-def label_in_english(label: str) -> str:
-    """A label in English, piece by piece if it is not one message."""
-    if not CHINESE.search(label):
+def label_in_english(label: str, depth: int = 0) -> str:
+    """The reading of a label that leaves the least Chinese, as one message or piece by piece."""
+    if depth > 2 * _DEEPEST or not CHINESE.search(label):
         return label
-    whole = _message(label, "en") or label
-    joint = next((joint for joint in _JOINTS if joint in label), None)
-    if not joint or not CHINESE.search(whole):
-        return whole
-    pieced = _JOINTS[joint].join(map(label_in_english, label.split(joint)))
-    return min(whole, pieced, key=lambda text: len(CHINESE.findall(text)))
+
+    def tell(_: str, part: str) -> str:
+        return label_in_english(part, depth + 1)
+
+    readings = [*islice(_readings(label, "en", tell), _MOST_READINGS), label]
+    for joint in islice((joint for joint in _JOINTS if joint in label), 1):
+        readings.append(_JOINTS[joint].join(tell("", part) for part in label.split(joint)))
+    return min(readings, key=lambda text: len(CHINESE.findall(text)))

@@ -16,7 +16,7 @@ import pyarrow.parquet as parquet
 from asc_notebook.common.errors import CaptureError, refusal
 from asc_notebook.common.limits import Limits, decoded_bytes
 from asc_notebook.common.messages import tr
-from asc_notebook.common.retelling import retold, with_doubts_retold
+from asc_notebook.common.retelling import with_doubts_retold
 from asc_notebook.store.atomic import replacing
 from asc_notebook.tables import schema
 from asc_notebook.tables.exported import check_info
@@ -119,7 +119,8 @@ def open_saved(path: Path, limits: Limits) -> ProfileData:
             )
         raise CaptureError(message.format(path=path, suffix=SUFFIX, error=error)) from None
     if (problems := tables.get("problems")) is not None:
-        problems["message"] = schema.as_text(problems.message.map(retold, na_action="ignore"))
+        told = with_doubts_retold({"problems": problems.message.tolist()})
+        problems["message"] = pd.array(told["problems"], schema.TEXT)
     return ProfileData(
         info=new_info(**with_doubts_retold(manifest.info)),
         origin_ns=manifest.origin_ns,

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from asc_notebook.common.messages import tr, tr_in
 from asc_notebook.tables import schema
 from asc_notebook.tables.replay import DEPENDENCIES
 from asc_notebook.tables.schema import (
@@ -156,3 +157,8 @@ def device_label(info: dict[str, Any]) -> str:
     if info["device"] is not None:
         label += f" {info['device']}"
     return f"{label} ({info['chip']})" if info["chip"] else label
+
+
+def memory_title(info: dict[str, Any]) -> str:
+    """Chinese has one word for a device's memory, and another for the host's."""
+    return tr("Memory") if info["backend"] == "cpu" else tr_in("device", "Memory")

@@ -42,7 +42,7 @@ export class Card {
     private readonly payload: Payload,
     private readonly host: Host | null = null
   ) {
-    const words = (this.words = wordsIn(payload.language));
+    const words = (this.words = wordsIn(payload.language, payload.row_words));
     this.node.lang = words.tag;
     if (payload.version > NEWEST_VERSION) {
       this.node.append(element('div', 'asc-notice asc-notice-warning', this.tooNew));

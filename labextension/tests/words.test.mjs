@@ -41,3 +41,12 @@ test('commands are in the language asked for, or else follow JupyterLab or the l
     assert.equal(chosenLanguage(...settings), language);
   }
 });
+
+test("our own rows are shown in the card's language, and other names as they are", () => {
+  const { shownName } = wordsIn('zh', { '(unattributed)': '（未归属）' });
+  const names = ['(unattributed)', 'constructor', 'Fit', 'Python at In [2]:4  sleep(1)'];
+  const [ours, ...others] = names.map(shownName);
+  assert.deepEqual([ours, ...others.slice(0, 2)], ['（未归属）', 'constructor', 'Fit']);
+  assert.match(others[2], /^In \[2\]:4 .*Python.* {2}sleep\(1\)$/);
+  assert.deepEqual(names.map(ENGLISH.shownName), names);
+});

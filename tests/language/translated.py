@@ -15,6 +15,10 @@ PROSE = ["title", "evidence", "fix", "message", "name", "operators"]
 
 
 class Garbled(gettext.NullTranslations):
+    def __init__(self):
+        super().__init__()
+        self._catalog = {}
+
     def gettext(self, message):
         parts = re.split(r"(\{[^{}]*\})", message)
         return "".join(part if part[:1] == "{" else codecs.encode(part, "rot13") for part in parts)

@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 import asc_notebook as an
+from asc_notebook.store.npuprof import _STORED
 from asc_notebook.tables import schema
 
 KEPT = Path(__file__).parent / "kept"
@@ -35,13 +36,12 @@ def _graph(graph):
 
 def profile_content(profile):
     data = profile._data
-    stored = (*schema.TABLES, schema.API_TOTALS, schema.DATAFLOW)
     return {
         "info": profile.info,
         "origin_ns": profile.origin_ns,
         "sources": profile.sources,
         "module_parents": data.module_parents,
-        "tables": {table.name: _table(getattr(data, table.name)) for table in stored},
+        "tables": {table.name: _table(getattr(data, table.name)) for table in _STORED},
         "graph": _graph(profile.graph()),
     }
 
@@ -63,9 +63,21 @@ def baseline_content(side):
     return {**rankings, "summary": _rows(result.summary()[["baseline"]]), "counters": counters}
 
 
-def write_content(profile, file):
-    content = {"profile": profile_content(profile), "baseline": baseline_content(profile)}
+def compared_content(side):
+    """The figures that `compare` takes from a job or a kernel, or from its JSON file."""
+    result = an.compare(side, side)
+    return {
+        "summary": _rows(result.summary()[["baseline"]]),
+        "table": _table(result.table.filter(regex="name|baseline")),
+    }
+
+
+def write_json(content, file):
     file.write_bytes(msgspec.json.encode(content) + b"\n")
+
+
+def write_content(profile, file):
+    write_json({"profile": profile_content(profile), "baseline": baseline_content(profile)}, file)
 
 
 def differences(kept, found, path=""):

@@ -1,10 +1,17 @@
-"""An invented Ascend capture that fills the tables which a CPU recording leaves empty."""
+"""Invented captures that fill the tables which a CPU recording leaves empty."""
 
+from dataclasses import replace
+
+import asc_notebook as an
+from asc_notebook.tables import schema
 from asc_notebook.tables.problems import Problem
 from asc_notebook.tables.recording_notes import NOTES_FILE
 from tests.support.captures import OUTPUT, write_rows
+from tests.support.synthetic.job import COMPUTE_STREAM
+from tests.support.synthetic.machine import Machine
 from tests.support.synthetic.timelines import Timeline
 from tests.support.synthetic.traces import timestamp
+from tests.support.synthetic.writers.machine import on_cuda
 
 _LABEL = Problem(severity="info", file=NOTES_FILE, message="This is synthetic. No NPU made it.")
 
@@ -42,3 +49,40 @@ def synthetic_capture(folder, rank=0):
     write_rows(capture / OUTPUT / "operator_memory.csv", blocks)
     write_rows(capture / OUTPUT / "api_statistic.csv", [calls])
     return capture
+
+
+def type_totals(folder):
+    """Totals by type are kept only of a capture that lists no kernel."""
+    times = {"Total Time(us)": 30, "Min Time(us)": 10, "Max Time(us)": 20}
+    row = {"OP Type": "MatMulV2", "Core Type": "AI_CORE", "Count": 2, **times}
+    folder.mkdir()
+    write_rows(folder / "op_statistic.csv", [row])
+    return an.load(folder / "op_statistic.csv")
+
+
+def stream_waits(folder):
+    """Only a GPU's trace says on which stream an awaited event was recorded."""
+    machine, other_stream = Machine(), COMPUTE_STREAM + 10
+    with machine.step():
+        machine.launch("aten::mm", 20, "synthetic_gemm", 100)
+        machine.wait(other_stream, machine.record(COMPUTE_STREAM))
+        machine.launch("aten::add", 20, "synthetic_add", 50, other_stream)
+        machine.synchronize()
+    folder.mkdir()
+    return an.load(on_cuda(folder, machine))
+
+
+def model_columns(folder):
+    """The columns that only a language model on many ranks fills, with invented values."""
+    data = an.load(synthetic_capture(folder))._data
+    tables = (
+        (schema.OPS, {"layer": 1}),
+        (schema.KERNELS, {"layer": 1, "hf32": True, "model_id": 7}),
+        (schema.COLLECTIVES, {"parallelism": "pp", "peer": 1}),
+        (schema.STEPS, {"tokens": 4096}),
+    )
+    filled = {
+        table.name: table.conform(getattr(data, table.name).assign(**columns))
+        for table, columns in tables
+    }
+    return an.Profile(replace(data, **filled))

@@ -14,7 +14,14 @@ from asc_notebook.store.npuprof import FORMAT_VERSION
 from asc_notebook.tables.digest import SUMMARY_VERSION
 from asc_notebook.tables.exported import TRACE_KEY, TRACE_VERSION
 from asc_notebook.views.core.view import MIME_TYPE, PAYLOAD_VERSION
-from tests.release.content import GROUPINGS, KEPT, baseline_content, differences, profile_content
+from tests.release.content import (
+    GROUPINGS,
+    KEPT,
+    baseline_content,
+    compared_content,
+    differences,
+    profile_content,
+)
 from tests.support.command import runner
 from tests.support.requirements import ROOT
 
@@ -53,7 +60,7 @@ def test_the_formats_of_this_release_are_kept():
 
 def test_between_them_the_kept_profiles_fill_every_column():
     has_value = {}
-    for file in LATEST.glob("*.npuprof"):
+    for file in LATEST.rglob("*.npuprof"):
         for table, content in kept_content(file)["profile"]["tables"].items():
             for name, column in content["columns"].items():
                 known = any(value is not None for value in column["values"])
@@ -62,8 +69,46 @@ def test_between_them_the_kept_profiles_fill_every_column():
     assert [column for column, known in has_value.items() if not known] == []
 
 
-def test_a_profile_opens_whole(saved):
-    assert differences(kept_content(saved)["profile"], profile_content(an.load(saved))) == []
+def each_kept(*patterns):
+    files = sorted(file for pattern in patterns for file in KEPT.glob(pattern))
+    return pytest.mark.parametrize("file", files, ids=lambda file: str(file.relative_to(KEPT)))
+
+
+@each_kept("**/*.npuprof")
+def test_a_profile_opens_whole(file):
+    assert differences(kept_content(file)["profile"], profile_content(an.load(file))) == []
+
+
+@each_kept("*/others/job.json", "*/others/kernel.json")
+def test_the_file_of_a_job_or_a_kernel_opens_whole(file):
+    assert differences(kept_content(file), compared_content(file)) == []
+
+
+def test_the_newer_analyses_work_on_a_device_profile_of_the_first_release():
+    """Steps 1 to 3 each have a product of 201 to 203 µs, a cast of 80 and an all-reduce of 400."""
+    profile = an.load(KEPT / "0.1.0" / "synthetic.npuprof")
+    by_category = profile.top(by="category").set_index("name").total_us
+    assert by_category.to_dict() == {"communication": 1200, "matmul": 606, "layout": 240}
+    assert profile.summary()["tflop_per_s"] > 0
+    assert len(profile.select(step=2).kernels) == 3
+    # The cast starts 220 µs after the product does.
+    between = profile.gaps().query("before == 'MatMulV2' and after == 'Cast'")
+    assert between.sort_values("step").duration_ns.tolist() == [19_000, 18_000, 17_000]
+    assert profile.critical_path(step=2).duration_ns.sum() == 920_000
+    assert profile.what_if(1).step_us == pytest.approx(920)
+
+
+def test_the_newer_analyses_work_on_a_cpu_recording_of_the_first_release():
+    """Its cell sleeps for 2 ms on line 4, in each of two steps."""
+    profile = an.load(KEPT / "0.1.0" / "cpu.npuprof")
+    total = profile.top(by="op").total_us.sum()
+    for by in ("category", "phase"):
+        assert profile.top(by=by).total_us.sum() == pytest.approx(total)
+    assert {"forward", "backward"} <= set(profile.top(by="phase").name)
+    assert "aten::addmm" not in set(profile.select(phase="backward").ops.name)
+    path = profile.critical_path()
+    assert path.duration_ns[path.line == 4].sum() >= 2_000_000
+    assert -1 < profile.what_if(2, op="aten::addmm").change < 0
 
 
 def test_a_profile_still_shows_its_card(saved):
@@ -124,9 +169,9 @@ def test_an_exported_trace_opens_with_its_spans_steps_and_launches(trace):
 
 
 def test_kept_files_are_never_written_again():
-    before = {file: file.read_bytes() for file in LATEST.iterdir()}
+    before = {file: file.read_bytes() for file in LATEST.rglob("*.*")}
     command = [sys.executable, "-m", "tests.release.keep"]
     refused = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert refused.returncode == 1
     assert "is kept for good" in refused.stderr
-    assert {file: file.read_bytes() for file in LATEST.iterdir()} == before
+    assert {file: file.read_bytes() for file in LATEST.rglob("*.*")} == before

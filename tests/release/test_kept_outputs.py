@@ -7,7 +7,7 @@ import pytest
 from nbformat.sign import NotebookNotary
 from playwright.sync_api import expect
 
-from asc_notebook.views.core.view import MIME_TYPE
+from asc_notebook.views.core.view import MIME_TYPE, payload_of
 from tests.release.content import KEPT
 from tests.release.visit import visit_lab
 from tests.support.card import Card, pixels_of
@@ -56,5 +56,30 @@ def test_every_saved_output_draws(file, tmp_path):
                 check_profile(card)
             else:
                 check_report(card, payload)
+
+    visit_lab(tmp_path, look)
+
+
+@pytest.mark.parametrize(
+    "file", sorted(KEPT.glob("*/others/synthetic.ipynb")), ids=lambda file: file.parts[-3]
+)
+def test_every_tab_of_a_saved_job_kernel_and_prediction_draws(file, tmp_path):
+    notebook = nbformat.read(shutil.copy(file, tmp_path), 4)
+    payloads = [payload_of(cell.outputs[-1].data) for cell in notebook.cells]
+
+    def look(lab):
+        NotebookNotary(data_dir=str(tmp_path / ".jupyter")).sign(notebook)
+        lab.open(file.name)
+        expect(lab.page.locator(".asc-card")).to_have_count(len(payloads))
+        for index, payload in enumerate(payloads):
+            card = Card(lab.page, index)
+            expect(card.root).to_contain_text(payload["overview"]["verdict"])
+            for panel in payload["panels"]:
+                if payload["tabbed"]:
+                    card.tab(panel["title"])
+                if panel["kind"] == "time":
+                    assert not card.pixels("#fff").all()
+                elif panel["kind"] == "table" and panel["rows"]:
+                    expect(card.root).to_contain_text(panel["rows"][0][0])
 
     visit_lab(tmp_path, look)

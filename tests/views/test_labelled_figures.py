@@ -69,9 +69,11 @@ def test_the_card_says_how_much_of_its_table_is_outside_operators(tmp_path):
     assert "400 µs that named ranges, such as my range," in shown.table.note
 
 
-def test_a_comparison_says_what_its_row_outside_operators_lacks(sleeping):
+def test_a_comparison_says_what_its_row_outside_operators_lacks(sleeping, tmp_path):
+    ranged = with_range(tmp_path / "a.json")
+    assert "(outside operators) leaves out" in text(an.compare(ranged, ranged))
     shown = text(an.compare(sleeping, sleeping))
-    assert "but not in (outside operators)" in shown
+    assert "named range" not in shown
     assert "only what no line was recorded for" in shown
 
 

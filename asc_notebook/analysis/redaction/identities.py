@@ -12,7 +12,7 @@ from typing import Any
 # Neither a host nor a user has a longer name.
 _LONGEST_NAME, _SHORTEST_NAME = 255, 3
 # A character of a file's name. Punctuation ends the name, also in its full-width forms.
-_LETTER = r"""[^/\\\s:;,'"()：；，。]"""
+_LETTER = r"""[^/\\\s:;,'"()：；，。、]"""
 # Windows' user names may have spaces.
 _WINDOWS_HOME = re.compile(
     rf"[A-Za-z]:[/\\]+Users[/\\]+([^/\\\n]{{1,{_LONGEST_NAME}}}(?=[/\\])|{_LETTER}+)"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -11,16 +12,17 @@ import pandas as pd
 from asc_notebook.algorithms import categoricals
 from asc_notebook.analysis.redaction import identities
 from asc_notebook.analysis.redaction.identities import Names
-from asc_notebook.common.messages import printable
+from asc_notebook.common.language import LANGUAGE
+from asc_notebook.common.messages import chinese_messages, printable
 from asc_notebook.tables import schema
 from asc_notebook.tables.profile_data import PLACES, TYPE_TOTALS, VISITS, ProfileData
 
 _STAND_IN, _FOLDERS = "redacted", "…"
 _OPERATOR = re.compile(r"(?P<namespace>[\w.]+)::[\w:]+")
-_IN_PATH = r"""[^\s:;,'"()]"""
+_IN_PATH = r"""[^\s:;,'"()：；，。、]"""
 _ANY_FOLDER = rf"(?<![\w.:/\\~…-])(?:~|[A-Za-z]:)?[/\\][^\s/\\:;,'\"()]+(?=[/\\]{_IN_PATH})"
 # Chinese characters and punctuation.
-_WIDE = r"\u3000-\u9fff\uff00-\uffef"
+_WIDE, _WIDE_MARKS = r"\u3000-\u9fff\uff00-\uffef", r"\u3000-\u303f\uff00-\uffef"
 # A message has a space, or else the punctuation of a script that needs no spaces.
 _SENTENCE = re.compile("[ 。，：]")
 _CODE = re.compile(r"\.py\b")
@@ -55,9 +57,10 @@ class Redactor:
         folders = {name for place in places for name in _folder_names(place)}
         self._odd_folders = Names(name for name in folders if not name.isalpha())
         # A folder called `data` or `run` cannot be told from the word among other Latin words.
-        # It can at the start of a text, or after words in another script.
-        plain = "|".join(name for name in folders if name.isalpha()) or "(?!)"
-        self._plain_folders = re.compile(rf"(^|[{_WIDE}] ?)(?:{plain})(?![^ {_WIDE}])")
+        # It can at the start of a text, or set off from Chinese words, unless we use it there too.
+        plain = "|".join(name for name in folders - _our_words() if name.isalpha()) or "(?!)"
+        before = f"^|[{_WIDE}] |[{_WIDE_MARKS}]"
+        self._plain_folders = re.compile(rf"({before})(?:{plain})(?![^ {_WIDE_MARKS}])")
         spellings = sorted({tail for place in places for tail in _tails(place)}, key=len)
         known = rf"(?<![\w-])(?:{'|'.join(map(re.escape, spellings[::-1])) or '(?!)'})(?![\w-])"
         self._known_path = re.compile(rf"{known}({_IN_PATH}*)")
@@ -105,6 +108,13 @@ class Redactor:
     def _numbered(self, address: str) -> str:
         """A stand-in for an address. Groups of ranks are named after one, and must stay apart."""
         return f"address{self._addresses.setdefault(address, len(self._addresses))}"
+
+
+@cache
+def _our_words() -> set[str]:
+    """The Latin words that Chinese messages keep, such as `trace` and `kernel`."""
+    texts = chinese_messages().values() if LANGUAGE == "zh" else ()
+    return set(re.findall(r"(?<![{\w])[A-Za-z]+", " ".join(texts)))
 
 
 def _folder_names(place: PurePath) -> list[str]:

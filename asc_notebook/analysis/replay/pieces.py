@@ -23,12 +23,12 @@ from asc_notebook.tables.source_text import file_and_line
 
 # Programs select pieces by these names, so a table has them in English.
 _UNEXPLAINED, _OUTSIDE = "Unexplained wait", "Time outside operators"
-_SHOWN = {_UNEXPLAINED: tr("Unexplained wait"), _OUTSIDE: tr("Time outside operators")}
+SHOWN_PIECES = {_UNEXPLAINED: tr("Unexplained wait"), _OUTSIDE: tr("Time outside operators")}
 
 
 def shown_piece(name: str) -> str:
     """The name of a piece in the reader's language."""
-    return _SHOWN.get(name, name)
+    return SHOWN_PIECES.get(name, name)
 
 
 class Pieces:

@@ -12,7 +12,7 @@ from asc_notebook.algorithms.forest import Integers
 from asc_notebook.algorithms.intervals import Coverage, bounds, timed
 from asc_notebook.common.messages import tr
 from asc_notebook.tables.counters import GB_PER_MB, hbm_samples, without_broken_counters
-from asc_notebook.tables.profile_data import DEVICE_NOUNS, ProfileData
+from asc_notebook.tables.profile_data import DEVICE_NOUNS, ProfileData, memory_title
 from asc_notebook.tables.schema import TENSOR_COMPONENTS, Category
 
 Reals = NDArray[np.float64]
@@ -106,7 +106,8 @@ def memory_tracks(data: ProfileData) -> list[Track]:
             for name in ("Allocated", "Reserved")
         }
         if known := {name: curve for name, curve in curves.items() if len(curve.time)}:
-            title = tr("Memory") if component in TENSOR_COMPONENTS else tr("Memory ({component})")
+            is_plain = component in TENSOR_COMPONENTS
+            title = memory_title(data.info) if is_plain else tr("Memory ({component})")
             return [Track("memory", title.format(component=component), BYTES, {**known})]
     return []
 

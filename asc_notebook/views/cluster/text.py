@@ -7,7 +7,7 @@ from asc_notebook.analysis.cluster.pipeline import stages_of
 from asc_notebook.analysis.cluster.summary import rank_summary
 from asc_notebook.analysis.cluster.waits import activity_words
 from asc_notebook.analysis.profile.time_use import Use
-from asc_notebook.common.messages import prose, tr, tr_count
+from asc_notebook.common.messages import prose, tr, tr_count, tr_in
 from asc_notebook.common.typography import COLON, COMMA
 from asc_notebook.common.units import counted, format_bytes, format_ns, format_us
 from asc_notebook.tables.cluster import LEAST_LINK_BYTES, ClusterData, as_runs, rank_ranges
@@ -26,12 +26,20 @@ PARTS = {
     "transfer_us": tr("Transfer"),
 }
 _ROWS, _MOST_RANKS = 5, 32
+_DIMENSIONS = {
+    "tensor": tr_in("parallelism", "tensor"),
+    "pipeline": tr_in("parallelism", "pipeline"),
+    "data": tr_in("parallelism", "data"),
+    "context": tr_in("parallelism", "context"),
+    "expert": tr_in("parallelism", "expert"),
+}
 
 
 def heading(data: ClusterData) -> str:
     parts = [data.device_label, counted(len(data.ranks), "rank", "ranks")]
     parts.append(counted(data.steps.step.nunique(), "step", "steps"))
-    layout = " × ".join(f"{name} {size}" for name, size in data.parallel_sizes.items() if size > 1)
+    sizes = {_DIMENSIONS.get(name, name): size for name, size in data.parallel_sizes.items()}
+    layout = " × ".join(f"{name} {size}" for name, size in sizes.items() if size > 1)
     return " · ".join(filter(None, [*parts, layout]))
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 from asc_notebook.analysis.compare.breakdown import OUTSIDE
 from asc_notebook.analysis.compare.changes import ALL_KERNELS, KEPT, NEW, REMAINDER, VANISHED
 from asc_notebook.analysis.compare.comparison import ComparisonData
+from asc_notebook.analysis.profile.operation_names import is_operator
 from asc_notebook.analysis.roofline.flops import format_tflops
 from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.units import UNKNOWN, format_bytes, format_share, format_us
@@ -128,7 +129,7 @@ def _changes_table(data: ComparisonData, by: str, most: int) -> TextTable:
     if by == "op" and _has_kernels(data):
         note = tr("A row has its kernels' time, and the time that the device waited for it.")
     elif by in ("op", "line") and (table["name"] == OUTSIDE).any():
-        note = _of_outside_row(data, by)
+        note = _of_outside_row(data, by, table["name"])
     if by == "parallelism" and len(table):
         note = tr(
             "A row of communication has its exposed time. Waiting and transfer also count what "
@@ -152,12 +153,14 @@ def _changes_table(data: ComparisonData, by: str, most: int) -> TextTable:
     return whole.folded(most, len(table), first.rows[-1][1:], ranked.index)
 
 
-def _of_outside_row(data: ComparisonData, by: str) -> str:
+def _of_outside_row(data: ComparisonData, by: str, names: pd.Series) -> str:
     """Say why this row is less than all the time outside operators."""
     if by == "op":
+        if is_operator(names[~names.str.startswith("(")]).all():
+            return ""
         return tr(
-            "A named range, such as an optimizer's step, has a row for its own time. That is "
-            "outside operators too, but not in {row}."
+            "A named range, such as an optimizer's step, has a row for its own time, which "
+            "{row} leaves out."
         ).format(row=shown_name(OUTSIDE))
     for side in (data.baseline.breakdown, data.current.breakdown):
         of_ops, of_lines = (

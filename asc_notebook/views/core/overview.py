@@ -185,4 +185,6 @@ def _of_ranges(data: ProfileData) -> str:
         return ""
     return tr(
         "The totals include {time} that named ranges, such as {name}, spend outside operators."
-    ).format(time=format_ns(totals.sum()), name=clipped(totals.idxmax(), _LONGEST_CODE))
+    ).format(
+        time=format_ns(totals.sum()), name=clipped(totals.idxmax().partition("#")[0], _LONGEST_CODE)
+    )

@@ -1,12 +1,14 @@
 """The words for names that are data, and so stay English in tables and files in every language."""
 
 from asc_notebook.analysis.memory import row_names
-from asc_notebook.analysis.replay.pieces import shown_piece
+from asc_notebook.analysis.replay.pieces import SHOWN_PIECES
 from asc_notebook.common.messages import tr
 from asc_notebook.tables.remedies import UNATTRIBUTED_WORDS
 
 # The rows that stand for something other than a kernel, an operator, a line or a module.
-_ROWS = UNATTRIBUTED_WORDS | {
+ROW_WORDS = {
+    **UNATTRIBUTED_WORDS,
+    **SHOWN_PIECES,
     "(all kernels)": tr("(all kernels)"),
     "(collectives)": tr("(collectives)"),
     "(compute)": tr("(compute)"),
@@ -38,7 +40,7 @@ def shown_name(name: str) -> str:
     if name.startswith(_PAUSE):
         place, gap, code = name.removeprefix(_PAUSE).partition("  ")
         return tr("Python at {place}").format(place=place) + gap + code
-    return _ROWS.get(name) or row_names.shown_name(shown_piece(name))
+    return ROW_WORDS.get(name) or row_names.shown_name(name)
 
 
 def memory_name(by: str, name: str) -> str:

@@ -14,6 +14,7 @@ from asc_notebook.common.typography import COLON
 from asc_notebook.views.core import columns
 from asc_notebook.views.core.overview import Notice, Overview, ShownFinding
 from asc_notebook.views.core.plain_text import finding_text, overview_text, table_text
+from asc_notebook.views.core.row_words import ROW_WORDS
 from asc_notebook.views.core.text_table import TextTable, bounded_table, table_panel
 from asc_notebook.views.html.embedding import embedded_payload, with_card
 from asc_notebook.views.html.still import StillPlot, still_html
@@ -106,6 +107,8 @@ def payload(overview: Overview, panels: list[Panel], tabbed: bool = False) -> di
     """What the extension draws. The overview's table is only for still copies and text."""
     top = {key: value for key, value in msgspec.structs.asdict(overview).items() if key != "table"}
     content = {"overview": top, "tabbed": tabbed, "panels": panels}
+    if LANGUAGE != "en":
+        content["row_words"] = ROW_WORDS
     return msgspec.to_builtins({"version": PAYLOAD_VERSION, "language": LANGUAGE, **content})
 
 

@@ -9,7 +9,7 @@ from asc_notebook.analysis.memory.lifetimes import unexplained
 from asc_notebook.analysis.memory.stack import MemoryStack
 from asc_notebook.common.messages import tr
 from asc_notebook.tables.memory.use import MemoryUse
-from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.tables.profile_data import ProfileData, memory_title
 from asc_notebook.tables.schema import TENSOR_COMPONENTS
 from asc_notebook.views.core import columns, palette
 from asc_notebook.views.core.view import Figure, Panel, View
@@ -113,7 +113,7 @@ def _own_axis(indexes: Indexes) -> Panel:
 
 
 def _track(stack: MemoryStack) -> dict[str, Any]:
-    memory, name = stack.memory, tr("Memory")
+    memory, name = stack.memory, memory_title(stack.memory.info)
     component = memory.curve.component.iloc[0]
     if not _counts_events(memory) and component not in TENSOR_COMPONENTS:
         name = tr("Memory ({component})").format(component=component)

@@ -10,7 +10,7 @@ from asc_notebook.common.messages import prose, tr, tr_count, tr_in
 from asc_notebook.common.typography import COMMA
 from asc_notebook.common.units import counted, format_bytes, format_share, format_us, listed
 from asc_notebook.tables.memory.use import GRAPH, TRACEBACK, Exhaustion, MemoryUse, place_text
-from asc_notebook.tables.profile_data import device_label
+from asc_notebook.tables.profile_data import device_label, memory_title
 from asc_notebook.views.core.overview import ShownFinding
 from asc_notebook.views.core.row_words import memory_name, shown_name
 from asc_notebook.views.core.text_table import MOST_FOLDED, TextTable
@@ -143,7 +143,7 @@ def _curve(memory: MemoryUse, indexes: MemoryIndexes | None = None) -> View:
             "freed {freed} of the baseline"
         )
     note = note.format_map({name: format_bytes(size) for name, size in sizes.items()})
-    return curve_view(indexes or memory, tr("Memory"), note)
+    return curve_view(indexes or memory, memory_title(memory.info), note)
 
 
 def alive_tables(memory: MemoryUse) -> list[TextTable]:

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from asc_notebook.common.messages import tr
+from asc_notebook.tables.profile_data import memory_title
 from asc_notebook.views.core.overview import Overview
 from asc_notebook.views.core.plain_text import overview_text
 from asc_notebook.views.core.tab_faults import made_or_why_not
@@ -47,10 +48,11 @@ def card_payload(
     indexes: Indexes, content: Overview, tabs: Mapping[str, Tab], detail: float
 ) -> dict[str, Any]:
     """The card at any level of detail, where 1 is the most that a notebook's output gets."""
-    return payload(content, [_panel(tab, indexes, detail) for tab in tabs.values()], tabbed=True)
+    panels = [_panel(name, tab, indexes, detail) for name, tab in tabs.items()]
+    return payload(content, panels, tabbed=True)
 
 
-def _panel(tab: Tab, indexes: Indexes, detail: float) -> Panel:
-    title, make_view = tab
+def _panel(name: str, tab: Tab, indexes: Indexes, detail: float) -> Panel:
+    title, make_view = memory_title(indexes.data.info) if name == "memory" else tab[0], tab[1]
     made = made_or_why_not(title, lambda: make_view(indexes)._panel(detail) | {"title": title})
     return made._panel(detail) if isinstance(made, View) else made

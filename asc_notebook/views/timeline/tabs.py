@@ -8,7 +8,7 @@ from asc_notebook.common.messages import prose, tr
 from asc_notebook.common.typography import COMMA
 from asc_notebook.common.units import counted, format_bytes
 from asc_notebook.tables.memory.absence import why_no_memory
-from asc_notebook.tables.profile_data import ProfileData
+from asc_notebook.tables.profile_data import ProfileData, memory_title
 from asc_notebook.tables.remedies import remedy
 from asc_notebook.views.core.overview import heading
 from asc_notebook.views.core.view import Figure, Panel, View
@@ -39,7 +39,7 @@ def timeline_view(indexes: Indexes, critical_path: bool | int = False) -> View:
         note = note.format(kernels=counted(len(timed(data.kernels)), "kernel", "kernels"))
     if count > SNAPSHOT_BARS:
         note = prose(note, tr("Thin bars merge short spans."))
-    tracks = {tr("Memory"): indexes.memory, tr("Utilization"): indexes.utilization}
+    tracks = {memory_title(data.info): indexes.memory, tr("Utilization"): indexes.utilization}
 
     def build() -> Figure:
         from asc_notebook.views.timeline.figures import timeline_figure
@@ -58,7 +58,7 @@ def timeline_view(indexes: Indexes, critical_path: bool | int = False) -> View:
 
 
 def memory_view(indexes: Indexes) -> View:
-    data, title = indexes.data, tr("Memory")
+    data, title = indexes.data, memory_title(indexes.data.info)
     if not indexes.memory or indexes.stack.memory.curve.empty:
         return View(title, why_no_memory(data, "memory"))
     stack = indexes.stack

@@ -10,6 +10,8 @@ export interface Payload {
   version: number;
   /** The language of its texts, and so of the card. Outputs of 0.1.0 name none, and are English. */
   language?: 'zh' | 'en';
+  /** How to show the names that tables keep in English, such as `(unattributed)`. */
+  row_words?: Record<string, string>;
   overview: Overview | null;
   /** Whether the panels are tabs, or stand below one another. */
   tabbed: boolean;

@@ -20,11 +20,15 @@ export interface Words {
   trCount: (one: string, many: string, count: number, values?: Values) => string;
   /** A number with its noun, such as `3 steps`. */
   counted: (count: number, one: string, many: string) => string;
+  /** A row's name as it is displayed, like `shown_name` in row_words.py. */
+  shownName: (name: string) => string;
 }
 
 const WIDE = /[\u2e80-\u9fff\uff00-\uff60]/g;
 // These marks are as wide as a character, and so bring their own space.
 const WIDE_END = /[。！？：；，）]$/;
+// How the name of a pause between operators begins. Its code may follow.
+const PAUSE = /^Python at (.+?:\d+)/;
 
 function filled(text: string, values: Values = {}): string {
   return text.replace(/\{(\w+)(:,)?\}/g, (_, name: string, isGrouped?: string) =>
@@ -33,16 +37,21 @@ function filled(text: string, values: Values = {}): string {
 }
 
 /** Any language but `zh` is English, as is an output of 0.1.0, which names none. */
-export function wordsIn(language?: string): Words {
+export function wordsIn(language?: string, rowWords: Record<string, string> = {}): Words {
   const known: Record<string, string | undefined> = language === 'zh' ? CHINESE : {};
   const form = (one: string, many: string, count: number): string =>
     known[one] ?? (count === 1 ? one : many);
+  const tr: Words['tr'] = (text, values) => filled(known[text] ?? text, values);
+  const rows = new Map(Object.entries(rowWords));
   return {
     tag: language === 'zh' ? 'zh-CN' : 'en',
-    tr: (text, values) => filled(known[text] ?? text, values),
+    tr,
     trIn: (context, text, values) => filled(known[`${context}\u0004${text}`] ?? text, values),
     trCount: (one, many, count, values) => filled(form(one, many, count), { count, ...values }),
-    counted: (count, one, many) => `${formatCount(count)} ${form(one, many, count)}`
+    counted: (count, one, many) => `${formatCount(count)} ${form(one, many, count)}`,
+    shownName: name =>
+      rows.get(name) ??
+      name.replace(PAUSE, (_, place: string) => tr('Python at {place}', { place }))
   };
 }
 

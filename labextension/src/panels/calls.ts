@@ -246,13 +246,15 @@ export class CallBrowser {
     const label = scope && `✕ ${focusLabel(this.words, scope, this.side)}`;
     return [
       label && titled(button('asc-chip', label, widen), this.words.tr('Show the whole profile')),
-      ...[groupingNames(this.words, this.by)[1], ...opened].flatMap((name, level) => [
-        level > 0 && '›',
-        titled(
-          button('asc-action', name, () => this.open(opened.slice(0, level))),
-          name
-        )
-      ])
+      ...[groupingNames(this.words, this.by)[1], ...opened.map(this.words.shownName)].flatMap(
+        (name, level) => [
+          level > 0 && '›',
+          titled(
+            button('asc-action', name, () => this.open(opened.slice(0, level))),
+            name
+          )
+        ]
+      )
     ];
   }
 
@@ -423,11 +425,11 @@ export class CallBrowser {
           Number.isNaN(value) ? this.words.tr('n/a') : format(value)
         );
       }
-      const text = String(cells[key]);
+      const text = this.words.shownName(String(cells[key]));
       const color = !at && typeof cells.color === 'string' && cells.color && swatch(cells.color);
       // The first cell is a button, so that the keyboard reaches the row. The row hears its click.
       const content =
-        !at && open ? Object.assign(element('button', '', text), { name: text }) : text;
+        !at && open ? Object.assign(element('button', '', text), { name: cells[key] }) : text;
       return titled(element('td', cellClass(text), color, content), text);
     });
     const node = element('tr', isChosen ? 'asc-chosen' : '', ...nodes);

@@ -10,16 +10,16 @@ function finerNode(
   { text, rankings }: NonNullable<LinesPanel['finer']>,
   context: Context
 ): HTMLElement {
-  const { tr } = context.words;
+  const { tr, shownName } = context.words;
   const sections = rankings.map(({ title, call, by, rows, more }) => {
     const entries = rows.map(row => {
       const { name } = row;
       return by && context.has('operators')
         ? titled(
-            rankNode(row, () => drillDown(context, { on: 'group', by, name })),
-            tr('{name}: show its types', { name })
+            rankNode(context.words, row, () => drillDown(context, { on: 'group', by, name })),
+            tr('{name}: show its types', { name: shownName(name) })
           )
-        : titled(rankNode(row), name);
+        : titled(rankNode(context.words, row), shownName(name));
     });
     const rest = more > 0 && spaced(tr('and {more} more:', { more }));
     return section(

@@ -137,10 +137,11 @@ export function joinNodes(
 
 /** A row of a ranking. It is a button if there is something to open. */
 export function rankNode(
+  { shownName }: Words,
   { name, color, calls, time, share }: Rank,
   open?: () => void
 ): HTMLElement {
-  const label = element('span', '', swatch(color), name);
+  const label = element('span', '', swatch(color), shownName(name));
   const node = open ? button('asc-rank', label, open) : element('div', 'asc-rank', label);
   node.append(
     element('span', 'asc-figure asc-faint', `${calls}×`),
@@ -152,19 +153,20 @@ export function rankNode(
 
 /** Without `choose`, as for the ranks of a job, the rows lead nowhere. */
 export function stretchNodes(
-  { tr }: Words,
+  words: Words,
   report: StretchReport,
   isStep: boolean,
   choose: ((type: string, onHost: boolean) => void) | null
 ): Child[] {
+  const { tr, shownName } = words;
   return report.rankings.map(({ title, on_host, rows, more, lacking }) => {
     const entries = rows.map(row =>
       choose
         ? titled(
-            rankNode(row, () => choose(row.name, on_host)),
-            tr('{name}: go to its longest call', { name: row.name })
+            rankNode(words, row, () => choose(row.name, on_host)),
+            tr('{name}: go to its longest call', { name: shownName(row.name) })
           )
-        : titled(rankNode(row), row.name)
+        : titled(rankNode(words, row), shownName(row.name))
     );
     const rest = rows.length
       ? more > 0 && tr('and {more} more', { more })

@@ -191,7 +191,7 @@ export class Painter {
       const [width, count, name] = [
         right - left,
         bars.number('count', bar),
-        bars.text('name', bar)
+        this.words.shownName(bars.text('name', bar))
       ];
       const isSearched = bars.has('marked') || sought !== '';
       const isFound = bars.has('marked') ? bars.number('marked', bar) > 0 : contains(name, sought);

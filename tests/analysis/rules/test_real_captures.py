@@ -70,8 +70,8 @@ def test_resnet_waits_for_its_loader_only_without_workers(advice_on):
     assert savings(with_four)["data-loader"] == pytest.approx(1_200, abs=50)
     # Of ResNet-50's 53 convolutions, the stem and two in each of 16 blocks have their own ReLU.
     fusions = without[without.rule == "fusion"].set_index("title").evidence
-    assert fusions["Conv+BN+ReLU runs as separate operators"].startswith("33 runs per step")
-    assert fusions["Conv+BN runs as separate operators"].startswith("20 runs per step")
+    assert fusions["Conv+BN+ReLU runs as separate operators"].startswith("33 such runs per step")
+    assert fusions["Conv+BN runs as separate operators"].startswith("20 such runs per step")
 
 
 def test_copies_and_allocation_on_cuda(advice_on):

@@ -140,7 +140,7 @@ def _finding(case: Case, members: pd.DataFrame, title: str, fix: str) -> Finding
     )
     names, op = members.label.array[first], members.op.to_numpy()[first]
     runs = runs.assign(name=names, op=op, duration_ns=runs.end_ns - runs.start_ns)
-    counted = case.counted(len(runs), "run", "runs")
+    counted = case.counted(len(runs), "such run", "such runs")
     evidence = time_taken(case, runs.assign(duration_ns=runs.time_ns), counted)
     longest = members.time_ns.groupby(members.run).idxmax()[products_ns == 0]
     edit = edits.without_tasks(case, _tasks_of(case, members[products == 0].drop(longest)))

@@ -92,11 +92,11 @@ export class PathHighlight {
   }
 
   explain({ layer, bar }: Hit): Child[] {
-    const { name, row, left, right } = layer.spot(bar);
+    const { row, left, right, ...spot } = layer.spot(bar);
     const number = (column: string): number => layer.bars.number(column, bar);
     const { words } = this.context;
     const { tr, trCount } = words;
-    const count = number('count');
+    const [name, count] = [words.shownName(spot.name), number('count')];
     const isSingle = count === 1;
     const merged = name
       ? trCount(
@@ -126,7 +126,7 @@ export class PathHighlight {
     fill(this.piece, ...this.explain(hit));
     const isShown = span >= 0 && (await this.selection.span(span, 'clicked'));
     if (!isShown && chosen === this.chosen) {
-      await this.selection.stretch([left, right], name);
+      await this.selection.stretch([left, right], this.context.words.shownName(name));
     }
   }
 
