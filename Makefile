@@ -35,8 +35,8 @@ pytest = OMP_NUM_THREADS=1 $(1) -m pytest --numprocesses $(WORKERS) --maxprocess
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo quick test test-extension test-npu test-npu-2.7 test-torch-2.5 test-oldest \
-	test-install test-vs-code bench lab notebooks manual catalog lint lint-workflows extension \
-	environments
+	test-install test-vs-code bench lab notebooks manual screenshots catalog lint \
+	lint-workflows extension environments
 
 demo: $(READY)
 	$(BIN)/python notebooks/run.py notebooks/quickstart.ipynb
@@ -95,6 +95,9 @@ notebooks: $(READY)
 
 manual: $(READY)
 	$(BIN)/python -m tests.manual.examples
+
+screenshots: $(READY)
+	$(BIN)/python -m tests.manual.screenshots
 
 catalog: $(READY)
 	$(BIN)/python -m tests.language.catalog
