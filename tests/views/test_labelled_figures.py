@@ -57,6 +57,15 @@ def test_code_that_raised_gets_advice_only_on_whole_steps(sleeping, tmp_path):
     assert "python-code" not in sleeping.advice().attrs["unchecked"]
 
 
+@pytest.mark.parametrize("ending", [KeyboardInterrupt, SystemExit])
+def test_code_that_was_stopped_on_purpose_keeps_its_advice(ending):
+    with pytest.raises(ending), an.profile(device="cpu") as run:
+        torch.ones(2).neg()
+        time.sleep(0.02)
+        raise ending
+    assert "python-code" not in run.profile.advice().attrs["unchecked"]
+
+
 def test_the_ranking_by_line_says_where_a_sleep_is(sleeping):
     ranking = sleeping.top(by="line")
     assert "gaps()" in ranking.attrs["note"]

@@ -149,7 +149,8 @@ class CodeRecording:
                 reading = interrupts.patient if is_quick else interrupts.breakable
                 # Steps that were inferred rank by rank might not be the same on every rank.
                 data = reading(_read)(capture, recorder, late, not (member and self.is_script))
-                if error is not None and not self._has_whole_step(data):
+                # An interrupt or an exit is how a server or an endless loop is meant to end.
+                if isinstance(error, Exception) and not self._has_whole_step(data):
                     unfinished = tr("The code ended early, before any step was complete.")
                     data.info.setdefault("doubts", {})[UNFINISHED] = unfinished
                 self.result = _with_distortions(data, recorder)
