@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from asc_notebook.common.language import LANGUAGE
 
-COMMA, COLON = ("，", "：") if LANGUAGE == "zh" else (", ", ": ")
+COMMA, COLON, SEMICOLON = ("，", "：", "；") if LANGUAGE == "zh" else (", ", ": ", "; ")
 _BRACKETED = "{}（{}）" if LANGUAGE == "zh" else "{} ({})"
 # Chinese has another comma for lists.
 LIST_COMMA = "、" if LANGUAGE == "zh" else ", "

@@ -11,6 +11,7 @@ from asc_notebook.analysis.compare.same_work import (
 )
 from asc_notebook.common.errors import CaptureError
 from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.typography import COMMA
 from asc_notebook.common.units import counted, format_us
 from asc_notebook.hardware.chips import may_be_the_same
 from asc_notebook.tables.digest import Digest
@@ -194,7 +195,7 @@ def _changed(before: dict[str, Any], after: dict[str, Any]) -> str:
     def shown(value: object) -> object:
         return _SWITCHES[value] if isinstance(value, bool) else value
 
-    return ", ".join(
+    return COMMA.join(
         f"{key} {shown(value)} → {shown(after[key])}"
         for key, value in before.items()
         if value is not None and after.get(key) is not None and value != after[key]

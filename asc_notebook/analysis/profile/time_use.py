@@ -28,7 +28,7 @@ class Use(Enum):
     COMMUNICATION = "communication", tr("Exposed communication")
     IDLE = "idle", tr("Idle")
     # The device is idle, before a step's first kernel or after its last.
-    HOST_ONLY = "host_only", tr("Host only")
+    HOST_ONLY = "host_only", tr("Host only, device idle")
     # The device is still busy with kernels from outside the measured steps.
     EARLIER = "earlier", tr("Earlier work")
     # A CPU profile has only these two.

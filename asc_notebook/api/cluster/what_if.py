@@ -8,6 +8,7 @@ from asc_notebook.analysis.cluster.replay.predicting import JobChange, predict
 from asc_notebook.analysis.replay.choosing import check_speedup
 from asc_notebook.api.cluster.captures import Captures
 from asc_notebook.api.replay.what_if import WhatIf
+from asc_notebook.common.typography import COMMA
 from asc_notebook.tables.cluster import rank_ranges
 from asc_notebook.tables.prediction import Prediction
 
@@ -23,7 +24,7 @@ def job_what_if(
     selectors = {} if selectors == {"host": False} else selectors
     change = JobChange(check_speedup(speedup), tuple(ranks), selectors)
     job = captures.job
-    heading = f"{job.device_label}, {rank_ranges(job.ranks)}"
+    heading = job.device_label + COMMA + rank_ranges(job.ranks)
 
     def predicted(changes: Sequence[JobChange]) -> Prediction:
         if alone and len(changes) == 1:

@@ -51,7 +51,7 @@ def _ranks(context: click.Context, option: click.Parameter, text: str | None) ->
     """An empty list stands for all of them."""
     if text is None or text == _ALL_RANKS:
         return None if text is None else []
-    numbers = [word.strip() for word in text.split(",")]
+    numbers = [word.strip() for word in text.replace("，", ",").split(",")]
     if not all(number.isdecimal() and len(number) < 10 for number in numbers):
         message = tr("write `all`, or ranks such as 3 or 2,3, not {text!r}")
         raise click.BadParameter(message.format(text=text))

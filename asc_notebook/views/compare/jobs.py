@@ -199,7 +199,7 @@ def ranks_table(data: ComparisonData, most: int) -> TextTable:
         tr("Current"): shown.current_us.map(format_us, na_action="ignore").fillna("–"),
         tr("Change"): shown.change_us.map(signed_us, na_action="ignore"),
         tr("In compute"): shown.device_change_us.map(signed_us, na_action="ignore"),
-        tr("Exposed communication"): shown.exposed_change_us.map(signed_us, na_action="ignore"),
+        tr("In exposed communication"): shown.exposed_change_us.map(signed_us, na_action="ignore"),
     }
     note = tr(
         "A rank's own work is its step outside exposed communication. Waiting for a slow rank "

@@ -136,7 +136,7 @@ def _cells(data: KernelComparisonData, by: str, shown: pd.DataFrame) -> dict[str
     is_large = abs(data.judgement.change) >= data.min_effect
     if is_large and data.sizes != "paired" and shown.share.count() > 1:
         shares = shown.share.map(lambda share: f"{round(share * 100):,}%", na_action="ignore")
-        columns[tr("Share")] = shares
+        columns[tr_in("of the change", "Share")] = shares
     if data.unit == "call":
         columns[tr("Calls")] = list(
             map(of_steps.calls_cell, shown.baseline_calls, shown.current_calls)

@@ -6,7 +6,7 @@ import pandas as pd
 
 from asc_notebook.analysis.compare.changes import NEW, REMAINDER, VANISHED
 from asc_notebook.analysis.compare.memory import MemoryComparisonData
-from asc_notebook.common.messages import clipped, prose, tr
+from asc_notebook.common.messages import clipped, prose, tr, tr_in
 from asc_notebook.common.units import format_bytes
 from asc_notebook.tables.profile_data import device_label
 from asc_notebook.tables.source_text import short_place
@@ -120,6 +120,8 @@ def _ranking_text(data: MemoryComparisonData, by: str, shown: pd.DataFrame) -> T
         tr("Change"): shown.change_bytes.map(signed_bytes),
     }
     if data.judgement.verdict in ("larger", "smaller"):
-        columns[tr("Share")] = [f"{round(share * 100):,}%" for share in shown.share]
+        columns[tr_in("of the change", "Share")] = [
+            f"{round(share * 100):,}%" for share in shown.share
+        ]
     note = tr("A row is what is alive at each peak, so a line that has vanished may still run.")
     return TextTable.of(columns, note if by == "line" and (shown.status == VANISHED).any() else "")

@@ -9,7 +9,7 @@ from asc_notebook.analysis.compare.changes import ALL_KERNELS, KEPT, NEW, REMAIN
 from asc_notebook.analysis.compare.comparison import ComparisonData
 from asc_notebook.analysis.profile.operation_names import is_operator
 from asc_notebook.analysis.roofline.flops import format_tflops
-from asc_notebook.common.messages import prose, tr
+from asc_notebook.common.messages import prose, tr, tr_in
 from asc_notebook.common.units import UNKNOWN, format_bytes, format_share, format_us
 from asc_notebook.views.compare import jobs
 from asc_notebook.views.compare.comparison import differs_within_kind
@@ -191,12 +191,14 @@ def _changes_text(data: ComparisonData, by: str, shown: pd.DataFrame, note: str)
         tr("Change"): shown.change_us.map(signed_us),
     }
     if has_shares:
-        columns[tr("Share")] = [f"{round(share * 100):,}%" for share in shown.share]
+        columns[tr_in("of the change", "Share")] = [
+            f"{round(share * 100):,}%" for share in shown.share
+        ]
     if _has_kernels(data) and by in ("op", "line", "module", "shape"):
         columns[tr("In kernels")] = shown.device_change_us.map(signed_us, na_action="ignore")
     if "waiting_change_us" in shown:
-        columns[tr("Waiting")] = shown.waiting_change_us.map(signed_us, na_action="ignore")
-        columns[tr("Transfer")] = shown.transfer_change_us.map(signed_us, na_action="ignore")
+        columns[tr("In waiting")] = shown.waiting_change_us.map(signed_us, na_action="ignore")
+        columns[tr("In transfer")] = shown.transfer_change_us.map(signed_us, na_action="ignore")
     if by in ("op", "type", "shape"):
         columns[tr("Calls")] = list(map(calls_cell, shown.baseline_calls, shown.current_calls))
     elif by == "category" and shown.baseline_calls.notna().any():

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import jinja2
 
 from asc_notebook.common.messages import tr, tr_in
-from asc_notebook.common.typography import COLON
+from asc_notebook.common.typography import COLON, LIST_COMMA, SEMICOLON
 from asc_notebook.common.units import format_bytes
 from asc_notebook.hardware.survey import Survey
 from asc_notebook.views.core.overview import SEVERITY_LABELS
 from asc_notebook.views.core.plain_text import aligned
 from asc_notebook.views.core.wording import cells_of
 
-_VERSION_LABELS = {"cann": "CANN", "npu_smi": "npu-smi"}
+_VERSION_LABELS = {"cann": "CANN", "npu_smi": "npu-smi", "driver": tr("driver")}
 _PAGE = jinja2.Environment(autoescape=True, trim_blocks=True).from_string("""\
 {% macro table(rows) %}
 <table style="margin:8px 0;table-layout:auto">
@@ -67,10 +67,10 @@ def survey_text(survey: Survey) -> str:
 
 def _versions(survey: Survey) -> str:
     versions = {_VERSION_LABELS.get(key, key): version for key, version in survey.versions.items()}
-    known = ", ".join(f"{name} {version}" for name, version in versions.items() if version)
-    missing = ", ".join(name for name, version in versions.items() if not version)
+    known = LIST_COMMA.join(f"{name} {version}" for name, version in versions.items() if version)
+    missing = LIST_COMMA.join(name for name, version in versions.items() if not version)
     not_found = tr("not found: {names}").format(names=missing) if missing else ""
-    return "; ".join(filter(None, [known, not_found]))
+    return SEMICOLON.join(filter(None, [known, not_found]))
 
 
 def _chips(survey: Survey) -> list[Sequence[str]]:

@@ -166,13 +166,24 @@ def counters(data: ProfileData, kernels: pd.DataFrame) -> tuple[list[Pipe], str]
     return shown, pipes.reading(used, float(kernels.duration_ns.mean()))
 
 
+# Those of the default metric group. The others go by the vendor's names.
+_COUNTER_WORDS = {
+    "aic icache miss": tr("aic icache miss"),
+    "aiv icache miss": tr("aiv icache miss"),
+    "cube utilization": tr("cube utilization"),
+    "l2 hit": tr("l2 hit"),
+    "l2 victim": tr("l2 victim"),
+}
+
+
 def _other_counters(kernel: pd.Series) -> list[str]:
     """Whatever the metric group recorded besides pipe times."""
     found = []
     for name, value in kernel.filter(regex=r"^(aic|aiv|l2|cube|memory)_").dropna().items():
         if value and not (name.endswith(("_ns", "_cycles")) or pipes.is_pipe_ratio(name)):
             text = format_share(value) if name.endswith("_ratio") else f"{value:,.6g}"
-            found.append(f"{name.removesuffix('_ratio').replace('_', ' ')} {text}")
+            words = name.removesuffix("_ratio").replace("_", " ")
+            found.append(f"{_COUNTER_WORDS.get(words, words)} {text}")
     return found
 
 

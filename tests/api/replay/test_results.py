@@ -182,7 +182,7 @@ def test_the_commands_print_text_and_json(command, capture):
 def test_the_command_replays_a_job(command, tmp_path):
     """Rank 1 computes for 600 and rank 0 for 300, so both gain 300."""
     job = lockstep(tmp_path / "job", [300, 600])
-    outcome = command("what-if", job, "--ranks", 1, "--speedup", 2, "--json")
+    outcome = command("what-if", job, "--ranks", "1，1", "--speedup", 2, "--json")
     document = json.loads(outcome.out)
     assert document["unchanged_us"] - document["step_us"] == pytest.approx(300, abs=1)
 

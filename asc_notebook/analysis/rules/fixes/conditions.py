@@ -53,6 +53,8 @@ def joined(names: list[str], *, either: bool = False) -> str:
 
 
 def with_proviso(fix: str, proviso: str) -> str:
+    # Chinese sets no space between sentences, so brackets after a full stop would join the next.
+    fix, proviso = (sentence.removesuffix("。") for sentence in (fix, proviso))
     return tr("{fix} ({proviso})").format(fix=fix, proviso=proviso)
 
 
