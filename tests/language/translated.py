@@ -37,7 +37,8 @@ def figures(table):
 def shape_of(value):
     """A saved output with its texts left out. Plots and tables of columns are long texts too."""
     if isinstance(value, dict):
-        return {key: shape_of(part) for key, part in value.items() if key != "sources"}
+        shaped = value.keys() - {"sources", "row_words"}
+        return {key: shape_of(value[key]) for key in shaped}
     if isinstance(value, list):
         return [shape_of(part) for part in value]
     return "text" if isinstance(value, str) and value else value

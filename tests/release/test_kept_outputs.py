@@ -28,9 +28,11 @@ def check_profile(card):
 
 def check_report(card, payload):
     for panel in payload["panels"]:
-        assert panel["kind"] in ("table", "plot")
+        assert panel["kind"] in ("table", "plot", "time")
         if panel["kind"] == "table":
             expect(card.root).to_contain_text(panel["rows"][0][0])
+        elif panel["kind"] == "time":
+            assert not card.pixels("#fff").all()
         else:
             card.root.locator(".asc-plot").scroll_into_view_if_needed()
             assert not pixels_of(card.root.locator(".asc-plot[data-drawn]"), "#fff").all()
