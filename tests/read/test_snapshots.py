@@ -140,6 +140,6 @@ def test_other_files_get_a_clear_error(tmp_path, content, message):
 
 
 def test_a_missing_file_and_a_folder(tmp_path):
-    for path in (tmp_path / "none.pickle", tmp_path):
-        with pytest.raises(an.CaptureError, match="cannot be read"):
+    for path, cause in [(tmp_path / "none.pickle", "does not exist"), (tmp_path, "is a folder")]:
+        with pytest.raises(an.CaptureError, match=cause):
             an.load_snapshot(path)

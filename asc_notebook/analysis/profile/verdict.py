@@ -149,8 +149,7 @@ def _on_device(diagnosis: Diagnosis) -> list[str | None]:
         share=format_share(shares.pop(first)),
         step=_step(case, whole_us if outlasts_host else step_us),
     )
-    said = [opening, diagnosis.main_cause() if bound is Bound.HOST else None]
-    said.append(host_sets_pace(case) if bound is Bound.COMPUTE else None)
+    said = [opening, diagnosis.main_cause() if bound is Bound.HOST else host_sets_pace(case)]
     for uses, share in shares.items():
         if share >= _WORTH_NAMING or uses == (Use.COMPUTE,):
             said.append(_SENTENCES[uses][1].format(device=case.device, share=format_share(share)))

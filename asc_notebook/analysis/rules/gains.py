@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from asc_notebook.analysis.profile.time_use import Bound
 from asc_notebook.analysis.replay import StepReplay, replay_of
 from asc_notebook.analysis.replay.selected import on_whole_threads, whole_of, widest
 from asc_notebook.analysis.replay.stretches import TaskQueue
@@ -29,6 +30,15 @@ from asc_notebook.tables.replay import Edit
 REPLAY_FAILED = tr("A fault in asc_notebook stopped the replay.")
 # A step that gains less than this share from infinitely fast kernels is not bound by them.
 _HARDLY = 0.05
+_HOST_SETS_PACE = {
+    Bound.COMPUTE: tr(
+        "Though the {device} is mostly busy, the host sets the step's length: faster kernels would "
+        "gain at best {share}."
+    ),
+    Bound.COMMUNICATION: tr(
+        "Yet the host sets the step's length: faster communication would gain at best {share}."
+    ),
+}
 # A fault is never the reason why mending it gains nothing, though more of its kind may be.
 _REST_OF = {"host": OTHER_HOST, "communication": OTHER_COMMUNICATION}
 
@@ -129,20 +139,20 @@ def _with_launches(path_ns: Mapping[str, float]) -> dict[str, float]:
 
 
 def host_sets_pace(case: Case) -> str | None:
-    """Correct a verdict on a busy device, if the step would hardly gain from faster kernels."""
+    """Correct a verdict on a busy device, if the step would hardly gain from what it blames."""
+    use = case.time_use
     # A fault of the replay is reported with the advice, and must not cost the verdict.
     with suppress(Exception):
         replay, kernels = replay_of(case.data, case.kind), whole_of(case.data).kernels
         if replay.obstacle or not replay.model.has_launches:
             return None
-        gone = Edit(pd.Series(0.0, kernels.index[~kernels.is_communication]))
+        blamed = ~kernels.is_communication
+        if use.bound is Bound.COMMUNICATION:
+            blamed = kernels.is_communication | kernels["name"].isin(use.exchanges["name"])
+        gone = Edit(pd.Series(0.0, kernels.index[blamed]))
         gain = max(1 - replay.steps_ns([[gone]])[0] / replay.unchanged_ns, 0)
         if gain < _HARDLY and 2 * replay.path_ns["host"] > replay.unchanged_ns:
-            remark = tr(
-                "Though the {device} is mostly busy, the host sets the step's length: faster "
-                "kernels would gain at best {share}."
-            )
-            return remark.format(device=case.device, share=format_share(gain))
+            return _HOST_SETS_PACE[use.bound].format(device=case.device, share=format_share(gain))
     return None
 
 

@@ -18,6 +18,7 @@ from asc_notebook.common.messages import tr
 from asc_notebook.common.plain_values import with_none
 from asc_notebook.common.units import counted, listed
 from asc_notebook.read.archives import unpacked
+from asc_notebook.read.capture_reading import require_path
 from asc_notebook.read.memory_snapshot import read_snapshot
 from asc_notebook.tables.memory.snapshot import SnapshotData
 
@@ -177,8 +178,12 @@ def load_snapshot(
         1
     """
     file, limits = Path(path).expanduser(), limits or Limits()
+    require_path(file)
+    if file.is_dir():
+        message = tr("{file} is a folder. Give the path of one snapshot, such as a .pickle file.")
+        raise CaptureError(message.format(file=file))
     with unpacked(file, limits, keep_packed=Path.is_dir) as source:
-        if source.archive and source.path.is_dir():
+        if source.path.is_dir():
             message = tr("{file} is an archive, but not of one snapshot. Unpack it first.")
             raise CaptureError(message.format(file=file))
         data = with_curves(replace(read_snapshot(source.path, limits), file=file))

@@ -63,7 +63,7 @@ class Graph implements PanelView {
     private readonly context: Context,
     tables: Record<string, Table>
   ) {
-    const { tr } = context.words;
+    const { tr, trIn } = context.words;
     this.layout = panel;
     this.measure = panel.color === 'memory' ? 'bytes' : 'time_ns';
     this.scene = new Scene(context, this.compose.bind(this), this.explain.bind(this), 4);
@@ -74,10 +74,11 @@ class Graph implements PanelView {
       move: move => this.move(move),
       choose: () => this.click(this.currentRow())
     });
-    const names = [
-      panel.time === 'device' ? tr('Device time') : tr('Host time'),
-      ...(panel.has_memory ? [tr('Memory')] : [])
-    ];
+    const names = (
+      panel.time === 'device'
+        ? [tr('Device time'), trIn('device', 'Memory')]
+        : [tr('Host time'), tr('Memory')]
+    ).slice(0, panel.has_memory ? 2 : 1);
     const measures = choice(names, Number(this.measure === 'bytes'), at => {
       this.measure = at ? 'bytes' : 'time_ns';
       this.update();

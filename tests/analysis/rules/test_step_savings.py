@@ -159,6 +159,23 @@ def test_a_busy_device_behind_which_the_host_sets_the_pace_is_said_to_be(tmp_pat
     assert "the host sets the step's length" in shown.verdict.split(". ")[1]
 
 
+@pytest.mark.parametrize("is_awaited", [False, True])
+def test_a_collective_that_the_host_never_waits_for_is_not_blamed_for_the_step(
+    tmp_path, is_awaited
+):
+    step = Step(tmp_path)
+    step.run("Sort", 0, 0.01, 1)
+    step.collective("hcom_allReduce__1_0_1", 1_000, 70_000, transit=70_000)
+    if is_awaited:
+        step.wait(0.04, 71)
+    else:
+        step.op("aten::mul", 40, 70_960)
+    step.run("Sort", 71, 99, 100, host=27.99)
+    said = verdict(step.load()._data)
+    assert said.startswith("Communication-bound: the NPU spends 70% of a 100 ms step")
+    assert ("faster communication would gain at best 0" in said) != is_awaited
+
+
 @pytest.mark.parametrize(("busy_until", "gain"), [(1, 39), (30, 10)])
 def test_a_loader_gains_what_the_device_does_not_hide(tmp_path, busy_until, gain):
     step = Step(tmp_path)
