@@ -2,6 +2,7 @@
 
 import threading
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -42,7 +43,10 @@ def hung_msprof(kernel):
         for file in kernel.temporary.glob("asc_notebook_*/*/PROF_*/msprof.pid"):
             if text := file.read_text():
                 file.unlink()
-                return psutil.Process(int(text))
+                # The folder that an earlier test kept can name a process that has ended.
+                with suppress(psutil.NoSuchProcess):
+                    if (process := psutil.Process(int(text))).status() != psutil.STATUS_ZOMBIE:
+                        return process
         time.sleep(0.05)
     raise TimeoutError
 
